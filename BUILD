@@ -1,0 +1,68 @@
+# Sources are found by the same patterns as in setup.py, so neither build has a list to forget.
+
+NOT_LIBRARY = [
+    "cc/*/*_fuzz.cc",
+    "cc/*/*_test.cc",
+    "cc/*/*_testing.h",
+]
+
+TENSORFLOW_SONAMES = [
+    "libtensorflow_framework.so.2",
+    "libtensorflow_cc.so.2",
+]
+
+# Everything that knows nothing of TensorFlow.
+cc_library(
+    name = "core",
+    srcs = glob(
+        ["cc/*/*.cc"],
+        exclude = NOT_LIBRARY + ["cc/ops/*"],
+    ),
+    hdrs = glob(
+        ["cc/*/*.h"],
+        exclude = NOT_LIBRARY + ["cc/ops/*"],
+    ),
+    copts = ["-fvisibility=hidden"],
+    linkopts = [
+        "-pthread",
+        "-Wl,--no-as-needed",
+        "-lz",
+    ],
+    linkstatic = True,
+)
+
+# Linking to empty libraries of these names makes the loader use the ones that TensorFlow has
+# loaded, whatever their version.
+[cc_binary(
+    name = soname,
+    linkopts = ["-Wl,-soname," + soname],
+    linkshared = True,
+) for soname in TENSORFLOW_SONAMES]
+
+cc_binary(
+    name = "libtf_serialize.so",
+    srcs = glob(
+        ["cc/ops/*"],
+        exclude = NOT_LIBRARY,
+    ),
+    additional_linker_inputs = ["cc/exports.lds"] + TENSORFLOW_SONAMES,
+    copts = ["-fvisibility=hidden"],
+    linkopts = [
+        "-Wl,--version-script=$(location cc/exports.lds)",
+        "-Wl,--no-as-needed",
+        "-lz",
+    ] + ["$(location %s)" % soname for soname in TENSORFLOW_SONAMES],
+    linkshared = True,
+    deps = [":core"],
+)
+
+[cc_test(
+    name = source[len("cc/"):-len(".cc")],
+    size = "small",
+    srcs = [source] + glob(["cc/*/*_testing.h"]),
+    linkopts = [
+        "-lgtest",
+        "-lgtest_main",
+    ],
+    deps = [":core"],
+) for source in glob(["cc/*/*_test.cc"])]

@@ -1,0 +1,45 @@
+// Conversions to float32 bits. TensorFlow runs kernels with flush-to-zero set in graphs but not in
+// eager mode, so no denormal may pass through the floating-point unit.
+
+#ifndef TFS_CC_EXAMPLE_FLOATS_H_
+#define TFS_CC_EXAMPLE_FLOATS_H_
+
+#include <cmath>
+#include <cstdint>
+
+#include "cc/base/bytes.h"
+
+namespace tfs {
+
+inline uint32_t BitsOf(float value) { return Load<uint32_t>(&value); }
+
+inline uint32_t FromFloat32(uint32_t bits) { return bits; }
+
+inline uint32_t FromBFloat16(uint16_t bits) { return uint32_t{bits} << 16; }
+
+inline uint32_t FromFloat16(uint16_t bits) {
+  const uint32_t sign = uint32_t{bits & 0x8000u} << 16;
+  const uint32_t magnitude = bits & 0x7FFF;
+  if (magnitude < 0x0400) return sign | BitsOf(static_cast<float>(magnitude) * 0x1p-24f);
+  if (magnitude >= 0x7C00) return sign | 0x7F800000 | magnitude << 13;
+  return sign | ((magnitude << 13) + ((127 - 15) << 23));
+}
+
+// Rounds to nearest, ties to even.
+inline uint32_t FromFloat64(double value) {
+  const double magnitude = std::fabs(value);
+  if (!(magnitude < 0x1p-126)) return BitsOf(static_cast<float>(value));
+  // A denormal's bits count units of 2^-149. Adding 2^52 rounds that count into the low bits.
+  const double units = magnitude * 0x1p149 + 0x1p52;
+  return (std::signbit(value) ? 0x80000000 : 0) | Load<uint32_t>(&units);
+}
+
+// Whether a finite value rounds to infinity.
+inline bool OverflowsFloat32(double value) {
+  const double magnitude = std::fabs(value);
+  return magnitude >= 0x1.ffffffp127 && magnitude < INFINITY;
+}
+
+}  // namespace tfs
+
+#endif  // TFS_CC_EXAMPLE_FLOATS_H_

@@ -1,0 +1,82 @@
+#ifndef TFS_CC_EXAMPLE_PLAN_H_
+#define TFS_CC_EXAMPLE_PLAN_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cc/base/status.h"
+#include "cc/base/text.h"
+#include "cc/example/column.h"
+#include "cc/example/list_codec.h"
+
+namespace tfs {
+
+inline constexpr size_t kMaxFeatures = 65536;
+
+enum class Message { kExample, kSequenceExample };
+
+struct Feature {
+  std::string key;
+  ValueType type;
+  bool raw = false;
+  bool is_list = false;  // A SequenceExample's feature list.
+};
+
+// A feature with all that can be worked out before there is data.
+struct Entry {
+  // An entry around one cell has a one-byte length as long as its key is no longer than this.
+  static constexpr size_t kMaxCellKey = 100;
+  static constexpr size_t kHeadCopy = 32;
+
+  Entry(Feature from, size_t column_index);
+
+  // The size of the map entry, without its own tag and length, around a value of `size` bytes.
+  uint64_t SizeAround(uint64_t size) const {
+    return FieldSize(feature.key.size()) + FieldSize(size);
+  }
+
+  Feature feature;
+  size_t column;
+  ListCodec codec;
+  std::string key_field;
+  // What precedes an empty cell: the entry's tag, length and key, padded to kHeadCopy or more;
+  // and the three nested headers after the key. A cell's size is added to the four lengths.
+  std::string cell_head;
+  size_t cell_head_size;
+  uint64_t cell_tail;
+};
+
+template <typename... Parts>
+Status FeatureError(const Feature& feature, const Parts&... parts) {
+  return InvalidArgument("feature ", Quote(feature.key), parts...);
+}
+
+// The fixed part of a set of records. Once made, any number of threads may use it.
+class Plan {
+ public:
+  static Status Create(std::vector<Feature> features, Message message, Plan* plan);
+
+  Message message() const { return message_; }
+  // In the order of the record: the context by key, then the feature lists by key.
+  const std::vector<Entry>& entries() const { return entries_; }
+  size_t num_context() const { return num_context_; }
+
+  // Checks the columns' sizes against the number of rows. It precedes any other use of a batch.
+  Status CheckSizes(const Batch& batch) const;
+
+  // The rows from `rows.begin` on, at least one, that take about `bytes` to encode.
+  Range Take(const Batch& batch, Range rows, uint64_t bytes) const;
+
+ private:
+  uint64_t EstimateBytes(const Batch& batch, Range rows) const;
+
+  Message message_ = Message::kExample;
+  std::vector<Entry> entries_;
+  size_t num_context_ = 0;
+  uint64_t key_bytes_ = 0;
+};
+
+}  // namespace tfs
+
+#endif  // TFS_CC_EXAMPLE_PLAN_H_
