@@ -1,0 +1,63 @@
+PYTHON ?= python3
+CXX ?= c++
+VENV := .venv
+BIN := $(VENV)/bin
+LIBRARY := tf_serialize/libtf_serialize.so
+CC_FILES := $(wildcard cc/*/*.cc cc/*/*.h)
+BENCH_VENV := build/bench-venv
+FUZZ_SECONDS ?= 600
+export TF_CPP_MIN_LOG_LEVEL ?= 2
+
+.PHONY: build demo test lint format bench fuzz wheel compiler clean
+
+build: $(LIBRARY)
+
+demo: build
+	$(BIN)/python examples/demo.py
+
+test: build
+	$(BIN)/python -m pytest -q -n auto
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run -Werror $(CC_FILES)
+
+format: $(VENV)/.installed
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+	$(BIN)/clang-format -i $(CC_FILES)
+
+bench: build $(BENCH_VENV)/.installed
+	$(BENCH_VENV)/bin/python -m benchmarks $(BENCH_ARGS)
+
+fuzz:
+	tools/fuzz -max_total_time=$(FUZZ_SECONDS)
+
+wheel: $(VENV)/.installed
+	rm -rf dist
+	$(BIN)/python -m build
+
+compiler:
+	@echo '#include <zlib.h>' | $(CXX) -std=c++17 -fsyntax-only -xc++ - 2>/dev/null || { \
+	  echo "tf_serialize needs a C++17 compiler and zlib's headers: apt install g++ zlib1g-dev" >&2; \
+	  exit 1; }
+
+$(VENV)/.installed: pyproject.toml | compiler
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+$(LIBRARY): $(CC_FILES) cc/exports.lds setup.py $(VENV)/.installed | compiler
+	$(BIN)/python setup.py -q build_ext --inplace
+	touch $@
+
+# tfx-bsl pins TensorFlow, so it has an environment of its own. The library runs in both.
+$(BENCH_VENV)/.installed: benchmarks/requirements.txt
+	$(PYTHON) -m venv $(BENCH_VENV)
+	$(BENCH_VENV)/bin/pip install -q -r $<
+	touch $@
+
+clean:
+	rm -rf build dist bazel-* $(LIBRARY)

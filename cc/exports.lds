@@ -1,0 +1,4 @@
+{
+  global: tfs_*;
+  local: *;
+};

@@ -1,0 +1,88 @@
+"""Expected values, from protobuf and stock TensorFlow alone."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import tensorflow as tf
+
+
+def feature(values, raw=False):
+    values = np.asarray(values, object if _is_text(values) else None)
+    if raw or values.dtype.kind == "c":
+        return tf.train.Feature(bytes_list=tf.train.BytesList(value=[values.tobytes()]))
+    values = values.ravel()
+    if values.dtype == object:
+        strings = [v.encode() if isinstance(v, str) else v for v in values]
+        return tf.train.Feature(bytes_list=tf.train.BytesList(value=strings))
+    if values.dtype.kind in "biu":
+        return tf.train.Feature(int64_list=tf.train.Int64List(value=values.astype(np.int64)))
+    floats = values.astype(np.float64).tolist()
+    return tf.train.Feature(float_list=tf.train.FloatList(value=floats))
+
+
+def _is_text(values):
+    return not isinstance(values, np.ndarray) and any(
+        isinstance(v, str | bytes) for v in tf.nest.flatten(values)
+    )
+
+
+def _as_feature(value):
+    return value if isinstance(value, tf.train.Feature) else feature(value)
+
+
+def _field(tag, payload):
+    # Protobuf writes the length too: a bytes value is framed as any message is.
+    return bytes([tag]) + tf.train.BytesList(value=[payload]).SerializeToString()[1:]
+
+
+def _sorted_map(message, name, entries):
+    # Protobuf's backends disagree on the order of map keys, so each entry is written alone.
+    keys = sorted(entries, key=str.encode)
+    return b"".join(message(**{name: {key: entries[key]}}).SerializeToString() for key in keys)
+
+
+def example(features):
+    entries = {key: _as_feature(value) for key, value in features.items()}
+    return _field(0x0A, _sorted_map(tf.train.Features, "feature", entries))
+
+
+def sequence_example(context, sequences):
+    lists = {
+        key: tf.train.FeatureList(feature=[_as_feature(step) for step in steps])
+        for key, steps in sequences.items()
+    }
+    return example(context) + _field(
+        0x12, _sorted_map(tf.train.FeatureLists, "feature_list", lists)
+    )
+
+
+def examples(batch):
+    rows = len(next(iter(batch.values())))
+    return [example({key: value[row] for key, value in batch.items()}) for row in range(rows)]
+
+
+def stock_records(files, compression=""):
+    files = [str(file) for file in files] if isinstance(files, list | tuple) else str(files)
+    dataset = tf.data.TFRecordDataset(files, compression).batch(4096)
+    return [record for batch in dataset for record in batch.numpy()]
+
+
+def stock_write(path, records, compression=""):
+    with tf.io.TFRecordWriter(str(path), compression) as writer:
+        for record in records:
+            writer.write(record)
+
+
+def run_python(code, *arguments, check=True, env=None, python=sys.executable, **options):
+    result = subprocess.run(
+        [python, "-c", code, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        timeout=280,
+        **options,
+    )
+    assert not check or result.returncode == 0, result.stderr
+    return result

@@ -1,0 +1,73 @@
+"""The compiled library as a binary: its declarations, symbols and loading."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import reference
+import tensorflow as tf
+
+import tf_serialize as tfs
+from tf_serialize import _library
+
+ROOT = Path(__file__).parents[1]
+
+
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_declarations_agree_with_tensorflows_headers():
+    source = """
+#include "tensorflow/c/env.h"
+#include "tensorflow/c/kernels.h"
+#include "tensorflow/c/ops.h"
+#include "tensorflow/c/tf_tstring.h"
+#define TFS_HAVE_TENSORFLOW_HEADERS
+#include "cc/ops/c_api.h"
+#include "cc/example/column.h"
+static_assert(sizeof(TF_TString) == 24 && sizeof(TF_Bool) == 1);
+static_assert(sizeof(TF_Code) == 4 && sizeof(TF_DataType) == 4 && TF_OK == 0);
+"""
+    names = {"FLOAT": "Float32", "DOUBLE": "Float64", "HALF": "Float16", "BFLOAT16": "BFloat16"}
+    for name in ["Bool", "String", "Complex64", "Complex128"]:
+        names[name.upper()] = name
+    for name in [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]:
+        names[name.upper()] = name
+    for theirs, ours in names.items():
+        source += f"static_assert(TF_{theirs} == int(tfs::ValueType::k{ours}));\n"
+    command = ["c++", "-std=c++17", "-fsyntax-only", f"-I{ROOT}", f"-I{tf.sysconfig.get_include()}"]
+    result = subprocess.run([*command, "-xc++", "-"], input=source, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_only_our_functions_are_exported():
+    symbols = output_of("nm", "-D", "--defined-only", "--format=posix", tfs.library_path())
+    names = [line.split()[0] for line in symbols.splitlines()]
+    assert names and all(name.startswith("tfs_") for name in names)
+
+
+def test_library_needs_no_cxx_symbol_of_tensorflow_and_has_no_runpath():
+    needed = output_of("nm", "-D", "--undefined-only", "--demangle", tfs.library_path())
+    assert "TF_GetInput" in needed
+    assert not any(space in needed for space in ("tensorflow::", "tsl::", "absl::", "protobuf"))
+    dynamic = output_of("readelf", "-d", tfs.library_path())
+    assert "libtensorflow_framework.so.2" in dynamic
+    assert "RUNPATH" not in dynamic and "RPATH" not in dynamic
+
+
+def test_the_best_vector_path_is_chosen():
+    flags = Path("/proc/cpuinfo").read_text().split()
+    assert _library.vector_path() == ("avx2" if {"avx2", "bmi2"} <= set(flags) else "portable")
+
+
+@pytest.mark.parametrize(("content", "message"), [(None, "make build"), (b"junk", "too short")])
+def test_a_library_that_cannot_load_says_why(tmp_path, content, message):
+    package = shutil.copytree(Path(tfs.__file__).parent, tmp_path / "tf_serialize")
+    (package / "libtf_serialize.so").unlink()
+    if content:
+        (package / "libtf_serialize.so").write_bytes(content)
+    result = reference.run_python("import tf_serialize", check=False, cwd=tmp_path)
+    error = result.stderr.rpartition("ImportError")[2]
+    assert message in error and "pip" in error

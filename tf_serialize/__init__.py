@@ -1,0 +1,21 @@
+"""Write tf.train.Example records and TFRecord files from inside TensorFlow."""
+
+from tf_serialize._library import library_path
+from tf_serialize._masked import Masked
+from tf_serialize._schema.schema import Schema
+from tf_serialize._serialize import (
+    serialize_example,
+    serialize_sequence_example,
+    serialize_single_example,
+    serialize_single_sequence_example,
+)
+
+__all__ = [
+    "Masked",
+    "Schema",
+    "library_path",
+    "serialize_example",
+    "serialize_sequence_example",
+    "serialize_single_example",
+    "serialize_single_sequence_example",
+]

@@ -1,0 +1,1 @@
+"""One description of the data, for writing and for parsing."""
