@@ -35,7 +35,7 @@ def _load(path: str) -> Any:
 ops = _load(library_path())
 native = ctypes.CDLL(library_path())
 
-for _op in ("TfsSerializeExample", "TfsSparseRows"):
+for _op in ("TfsSerializeExample", "TfsSparseRows", "TfsWriteExamples", "TfsWriteRecords"):
     tf.no_gradient(_op)
 
 

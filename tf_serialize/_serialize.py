@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -23,6 +24,33 @@ class Leaf(NamedTuple):
 
     values: Any
     present: tf.Tensor | None
+
+
+class Origin(NamedTuple):
+    """What a node of a graph serializes."""
+
+    tree: Tree
+    specs: Mapping[str, Any]
+    batched: bool
+    encodings: Mapping[str, str | None]
+    sequences: Collection[str]
+
+
+# For each graph and name of a node: its Origin, or its Schema.
+_origins: weakref.WeakKeyDictionary[tf.Graph, dict[str, Any]] = weakref.WeakKeyDictionary()
+
+
+def note_origin(records: tf.Tensor, origin: Any) -> None:
+    if tf.is_symbolic_tensor(records):
+        _origins.setdefault(records.graph, {})[records.op.name] = origin
+
+
+def origin_of(op: tf.Operation) -> Any:
+    return _origins.get(op.graph, {}).get(op.name)
+
+
+def _spec_of(leaf: Leaf) -> Any:
+    return tf.type_spec_from_value(leaf.values if leaf.present is None else Masked(*leaf))
 
 
 def to_leaf(key: str, value: Any) -> Leaf:
@@ -82,7 +110,11 @@ def _serialize(
             is_list = key in (sequences or ())
             lowering = Lowering(key, chosen[key], rows != "single", is_list, leaf.present)
             columns += lowering.columns(leaf.values)
-        return run_op(op_arguments(columns, rows, sequences is not None), leaves.values())
+        records = run_op(op_arguments(columns, rows, sequences is not None), leaves.values())
+    if rows != "auto" and tf.is_symbolic_tensor(records):
+        specs = {key: _spec_of(leaf) for key, leaf in leaves.items()}
+        note_origin(records, Origin(tree, specs, rows == "batch", chosen, set(sequences or ())))
+    return records
 
 
 def _serialize_sequences(

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <memory>
 #include <string_view>
+#include <utility>
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tf_serialize needs a little-endian CPU");
 
@@ -38,6 +39,16 @@ inline char* Copy(std::string_view bytes, char* out) {
 // A growing run of bytes that, unlike std::string, never clears what is about to be overwritten.
 class Buffer {
  public:
+  Buffer() = default;
+  // What was moved from is empty.
+  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    data_ = std::move(other.data_);
+    size_ = std::exchange(other.size_, 0);
+    capacity_ = std::exchange(other.capacity_, 0);
+    return *this;
+  }
+
   size_t size() const { return size_; }
   size_t capacity() const { return capacity_; }
   std::string_view view() const { return {data_.get(), size_}; }
@@ -53,10 +64,7 @@ class Buffer {
     Extend(bytes.size());
   }
   void Clear() { size_ = 0; }
-  void Release() {
-    data_.reset();
-    size_ = capacity_ = 0;
-  }
+  void Release() { *this = Buffer(); }
 
  private:
   void Grow(size_t capacity) {

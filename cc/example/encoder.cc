@@ -187,8 +187,15 @@ inline char* Encoder::WriteEntries(size_t first, size_t last, int64_t row, char*
   return out;
 }
 
-size_t Encoder::scratch_bytes() const {
-  return cells_.capacity() * sizeof(Cell) + step_payloads_.capacity() * sizeof(uint32_t);
+ThreadEncoder::ThreadEncoder() {
+  thread_local Encoder encoder;
+  encoder_ = &encoder;
+}
+
+ThreadEncoder::~ThreadEncoder() {
+  const size_t kept = encoder_->cells_.capacity() * sizeof(Cell) +
+                      encoder_->step_payloads_.capacity() * sizeof(uint32_t);
+  if (kept > kMaxBlockBytes) *encoder_ = Encoder();
 }
 
 }  // namespace tfs

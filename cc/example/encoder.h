@@ -28,9 +28,9 @@ class Encoder {
   // Writes one of the block's rows. Needs room for RecordSize(row) + kWriteSlack.
   char* Write(int64_t row, char* out) const;
 
-  size_t scratch_bytes() const;
-
  private:
+  friend class ThreadEncoder;
+
   Status MeasureColumn(const Entry& entry, Cell* cells, uint64_t* sizes);
   uint64_t MeasureSteps(const Entry& entry, const Column& column, Range steps);
   Status TooLarge(int64_t index) const;
@@ -52,6 +52,18 @@ class Encoder {
   std::vector<uint64_t> context_sizes_;
   std::vector<uint64_t> lists_sizes_;
   std::vector<uint32_t> step_payloads_;
+};
+
+// Lends out the calling thread's encoder, so that a small batch allocates nothing for encoding.
+class ThreadEncoder {
+ public:
+  ThreadEncoder();
+  ~ThreadEncoder();
+
+  Encoder* operator->() const { return encoder_; }
+
+ private:
+  Encoder* encoder_;
 };
 
 }  // namespace tfs

@@ -115,6 +115,11 @@ uint64_t Plan::EstimateBytes(const Batch& batch, Range rows) const {
 
 Range Plan::Take(const Batch& batch, Range rows, uint64_t bytes) const {
   uint64_t count = std::min<uint64_t>(rows.size(), bytes / key_bytes_);
+  if (count > 1) {
+    // An estimate walks its rows' strings, so the first guess must not be far too long.
+    const uint64_t first_row = EstimateBytes(batch, {rows.begin, rows.begin + 1});
+    count = std::min(count, 8 * bytes / first_row);
+  }
   while (count > 1) {
     const uint64_t estimate =
         EstimateBytes(batch, {rows.begin, rows.begin + static_cast<int64_t>(count)});

@@ -68,9 +68,10 @@ class Plan {
   // The rows from `rows.begin` on, at least one, that take about `bytes` to encode.
   Range Take(const Batch& batch, Range rows, uint64_t bytes) const;
 
- private:
+  // Roughly what encoding the rows reads and writes. It looks at no value.
   uint64_t EstimateBytes(const Batch& batch, Range rows) const;
 
+ private:
   Message message_ = Message::kExample;
   std::vector<Entry> entries_;
   size_t num_context_ = 0;

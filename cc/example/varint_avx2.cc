@@ -14,6 +14,7 @@ namespace {
 
 // For four 32-bit lanes: how to squeeze out the unused bytes, and how many are left.
 // Bit i of the index is the low bit of lane i's size - 1, and bit 4 + i is the high bit.
+// A shuffle ignores bit 6 of its control bytes, so that bit marks the bytes that are continued.
 struct PackTable {
   alignas(16) uint8_t shuffle[256][16] = {};
   uint8_t size[256] = {};
@@ -23,7 +24,7 @@ struct PackTable {
       for (int lane = 0; lane < 4; ++lane) {
         const int lane_size = 1 + (index >> lane & 1) + 2 * (index >> (4 + lane) & 1);
         for (int byte = 0; byte < lane_size; ++byte) {
-          shuffle[index][size[index]++] = 4 * lane + byte;
+          shuffle[index][size[index]++] = 4 * lane + byte + (byte + 1 < lane_size ? 0x40 : 0);
         }
       }
     }
@@ -31,17 +32,26 @@ struct PackTable {
 };
 constexpr PackTable kPack;
 
+// Sizing a block waits for memory and writing it does not, so writing fetches the next block.
+constexpr size_t kPrefetchDistance = 64 << 10;
+
+// Keeps a constant in a register. GCC 12 otherwise builds it anew in each turn of a loop.
+TFS_AVX2 inline __m256i Pinned(__m256i constant) {
+  asm("" : "+x"(constant));
+  return constant;
+}
+
 TFS_AVX2 inline __m256i Mask32(__m256i lanes, int32_t mask) {
-  return _mm256_and_si256(lanes, _mm256_set1_epi32(mask));
+  return _mm256_and_si256(lanes, Pinned(_mm256_set1_epi32(mask)));
 }
 
 TFS_AVX2 inline __m256i Mask64(__m256i lanes, uint64_t mask) {
-  return _mm256_and_si256(lanes, _mm256_set1_epi64x(mask));
+  return _mm256_and_si256(lanes, Pinned(_mm256_set1_epi64x(mask)));
 }
 
 // All ones in the 32-bit lanes whose varint is longer than `bytes`.
 TFS_AVX2 inline __m256i LongerThan(__m256i lanes, int bytes) {
-  return _mm256_cmpgt_epi32(lanes, _mm256_set1_epi32((1 << (7 * bytes)) - 1));
+  return _mm256_cmpgt_epi32(lanes, Pinned(_mm256_set1_epi32((1 << (7 * bytes)) - 1)));
 }
 
 // Values i to i + 3, as 64-bit lanes.
@@ -81,17 +91,18 @@ TFS_AVX2 inline char* WriteEightSmall(__m256i values, char* out) {
   __m256i bytes = _mm256_add_epi32(values, Mask32(values, ~0x7F));
   bytes = _mm256_add_epi32(bytes, Mask32(bytes, ~0x7FFF));
   bytes = _mm256_add_epi32(bytes, Mask32(bytes, ~0x7FFFFF));
-  bytes = _mm256_or_si256(_mm256_or_si256(bytes, Mask32(over1, 0x80)),
-                          _mm256_or_si256(Mask32(over2, 0x8000), Mask32(over3, 0x800000)));
 
   const __m256i low_bits = _mm256_xor_si256(_mm256_xor_si256(over1, over2), over3);
   const __m256i bits = _mm256_packs_epi32(low_bits, over2);
   const uint32_t indices = _mm256_movemask_epi8(_mm256_packs_epi16(bits, bits));
   const uint32_t first = indices & 0xFF;
   const uint32_t second = indices >> 24;
-  bytes = _mm256_shuffle_epi8(
-      bytes, _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(kPack.shuffle[second]),
-                                 reinterpret_cast<const __m128i*>(kPack.shuffle[first])));
+  const __m256i control =
+      _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(kPack.shuffle[second]),
+                          reinterpret_cast<const __m128i*>(kPack.shuffle[first]));
+  const __m256i continued =
+      _mm256_and_si256(_mm256_add_epi8(control, control), _mm256_set1_epi8(-0x80));
+  bytes = _mm256_or_si256(_mm256_shuffle_epi8(bytes, control), continued);
   _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm256_castsi256_si128(bytes));
   out += kPack.size[first];
   _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm256_extracti128_si256(bytes, 1));
@@ -170,23 +181,30 @@ struct Avx2Varints {
   }
 
   TFS_AVX2 static char* Write(const char* values, int64_t count, char* out) {
-    int64_t i = 0;
-    for (; i + 8 <= count; i += 8) {
-      const __m256i first = LoadFour<T>(values, i);
-      const __m256i second = LoadFour<T>(values, i + 4);
-      if (AllBelow2To28(first, second)) {
+    const char* const end = values + count / 8 * 8 * sizeof(T);
+    // Two loops, not one with a branch, so that each keeps its constants in registers.
+    while (values != end) {
+      for (; values != end; values += 8 * sizeof(T)) {
+        const __m256i first = LoadFour<T>(values, 0);
+        const __m256i second = LoadFour<T>(values, 4);
+        if (!AllBelow2To28(first, second)) break;
+        __builtin_prefetch(values + kPrefetchDistance, 0, 2);
         out = WriteEightSmall(_mm256_permute4x64_epi64(Narrow(first, second), 0xD8), out);
-        continue;
       }
-      Cell cells[8];
-      StoreFourCells(first, cells);
-      StoreFourCells(second, cells + 4);
-      for (const Cell& cell : cells) {
-        Store(cell, out);
-        out += cell.size;
+      for (; values != end; values += 8 * sizeof(T)) {
+        const __m256i first = LoadFour<T>(values, 0);
+        const __m256i second = LoadFour<T>(values, 4);
+        if (AllBelow2To28(first, second)) break;
+        Cell cells[8];
+        StoreFourCells(first, cells);
+        StoreFourCells(second, cells + 4);
+        for (const Cell& cell : cells) {
+          Store(cell, out);
+          out += cell.size;
+        }
       }
     }
-    return PortableVarints<T>::Write(values + i * sizeof(T), count - i, out);
+    return PortableVarints<T>::Write(end, count % 8, out);
   }
 
   TFS_AVX2 static void ToCells(const char* values, int64_t count, Cell* cells) {

@@ -1,7 +1,32 @@
+// For the functions that the package's Python calls through ctypes. None of them is public API.
+// tf_serialize/_native/ declares the same structs.
+
 #ifndef TFS_CC_OPS_EXPORTS_H_
 #define TFS_CC_OPS_EXPORTS_H_
 
-// Marks a function that the package's Python calls through ctypes. None of them is public API.
+#include <cstdint>
+#include <cstdio>
+
+#include "cc/base/status.h"
+
 #define TFS_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace tfs {
+
+struct ExportedStatus {
+  int32_t code;
+  int32_t error_number;
+  char message[4096];
+};
+
+template <typename Body>
+void Report(ExportedStatus* out, Body&& body) {
+  const Status status = Guarded(body);
+  out->code = static_cast<int32_t>(status.code());
+  out->error_number = status.error_number();
+  std::snprintf(out->message, sizeof(out->message), "%s", status.message());
+}
+
+}  // namespace tfs
 
 #endif  // TFS_CC_OPS_EXPORTS_H_

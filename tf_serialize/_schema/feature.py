@@ -95,6 +95,11 @@ class Feature:
         return unknown > 1 or (unknown == 1 and known_size(self.block_shape) == 0)
 
     @property
+    def survives_unbatch(self) -> bool:
+        """Whether a row of a parsed batch is the same as that record parsed alone."""
+        return self.kind in (DENSE, RAGGED) and not self.stores_shape
+
+    @property
     def values_key(self) -> str:
         if self.kind == SPARSE and not self.is_sparse_list:
             return _keys.sparse_values(self.key)

@@ -123,20 +123,19 @@ def parse_features(features: Collection[Feature], records: tf.Tensor) -> dict[st
             for key, dtype in feature.stored.items():
                 spec = tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
                 (lists if feature.sequence else context)[key] = spec
+    # The parser of SequenceExamples refuses a context feature with no kind; this one does not.
+    parsed = tf.io.parse_example(records, context) if context else {}
     if lists:
-        parsed, parsed_lists, _ = tf.io.parse_sequence_example(records, context, lists)
-        parsed |= parsed_lists
-    else:
-        parsed = tf.io.parse_example(records, context)
+        parsed |= tf.io.parse_sequence_example(records, None, lists)[1]
 
     finder = functools.cache(lambda sequence: KeyFinder(records, sequence))
     values = {}
     for feature in features:
         present = None
-        if feature.masked and _missing_looks_empty(feature):
-            present = finder(feature.sequence).has(feature.values_key)
-        elif feature.masked:
+        if feature.masked:
             present = parsed[feature.values_key].row_lengths() > 0
+            if _missing_looks_empty(feature):
+                present |= finder(feature.sequence).has(feature.values_key)
         if _is_plain(feature):
             value = _plain(feature, parsed[feature.key])
         else:

@@ -19,7 +19,7 @@ from tf_serialize._schema import fit
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.parse import parse_features
 from tf_serialize._schema.specs import stock_specs
-from tf_serialize._serialize import Leaf, run_op
+from tf_serialize._serialize import Leaf, note_origin, run_op
 from tf_serialize._structure import flatten, select, structure_from_json
 
 FORMAT_VERSION = 1
@@ -118,7 +118,9 @@ class Schema:
         unpacked = more or (self._tree.kind == "tuple" and len(self._tree.children) == 1)
         data = (batch, *more) if unpacked and (more or type(batch) is not tuple) else batch
         with tf.device(CPU):
-            return run_op(*self._op_arguments(data))
+            records = run_op(*self._op_arguments(data))
+        note_origin(records, self)
+        return records
 
     @no_autograph
     def parse(self, records: Any) -> Any:

@@ -1,0 +1,41 @@
+// CRC32C, and the frame that TFRecord puts around each record with it:
+//
+//   uint64 length | uint32 masked CRC of the length | payload | uint32 masked CRC of the payload
+
+#ifndef TFS_CC_RECORD_CRC32C_H_
+#define TFS_CC_RECORD_CRC32C_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace tfs {
+
+inline constexpr size_t kFrameHeader = 12;
+inline constexpr size_t kFrameFooter = 4;
+inline constexpr size_t kFrameOverhead = kFrameHeader + kFrameFooter;
+
+inline uint32_t MaskCrc(uint32_t crc) { return (crc >> 15 | crc << 17) + 0xA282EAD8; }
+
+// One implementation, for one instruction set.
+struct CrcPath {
+  const char* name;
+  // The CRC of what `crc` covers followed by `bytes`. The CRC of nothing is 0.
+  uint32_t (*extend)(uint32_t crc, std::string_view bytes);
+  // Fills in both CRCs of consecutive frames whose lengths and payloads are in place.
+  void (*seal_frames)(char* begin, char* end);
+};
+
+// The paths that this CPU can run: the portable one first, the fastest last.
+const std::vector<CrcPath>& CrcPaths();
+
+inline uint32_t ExtendCrc(uint32_t crc, std::string_view bytes) {
+  return CrcPaths().back().extend(crc, bytes);
+}
+
+inline void SealFrames(char* begin, char* end) { CrcPaths().back().seal_frames(begin, end); }
+
+}  // namespace tfs
+
+#endif  // TFS_CC_RECORD_CRC32C_H_

@@ -1,0 +1,128 @@
+#include "cc/record/shard.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "cc/record/crc32c.h"
+
+namespace tfs {
+namespace {
+
+// Shards that are filled at the same time share this much memory.
+constexpr size_t kAllChunksBytes = 48 << 20;
+constexpr size_t kMinChunkBytes = 512;
+constexpr size_t kMaxChunkBytes = 512 << 10;
+
+}  // namespace
+
+class Shard::DeflateTask : public Pipeline::Task {
+ public:
+  DeflateTask(Shard& shard, Buffer input, size_t history_size, bool last)
+      : shard_(shard), input_(std::move(input)), history_size_(history_size), last_(last) {}
+
+  Status Work() override {
+    return DeflateChunk(shard_.options_.compression, shard_.options_.level,
+                        input_.view().substr(0, history_size_), input_.view().substr(history_size_),
+                        last_, &chunk_);
+  }
+
+  Status Commit() override {
+    shard_.envelope_.Add(chunk_);
+    if (last_) chunk_.bytes.Append(shard_.envelope_.Trailer());
+    TFS_RETURN_IF_ERROR(shard_.WriteFile(chunk_.bytes.view()));
+    return last_ ? shard_.file_->Close() : Status();
+  }
+
+ private:
+  Shard& shard_;
+  const Buffer input_;
+  const size_t history_size_;
+  const bool last_;
+  DeflatedChunk chunk_;
+};
+
+Shard::Shard(const WriterOptions& options, Pipeline& pipeline)
+    : options_(options),
+      pipeline_(pipeline),
+      chunk_bytes_(std::clamp(kAllChunksBytes / std::max<int64_t>(options.num_shards, 1),
+                              kMinChunkBytes, kMaxChunkBytes)),
+      envelope_(options.compression) {}
+
+Status Shard::Open(size_t number) {
+  TFS_RETURN_IF_ERROR(options_.open(Concat(options_.prefix, number, ".shard"), &file_));
+  if (options_.index) {
+    TFS_RETURN_IF_ERROR(options_.open(Concat(options_.prefix, number, ".index"), &index_file_));
+  }
+  return options_.compression == Compression::kNone ? Status() : WriteFile(envelope_.Header());
+}
+
+Status Shard::Append(std::string_view frames, uint64_t count) {
+  if (options_.index) TFS_RETURN_IF_ERROR(AppendToIndex(frames));
+  summary_.records += count;
+  framed_bytes_ += frames.size();
+  if (options_.compression == Compression::kNone && frames.size() >= kMaxChunkBytes / 8) {
+    // Long enough that a copy would cost more than a system call.
+    TFS_RETURN_IF_ERROR(Flush(false));
+    return WriteFile(frames);
+  }
+  while (!frames.empty()) {
+    const size_t room = history_size_ + chunk_bytes_ - pending_.size();
+    pending_.Reserve(room);
+    pending_.Append(frames.substr(0, room));
+    if (frames.size() < room) break;
+    frames.remove_prefix(room);
+    TFS_RETURN_IF_ERROR(Flush(false));
+  }
+  return {};
+}
+
+Status Shard::AppendToIndex(std::string_view frames) {
+  for (uint64_t at = 0; at < frames.size();) {
+    const uint64_t size = Load<uint64_t>(frames.data() + at) + kFrameOverhead;
+    char digits[20];
+    pending_index_.append(digits, std::to_chars(digits, digits + 20, framed_bytes_ + at).ptr) +=
+        ' ';
+    pending_index_.append(digits, std::to_chars(digits, digits + 20, size).ptr) += '\n';
+    at += size;
+  }
+  if (pending_index_.size() < chunk_bytes_ / 4) return {};
+  TFS_RETURN_IF_ERROR(index_file_->Append(pending_index_));
+  pending_index_.clear();
+  return {};
+}
+
+Status Shard::Flush(bool last) {
+  if (options_.compression == Compression::kNone) {
+    if (pending_.size() != 0) TFS_RETURN_IF_ERROR(WriteFile(pending_.view()));
+    pending_.Clear();
+    return last ? file_->Close() : Status();
+  }
+  TFS_RETURN_IF_ERROR(pipeline_.WaitForRoom(Pipeline::kDeflate));
+  Buffer next;
+  if (!last) {
+    next.Reserve(std::min(kDeflateWindow, chunk_bytes_) + chunk_bytes_);
+    next.Append(pending_.view().substr(pending_.size() - std::min(kDeflateWindow, chunk_bytes_)));
+  }
+  pipeline_.Add(Pipeline::kDeflate,
+                std::make_unique<DeflateTask>(*this, std::move(pending_), history_size_, last),
+                chunk_bytes_);
+  pending_ = std::move(next);
+  history_size_ = pending_.size();
+  return {};
+}
+
+Status Shard::Finish() {
+  TFS_RETURN_IF_ERROR(Flush(true));
+  pending_.Release();
+  if (!options_.index) return {};
+  TFS_RETURN_IF_ERROR(index_file_->Append(std::string(std::move(pending_index_))));
+  return index_file_->Close();
+}
+
+Status Shard::WriteFile(std::string_view bytes) {
+  summary_.bytes += bytes.size();
+  summary_.crc32c = ExtendCrc(summary_.crc32c, bytes);
+  return file_->Append(bytes);
+}
+
+}  // namespace tfs

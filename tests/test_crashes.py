@@ -1,0 +1,265 @@
+"""Whatever happens to a writing process, the path holds the old output, the new one, or nothing."""
+
+import glob
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import reference
+import tensorflow as tf
+
+import tf_serialize as tfs
+
+OLD, NEW = [b"old"] * 5, [b"new"] * 7
+
+# Importing TensorFlow takes seconds, so one process imports it and forks a child for each job.
+SERVER = """
+import json, os, signal, sys, traceback
+import tf_serialize as tfs
+for line in sys.stdin:
+    pid = os.fork()
+    if pid == 0:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            exec(json.loads(line), {"tfs": tfs, "os": os})
+        except BaseException as error:
+            print(json.dumps(f"{type(error).__name__}: {error}"), flush=True)
+        os._exit(0)
+    print(json.dumps(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])), flush=True)
+"""
+
+
+@pytest.fixture(scope="module")
+def run():
+    """Runs code in a new process. Returns its error's text, "killed", or None."""
+    command = [sys.executable, "-c", SERVER]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as server:
+
+        def run(code):
+            print(json.dumps(code), file=server.stdin, flush=True)
+            error = None
+            while isinstance(answer := json.loads(server.stdout.readline()), str):
+                error = answer
+            assert answer in (0, -signal.SIGKILL)
+            return "killed" if answer else error
+
+        yield run
+
+
+def write_records(path, records, **options):
+    with tfs.Writer(path, sync=False, **options) as writer:
+        writer.write(records)
+
+
+def visible(path):
+    """What a reader with a pattern finds."""
+    files = [path] if path.suffix else glob.glob(f"{path}/*.tfrecord*")
+    return reference.stock_records([file for file in files if os.path.exists(file)] or [os.devnull])
+
+
+def leftovers(root):
+    return [path for path in Path(root).rglob("*") if path.name.startswith(".")]
+
+
+KILL_AT_STEP = """
+import signal, sys
+steps = 0
+def count(event, arguments):
+    global steps
+    if event in ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link", "open"):
+        steps += 1
+        if steps == {step}:
+            {action}
+writer = tfs.Writer({path!r}, overwrite=True, index=True, **{options})
+writer.write({records})
+sys.addaudithook(count)
+writer.close()
+"""
+
+
+@pytest.mark.parametrize(
+    "action", ["os.kill(os.getpid(), signal.SIGKILL)", "raise KeyboardInterrupt"]
+)
+@pytest.mark.parametrize("kind", ["new folder", "folder", "file", "folder that stays put"])
+def test_death_at_each_step_of_the_commit(tmp_path, run, kind, action):
+    options = {} if kind == "file" else {"num_shards": 2}
+    seen = set()
+    for step in range(1, 100):
+        root = tmp_path / str(step)
+        path = root / ("out.tfrecord" if kind == "file" else "out")
+        notes = (root if kind == "file" else path) / ("sub/notes" if "put" in kind else "notes")
+        if kind != "new folder":
+            write_records(path, OLD, **options)
+            notes.parent.mkdir(exist_ok=True)
+            notes.write_text("mine")
+        code = KILL_AT_STEP.format(
+            step=step, action=action, path=str(path), options=options, records=NEW
+        )
+        outcome = run(code)
+        found = visible(path)
+        if "put" in kind and found not in (OLD, NEW, []):
+            # Files move one by one here, so the manifest is the commit.
+            with pytest.raises(FileNotFoundError, match="is missing"):
+                tfs.read(path)
+            found = []
+        assert found in (OLD, NEW, [])
+        assert not set(tf.io.gfile.glob(f"{root}/*.tfrecord*")) - {str(path)}
+        assert not tf.io.gfile.glob(f"{root}/.*/*.tfrecord*")
+        seen.add(len(found))
+
+        # The next run starts from a whole output, even if it then fails too.
+        with pytest.raises(ZeroDivisionError), tfs.Writer(path, overwrite=True):
+            _ = 1 / 0
+        assert visible(path) in ([NEW, []] if kind == "new folder" else [OLD, NEW])
+        write_records(path, [b"next"], overwrite=True)
+        assert visible(path) == [b"next"] and not leftovers(root)
+        assert kind == "new folder" or notes.read_text() == "mine"
+        if outcome is None:
+            break
+    assert step > 10 and outcome is None and len(NEW) in seen and len(seen) > 1
+
+
+def test_kill_at_random_moments(tmp_path, run):
+    moments = random.Random(0)
+    path = tmp_path / "out"
+    for _ in range(8):
+        write_records(path, OLD, overwrite=True)
+        run(f"""
+import signal, threading
+writer = tfs.Writer({str(path)!r}, overwrite=True, shard_bytes=1 << 20)
+writer.write([b"x" * 10_000] * 100)
+threading.Timer({moments.random() * 0.08}, os.kill, [os.getpid(), signal.SIGKILL]).start()
+for _ in range(19):
+    writer.write([b"x" * 10_000] * 100)
+writer.close()
+""")
+        assert visible(path) in (OLD, [b"x" * 10_000] * 2000, [])
+    write_records(path, NEW, overwrite=True)
+    assert not leftovers(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "tf.data.Dataset.range(10**12)",
+        "tf.data.Dataset.range(2).map(lambda i: tf.reshape(tf.numpy_function(nap, [i], tf.int64), []))",
+    ],
+)
+def test_ctrl_c_stops_and_cleans_up(tmp_path, source):
+    code = f"""
+import signal, sys, time, tensorflow as tf, tf_serialize as tfs
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def nap(i):
+    time.sleep(600)
+try:
+    tfs.write({source}, sys.argv[1], overwrite=True)
+except KeyboardInterrupt:
+    print("interrupted", flush=True)
+"""
+    write_records(tmp_path / "out", OLD)
+    command = [sys.executable, "-c", code, tmp_path / "out"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            while not leftovers(tmp_path) and process.poll() is None:
+                time.sleep(0.05)
+            time.sleep(1)
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[0] == "interrupted\n"
+        finally:
+            process.kill()
+    assert process.returncode == 0
+    assert visible(tmp_path / "out") == OLD and not leftovers(tmp_path)
+
+
+def test_source_that_fails_at_its_third_row(tmp_path, run):
+    error = run(f"""
+import tensorflow as tf
+def generate():
+    yield from (1, 2)
+    raise RuntimeError("third row")
+spec = tf.TensorSpec([], tf.int64)
+tfs.write(tf.data.Dataset.from_generator(generate, output_signature=spec), "{tmp_path}/out")
+""")
+    assert "third row" in error and not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize(("rows", "limit"), [(10**6, 100_000), (10, 100), (1, 100)])
+def test_file_size_limit_early_at_close_and_at_the_manifest(tmp_path, run, rows, limit):
+    write_records(tmp_path / "out", OLD)
+    error = run(f"""
+import resource, tensorflow as tf
+resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))
+tfs.write(tf.data.Dataset.range({rows}), "{tmp_path}/out", overwrite=True)
+""")
+    assert error.startswith("OSError") and "File too large" in error
+    assert visible(tmp_path / "out") == OLD and not leftovers(tmp_path)
+
+
+def test_writer_keeps_an_error_that_its_caller_swallowed(tmp_path, run):
+    error = run(f"""
+import contextlib, resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, resource.RLIM_INFINITY))
+with tfs.Writer("{tmp_path}/out") as writer:
+    with contextlib.suppress(Exception):
+        writer.write([b"x" * 100_000] * 200)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+""")
+    assert "File too large" in error and not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", [".", "out", "out.tfrecord"])
+def test_unwritable_folder(tmp_path, run, name):
+    # Root may write anywhere, so the child gives up that power: CAP_DAC_OVERRIDE among others.
+    tmp_path.chmod(0o555)
+    error = run(f"""
+import ctypes
+ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)())
+tfs.Writer("{tmp_path}/{name}")
+""")
+    tmp_path.chmod(0o755)
+    assert error.startswith("PermissionError") and not os.listdir(tmp_path)
+
+
+def test_second_writer_is_refused_and_harms_nothing(tmp_path, run):
+    (tmp_path / "link").symlink_to("out")
+    with tfs.Writer(tmp_path / "out") as first:
+        first.write(NEW)
+        for name in ("out", "link"):
+            assert "another writer" in run(f"tfs.Writer('{tmp_path}/{name}', overwrite=True)")
+    assert visible(tmp_path / "out") == NEW
+
+
+def test_writer_that_is_never_closed(tmp_path):
+    code = "import sys, tf_serialize as tfs; w = tfs.Writer(sys.argv[1]); w.write([b'a'] * 10**6)"
+    assert "never closed" in reference.run_python(code, tmp_path / "out").stderr
+    assert not os.listdir(tmp_path)
+
+
+def test_only_listed_files_are_ever_removed(tmp_path):
+    write_records(tmp_path, OLD, num_shards=3, index=True)
+    (tmp_path / "other.tfrecord").write_text("mine")
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        write_records(tmp_path, NEW)
+    write_records(tmp_path, NEW, overwrite=True)
+    names = ["manifest.json", "other.tfrecord", "part-00000-of-00001.tfrecord"]
+    assert sorted(os.listdir(tmp_path)) == names
+    with pytest.raises(FileExistsError, match="no manifest"):
+        write_records(tmp_path / "other.tfrecord", NEW, overwrite=True)
+    (tmp_path / "part-00001-of-00002.tfrecord").write_text("mine")
+    with pytest.raises(FileExistsError, match="in the way"):
+        write_records(tmp_path, OLD, overwrite=True, num_shards=2)
+    assert (tmp_path / "other.tfrecord").read_text() == "mine"
+
+
+def test_working_directory_stays_the_same_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_records(".", NEW)
+    assert "manifest.json" in os.listdir(".")

@@ -1,0 +1,141 @@
+"""Writes a tf.data.Dataset. The whole loop runs inside TensorFlow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tf_serialize._graph import no_autograph
+from tf_serialize._library import CPU, ops
+from tf_serialize._masked import Masked
+from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.feature import DENSE, known_size
+from tf_serialize._schema.schema import Schema
+from tf_serialize._sources.origin import schema_of_records
+from tf_serialize._sources.source import DataOptions, Source
+from tf_serialize._structure import Tree, flatten, select
+
+_BATCH_BYTES = 4 << 20
+_MAX_BATCH_ROWS = 4096
+# Rows of unknown size can suddenly grow, so their batches stay shorter.
+_MAX_ADAPTIVE_ROWS = 512
+# Dense rows are first stacked in fours, which quarters the cost of grouping them.
+_STACK = 4
+
+
+def _run(dataset: tf.data.Dataset, step: Callable[[Any], tf.Tensor]) -> None:
+    with tf.device(CPU):
+        dataset.reduce(tf.constant(0, tf.int64), no_autograph(lambda _, element: step(element)))
+
+
+def _run_in_adaptive_batches(rows: tf.data.Dataset, step: Callable[[Any], tf.Tensor]) -> None:
+    """Sizes each batch by the bytes of the one before, starting small."""
+    specs = tf.nest.flatten(rows.element_spec)
+    stack = _STACK if all(isinstance(spec, tf.TensorSpec) for spec in specs) else 1
+    with tf.device(CPU):
+        count = tf.Variable(1, dtype=tf.int64, trainable=False)
+    # tf.data calls no function that only returns a captured tensor.
+    one_group = tf.constant(0, tf.int64)
+
+    @no_autograph
+    def join(_: tf.Tensor, window: tf.data.Dataset) -> tf.data.Dataset:
+        return window.rebatch(_MAX_ADAPTIVE_ROWS) if stack > 1 else window.batch(_MAX_ADAPTIVE_ROWS)
+
+    def step_and_adapt(batch: Any) -> tf.Tensor:
+        fitting = count * _BATCH_BYTES // tf.maximum(step(batch), 1)
+        most = tf.minimum(2 * count, _MAX_ADAPTIVE_ROWS // stack)
+        return count.assign(tf.clip_by_value(fitting, 1, most))
+
+    batches = (rows.batch(stack) if stack > 1 else rows).group_by_window(
+        no_autograph(lambda *_: one_group),
+        join,
+        window_size_func=no_autograph(lambda _: count.read_value()),
+    )
+    _run(batches, step_and_adapt)
+
+
+def _count(dataset: tf.data.Dataset, rows_each: int | None) -> int | None:
+    elements = int(dataset.cardinality())
+    return elements * rows_each if elements >= 0 and rows_each is not None else None
+
+
+def records_source(dataset: tf.data.Dataset, schema: Schema | None, count: int | None) -> Source:
+    run = _run_in_adaptive_batches if dataset.element_spec.shape.rank == 0 else _run
+
+    def write(writer: NativeWriter) -> Schema | None:
+        writer.interruptibly(
+            lambda: run(dataset, lambda r: ops.tfs_write_records(r, writer.handle))
+        )
+        return schema
+
+    return Source(write, count)
+
+
+def _can_stack(spec: Any) -> bool:
+    """Whether `Dataset.batch` takes any such rows, and keeps the shape of each."""
+    return isinstance(spec, tf.RaggedTensorSpec) or bool(spec.shape.is_fully_defined())
+
+
+def _without_others(dataset: tf.data.Dataset, kept: Tree) -> tf.data.Dataset:
+    # Dataset.map unpacks a plain tuple.
+    unpacked = type(dataset.element_spec) is tuple
+    return dataset.map(no_autograph(lambda *x: kept.pack(flatten(x if unpacked else x[0])[0])))
+
+
+def _features_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
+    wrapped, tree = flatten(dataset.element_spec)
+    kept = (
+        tree if options.columns is None else tree.keep(select("columns", options.columns, wrapped))
+    )
+    assert kept
+    if kept != tree:
+        dataset = _without_others(dataset, kept)
+        wrapped, _ = flatten(dataset.element_spec)
+    specs = [s.values if isinstance(s, Masked.Spec) else s for s in wrapped.values()]
+    shapes = [getattr(spec, "shape", tf.TensorShape(None)) for spec in specs]
+    masks = [s.present.shape for s in wrapped.values() if isinstance(s, Masked.Spec)]
+    batched = options.batched
+    if batched is None:
+        if not any(shape.rank == 0 for shape in shapes + masks):
+            raise ValueError(
+                "no feature of this Dataset is a scalar, so its elements could be rows or "
+                "batches: pass batched=False or batched=True"
+            )
+        batched = False
+    schema = Schema.from_spec(dataset.element_spec, batched, options.encodings, options.sequences)
+    features = schema._features.values()
+
+    def write_all(handle: int) -> None:
+        def step(element: Any) -> tf.Tensor:
+            arguments, _ = schema._op_arguments(element)
+            return ops.tfs_write_examples(writer=handle, **arguments)
+
+        if batched or not all(map(_can_stack, specs)) or any(f.stores_shape for f in features):
+            # The writer gathers single rows into blocks, and nothing need be padded.
+            _run(dataset, step)
+        elif all(f.kind == DENSE and f.dtype != tf.string for f in features):
+            row_bytes = sum(known_size(f.shape) * f.dtype.size for f in features)
+            _run(dataset.batch(min(_BATCH_BYTES // (row_bytes + 1) + 1, _MAX_BATCH_ROWS)), step)
+        else:
+            _run_in_adaptive_batches(dataset, step)
+
+    def write(writer: NativeWriter) -> Schema:
+        writer.interruptibly(lambda: write_all(writer.handle))
+        return schema
+
+    return Source(write, _count(dataset, shapes[0][0] if batched else 1))
+
+
+def dataset_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
+    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise ValueError("this Dataset never ends; remove repeat(), or add take()")
+    options.refuse("a Dataset", "fill_nulls", "csv_options")
+    spec = dataset.element_spec
+    if not (isinstance(spec, tf.TensorSpec) and spec.dtype == tf.string):
+        return _features_source(dataset, options)
+    options.refuse("a Dataset of ready records", "encodings", "sequences", "columns")
+    return records_source(
+        dataset, schema_of_records(dataset), _count(dataset, spec.shape.num_elements())
+    )
