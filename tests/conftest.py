@@ -1,7 +1,12 @@
+import collections
+import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,3 +28,22 @@ def public_data():
     if "TFS_TEST_DATA" not in os.environ:
         pytest.skip("TFS_TEST_DATA is not set")
     return Path(os.environ["TFS_TEST_DATA"])
+
+
+Finished = collections.namedtuple("Finished", ["status", "stdout", "stderr"])
+
+
+@pytest.fixture(scope="session")
+def fork(tmp_path_factory):
+    """Runs Python code, with arguments, in a real process that need not import TensorFlow anew."""
+    folder = tmp_path_factory.mktemp("fork")
+    command = [sys.executable, Path(__file__).with_name("fork_server.py"), folder]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as server:
+
+        def run(code, *arguments):
+            print(json.dumps([code, *map(str, arguments)]), file=server.stdin, flush=True)
+            status = int(server.stdout.readline())
+            return Finished(status, *((folder / name).read_text() for name in ("1", "2")))
+
+        yield run

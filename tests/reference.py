@@ -86,3 +86,12 @@ def run_python(code, *arguments, check=True, env=None, python=sys.executable, **
     )
     assert not check or result.returncode == 0, result.stderr
     return result
+
+
+def stored_values(files):
+    """Each record as a dict of lists, by protobuf's parser."""
+    messages = map(tf.train.Example.FromString, stock_records(files))
+    return [
+        {key: list(getattr(f, f.WhichOneof("kind")).value) for key, f in m.features.feature.items()}
+        for m in messages
+    ]

@@ -18,40 +18,17 @@ import tf_serialize as tfs
 
 OLD, NEW = [b"old"] * 5, [b"new"] * 7
 
-# Importing TensorFlow takes seconds, so one process imports it and forks a child for each job.
-SERVER = """
-import json, os, signal, sys, traceback
-import tf_serialize as tfs
-for line in sys.stdin:
-    pid = os.fork()
-    if pid == 0:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        try:
-            exec(json.loads(line), {"tfs": tfs, "os": os})
-        except BaseException as error:
-            print(json.dumps(f"{type(error).__name__}: {error}"), flush=True)
-        os._exit(0)
-    print(json.dumps(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])), flush=True)
-"""
 
-
-@pytest.fixture(scope="module")
-def run():
+@pytest.fixture
+def run(fork):
     """Runs code in a new process. Returns its error's text, "killed", or None."""
-    command = [sys.executable, "-c", SERVER]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as server:
 
-        def run(code):
-            print(json.dumps(code), file=server.stdin, flush=True)
-            error = None
-            while isinstance(answer := json.loads(server.stdout.readline()), str):
-                error = answer
-            assert answer in (0, -signal.SIGKILL)
-            return "killed" if answer else error
+    def run(code):
+        status, _, error = fork(code)
+        assert status in (0, 1, -signal.SIGKILL)
+        return "killed" if status < 0 else error.splitlines()[-1] if status else None
 
-        yield run
+    return run
 
 
 def write_records(path, records, **options):
@@ -62,7 +39,8 @@ def write_records(path, records, **options):
 def visible(path):
     """What a reader with a pattern finds."""
     files = [path] if path.suffix else glob.glob(f"{path}/*.tfrecord*")
-    return reference.stock_records([file for file in files if os.path.exists(file)] or [os.devnull])
+    read = tf.compat.v1.io.tf_record_iterator
+    return [record for file in files if os.path.exists(file) for record in read(str(file))]
 
 
 def leftovers(root):
@@ -150,15 +128,15 @@ writer.close()
     "source",
     [
         "tf.data.Dataset.range(10**12)",
-        "tf.data.Dataset.range(2).map(lambda i: tf.reshape(tf.numpy_function(nap, [i], tf.int64), []))",
+        "tf.data.Dataset.from_generator(nap, output_signature=tf.TensorSpec([]))",
     ],
 )
 def test_ctrl_c_stops_and_cleans_up(tmp_path, source):
     code = f"""
 import signal, sys, time, tensorflow as tf, tf_serialize as tfs
 signal.signal(signal.SIGINT, signal.default_int_handler)
-def nap(i):
-    time.sleep(600)
+def nap():
+    yield time.sleep(600)
 try:
     tfs.write({source}, sys.argv[1], overwrite=True)
 except KeyboardInterrupt:
@@ -179,8 +157,8 @@ except KeyboardInterrupt:
     assert visible(tmp_path / "out") == OLD and not leftovers(tmp_path)
 
 
-def test_source_that_fails_at_its_third_row(tmp_path, run):
-    error = run(f"""
+def test_source_that_fails_at_its_third_row(tmp_path, fork):
+    status, _, error = fork(f"""
 import tensorflow as tf
 def generate():
     yield from (1, 2)
@@ -188,7 +166,7 @@ def generate():
 spec = tf.TensorSpec([], tf.int64)
 tfs.write(tf.data.Dataset.from_generator(generate, output_signature=spec), "{tmp_path}/out")
 """)
-    assert "third row" in error and not os.listdir(tmp_path)
+    assert status == 1 and "RuntimeError: third row" in error and not os.listdir(tmp_path)
 
 
 @pytest.mark.parametrize(("rows", "limit"), [(10**6, 100_000), (10, 100), (1, 100)])

@@ -63,7 +63,7 @@ def test_columns_and_label(tmp_path):
     assert tfs.read(tmp_path, columns=["f"]).element_spec == {"f": {"half": tf.TensorSpec([])}}
     features, label = next(iter(tfs.read(tmp_path, batch_size=3, label="f/half")))
     assert list(features) == ["i"] and label.numpy().tolist() == [0, 0.5, 1]
-    with pytest.raises(ValueError, match="`label` names 'x'.*'f/half', 'i'"):
+    with pytest.raises(ValueError, match=r"`label` names 'x'.*'f/half', 'i'"):
         tfs.read(tmp_path, label="x")
 
 
@@ -128,7 +128,8 @@ def test_gzip_members_that_the_stock_reader_drops_are_noticed(tmp_path):
 def values_in(record):
     message = tf.train.SequenceExample.FromString(record)
     context = {k: f for k, f in message.context.feature.items() if f.WhichOneof("kind")}
-    return context, dict(message.feature_lists.feature_list)
+    lists = message.feature_lists.feature_list
+    return context, {key.removesuffix("/steps"): steps for key, steps in lists.items()}
 
 
 def test_public_files_read_and_write_again(tmp_path, public_data):
@@ -142,6 +143,8 @@ def test_public_files_read_and_write_again(tmp_path, public_data):
         original = reference.stock_records(file, "GZIP" if "gz" in file.name else "")
         sequences = list(values_in(original[0])[1])
         dataset = tfs.read(file, batch_size=100)
+        # Where the context has a list's key too, the list is read under another.
+        sequences = [f"{k}/steps" if f"{k}/steps" in dataset.element_spec else k for k in sequences]
         again = tfs.write(dataset, tmp_path / f"{file.name}.d", batched=True, sequences=sequences)
         written = reference.stock_records(again.files)
         assert list(map(values_in, written)) == list(map(values_in, original))

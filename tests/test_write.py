@@ -1,5 +1,6 @@
 """Writing Datasets and records: the bytes, the shards, the options."""
 
+import ctypes
 import gzip
 import json
 import os
@@ -96,13 +97,15 @@ def test_compression_is_one_stream_that_others_read(tmp_path, compression):
 
 
 def test_deflate_is_the_systems_zlib():
-    code = "import tf_serialize as tfs; tfs.Writer('ram://z', compression='gzip').close()"
-    bindings = reference.run_python(code, env={"LD_DEBUG": "bindings"}).stderr.splitlines()
-    ours = [line for line in bindings if "libtf_serialize.so [0] to" in line and "`deflate" in line]
-    assert ours and all("/libz.so" in line for line in ours)
+    def address(library):
+        function = getattr(ctypes.CDLL(library), "deflate", None)
+        return function and ctypes.cast(function, ctypes.c_void_p).value
+
+    # The loader looks among the process's global symbols first, then among the library's own.
+    assert (address(None) or address(tfs.library_path())) == address("libz.so.1")
 
 
-def test_same_bytes_for_any_key_order_batch_size_and_cpu_count(tmp_path):
+def test_same_bytes_for_any_key_order_batch_size_and_cpu_count(tmp_path, fork):
     code = """
 import os, sys
 if sys.argv[2] == "1":
@@ -112,7 +115,7 @@ data = {key: np.arange(90_000) * ord(key) for key in sys.argv[3]}
 batches = tf.data.Dataset.from_tensor_slices(data).batch(int(sys.argv[4]))
 tfs.write(batches, sys.argv[1], batched=True, compression="gzip", num_shards=2)
 """
-    reference.run_python(code, tmp_path / "a", 1, "abc", 77, env={"PYTHONHASHSEED": "1"})
+    assert fork(code, tmp_path / "a", 1, "abc", 77).status == 0
     reference.run_python(code, tmp_path / "b", 0, "cba", 50_000, env={"PYTHONHASHSEED": "2"})
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
 
@@ -148,14 +151,14 @@ def test_shards_by_size_with_an_index(tmp_path):
     assert found == EXPECTED == reference.stock_records(manifest.files)
 
 
-def test_more_shards_than_descriptors(tmp_path):
+def test_more_shards_than_descriptors(tmp_path, fork):
     code = """
 import resource, sys, tensorflow as tf, tf_serialize as tfs
 resource.setrlimit(resource.RLIMIT_NOFILE, (200, 4096))
 tfs.write(tf.data.Dataset.range(700), sys.argv[1], num_shards=300, index=True, sync=False)
 print(next(iter(tfs.read(sys.argv[1], batch_size=999))).numpy().tolist())
 """
-    assert json.loads(reference.run_python(code, tmp_path).stdout) == list(range(700))
+    assert json.loads(fork(code, tmp_path).stdout) == list(range(700))
 
 
 def test_rows_that_differ_in_length_or_shape(tmp_path):
@@ -175,7 +178,7 @@ def test_rows_that_differ_in_length_or_shape(tmp_path):
     assert list(map(plain, tfs.read(tmp_path / "ragged"))) == list(map(plain, ragged))
 
 
-def test_huge_rows_are_not_batched_by_count(tmp_path):
+def test_huge_rows_are_not_batched_by_count(tmp_path, fork):
     code = """
 import resource, sys, tensorflow as tf, tf_serialize as tfs
 def peak(): return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
@@ -185,7 +188,7 @@ before = peak()
 tfs.write(rows, sys.argv[1], compression="gzip", compression_level=1)
 print(peak() - before)
 """
-    assert int(reference.run_python(code, tmp_path).stdout) < 300
+    assert int(fork(code, tmp_path).stdout) < 300
 
 
 def test_columns_of_a_dataset(tmp_path):

@@ -78,8 +78,13 @@ def split_lists(key: str, rows: Sequence[Any]) -> Lists:
     return Lists(values, lengths, present)
 
 
-def split_mask(key: str, array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    """Returns plain values, and which rows are present if some are masked or NaT."""
+def split_mask(
+    key: str, array: np.ndarray, first_row: int = 0, fill: Any = None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Returns plain values, and which rows are present if some are masked or NaT.
+
+    `fill` goes into the gaps of a row that is missing only in part.
+    """
     missing = np.ma.getmaskarray(array) if np.ma.isMaskedArray(array) else None
     array = np.ma.getdata(array)
     if array.dtype.kind in "mM" and np.isnat(array).any():
@@ -87,11 +92,17 @@ def split_mask(key: str, array: np.ndarray) -> tuple[np.ndarray, np.ndarray | No
     if missing is None:
         return array, None
     inner = tuple(range(1, array.ndim))
-    present = ~missing.any(axis=inner)
-    partial = np.flatnonzero(~present & ~missing.all(axis=inner))
+    touched = missing.any(axis=inner)
+    absent = touched & missing.all(axis=inner)
+    partial = np.flatnonzero(touched & ~absent)
     if partial.size:
-        raise ValueError(f"feature {key!r}, row {partial[0]}: only part of the row is missing")
-    return array, present
+        if fill is None:
+            raise ValueError(
+                f"feature {key!r}, row {first_row + partial[0]}: only part of the row is missing, "
+                "which has no form in an Example; write's `fill_nulls` puts a value there"
+            )
+        array = np.where(missing, np.array(fill, array.dtype), array)
+    return array, ~absent
 
 
 def _from_array(key: str, array: np.ndarray) -> tf.Tensor:
@@ -107,11 +118,17 @@ def _from_array(key: str, array: np.ndarray) -> tf.Tensor:
         raise TypeError(f"feature {key!r} has the unsupported dtype {array.dtype}") from error
 
 
-def _from_lists(key: str, lists: Lists) -> tf.Tensor | tf.RaggedTensor:
+def fold_uniform(lists: Lists) -> Lists:
+    """Makes dense dimensions of the inner levels whose lists are all equally long."""
     values, lengths = lists.values, list(lists.lengths)
     while lengths and lengths[-1].min() == lengths[-1].max():
         level = lengths.pop()
         values = values.reshape(len(level), level[0], *values.shape[1:])
+    return Lists(values, lengths, lists.present)
+
+
+def _from_lists(key: str, lists: Lists) -> tf.Tensor | tf.RaggedTensor:
+    values, lengths, _ = fold_uniform(lists)
     return tf.RaggedTensor.from_nested_row_lengths(
         _from_array(key, values), lengths, validate=False
     )
@@ -134,6 +151,9 @@ def to_tensor(key: str, value: Any) -> tuple[Any, np.ndarray | None]:
             raise TypeError(f"feature {key!r} cannot be made one tensor: {error}") from error
     if isinstance(value, str | bytes | int | float | complex):
         return _from_array(key, _leaves(key, [value]).reshape(())), None
+    if getattr(value, "null_count", 0) and hasattr(value, "to_pylist"):
+        # As a NumPy array, an Arrow array of integers and nulls would be floats and NaN.
+        value = value.to_pylist()
     present = None
     if not isinstance(value, list | tuple):
         if not hasattr(value, "__array__"):

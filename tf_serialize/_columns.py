@@ -138,20 +138,21 @@ class Lowering:
         return columns
 
 
-def check_stored_keys(keys: Sequence[str]) -> None:
+def check_stored_keys(keys: Sequence[tuple[str, bool]]) -> None:
+    """Each key comes with whether it is a feature list's, since those are a map of their own."""
     if not 0 < len(keys) <= MAX_FEATURES:
         raise ValueError(f"there are {len(keys):,} features; a record holds 1 to {MAX_FEATURES:,}")
-    seen: set[str] = set()
+    seen: set[tuple[str, bool]] = set()
     for key in keys:
         if key in seen:
-            raise ValueError(f"two features have the key {key!r}")
+            raise ValueError(f"two features have the key {key[0]!r}")
         seen.add(key)
 
 
 def op_arguments(columns: Sequence[Column], rows: str, sequence_example: bool) -> dict[str, Any]:
     """The inputs and attributes by which an op receives columns."""
     keys = [column.key for column in columns]
-    check_stored_keys(keys)
+    check_stored_keys([(column.key, column.is_list) for column in columns])
     offsets = (o for column in columns for o in (column.row_offsets, column.step_offsets))
     return {
         "values": [column.values for column in columns],

@@ -16,9 +16,9 @@ _PATIENCE_SECONDS = 0.5
 
 @contextlib.contextmanager
 def progress_bar(
-    show: bool | None, total: int | None, poll: Callable[[], tuple[int, int]]
+    show: bool | None, total: int | None, poll: Callable[[], tuple[int, int]], unit: str = "records"
 ) -> Iterator[None]:
-    """Shows on stderr what `poll` returns: the records so far, and their bytes."""
+    """Shows on stderr what `poll` returns: the units so far, and their bytes."""
     if not (sys.stderr and sys.stderr.isatty() if show is None else show):
         yield
         return
@@ -37,7 +37,7 @@ def progress_bar(
     of_total = "" if total is None else f" of {total:,}"
     columns = [
         progress.BarColumn(),
-        progress.TextColumn(f"{{task.completed:,.0f}}{of_total} records"),
+        progress.TextColumn(f"{{task.completed:,.0f}}{of_total} {unit}"),
         progress.TextColumn("{task.fields[rate]:,.0f} MB/s"),
         progress.TimeElapsedColumn() if total is None else progress.TimeRemainingColumn(),
     ]

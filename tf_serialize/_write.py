@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from tf_serialize._encodings import Encodings
+from tf_serialize._files import filesystem as fs
 from tf_serialize._files import records
 from tf_serialize._files.filesystem import AnyPath
+from tf_serialize._files.layout import Layout
 from tf_serialize._files.locate import group_of
 from tf_serialize._files.manifest import Manifest
 from tf_serialize._files.options import DEFAULT_SHARD_BYTES, FileOptions
@@ -18,6 +21,7 @@ from tf_serialize._native.writer import NativeWriter
 from tf_serialize._progress import progress_bar
 from tf_serialize._schema.schema import Schema
 from tf_serialize._sources import open_source
+from tf_serialize._sources.huggingface import splits_of
 from tf_serialize._sources.source import DataOptions, Source
 
 
@@ -28,6 +32,24 @@ def drain(
     with releasing(writer), progress_bar(progress, source.num_records, writer.progress):
         schema = source.write(writer)
         return Part.close(writer, prefix), schema
+
+
+def _write_all(
+    targets: Mapping[AnyPath, Any], options: DataOptions, files: FileOptions, progress: bool | None
+) -> list[Manifest]:
+    """No output is committed until all are written."""
+    with contextlib.ExitStack() as stack:
+        outputs = []
+        for path in targets:
+            outputs.append(Output(path, files))
+            stack.callback(outputs[-1].transaction.end)
+        written = [
+            drain(open_source(data, options), output.open_writer(), progress)
+            for output, data in zip(outputs, targets.values(), strict=True)
+        ]
+        return [
+            o.commit([part], schema) for o, (part, schema) in zip(outputs, written, strict=True)
+        ]
 
 
 def write(
@@ -48,7 +70,7 @@ def write(
     sync: bool = True,
     progress: bool | None = None,
     csv_options: Mapping[str, Any] | None = None,
-) -> Manifest:
+) -> Any:
     """Writes data as TFRecord files, all or nothing.
 
     Args:
@@ -74,7 +96,8 @@ def write(
       csv_options: arguments for DuckDB's `read_csv`.
 
     Returns:
-      The manifest, with `num_records`, `files` and `schema`.
+      The manifest, with `num_records`, `files` and `schema`. A Hugging Face source with splits
+      gives a folder for each inside `path`, and a dict of manifests.
     """
     file_options = FileOptions(
         num_shards=num_shards,
@@ -86,12 +109,16 @@ def write(
         sync=sync,
     )
     options = DataOptions.of(batched, encodings, sequences, columns, fill_nulls, csv_options)
-    output = Output(path, file_options)
-    try:
-        part, schema = drain(open_source(data, options), output.open_writer(), progress)
-        return output.commit([part], schema)
-    finally:
-        output.transaction.end()
+    splits = splits_of(data)
+    if splits is None:
+        return _write_all({path: data}, options, file_options, progress)[0]
+    folder = Layout.of(fs.normalize(path))
+    if folder.is_single_file:
+        raise ValueError(f"the source has the splits {', '.join(splits)}, so name a folder")
+    targets: dict[AnyPath, Any] = {
+        fs.join(folder.path, name): split for name, split in splits.items()
+    }
+    return dict(zip(splits, _write_all(targets, options, file_options, progress), strict=True))
 
 
 def write_to(path: AnyPath, **options: Any) -> Callable[[tf.data.Dataset], tf.data.Dataset]:

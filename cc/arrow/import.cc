@@ -56,6 +56,7 @@ std::vector<uint8_t>& Unpack(const Level& level, int buffer, ArrowBatch* out) {
 Status RefuseNulls(const Feature& feature, const Level& level, const Column& column,
                    const Batch& batch) {
   if (!level.may_have_nulls()) return {};
+  if (column.step_offsets) return FeatureError(feature, ": a feature list cannot hold a null");
   for (int64_t row = 0; row < batch.num_rows; ++row) {
     if (!column.Has(row)) continue;
     const Range items = column.StepsOf({row, row + 1});
@@ -81,8 +82,9 @@ Status ImportColumn(const Entry& entry, Level level, ArrowBatch* out) {
     }
   }
   column.num_items = level.count;
-  if (level.format() == "+l" || level.format() == "+L") {
-    column.row_offsets = level.GetOffsets(level.format() == "+l" ? 4 : 8);
+  for (Offsets* offsets : {&column.row_offsets, &column.step_offsets}) {
+    if (level.format() != "+l" && level.format() != "+L") break;
+    *offsets = level.GetOffsets(level.format() == "+l" ? 4 : 8);
     column.num_items = level.array->children[0]->length;
     level = level.Child(0, 0, column.num_items);
     TFS_RETURN_IF_ERROR(RefuseNulls(feature, level, column, out->batch));

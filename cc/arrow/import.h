@@ -43,8 +43,9 @@ struct ArrowBatch {
 };
 
 // `array` is a record batch with a column for each of the plan's features. A column is an optional
-// list, of any number of fixed-size lists, of numbers or strings. A null row is missing, and any
-// other null is an error. Only bitmaps are copied, so the array must outlive `out`.
+// list (or two, for a feature list), of any number of fixed-size lists, of numbers or strings. A
+// null row is missing, and any other null is an error. Only bitmaps are copied, so the array must
+// outlive `out`.
 Status ImportArrow(const Plan& plan, const ArrowSchema& schema, const ArrowArray& array,
                    ArrowBatch* out);
 

@@ -56,10 +56,10 @@ Status Plan::Create(std::vector<Feature> features, Message message, Plan* plan) 
   }
   *plan = Plan();
   plan->message_ = message;
-  std::unordered_set<std::string_view> keys;
+  std::unordered_set<std::string_view> keys[2];  // The context and the lists are separate maps.
   for (const Feature& feature : features) {
     if (!IsUtf8(feature.key)) return FeatureError(feature, ": a key must be UTF-8 text");
-    if (!keys.insert(feature.key).second) {
+    if (!keys[feature.is_list].insert(feature.key).second) {
       return InvalidArgument("two features have the key ", Quote(feature.key));
     }
     if (feature.is_list && message == Message::kExample) {

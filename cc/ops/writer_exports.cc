@@ -84,6 +84,12 @@ TFS_EXPORT void tfs_plan_create(const ExportedFeature* from, int64_t count, int6
 
 TFS_EXPORT void tfs_plan_delete(Plan* plan) { delete plan; }
 
+// Python cannot fill a string_view itself, whose layout differs between standard libraries.
+TFS_EXPORT void tfs_make_views(const char* const* starts, const int64_t* sizes, int64_t count,
+                               std::string_view* views) {
+  for (int64_t i = 0; i < count; ++i) views[i] = {starts[i], static_cast<size_t>(sizes[i])};
+}
+
 TFS_EXPORT void tfs_writer_append_columns(int64_t handle, const Plan* plan, const Column* columns,
                                           int64_t num_rows, ExportedStatus* status) {
   WithWriter(handle, status, [&](RecordWriter& writer) {

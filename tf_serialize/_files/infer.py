@@ -37,37 +37,46 @@ def unreadable(summary: KeySummary) -> str | None:
     return None
 
 
-def feature_of(summary: KeySummary, num_records: int) -> Feature:
+def by_key(summaries: Iterable[KeySummary]) -> dict[str, KeySummary]:
+    """A feature list whose key the context has too is called `<key>/steps`."""
+    found: dict[str, KeySummary] = {}
+    for summary in sorted(summaries, key=lambda summary: summary.is_list):
+        key = summary.key
+        while key in found:
+            key += "/steps"
+        found[key] = summary
+    return found
+
+
+def feature_of(key: str, summary: KeySummary, num_records: int) -> Feature:
     shape: Shape = (None,)
     if summary.fewest == summary.most == 1 or (not summary.records and not summary.is_list):
         shape = ()
     elif summary.fewest == summary.most > 0:
         shape = (summary.most,)
     return Feature(
-        summary.key,
+        key,
         _KINDS.get(summary.kinds, tf.string),
         (None,) * summary.is_list + shape,
         "ragged" if None in shape or summary.is_list else "dense",
         ragged_rank=summary.is_list + (None in shape),
         masked=summary.records < num_records,
         sequence=bool(summary.is_list),
+        alias=None if key == summary.key else summary.key,
     )
 
 
 def infer_schema(
     summaries: Iterable[KeySummary], num_records: int, wanted: Sequence[str] | None = None
 ) -> Schema:
-    found = list(summaries)
-    keys = {summary.key for summary in found}
-    if not keys:
+    found = by_key(summaries)
+    if not found:
         raise ValueError("the files hold no features to infer a schema from; pass `schema`")
-    chosen = keys if wanted is None else select("columns", wanted, keys)
-    features: dict[str, Feature] = {}
-    for summary in (summary for summary in found if summary.key in chosen):
-        twice = "is both a context feature and a feature list" if summary.key in features else None
-        if problem := twice or unreadable(summary):
-            raise ValueError(f"feature {summary.key!r} {problem}; leave it out with `columns`")
-        features[summary.key] = feature_of(summary, num_records)
+    features = {}
+    for key in found if wanted is None else select("columns", wanted, found):
+        if problem := unreadable(found[key]):
+            raise ValueError(f"feature {key!r} {problem}; leave it out with `columns`")
+        features[key] = feature_of(key, found[key], num_records)
     return Schema(features)
 
 

@@ -49,6 +49,11 @@ class ShardGroup:
     dealt: bool = False  # Whether its records were dealt to the files in turn.
 
 
+def is_side_file(name: str) -> bool:
+    """Whether a file that a folder or a pattern brings along is not data."""
+    return bool(_SIDE_FILE.fullmatch(name))
+
+
 def group_of(manifest: Manifest) -> ShardGroup:
     average = manifest._uncompressed_bytes / max(manifest.num_records, 1)
     files = [
@@ -59,7 +64,7 @@ def group_of(manifest: Manifest) -> ShardGroup:
 
 
 def _files_of_folder(folder: str) -> list[str]:
-    names = [name for name in fs.names_in(folder) if not _SIDE_FILE.fullmatch(name)]
+    names = [name for name in fs.names_in(folder) if not is_side_file(name)]
     files = [name for name in names if not fs.is_folder(fs.join(folder, name))]
     if not files:
         inside = f"; it holds the folders {', '.join(names[:10])}" if names else ""
@@ -103,7 +108,7 @@ def locate(paths: Paths) -> list[ShardGroup]:
         has_manifest = single.is_single_file and fs.exists(single.manifest_path)
         for match in [path] if has_manifest else fs.matching(path):
             if not fs.is_folder(match):
-                if match == path or not _SIDE_FILE.fullmatch(fs.split(match)[1]):
+                if match == path or not is_side_file(fs.split(match)[1]):
                     loose.append(_one_file(match, listed_in))
             elif manifest := manifests.load(Layout(match, match)):
                 groups += [ShardGroup(loose), group_of(manifest)]

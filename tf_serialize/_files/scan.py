@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from tf_serialize._files import filesystem as fs
 from tf_serialize._native.scan import Scan, crc32c
 from tf_serialize._native.status import data_loss
 
+_HEADER_BYTES = 12
 _PIECE_BYTES = 256 << 10
 _WINDOW_BITS = {"GZIP": 16 + zlib.MAX_WBITS, "ZLIB": zlib.MAX_WBITS}
 
@@ -23,21 +25,34 @@ class Scanned(NamedTuple):
     crc32c: int
 
 
+def _is_frame_header(head: bytes) -> bool:
+    scan = Scan(survey=False)
+    scan.start_file()
+    try:
+        scan.feed(head[:_HEADER_BYTES])
+    except tf.errors.DataLossError:
+        return False
+    return len(head) >= _HEADER_BYTES
+
+
 def find_compression(path: str) -> str | None:
     """By the first bytes, since names lie. A plain file can start as either format does."""
-    head = fs.read_bytes(path, 12)
-    try:
-        scan = Scan(survey=False)
-        scan.start_file()
-        scan.feed(head)
-        if len(head) == 12:
-            return None
-    except tf.errors.DataLossError:
-        pass
+    head = fs.read_bytes(path, _HEADER_BYTES)
+    if _is_frame_header(head):
+        return None
     if head.startswith(b"\x1f\x8b"):
         return "GZIP"
     is_zlib = len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2], "big") % 31 == 0
     return "ZLIB" if is_zlib else None
+
+
+def starts_with_a_record(path: str) -> bool:
+    head, compression = fs.read_bytes(path, 4096), find_compression(path)
+    with contextlib.suppress(zlib.error):
+        head = (
+            zlib.decompressobj(_WINDOW_BITS[compression]).decompress(head) if compression else head
+        )
+    return _is_frame_header(head)
 
 
 def _inflate(pieces: Iterator[bytes], compression: str) -> Iterator[bytes]:

@@ -61,6 +61,7 @@ _close = fallible("tfs_writer_close", c_int64, c_void_p, POINTER(c_int64))
 _release = fallible("tfs_writer_release", c_int64)
 _create_plan = fallible("tfs_plan_create", c_void_p, c_int64, c_int64, POINTER(c_void_p))
 _delete_plan = declare("tfs_plan_delete", None, c_void_p)
+_make_views = declare("tfs_make_views", None, c_void_p, c_void_p, c_int64, c_void_p)
 _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -92,7 +93,10 @@ class Plan:
 
 
 class ArrayColumn(NamedTuple):
-    """A column in contiguous NumPy arrays. Strings are bytes in `values`, with `byte_offsets`."""
+    """A column in contiguous NumPy arrays.
+
+    Strings are either bytes in `values` with `byte_offsets`, or `views_of(owner)`.
+    """
 
     values: np.ndarray
     num_items: int
@@ -102,6 +106,18 @@ class ArrayColumn(NamedTuple):
     row_size: int = 1
     step_offsets: np.ndarray | None = None
     present: np.ndarray | None = None
+    owner: Sequence[bytes] = ()
+
+
+def views_of(strings: Sequence[bytes]) -> np.ndarray:
+    """Views of the strings' own memory, valid as long as the strings."""
+    sample = b"sample"
+    header = (ctypes.cast(c_char_p(sample), c_void_p).value or 0) - id(sample)
+    starts = np.fromiter(map(id, strings), np.int64, len(strings)) + header
+    sizes = np.fromiter(map(len, strings), np.int64, len(strings))
+    views = np.empty((len(strings), 2), np.int64)
+    _make_views(starts.ctypes.data, sizes.ctypes.data, len(strings), views.ctypes.data)
+    return views
 
 
 def _offsets(array: np.ndarray | None) -> _Offsets:
@@ -168,7 +184,8 @@ class NativeWriter:
             structs = (_Column * plan.size)(*map(_struct, columns))
             _append_columns(self.handle, plan.pointer, structs, num_rows)
 
-        self._run(sum(column.values.nbytes + num_rows for column in columns), call)
+        sizes = (_QUICK_BYTES if c.owner else c.values.nbytes + num_rows for c in columns)
+        self._run(sum(sizes), call)
 
     def append_arrow(self, plan: Plan, batch: Any, missing: np.ndarray) -> None:
         """Appends a batch of flat columns, and marks in `missing` those that have a null row."""

@@ -39,6 +39,8 @@ class Feature:
     masked: bool = False
     encoding: str | None = None
     sequence: bool = False
+    # Its key in the record, where another tool gave one key to a context feature and a list.
+    alias: str | None = None
     # What the source knew beyond the dtype, such as a time's unit or the names of classes.
     info: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
@@ -52,7 +54,7 @@ class Feature:
             problem = f"has the invalid shape {self.shape}"
         elif self.ragged_rank > MAX_DEPTH:
             problem = f"is nested more than {MAX_DEPTH} deep"
-        elif not (self.kind == RAGGED) == (0 < self.ragged_rank <= len(self.shape)):
+        elif (self.kind == RAGGED) != (0 < self.ragged_rank <= len(self.shape)):
             problem = f"cannot have the ragged rank {self.ragged_rank}"
         elif self.sequence and not self.shape:
             problem = "is named as a sequence, but has no dimension for its steps"
@@ -103,7 +105,7 @@ class Feature:
     def values_key(self) -> str:
         if self.kind == SPARSE and not self.is_sparse_list:
             return _keys.sparse_values(self.key)
-        return _keys.flat_values(self.key) if self.unit_ragged_rank > 1 else self.key
+        return _keys.flat_values(self.key) if self.unit_ragged_rank > 1 else self.alias or self.key
 
     @property
     def lengths_keys(self) -> list[str]:
@@ -143,6 +145,7 @@ class Feature:
             "masked": self.masked,
             "encoding": self.encoding,
             "sequence": self.sequence,
+            "alias": self.alias,
             "info": dict(self.info),
         }
         required = {"dtype": self.dtype.name, "shape": list(self.shape), "kind": self.kind}

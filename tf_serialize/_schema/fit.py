@@ -158,7 +158,12 @@ def fitted_columns(feature: Feature, leaf: Leaf, batched: bool) -> list[Column]:
         raise _shape_error(feature, leaf.values)
     value = _fit_shape(feature, _fit_kind(feature, leaf.values, batched), shape)
     lowering = Lowering(
-        feature.key, feature.encoding, batched, feature.sequence, leaf.present, feature.stores_shape
+        feature.alias or feature.key,
+        feature.encoding,
+        batched,
+        feature.sequence,
+        leaf.present,
+        feature.stores_shape,
     )
     if feature.kind == VARYING and isinstance(value, tf.RaggedTensor):
         return _varying_columns(feature, lowering, value)

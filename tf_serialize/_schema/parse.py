@@ -124,13 +124,13 @@ def parse_features(features: Collection[Feature], records: tf.Tensor) -> dict[st
                 spec = tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
                 (lists if feature.sequence else context)[key] = spec
     # The parser of SequenceExamples refuses a context feature with no kind; this one does not.
-    parsed = tf.io.parse_example(records, context) if context else {}
-    if lists:
-        parsed |= tf.io.parse_sequence_example(records, None, lists)[1]
+    context = context and tf.io.parse_example(records, context)
+    lists = lists and tf.io.parse_sequence_example(records, None, lists)[1]
 
     finder = functools.cache(lambda sequence: KeyFinder(records, sequence))
     values = {}
     for feature in features:
+        parsed = lists if feature.sequence else context
         present = None
         if feature.masked:
             present = parsed[feature.values_key].row_lengths() > 0

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
-from rich.cells import cell_len
 
 from tf_serialize import _encodings
 from tf_serialize._columns import check_stored_keys, op_arguments
@@ -21,6 +20,7 @@ from tf_serialize._schema.parse import parse_features
 from tf_serialize._schema.specs import stock_specs
 from tf_serialize._serialize import Leaf, note_origin, run_op
 from tf_serialize._structure import flatten, select, structure_from_json
+from tf_serialize._table import align
 
 FORMAT_VERSION = 1
 
@@ -52,7 +52,7 @@ class Schema:
         if not all(isinstance(feature, Feature) for feature in features.values()):
             raise TypeError("make a Schema with Schema.from_spec or Schema.from_json")
         self._features: dict[str, Feature] = features
-        check_stored_keys([key for feature in features.values() for key in feature.stored])
+        check_stored_keys([(key, f.sequence) for f in features.values() for key in f.stored])
 
     @classmethod
     def from_spec(
@@ -191,10 +191,5 @@ class Schema:
             ]
             name = key if key and key.isprintable() else repr(key)
             rows.append((name, f.dtype.name, str(f.shape), f.kind, ", ".join(filter(None, flags))))
-        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "".join(c + " " * (w + 2 - cell_len(c)) for c, w in zip(row, widths, strict=True))
-            for row in rows
-        ]
         title = f"Schema of {'SequenceExample' if self._is_sequence else 'Example'} records"
-        return "\n  ".join([title, *map(str.rstrip, lines)])
+        return "\n".join([title, *align(rows)])

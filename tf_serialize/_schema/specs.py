@@ -44,5 +44,5 @@ def _whole_spec(feature: Feature) -> Any:
 def stock_specs(feature: Feature) -> dict[str, Any]:
     whole = _whole_spec(feature)
     if whole is not None:
-        return {feature.key: whole}
+        return {feature.alias or feature.key: whole}
     return {key: _ragged_spec(dtype, key) for key, dtype in feature.stored.items()}

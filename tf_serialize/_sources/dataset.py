@@ -70,7 +70,7 @@ def records_source(dataset: tf.data.Dataset, schema: Schema | None, count: int |
         )
         return schema
 
-    return Source(write, count)
+    return Source(write, count, schema)
 
 
 def _can_stack(spec: Any) -> bool:
@@ -98,7 +98,7 @@ def _features_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
     masks = [s.present.shape for s in wrapped.values() if isinstance(s, Masked.Spec)]
     batched = options.batched
     if batched is None:
-        if not any(shape.rank == 0 for shape in shapes + masks):
+        if not options.rows_by_default and not any(shape.rank == 0 for shape in shapes + masks):
             raise ValueError(
                 "no feature of this Dataset is a scalar, so its elements could be rows or "
                 "batches: pass batched=False or batched=True"
@@ -125,7 +125,7 @@ def _features_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
         writer.interruptibly(lambda: write_all(writer.handle))
         return schema
 
-    return Source(write, _count(dataset, shapes[0][0] if batched else 1))
+    return Source(write, _count(dataset, shapes[0][0] if batched else 1), schema)
 
 
 def dataset_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import importlib
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tf_serialize._encodings import Encodings
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.schema import Schema
+from tf_serialize._structure import select, unknown_key
 
 
 def _names(names: str | Iterable[str]) -> tuple[str, ...]:
@@ -25,6 +27,10 @@ class DataOptions:
     columns: tuple[str, ...] | None = None
     fill_nulls: bool | Mapping[str, Any] | None = None
     csv_options: Mapping[str, Any] | None = None
+    # Set by callers that are specified to take rows, and have no `batched`.
+    rows_by_default: bool = False
+    # TFDS looks for an encoded image under the column's own key.
+    media_as_bytes: bool = False
 
     @classmethod
     def of(
@@ -43,6 +49,30 @@ class DataOptions:
             raise ValueError("`columns` is empty")
         return cls(batched, encodings, _names(sequences), chosen, fill_nulls, csv_options)
 
+    def selected(self, keys: Collection[str]) -> set[str]:
+        """The keys to write. It also checks those of `fill_nulls`."""
+        if isinstance(self.fill_nulls, Mapping):
+            for key in self.fill_nulls.keys() - keys:
+                raise unknown_key("fill_nulls", key, keys)
+        return set(keys) if self.columns is None else select("columns", self.columns, keys)
+
+    def top_level(self, names: Iterable[str]) -> list[str]:
+        """Those of a table's columns that must be read. All, if `columns` matches none."""
+        known = list(names)
+        wanted = [f"{column}/" for column in self.columns or ()]
+        related = [
+            name
+            for name in known
+            if any(w.startswith(f"{name}/") or name.startswith(w) for w in wanted)
+        ]
+        return related or known
+
+    def fill_for(self, key: str, zero: Any) -> Any:
+        """What replaces a null in this feature, or None."""
+        if isinstance(self.fill_nulls, Mapping):
+            return self.fill_nulls.get(key)
+        return zero if self.fill_nulls else None
+
     def refuse(self, what: str, *names: str) -> None:
         """An option that would have no effect is a mistake."""
         for name in names:
@@ -50,8 +80,20 @@ class DataOptions:
                 raise ValueError(f"`{name}` does not apply to {what}")
 
 
+def require(module: str, purpose: str, extra: str = "arrow") -> None:
+    try:
+        importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{purpose} needs {module} ({error}). Install tf_serialize with its `{extra}` extra: "
+            f"pip install '.[{extra}]' in a clone"
+        ) from error
+
+
 @dataclass(frozen=True)
 class Source:
     # Writes everything, and returns the schema of what it wrote if that is known.
     write: Callable[[NativeWriter], Schema | None]
     num_records: int | None = None
+    # As far as it is known beforehand: `write` may find that some features have missing rows.
+    schema: Schema | None = None

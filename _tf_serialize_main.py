@@ -1,0 +1,232 @@
+"""The entry point of `tf-serialize`.
+
+It lies outside the package because importing that loads TensorFlow, which `--help` must not.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import importlib
+import json
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+_LIST_OPTIONS = ("names", "column_names")
+_MAP_OPTIONS = ("types", "dtypes", "column_types", "columns")
+_TEXT_OPTIONS = ("delim", "sep", "quote", "escape", "comment", "nullstr", "dateformat")
+
+
+def printable(text: str) -> str:
+    """Escapes what a terminal would act on."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def describe_error(error: BaseException) -> str:
+    text = getattr(error, "message", None) or str(error) or type(error).__name__
+    text = (
+        re.sub(r"\{\{.*?\}\} ?|\s*\[\[.*?\]\]| ?\[Op:.*", "", text, flags=re.DOTALL)
+        if hasattr(error, "op")
+        else text
+    )
+    return printable(_as_flags(text.replace("\n", " ").strip()))
+
+
+def _as_flags(text: str) -> str:
+    """Names the options as the command line does."""
+    options = (
+        "columns|encodings|sequences|fill_nulls|num_shards|shard_bytes|compression(?:_level)?|index"
+    )
+    text = text.replace("overwrite=True", "--overwrite").replace(" (csv_options in Python)", "")
+    text = text.replace("`csv_options`", "--csv").replace("; fill_nulls ", "; `fill_nulls` ")
+    return re.sub(f"`({options})`", lambda match: "--" + match[1].replace("_", "-"), text)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)} (see --help)\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib import metadata
+
+        print(f"tf-serialize {metadata.version('tf_serialize')}")
+        parser.exit()
+
+
+def _literal(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _names(text: str) -> list[str]:
+    """a,b,c, or a JSON list for names that hold commas."""
+    value = _literal(text)
+    return value if isinstance(value, list) else text.split(",")
+
+
+def _pairs(text: str, separator: str = "=") -> dict[str, Any]:
+    """a=1,b=x, or a JSON object."""
+    value = _literal(text)
+    if isinstance(value, dict):
+        return value
+    pairs = [item.rpartition(separator) for item in text.split(",")]
+    if not all(found for _, found, _ in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY{separator}VALUE,...")
+    return {key: _literal(item) for key, _, item in pairs}
+
+
+def _encodings(text: str) -> Any:
+    return text if text.isalpha() else _pairs(text)
+
+
+def _csv_option(text: str) -> tuple[str, Any]:
+    name, found, value = text.partition("=")
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE")
+    if name in _LIST_OPTIONS:
+        return name, _names(value)
+    if name in _MAP_OPTIONS:
+        return name, _pairs(value, ":")
+    return name, value if name in _TEXT_OPTIONS and not value.startswith("[") else _literal(value)
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"(\d+) ?([KMGT]?)(?:I?B)?", text.upper())
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 1000000 or 256M")
+    return int(match[1]) << 10 * " KMGT".index(match[2] or " ")
+
+
+def _add_convert(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    switch = argparse.BooleanOptionalAction
+    add("sources", nargs="+", metavar="SOURCE", help="files, folders or patterns, all of one kind")
+    add("output", metavar="OUTPUT", help="a folder, or one file if it ends in .tfrecord[.gz]")
+    add("--columns", type=_names, action="extend", metavar="A,B", help="write only these")
+    add(
+        "--encodings", type=_encodings, metavar="raw|list|A=raw,B=list", help="how to store numbers"
+    )
+    add("--sequences", type=_names, action="extend", metavar="A,B", help="store as feature lists")
+    add(
+        "--fill-nulls",
+        type=_pairs,
+        nargs="?",
+        const=True,
+        metavar="A=VALUE,...",
+        help="replace nulls inside lists, by default with the type's zero",
+    )
+    add("--num-shards", type=int, metavar="N", help="deal the records to N shards")
+    add("--shard-bytes", type=_size, metavar="SIZE", help="the most in one shard (default: 256M)")
+    add("--compression", type=str.lower, choices=["gzip", "zlib"])
+    add("--compression-level", type=int, metavar="0-9", help="default: 6")
+    add("--index", action="store_true", help="also write each record's offset and size")
+    add("--overwrite", action="store_true", help="replace an earlier output")
+    add("--sync", action=switch, help="wait until the files are on the disk (default: yes)")
+    add("--progress", action=switch, help="show a bar (default: on a terminal)")
+    add(
+        "--csv",
+        type=_csv_option,
+        action="append",
+        dest="csv_options",
+        metavar="KEY=VALUE",
+        help="an option of DuckDB's read_csv, such as delim=';', skip=2 or types=zip:VARCHAR",
+    )
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="tf-serialize", description="Write, inspect and verify TFRecord files.")
+    parser.add_argument(
+        "--version",
+        action=_Version,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show the version and exit",
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str, **options: Any) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, **options)
+
+    purpose = "write Parquet, Arrow, CSV, NumPy, Hugging Face or TFRecord files as TFRecord"
+    _add_convert(command("convert", purpose, argument_default=argparse.SUPPRESS))
+    inspect = command("inspect", "show the schema, the sizes and the first records")
+    verify = command("verify", "check every CRC, and the manifest if there is one")
+    for reader in (inspect, verify):
+        reader.add_argument("paths", nargs="+", metavar="PATH", help="files, folders or patterns")
+    inspect.add_argument(
+        "-n", "--records", type=_size, default=3, metavar="N", help="how many to show"
+    )
+    form = inspect.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("--code", action="store_true", help="print TensorFlow code that reads them")
+
+    # A bare --fill-nulls must not take the path after it for its value.
+    argv = list(argv)
+    for index, argument in enumerate(argv[:-1]):
+        if argument == "--fill-nulls" and not re.search(
+            r"^[^/]*=|^\{|^\S+=[^/]*$", argv[index + 1]
+        ):
+            argv.append(argv.pop(index))
+            break
+    arguments = parser.parse_args(argv)
+    if "csv_options" in arguments:
+        arguments.csv_options = dict(arguments.csv_options)
+    return arguments
+
+
+@contextlib.contextmanager
+def _no_native_stderr() -> Iterator[None]:
+    """While it starts, TensorFlow logs whatever its log level says."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"tf-serialize: warning: {printable(_as_flags(str(message)))}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Nothing here needs a GPU, and TensorFlow would take all of its memory.
+    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "-1")
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with _no_native_stderr():
+            command = importlib.import_module(f"tf_serialize._cli.{arguments.command}")
+            importlib.import_module("tensorflow").config.list_physical_devices()
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = _show_warning
+            status: int = command.run(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # The reader, such as head, has seen enough. Python would fail again as it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 141
+    except KeyboardInterrupt:
+        print("tf-serialize: interrupted", file=sys.stderr)
+        return 130
+    except Exception as error:
+        print(f"tf-serialize: {describe_error(error)}", file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

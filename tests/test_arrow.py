@@ -1,0 +1,290 @@
+"""Arrow in memory and in files, against pyarrow's own Python values."""
+
+import datetime
+import decimal
+import math
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import reference
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tf_serialize as tfs
+
+pytestmark = pytest.mark.filterwarnings("ignore:float64 is rounded")
+
+
+def leaves(kind, value, key, dims=()):
+    """Yields each leaf's key, type, list sizes and nested value, as the contract maps them."""
+
+    def within(item, depth, take):
+        if item is None:
+            return None
+        return [within(i, depth - 1, take) for i in item] if depth else take(item)
+
+    if pa.types.is_map(kind):
+        value = within(value, len(dims), lambda m: [{"key": k, "value": v} for k, v in m])
+        entry = pa.struct([("key", kind.key_type), ("value", kind.item_type)])
+        yield from leaves(entry, value, key, (*dims, None))
+    elif pa.types.is_struct(kind):
+        for field in kind:
+            part = within(value, len(dims), lambda s, name=field.name: s[name])
+            yield from leaves(field.type, part, f"{key}/{field.name}", dims)
+    elif pa.types.is_dictionary(kind):
+        yield from leaves(kind.value_type, value, key, dims)
+    elif hasattr(kind, "value_type"):
+        yield from leaves(kind.value_type, value, key, (*dims, getattr(kind, "list_size", None)))
+    else:
+        yield key, kind, dims, value
+
+
+def stored(kind, value):
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return "nan" if value is None or math.isnan(value) else float(np.float32(value))
+    if pa.types.is_integer(kind) or kind == pa.bool_():
+        return int(value or 0)
+    return value.encode() if isinstance(value, str) else value or b""
+
+
+def expected_rows(table):
+    """What `fill_nulls=True` should store."""
+    for row in table.to_pylist():
+        record = {}
+        for field in table.schema:
+            for key, kind, dims, value in leaves(field.type, row[field.name], field.name):
+                if value is None:
+                    continue
+                ragged = max((axis for axis, size in enumerate(dims) if size is None), default=0)
+                items = [value]
+                for axis, size in enumerate(dims):
+                    items = [[None] * (size or 0) if item is None else item for item in items]
+                    if 0 < axis <= ragged:
+                        record[f"{key}/ragged_row_lengths_{axis - 1}"] = list(map(len, items))
+                    items = [inner for item in items for inner in item]
+                record[key + "/ragged_flat_values" * bool(ragged)] = [
+                    stored(kind, i) for i in items
+                ]
+        yield record
+
+
+def write(data, path, **options):
+    manifest = tfs.write(data, path, sync=False, overwrite=True, **options)
+    return [
+        {key: ["nan" if v != v else v for v in values] for key, values in row.items()}
+        for row in reference.stored_values(manifest.files)
+    ]
+
+
+SCALARS = {
+    pa.bool_(): st.booleans(),
+    pa.int8(): st.integers(-128, 127),
+    pa.int64(): st.integers(-(2**63), 2**63 - 1),
+    pa.float32(): st.floats(width=32),
+    pa.string(): st.text(max_size=20),
+    pa.string_view(): st.text(max_size=20),
+    pa.large_binary(): st.binary(max_size=20),
+    pa.binary(2): st.binary(min_size=2, max_size=2),
+    pa.dictionary(pa.int32(), pa.string()): st.sampled_from("ab"),
+    pa.null(): st.none(),
+}
+TYPES = st.recursive(
+    st.sampled_from(list(SCALARS)),
+    lambda inner: st.one_of(
+        inner.map(pa.list_),
+        inner.map(pa.large_list),
+        inner.map(pa.list_view),
+        inner.map(lambda kind: pa.list_(kind, 2)),
+        inner.map(lambda kind: pa.map_(pa.int8(), kind)),
+        st.tuples(inner, inner).map(lambda kinds: pa.struct(zip("ab", kinds, strict=True))),
+    ),
+    max_leaves=4,
+)
+
+
+def values_of(kind):
+    if kind in SCALARS:
+        values = SCALARS[kind]
+    elif pa.types.is_map(kind):
+        values = st.lists(st.tuples(SCALARS[pa.int8()], values_of(kind.item_type)), max_size=2)
+    elif pa.types.is_struct(kind):
+        values = st.fixed_dictionaries({field.name: values_of(field.type) for field in kind})
+    else:
+        size = getattr(kind, "list_size", None)
+        values = st.lists(values_of(kind.value_type), min_size=size or 0, max_size=size or 3)
+    return st.one_of(values, values, st.none())
+
+
+@st.composite
+def tables(draw):
+    columns = {}
+    for name in "xy":
+        kind = draw(TYPES)
+        array = pa.array(draw(st.lists(values_of(kind), min_size=6, max_size=6)), kind)
+        cut = draw(st.integers(1, 6))
+        columns[name] = pa.chunked_array([array[1:cut], array[cut:]])
+    return pa.table(columns)
+
+
+@given(table=tables())
+def test_any_nesting_with_nulls_slices_and_chunks(tmp_path_factory, table):
+    path = tmp_path_factory.mktemp("out")
+    expected = list(expected_rows(table))
+    assert write(table, path, fill_nulls=True) == expected
+    try:
+        assert write(table, path) == expected
+    except ValueError as error:
+        assert "fill_nulls" in str(error)
+    manifest = tfs.write(table, path, fill_nulls=True, overwrite=True, sync=False)
+    records = reference.stock_records(manifest.files)
+    assert manifest.schema.serialize(manifest.schema.parse(records)).numpy().tolist() == records
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([[1], None, [2, None]]),
+        pa.array([[1, 1], None, [2, None]], pa.list_(pa.int8(), 2)),
+        pa.array([[[1]], [], [[2], None]]),
+    ],
+)
+def test_null_inside_a_list_names_column_row_and_option(tmp_path, column):
+    table = pa.table({"c": pa.chunked_array([column[:2], column])})
+    with pytest.raises(ValueError, match=r"'c', row 4: .*fill_nulls"):
+        tfs.write(table, tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+
+
+def test_chosen_fill_values(tmp_path):
+    table = pa.table({"l": [["a", None], None], "n": [None, 1], "m": [None, 1]})
+    rows = write(table, tmp_path, fill_nulls={"l": "?", "n": -1})
+    assert rows == [{"l": [b"a", b"?"], "n": [-1]}, {"n": [1], "m": [1]}]
+    for fills, message in [({"n": "x"}, "'x' for 'n'"), ({"n": 0.5}, "0.5"), ({"z": 0}, "'z'")]:
+        with pytest.raises(ValueError, match=message):
+            write(table, tmp_path, fill_nulls=fills)
+
+
+def test_read_gives_back_types_shapes_and_masks(tmp_path):
+    when = datetime.datetime(1970, 1, 2)
+    table = pa.table(
+        {
+            "full": pa.array([1, 2], pa.uint16()),
+            "gaps": [None, 1.5],
+            "lists": [[], None],
+            "in": [{"when": when.date(), "price": decimal.Decimal("1.25")}] * 2,
+            "at": pa.array([when] * 2, pa.timestamp("ms", "UTC")),
+            "image": pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((2, 3, 2), np.uint8)),
+        }
+    )
+    schema = tfs.write(table, tmp_path).schema
+    batch = next(iter(tfs.read(tmp_path, batch_size=2)))
+    assert batch["full"].dtype == tf.uint16 and batch["image"].shape == [2, 3, 2]
+    assert batch["gaps"].present.numpy().tolist() == [False, True]
+    assert batch["lists"].present.numpy().tolist() == [True, False]
+    assert (batch["at"][0], batch["in"]["when"][0], batch["in"]["price"][0]) == (86400000, 1, 1.25)
+    assert "unit='ms'" in repr(schema) and "timezone='UTC'" in repr(schema)
+
+
+def test_lists_as_sequences(tmp_path):
+    pairs = pa.array([[[1, 2], [3, 4]], []], pa.list_(pa.list_(pa.int8(), 2)))
+    table = pa.table(
+        {"id": [0, 1], "flat": [[5], [6, 7]], "pairs": pairs, "deep": [[[1], [2, 3]], [[4]]]}
+    )
+    manifest = tfs.write(table, tmp_path, sequences=["flat", "pairs", "deep"])
+    expected = [reference.sequence_example({"id": row.pop("id")}, row) for row in table.to_pylist()]
+    assert reference.stock_records(manifest.files) == expected
+    assert next(iter(tfs.read(tmp_path, batch_size=2)))["pairs"].to_list() == pairs.to_pylist()
+
+
+TABLE = pa.table({"i": [1, None, 3], "s": ["a", "b", None], "l": [[1.5], [], [2.5]]})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: TABLE.to_batches()[0],
+        lambda: TABLE.to_reader(2),
+        lambda: TABLE.to_batches(1),
+        lambda: dict(zip(TABLE.column_names, TABLE.columns, strict=True)),
+        lambda: pl.from_arrow(TABLE),
+        lambda: duckdb.from_arrow(TABLE),
+        lambda: TABLE.to_pandas(types_mapper=pd.ArrowDtype).set_axis([5, 9, 7]),
+        lambda: TABLE.to_pandas(types_mapper=pd.ArrowDtype).set_index("s"),
+    ],
+)
+def test_everything_that_speaks_arrow(tmp_path, make):
+    assert write(make(), tmp_path) == list(expected_rows(TABLE))
+
+
+def test_files_folders_and_patterns(tmp_path):
+    folder = tmp_path / "in [1]"
+    folder.mkdir()
+    (folder / "_SUCCESS").touch()
+    pq.write_table(TABLE[:2], folder / "a.parquet", row_group_size=1)
+    pq.write_table(TABLE[2:].select(["l", "s", "i"]), folder / "b")
+    for name, opener in [("file.feather", pa.ipc.new_file), ("stream.arrows", pa.ipc.new_stream)]:
+        with opener(
+            tmp_path / name, TABLE.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")
+        ) as writer:
+            writer.write_table(TABLE, 2)
+    for source in [
+        folder,
+        tmp_path / "in*" / "*",
+        tmp_path / "file.feather",
+        tmp_path / "stream.arrows",
+    ]:
+        assert write(source, tmp_path / "out") == list(expected_rows(TABLE))
+        assert write(source, tmp_path / "out", columns=["s"]) == [{"s": [b"a"]}, {"s": [b"b"]}, {}]
+
+
+def test_partition_folders_are_columns(tmp_path):
+    table = pa.table({"year": [2020, 2021], "city": ["a b/c", None], "v": [1, 2]})
+    pq.write_to_dataset(table, tmp_path / "in", partition_cols=["year", "city"])
+    assert write(tmp_path / "in", tmp_path / "out") == list(expected_rows(table))
+
+
+def test_errors_name_the_file_or_column_and_leave_nothing(tmp_path):
+    pq.write_table(pa.table({"a": [1], "b": [1]}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"a": [2], "b": ["x"]}), tmp_path / "2.parquet")
+    (tmp_path / "cut").write_bytes((tmp_path / "1.parquet").read_bytes()[:50])
+    odd = pa.table({"a": [1], "gap": [pa.MonthDayNano([1, 2, 3])]})
+    for source, message in [
+        (tmp_path / "*.parquet", r"'b' is string \(\) in .*2.parquet, but int64.*`columns`"),
+        (tmp_path / "cut", "cut cannot be read"),
+        (odd, "'gap' has the unsupported type.*`columns`"),
+        (pd.DataFrame({"mixed": [1, "a"]}), "mixed.*`columns`"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            tfs.write(source, tmp_path / "out")
+        assert len(list(tmp_path.iterdir())) == 3
+    assert write(tmp_path / "*.parquet", tmp_path / "out", columns=["a"]) == [
+        {"a": [1]},
+        {"a": [2]},
+    ]
+    assert write(odd, tmp_path / "out", columns=["a"]) == [{"a": [1]}]
+
+
+def test_missing_extra_is_named(tmp_path, fork):
+    pq.write_table(TABLE, tmp_path / "t.parquet")
+    code = "sys.modules['pyarrow'] = None; tfs.write(*sys.argv[1:])"
+    assert "`arrow` extra" in fork(code, tmp_path / "t.parquet", tmp_path / "out").stderr
+
+
+@pytest.mark.filterwarnings("ignore:.*overflows even in microseconds")
+def test_public_parquet_files(tmp_path, public_data):
+    files = sorted((public_data / "parquet").iterdir())
+    assert len(files) == 12
+    for file in files:
+        table = pq.read_table(
+            file, coerce_int96_timestamp_unit="us" if "spark" in file.name else "ns"
+        )
+        columns = [c.cast("int64") if pa.types.is_timestamp(c.type) else c for c in table.columns]
+        table = pa.table(columns, table.column_names)
+        assert write(file, tmp_path, fill_nulls=True) == list(expected_rows(table)), file.name
+        assert len(list(tfs.read(tmp_path, batch_size=1))) == len(table)

@@ -1,0 +1,190 @@
+import gzip
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+
+import tf_serialize as tfs
+
+CLEAN = "id,price,name,day\n1,2.5,a b,2020-01-02\n2,NA,NA,2020-03-14\n3,1000.25,,\n"
+ROWS = [
+    {"id": [1], "price": [2.5], "name": [b"a b"], "day": [18263]},
+    {"id": [2], "name": [b"NA"], "day": [18335]},
+    {"id": [3], "price": [1000.25]},
+]
+
+
+@pytest.fixture
+def convert(tmp_path):
+    def convert(text, name="in.csv", **options):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        manifest = tfs.write(
+            tmp_path / name,
+            tmp_path / "out",
+            encodings="list",
+            csv_options=options,
+            overwrite=True,
+            sync=False,
+        )
+        return reference.stored_values(manifest.files)
+
+    return convert
+
+
+def dated(first, second):
+    return CLEAN.replace("2020-01-02", first).replace("2020-03-14", second)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";").replace("1000.25", "1.000,25").replace("2.5", "2,5"),
+        CLEAN.replace("1000.25", '"1,000.25"'),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n2,", "\n\n2,") + "\n\n",
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        dated("02/01/2020", "14/03/2020"),
+        dated("1/2/2020", "3/14/2020"),
+        dated("02.01.2020", "14.03.2020"),
+        dated("2 Jan 2020", "14 Mar 2020"),
+    ],
+)
+def test_as_people_save_it(convert, text):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        assert convert(text) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Prices\n\n" + CLEAN, "line 3 is taken as the header"),
+        ("Prices,,,\n,,,\nExported,today,,\n" + CLEAN, "line 4 is taken as the header"),
+        (CLEAN + ",,,\n,,,\n", "left out: 2"),
+    ],
+)
+def test_what_is_left_out_is_said(convert, text, message):
+    with pytest.warns(UserWarning, match=message):
+        assert convert(text) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "options", "rows"),
+    [
+        ("d\n01/02/2024\n", "--csv dateformat=", {"dateformat": "%m/%d/%Y"}, [{"d": [19724]}]),
+        ("d\n01/02/24\n", "--csv dateformat=", {"dateformat": "%m/%d/%y"}, [{"d": [19724]}]),
+        (
+            "a;b\n1.250;1\n",
+            "--csv decimal_separator=",
+            {"decimal_separator": ","},
+            [{"a": [1250], "b": [1]}],
+        ),
+        ('a\n"1,250"\n', "--csv decimal_separator=", {"thousands": ","}, [{"a": [1250]}]),
+        ("1,2\n", "--csv header=false", {"header": False}, [{"column0": [1], "column1": [2]}]),
+        ("a,a\n1,2\n", "--csv names=", {"names": ["a", "b"]}, [{"a": [1], "b": [2]}]),
+        (
+            "a,b\nkg,m\n1,2\n",
+            "line 2 has text",
+            {"skip": 2, "header": False, "names": ["a", "b"]},
+            [{"a": [1], "b": [2]}],
+        ),
+        (
+            "a,b\n1,2\n3\n",
+            "null_padding",
+            {"null_padding": True},
+            [{"a": [1], "b": [2]}, {"a": [3]}],
+        ),
+        (
+            "a\né\n".encode("latin-1"),
+            "--csv encoding=",
+            {"encoding": "latin-1"},
+            [{"a": ["é".encode()]}],
+        ),
+        (
+            "a\né\n".encode("utf-16"),
+            "--csv encoding=",
+            {"encoding": "utf-16"},
+            [{"a": ["é".encode()]}],
+        ),
+    ],
+)
+def test_what_is_ambiguous_names_the_flag_that_settles_it(convert, text, message, options, rows):
+    with pytest.raises(ValueError, match=message):
+        convert(text)
+    assert convert(text, **options) == rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\n1,2\n3,4,5\n6,7\n",
+        "a,b\n1,2\n3,4,5\n6,7,8\n",
+        'a,b\n"x,1\ny,2\n',
+        "a,b\n# note\n3,4\n",
+        "",
+    ],
+)
+def test_broken_files_are_refused(convert, tmp_path, text):
+    with pytest.raises(ValueError, match=r"in\.csv"):
+        convert(text)
+    assert not (tmp_path / "out").exists()
+
+
+def test_text_stays_text(convert):
+    text = (
+        "x'); --,zip,big,hash\n#1,007,123456789012345678901234,18446744073709551615\n'q,010,1,1\n"
+    )
+    with pytest.warns(UserWarning, match="'big' is stored as text"):
+        first, second = convert(text, name="it's [a] *.CSV")
+    assert first == {
+        "x'); --": [b"#1"],
+        "zip": [b"007"],
+        "big": [b"123456789012345678901234"],
+        "hash": [-1],
+    }
+    assert second["x'); --"] == [b"'q"]
+
+
+def test_a_type_fits_the_whole_file(convert):
+    with pytest.warns(UserWarning, match="'b' is stored as text.*'x'"):
+        rows = convert(gzip.compress(b"a,b,c\n" + b"1,1,\n" * 40_000 + b"0.5,x,7\n"), "in.csv.gz")
+    assert (len(rows), rows[0]) == (40_001, {"a": [1.0], "b": [b"1"]})
+    assert rows[-1] == {"a": [0.5], "b": [b"x"], "c": [7]}
+
+
+def test_a_type_fits_all_files(tmp_path):
+    (tmp_path / "1.csv").write_text("a,b\n1,x\n")
+    (tmp_path / "2.csv").write_text("b;a\ny;0.5\n")
+    manifest = tfs.write(tmp_path / "*.csv", tmp_path / "out", encodings="list")
+    assert reference.stored_values(manifest.files) == [
+        {"a": [1], "b": [b"x"]},
+        {"a": [0.5], "b": [b"y"]},
+    ]
+    (tmp_path / "3.csv").write_text("a,c\n1,x\n")
+    with pytest.raises(ValueError, match=r"3\.csv has the column"):
+        tfs.write(tmp_path / "*.csv", tmp_path / "other")
+
+
+@pytest.mark.parametrize("name", ["penguins.csv", "chicago_taxi.csv"])
+def test_public_files_agree_with_pandas(tmp_path, public_data, name):
+    path = public_data / "csv" / name
+    tfs.write(path, tmp_path, encodings="raw")
+    batch = next(iter(tfs.read(tmp_path, batch_size=5000)))
+    frame = pd.read_csv(path, float_precision="round_trip")
+    text = pd.read_csv(path, dtype=str, keep_default_na=False, na_values=[""])
+    assert batch.keys() == set(frame.columns)
+    for key, value in batch.items():
+        numeric = frame[key].dtype.kind in "if"
+        column = frame[key] if numeric else text[key].str.encode("utf-8")
+        assert isinstance(value, tfs.Masked) == column.isna().any()
+        if isinstance(value, tfs.Masked):
+            np.testing.assert_array_equal(value.present, column.notna())
+            value = value.values[value.present]
+        assert value.numpy().tolist() == column.dropna().tolist()

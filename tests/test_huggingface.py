@@ -1,0 +1,71 @@
+import io
+import json
+
+import datasets
+import numpy as np
+import pytest
+from PIL import Image
+
+import tf_serialize as tfs
+
+
+def png(shade):
+    file = io.BytesIO()
+    Image.new("L", (4, 3), shade).save(file, "png")
+    return file.getvalue()
+
+
+def everything(path):
+    return next(iter(tfs.read(path, batch_size=10**6)))
+
+
+def test_select_shuffle_and_filter_are_honoured(tmp_path):
+    dataset = datasets.Dataset.from_dict({"i": range(300), "s": list(map(str, range(300)))})
+    dataset = dataset.shuffle(seed=1).select(range(200)).filter(lambda row: row["i"] % 3)
+    for source in (dataset, dataset.with_format("numpy"), dataset.to_iterable_dataset()):
+        tfs.write(source, tmp_path, overwrite=True, columns=["i"])
+        assert everything(tmp_path)["i"].numpy().tolist() == list(dataset["i"])
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_images_arrays_and_class_names_by_split(tmp_path, saved):
+    (tmp_path / "1.png").write_bytes(png(1))
+    features = datasets.Features(
+        image=datasets.Image(),
+        grid=datasets.Array2D((2, 3), "int16"),
+        steps=datasets.Array2D((None, 2), "float32"),
+        label=datasets.ClassLabel(names=["cat", "dog"]),
+        tags=datasets.List(datasets.ClassLabel(names=["p", "q"])),
+    )
+    rows = {
+        "image": [{"bytes": png(0), "path": None}, str(tmp_path / "1.png")],
+        "grid": np.arange(12).reshape(2, 2, 3),
+        "steps": [[[1, 2]], [[3, 4], [5, 6]]],
+        "label": [1, 0],
+        "tags": [[0], [1, 1]],
+    }
+    train = datasets.Dataset.from_dict(rows, features)
+    source = datasets.DatasetDict(train=train, test=train.select([1]))
+    if saved:
+        source.save_to_disk(tmp_path / "saved", num_shards={"train": 2, "test": 1})
+        source = tmp_path / "saved"
+    manifests = tfs.write(source, tmp_path / "out")
+    assert {name: m.num_records for name, m in manifests.items()} == {"train": 2, "test": 1}
+    batch = everything(tmp_path / "out/train")
+    assert batch["image"]["bytes"].numpy().tolist() == [png(0), png(1)]
+    np.testing.assert_array_equal(batch["grid"], np.int16(rows["grid"]), strict=True)
+    assert batch["steps"].to_list() == rows["steps"] and batch["steps"].shape == [2, None, 2]
+    described = json.loads(manifests["test"].schema.to_json())["features"]
+    assert described["label"]["info"] == {"names": ["cat", "dog"]}
+    assert described["tags"]["info"] == {"names": ["p", "q"]}
+
+
+def test_audio_that_is_only_a_path(tmp_path):
+    (tmp_path / "a.wav").write_bytes(b"RIFF sound")
+    paths = [str(tmp_path / "a.wav"), str(tmp_path / "gone.wav")]
+    dataset = datasets.Dataset.from_dict({"audio": [{"bytes": None, "path": p} for p in paths]})
+    dataset = dataset.cast_column("audio", datasets.Audio(decode=False))
+    tfs.write(dataset.select([0]), tmp_path / "out")
+    assert everything(tmp_path / "out")["audio"]["bytes"] == [b"RIFF sound"]
+    with pytest.raises(ValueError, match=r"'audio/bytes', row 1: .*gone.wav"):
+        tfs.write(dataset, tmp_path / "other")

@@ -1,0 +1,1 @@
+"""The commands of `tf-serialize`. _tf_serialize_main.py parses their arguments."""

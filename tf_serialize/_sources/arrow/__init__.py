@@ -1,0 +1,1 @@
+"""Arrow data, from memory and from files. Importing these modules needs pyarrow."""

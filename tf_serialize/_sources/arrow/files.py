@@ -1,0 +1,155 @@
+"""Parquet files, and Arrow's own file and stream formats."""
+
+from __future__ import annotations
+
+import functools
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from tf_serialize._files import filesystem as fs
+from tf_serialize._sources.arrow.source import Stream, naming, streams_source
+from tf_serialize._sources.source import DataOptions, Source
+
+_BATCH_BYTES = 16 << 20
+# Dictionaries make a file's own sizes too small, so the rows have a limit too.
+_MAX_BATCH_ROWS = 1 << 16
+_READ_BUFFERS_BYTES = 32 << 20
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def _open_parquet(path: str, int96_unit: str = "ns") -> pq.ParquetFile:
+    def opened(**options: Any) -> pq.ParquetFile:
+        file = pa.OSFile(path) if fs.is_local(path) else fs.open_file(path)
+        return pq.ParquetFile(
+            file, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit, **options
+        )
+
+    # Without a buffer size, each column of a row group is read whole.
+    metadata = opened().metadata
+    share = _READ_BUFFERS_BYTES // max(metadata.num_columns, 1)
+    return opened(metadata=metadata, buffer_size=max(min(share, 1 << 20), 4096))
+
+
+def _parquet_batches(path: str, unit: str, names: list[str]) -> Iterator[pa.RecordBatch]:
+    file = _open_parquet(path, unit)
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    row_bytes = max(
+        (group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0
+    )
+    row_bytes = max(row_bytes, 8 * len(names), 1)
+    yield from file.iter_batches(min(_BATCH_BYTES // row_bytes + 1, _MAX_BATCH_ROWS), columns=names)
+
+
+def _times(path: str, column: str, unit: str) -> Iterator[pa.Array]:
+    for batch in _open_parquet(path, unit).iter_batches(columns=[column]):
+        values = batch.column(0)
+        while pa.types.is_nested(values.type):
+            if pa.types.is_map(values.type):
+                values = pa.ListArray.from_arrays(values.offsets, values.values)
+            inner = values.flatten()
+            values = inner[-1] if isinstance(inner, list) else inner
+        yield values.view(pa.int64()) if pa.types.is_timestamp(values.type) else pa.array([0])
+
+
+def _fits(path: str, column: str, unit: str, per_second: int) -> bool:
+    """Whether a reading in `unit` agrees with one in seconds, which cannot overflow."""
+    for fine, seconds in zip(_times(path, column, unit), _times(path, column, "s"), strict=True):
+        if pc.any(pc.greater(pc.abs(pc.subtract(pc.divide(fine, per_second), seconds)), 1)).as_py():
+            return False
+    return True
+
+
+def _int96_unit(columns: Sequence[tuple[str, str]]) -> str:
+    """INT96 times count nanoseconds, which pyarrow wraps around outside the years 1678 to 2261."""
+    if all(_fits(path, column, "ns", 10**9) for path, column in columns):
+        return "ns"
+    for path, column in columns:
+        if not _fits(path, column, "us", 10**6):
+            warnings.warn(
+                f"{path}: {column!r} has a time that overflows even in microseconds; it is stored "
+                "as pyarrow reads it, wrapped around",
+                stacklevel=2,
+            )
+    return "us"
+
+
+def _partitions(paths: Sequence[str]) -> dict[str, pa.Array]:
+    """The columns that folders named `key=value` stand for, with a value for each path."""
+    found = [
+        dict(map(unquote, part.split("=", 1)) for part in path.split("/")[:-1] if "=" in part)
+        for path in paths
+    ]
+    columns = {}
+    for name in dict.fromkeys(name for values in found for name in values):
+        texts = [None if v.get(name) == _NULL_PARTITION else v.get(name) for v in found]
+        numeric = all(text is None or re.fullmatch(r"-?[0-9]{1,18}", text) for text in texts)
+        columns[name] = pa.array(texts, pa.string()).cast(pa.int64() if numeric else pa.string())
+    return columns
+
+
+def parquet_source(files: Sequence[tuple[str, str]], options: DataOptions) -> Source:
+    """Each file comes with its path inside the folder that was named, if one was."""
+    paths = [path for path, _ in files]
+    count, int96 = 0, []
+    for path in paths:
+        with naming(path):
+            file = _open_parquet(path)
+        # The total in the footer can be wrong.
+        count += sum(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))
+        wanted = options.top_level(file.schema_arrow.names)
+        int96 += [
+            (path, column.path)
+            for column in map(file.schema.column, range(len(file.schema)))
+            if column.physical_type == "INT96" and column.path.startswith(tuple(wanted))
+        ]
+    unit = _int96_unit(int96)
+    partitions = _partitions([inside for _, inside in files])
+
+    def stream(number: int, path: str) -> Stream:
+        schema = _open_parquet(path, unit).schema_arrow
+        added = {
+            name: values[number] for name, values in partitions.items() if name not in schema.names
+        }
+
+        def read(names: list[str]) -> Iterator[pa.RecordBatch]:
+            stored = [name for name in names if name not in added] or schema.names[:1]
+            for batch in _parquet_batches(path, unit, stored):
+                for name, value in added.items():
+                    batch = batch.append_column(name, pa.repeat(value, batch.num_rows))
+                yield batch
+
+        fields = [*schema, *(pa.field(name, value.type) for name, value in added.items())]
+        return Stream(path, pa.schema(fields, schema.metadata), read)
+
+    return streams_source([stream(*item) for item in enumerate(paths)], options, count)
+
+
+def _open_ipc(path: str, fields: list[int] | None = None) -> Any:
+    file = pa.memory_map(path) if fs.is_local(path) else fs.open_file(path)
+    opener = pa.ipc.open_file if fs.read_bytes(path, 6) == b"ARROW1" else pa.ipc.open_stream
+    return opener(file, options=pa.ipc.IpcReadOptions(included_fields=fields))
+
+
+def _ipc_batches(path: str, schema: pa.Schema, names: list[str]) -> Iterator[pa.RecordBatch]:
+    reader = _open_ipc(path, [schema.get_field_index(name) for name in names])
+    is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
+    for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
+        # Nothing has checked what a file holds, and Arrow's functions trust it.
+        batch.validate(full=True)
+        yield batch
+
+
+def ipc_source(paths: Sequence[str], options: DataOptions) -> Source:
+    streams = []
+    for path in paths:
+        with naming(path):
+            schema = _open_ipc(path).schema
+        streams.append(Stream(path, schema, functools.partial(_ipc_batches, path, schema)))
+    return streams_source(streams, options, None)

@@ -1,0 +1,190 @@
+"""Maps Arrow types to features."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+import tensorflow as tf
+from pyarrow import types
+
+from tf_serialize._schema.feature import DENSE, RAGGED, Feature, Shape
+from tf_serialize._structure import MAX_DEPTH
+
+_LISTS = (
+    types.is_list,
+    types.is_large_list,
+    types.is_list_view,
+    types.is_large_list_view,
+    types.is_fixed_size_list,
+)
+_PLAIN_STRINGS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step from a column down to a leaf: into a struct's field, or into a list."""
+
+    field: int | None = None
+    dims: Shape = ()  # Of a list. A tensor is one list with several dimensions.
+    loads_files: bool = False  # The bytes of a Hugging Face image or sound, which may be a path.
+
+
+@dataclass(frozen=True)
+class Leaf:
+    column: int
+    path: tuple[str, ...]
+    type: pa.DataType
+    steps: tuple[Step, ...] = ()
+    info: dict[str, Any] = field(default_factory=dict)
+    # Whether C++ can read the column as it is.
+    direct: bool = True
+    # Such as the path of an image, where nothing is lost if a null becomes "".
+    optional: bool = False
+
+    @property
+    def key(self) -> str:
+        return "/".join(self.path)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(size for step in self.steps for size in step.dims)
+
+    @property
+    def stored_type(self) -> pa.DataType:
+        """The nearest type that the encoder takes."""
+        kind = self.type
+        if (
+            types.is_integer(kind)
+            or types.is_floating(kind)
+            or kind in (pa.bool_(), *_PLAIN_STRINGS)
+        ):
+            return kind
+        if types.is_decimal(kind):
+            return pa.float64()
+        if types.is_temporal(kind) and not types.is_interval(kind):
+            return pa.int64()
+        if kind in (pa.null(), pa.string_view(), pa.binary_view()) or types.is_fixed_size_binary(
+            kind
+        ):
+            return pa.large_binary()
+        raise TypeError(
+            f"the column {self.key!r} has the unsupported type {kind}; cast it, or leave it out "
+            "with `columns`"
+        )
+
+    def feature(self) -> Feature:
+        stored, shape = self.stored_type, self.shape
+        dtype = tf.string if stored in _PLAIN_STRINGS else tf.as_dtype(stored.to_pandas_dtype())
+        rank = max((axis + 1 for axis, size in enumerate(shape) if size is None), default=0)
+        # A null row is an empty one, so a ragged feature's rows have no fixed length.
+        shape = (None, *shape[1:]) if rank else shape
+        info = self.info | _time_info(self.type)
+        return Feature(self.key, dtype, shape, RAGGED if rank else DENSE, rank, info=info)
+
+
+def _time_info(kind: pa.DataType) -> dict[str, str]:
+    if types.is_date(kind):
+        return {"type": "date", "unit": "D" if kind == pa.date32() else "ms"}
+    if not hasattr(kind, "unit"):
+        return {}
+    name = (
+        "timestamp" if types.is_timestamp(kind) else "time" if types.is_time(kind) else "duration"
+    )
+    zone = getattr(kind, "tz", None)
+    return {"type": name, "unit": kind.unit} | ({"timezone": zone} if zone else {})
+
+
+def _hint_of_item(hint: Any) -> Any:
+    """A hint is the part of Hugging Face's description of the features that concerns a type."""
+    if isinstance(hint, list):
+        return hint[0]
+    if isinstance(hint, dict) and str(hint.get("_type")).startswith("Array") and hint["shape"][1:]:
+        return hint | {"shape": hint["shape"][1:]}
+    return hint.get("feature") if isinstance(hint, dict) else None
+
+
+def _hint_of_field(hint: Any, name: str) -> Any:
+    if isinstance(hint, dict) and hint.get("_type") == "Sequence":
+        # A Sequence of dicts is stored as a struct of lists.
+        return [_hint_of_field(hint["feature"], name)]
+    return hint.get(name) if isinstance(hint, dict) else None
+
+
+def _descend(leaf: Leaf, hint: Any) -> Iterator[Leaf]:
+    kind = leaf.type
+    if len(leaf.steps) > MAX_DEPTH:
+        raise ValueError(f"the column {leaf.key!r} is nested more than {MAX_DEPTH} deep")
+    tag = str(hint.get("_type")) if isinstance(hint, dict) else ""
+
+    def into(child: pa.DataType, step: Step | None, direct: bool = False, **changes: Any) -> Leaf:
+        steps = (*leaf.steps, step) if step else leaf.steps
+        return replace(leaf, type=child, steps=steps, direct=leaf.direct and direct, **changes)
+
+    if isinstance(kind, pa.FixedShapeTensorType):
+        if kind.permutation and list(kind.permutation) != sorted(kind.permutation):
+            yield leaf
+        else:
+            yield from _descend(into(kind.value_type, Step(dims=tuple(kind.shape))), None)
+    elif isinstance(kind, pa.BaseExtensionType):
+        yield from _descend(into(kind.storage_type, None), hint)
+    elif types.is_dictionary(kind) or types.is_run_end_encoded(kind):
+        yield from _descend(into(kind.value_type, None), hint)
+    elif types.is_map(kind):
+        entry = pa.struct([("key", kind.key_type), ("value", kind.item_type)])
+        yield from _descend(into(entry, Step(dims=(None,))), None)
+    elif any(is_kind(kind) for is_kind in _LISTS):
+        declared = hint["shape"][0] if tag.startswith("Array") else None
+        size = getattr(kind, "list_size", None) or declared or None
+        plain = types.is_list(kind) or types.is_large_list(kind)
+        direct = (types.is_fixed_size_list(kind) and bool(size)) or (
+            plain and not leaf.steps and not size
+        )
+        item = into(kind.value_type, Step(dims=(size,)), direct and kind.value_type != pa.bool_())
+        yield from _descend(item, _hint_of_item(hint))
+    elif types.is_struct(kind):
+        media = tag in ("Image", "Audio", "Video", "Pdf") and {f.name for f in kind} == {
+            "bytes",
+            "path",
+        }
+        for index, child in enumerate(kind):
+            content = media and child.name == "bytes"
+            inner = into(
+                child.type,
+                Step(index, loads_files=content),
+                path=(*leaf.path, child.name),
+                info={"media": tag} if content else {},
+                optional=media and not content,
+            )
+            yield from _descend(inner, _hint_of_field(hint, child.name))
+    else:
+        yield replace(leaf, info={"names": hint["names"]}) if tag == "ClassLabel" else leaf
+
+
+def leaves_of(schema: pa.Schema) -> dict[str, Leaf]:
+    described = (schema.metadata or {}).get(b"huggingface")
+    hints = json.loads(described).get("info", {}).get("features") if described else None
+    leaves: dict[str, Leaf] = {}
+    for index, column in enumerate(schema):
+        root = Leaf(index, (column.name,), column.type)
+        for leaf in _descend(root, (hints or {}).get(column.name)):
+            if leaves.setdefault(leaf.key, leaf) is not leaf:
+                raise ValueError(f"two columns have the key {leaf.key!r}; rename one")
+    return leaves
+
+
+def is_ready(leaf: Leaf) -> bool:
+    """Whether the column can go to C++ untouched."""
+    same_bits = types.is_temporal(leaf.type) and leaf.type.bit_width == 64
+    return leaf.direct and (same_bits or leaf.type == leaf.stored_type)
+
+
+def zero_of(leaf: Leaf) -> Any:
+    stored = leaf.stored_type
+    if stored in _PLAIN_STRINGS:
+        return ""
+    return math.nan if types.is_floating(stored) else False if stored == pa.bool_() else 0

@@ -1,0 +1,159 @@
+"""Reduces a nested or encoded Arrow column to the flat ones that C++ reads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from tf_serialize._schema.feature import Feature
+from tf_serialize._sources.arrow.leaves import Leaf, Step
+from tf_serialize._sources.stored import nested_columns, splits_of
+
+
+def _decode(array: pa.Array) -> pa.Array:
+    while True:
+        if isinstance(array, pa.ExtensionArray):
+            array = array.storage
+        elif isinstance(array, pa.DictionaryArray):
+            # Arrow cannot take from views, and many long values can overflow 32-bit offsets.
+            words = array.dictionary
+            if words.type in (pa.string(), pa.binary(), pa.string_view(), pa.binary_view()):
+                words = words.cast(pa.large_binary())
+            array = words.take(array.indices)
+        elif isinstance(array, pa.RunEndEncodedArray):
+            array = pc.run_end_decode(array)
+        elif isinstance(array, pa.MapArray):
+            # The same buffers as a list of entries, since the list functions refuse a map.
+            kind, buffers = pa.list_(array.values.type), array.buffers()[:2]
+            return pa.Array.from_buffers(
+                kind, len(array), buffers, -1, array.offset, [array.values]
+            )
+        else:
+            return array
+
+
+def _valid(array: pa.Array) -> np.ndarray:
+    valid: np.ndarray = array.is_valid().to_numpy(zero_copy_only=False)
+    return valid
+
+
+def _to_stored(leaf: Leaf, array: pa.Array) -> pa.Array:
+    if types.is_temporal(array.type):
+        array = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
+    # A dictionary's strings are already large.
+    if array.type == pa.large_binary():
+        return array
+    return array.cast(leaf.stored_type)
+
+
+def fill_scalar(leaf: Leaf, value: Any) -> pa.Scalar:
+    """The value in the column's stored type. A time can be given as such, or as a number."""
+    try:
+        if types.is_temporal(leaf.type) and not isinstance(value, int):
+            return _to_stored(leaf, pa.array([value]).cast(leaf.type))[0]
+        if isinstance(value, str | bytes) == (leaf.feature().dtype.name == "string"):
+            return pa.array([value]).cast(leaf.stored_type)[0]
+    except (pa.ArrowException, OverflowError):
+        pass
+    raise ValueError(f"`fill_nulls` has {value!r} for {leaf.key!r}, which holds {leaf.type}")
+
+
+class _Walk:
+    """Goes down from a column to one leaf, noting the lists on the way."""
+
+    def __init__(self, leaf: Leaf, first_row: int, fill: pa.Scalar | None) -> None:
+        self.leaf, self.first_row, self.fill = leaf, first_row, fill
+        self.splits: list[np.ndarray] = []
+        self.present: np.ndarray | None = None
+
+    def error(self, index: int, problem: str) -> ValueError:
+        for splits in reversed(self.splits):
+            index = int(np.searchsorted(splits, index, side="right")) - 1
+        return ValueError(f"feature {self.leaf.key!r}, row {self.first_row + index}: {problem}")
+
+    def note_nulls(self, array: pa.Array) -> None:
+        if not array.null_count:
+            return
+        if not self.splits:
+            self.present = _valid(array)
+        elif self.fill is None:
+            raise self.error(
+                int(np.argmin(_valid(array))),
+                "a null inside a list has no form in an Example; fill_nulls puts a value there",
+            )
+
+    def into_list(self, array: pa.Array, step: Step) -> pa.Array:
+        self.note_nulls(array)
+        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        # Where there are no items, Arrow can return an invalid array, and then aborts on it.
+        items = array.flatten() if lengths.any() else pa.nulls(0, array.type.value_type)
+        if step.dims[0] is None:
+            self.splits.append(splits_of(lengths))
+            return items
+        size = math.prod(dim or 0 for dim in step.dims)
+        valid = _valid(array)
+        for index in np.flatnonzero(valid & (lengths != size))[:1]:
+            raise self.error(index, f"a list has {lengths[index]} items, but its shape has {size}")
+        if self.splits and array.null_count:
+            # A null of fixed size becomes that many nulls, which are filled further down.
+            there = np.repeat(valid, size)
+            items = items.take(pa.array(np.cumsum(there) - 1, mask=~there))
+            valid[:] = True
+        self.splits.append(splits_of(valid * step.dims[0]))
+        for dim in step.dims[1:]:
+            self.splits.append(np.arange(self.splits[-1][-1] + 1) * (dim or 0))
+        return items
+
+    def load_files(self, structs: pa.Array) -> pa.Array:
+        content, paths = (pc.struct_field(structs, [name]) for name in ("bytes", "path"))
+        wanted = ~_valid(content) & _valid(paths)
+        if not wanted.any():
+            return content
+        loaded = []
+        for index in np.flatnonzero(wanted):
+            try:
+                loaded.append(Path(paths[index].as_py()).read_bytes())
+            except OSError as error:
+                raise self.error(index, f"it holds only a path, and {error}") from error
+        large = pa.large_binary()
+        return pc.replace_with_mask(content.cast(large), pa.array(wanted), pa.array(loaded, large))
+
+    def values(self, array: pa.Array, fill_rows: bool) -> pa.Array:
+        for step in self.leaf.steps:
+            array = _decode(array)
+            if step.field is None:
+                array = self.into_list(array, step)
+            else:
+                array = self.load_files(array) if step.loads_files else array.flatten()[step.field]
+        array = _to_stored(self.leaf, _decode(array))
+        if self.splits:
+            self.note_nulls(array)
+        if array.null_count and self.fill is not None and (self.splits or fill_rows):
+            array = array.fill_null(self.fill.cast(array.type))
+        return array
+
+
+def lower(
+    leaf: Leaf,
+    feature: Feature,
+    array: pa.Array,
+    first_row: int,
+    fill: pa.Scalar | None,
+    fill_rows: bool,
+) -> Iterator[pa.Array]:
+    """Yields the feature's columns. With `fill_rows`, a column of scalars is filled too."""
+    walk = _Walk(leaf, first_row, fill)
+    values = walk.values(array, fill_rows)
+    for lengths, offsets in nested_columns(feature, walk.splits):
+        column = values if lengths is None else pa.array(lengths)
+        for depth, level in reversed(list(enumerate(offsets))):
+            mask = None if depth or walk.present is None else pa.array(~walk.present)
+            column = pa.LargeListArray.from_arrays(level, column, mask=mask)
+        yield column

@@ -1,0 +1,165 @@
+"""Writes NumPy arrays, from memory or from .npy and .npz files. The writer reads them in place."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.schema import Schema
+from tf_serialize._sources import stored
+from tf_serialize._sources.numpy_columns import DenseOrLists, Sparse
+from tf_serialize._sources.source import DataOptions, Source
+from tf_serialize._structure import Tree, flatten
+
+# Arrays that need converting are converted about this much at a time.
+_SLICE_BYTES = 32 << 20
+
+_Arrays = dict[str, DenseOrLists | Sparse]
+
+
+def is_scipy_sparse(value: Any) -> bool:
+    return hasattr(value, "tocsr")
+
+
+def _with_fields(value: Any) -> Any:
+    """Turns a structured array into a dict of its fields."""
+    names = value.dtype.names if isinstance(value, np.ndarray) else None
+    return value if names is None else {name: _with_fields(value[name]) for name in names}
+
+
+def _prepare(batch: Any, options: DataOptions) -> tuple[_Arrays, Tree, int]:
+    leaves, tree = flatten(batch)
+    leaves, tree = flatten(tree.pack({key: _with_fields(v) for key, v in leaves.items()}))
+    kept = tree.keep(options.selected(leaves))
+    if kept is None:
+        raise ValueError("there is no feature to write")
+    arrays: _Arrays = {
+        key: (Sparse if is_scipy_sparse(value) else DenseOrLists)(key, value)
+        for key, value in flatten(kept.pack(leaves))[0].items()
+    }
+    (first, rows), *others = ((key, array.num_rows) for key, array in arrays.items())
+    for key, count in others:
+        if count != rows:
+            raise ValueError(f"feature {first!r} has {rows} rows, but feature {key!r} has {count}")
+    return arrays, kept, rows
+
+
+def arrays_source(
+    batches: Iterable[Any],
+    options: DataOptions,
+    whole: bool = False,
+    num_records: int | None = None,
+    names: Sequence[str] = (),
+) -> Source:
+    """`whole` says that there is one batch. `names` are what messages call the batches."""
+    prepared = (_prepare(batch, options) for batch in batches)
+    head = next(prepared)
+    described = {key: array.feature for key, array in head[0].items()}
+    schema = Schema(head[1].pack(described))._with_options(options.encodings, options.sequences)
+    features = list(schema._features.values())
+    named_fills = options.fill_nulls if isinstance(options.fill_nulls, Mapping) else {}
+
+    def write(writer: NativeWriter) -> Schema:
+        plan = stored.plan_of(features)
+        missing: set[str] = set()
+        written = 0
+        for number, (arrays, _, rows) in enumerate(itertools.chain([head], prepared)):
+            if not rows:
+                continue
+            where = names[number] if names else f"batch {number}"
+            stored.require_same(described, {k: a.feature for k, a in arrays.items()}, where)
+            copied = sum(array.copied_bytes for array in arrays.values())
+            step = max(rows * _SLICE_BYTES // max(copied, _SLICE_BYTES), 1)
+            for start in range(0, rows, step):
+                stop = min(start + step, rows)
+                columns = []
+                for f in features:
+                    array = arrays[f.key]
+                    fill = options.fill_for(f.key, array.zero())
+                    columns += array.columns(f, start, stop, written, fill, f.key in named_fills)
+                    present = columns[-1].present
+                    if present is not None and (array.always_masked or not present.all()):
+                        missing.add(f.key)
+                writer.append_columns(plan, columns, stop - start)
+                written += stop - start
+        return stored.with_masks(schema, missing)
+
+    return Source(write, head[2] if whole else num_records, schema)
+
+
+@contextlib.contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def npy_source(paths: Sequence[str], options: DataOptions) -> Source:
+    def load(path: str) -> np.ndarray:
+        with _naming(path):
+            array: np.ndarray = np.load(path, mmap_mode="r", allow_pickle=False)
+        return array
+
+    total = sum(math.prod(load(path).shape[:1]) for path in paths)
+    return arrays_source(map(load, paths), options, num_records=total, names=paths)
+
+
+class _Member:
+    """An array in an archive, read a few rows at a time."""
+
+    def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
+        self._file = archive.open(name)
+        version = np.lib.format.read_magic(self._file)
+        format_ = np.lib.format
+        read = format_.read_array_header_1_0 if version == (1, 0) else format_.read_array_header_2_0
+        self.shape, fortran, self._dtype = read(self._file)
+        if self._dtype.hasobject or not self.shape:
+            problem = "holds pickles, which are never loaded" if self.shape else "is a scalar"
+            raise ValueError(f"{name} {problem}; leave it out with `columns`")
+        self.row_bytes = math.prod(self.shape[1:]) * self._dtype.itemsize
+        # In Fortran order no row is whole before the end.
+        self._rest = self._read(self.shape[::-1]).T if fortran else None
+
+    def _read(self, shape: tuple[int, ...]) -> np.ndarray:
+        data = self._file.read(math.prod(shape) * self._dtype.itemsize)
+        return np.frombuffer(data, self._dtype).reshape(shape)
+
+    def take(self, rows: int) -> np.ndarray:
+        if self._rest is None:
+            return self._read((rows, *self.shape[1:]))
+        taken, self._rest = self._rest[:rows], self._rest[rows:]
+        return taken
+
+
+def _npz_batches(path: str, options: DataOptions) -> Iterator[dict[str, np.ndarray]]:
+    with _naming(path), zipfile.ZipFile(path) as archive:
+        names = {name.removesuffix(".npy"): name for name in archive.namelist()}
+        wanted = options.top_level(names)
+        members = {key: _Member(archive, names[key]) for key in wanted}
+        counts = {key: member.shape[0] for key, member in members.items()}
+        if len(set(counts.values())) != 1:
+            raise ValueError(f"its arrays differ in length, {counts}; choose some with `columns`")
+        rows = max(counts.values())
+        step = _SLICE_BYTES // (sum(member.row_bytes for member in members.values()) + 1) + 1
+        for start in range(0, max(rows, 1), step):
+            yield {key: member.take(min(step, rows - start)) for key, member in members.items()}
+
+
+def npz_source(paths: Sequence[str], options: DataOptions) -> Source:
+    names: list[str] = []
+
+    def batches() -> Iterator[Any]:
+        for path in paths:
+            for batch in _npz_batches(path, options):
+                names.append(path)
+                yield batch
+
+    return arrays_source(batches(), options, names=names)
