@@ -8,7 +8,7 @@ BENCH_VENV := build/bench-venv
 FUZZ_SECONDS ?= 600
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: build demo test lint format bench fuzz wheel compiler clean
+.PHONY: build demo test test-heavy test-all lint format bench fuzz wheel compiler clean
 
 build: $(LIBRARY)
 
@@ -16,7 +16,12 @@ demo: build
 	$(BIN)/python examples/demo.py
 
 test: build
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto -m 'not heavy'
+
+test-heavy: build $(VENV)/.heavy
+	$(BIN)/python -m pytest -q -n auto --dist loadgroup -m heavy
+
+test-all: test test-heavy
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check
@@ -47,6 +52,10 @@ compiler:
 $(VENV)/.installed: pyproject.toml | compiler
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+$(VENV)/.heavy: $(VENV)/.installed
+	$(BIN)/pip install -q -e '.[tfds,spark]'
 	touch $@
 
 $(LIBRARY): $(CC_FILES) cc/exports.lds setup.py $(VENV)/.installed | compiler

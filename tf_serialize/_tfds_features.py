@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
@@ -35,7 +36,7 @@ def _connector(feature: Feature) -> Any:
     elif feature.info.get("media") == "Image":
         connector = tfds.features.Image(shape=(None, None, 3))
     else:
-        dtype = str if feature.dtype == tf.string else feature.dtype.as_numpy_dtype
+        dtype = np.str_ if feature.dtype == tf.string else feature.dtype.as_numpy_dtype
         connector = tfds.features.Tensor(shape=shape, dtype=dtype)
     for _ in range(feature.ragged_rank):
         connector = tfds.features.Sequence(connector)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_serialize._masked import Masked
 from tf_serialize._sources import huggingface
 from tf_serialize._sources.dataset import dataset_source
 from tf_serialize._sources.files import files_source
@@ -47,7 +48,9 @@ def _batches_source(first: Any, rest: Iterable[Any] | None, options: DataOptions
         from tf_serialize._sources.arrow.objects import objects_source
 
         return objects_source(first, rest, options)
-    if rest is None and any(tf.is_tensor(x) and not hasattr(x, "__array__") for x in leaves):
+    if rest is None and any(
+        isinstance(x, tf.RaggedTensor | tf.SparseTensor | Masked) for x in leaves
+    ):
         batch = tf.data.Dataset.from_tensors(first)
         return dataset_source(batch, dataclasses.replace(options, batched=True))
     return arrays_source(itertools.chain([first], rest or ()), options, whole=rest is None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -103,8 +104,11 @@ class _Walk:
             raise self.error(index, f"a list has {lengths[index]} items, but its shape has {size}")
         if self.splits and array.null_count:
             # A null of fixed size becomes that many nulls, which are filled further down.
-            there = np.repeat(valid, size)
-            items = items.take(pa.array(np.cumsum(there) - 1, mask=~there))
+            # It joins slices, because Arrow cannot take from every type.
+            cuts = [0, *(np.cumsum(valid)[~valid] * size), len(items)]
+            runs = [items[start:stop] for start, stop in itertools.pairwise(cuts)]
+            gap = pa.nulls(size, items.type)
+            items = pa.concat_arrays([part for run in runs for part in (gap, run)][1:])
             valid[:] = True
         self.splits.append(splits_of(valid * step.dims[0]))
         for dim in step.dims[1:]:

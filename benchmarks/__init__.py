@@ -1,0 +1,1 @@
+"""Speed and memory beside the other ways to write TFRecords. `make bench` runs it."""

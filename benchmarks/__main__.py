@@ -1,0 +1,93 @@
+"""Runs the benchmarks and prints their tables."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import tempfile
+from pathlib import Path
+
+import tensorflow as tf
+
+from benchmarks import chart, encode, memory, others, write
+from benchmarks.measure import print_ratios, print_table
+from benchmarks.workloads import WORKLOADS, taxi
+from tf_serialize._library import vector_path
+
+PARTS = [
+    "encode",
+    "write",
+    "sources",
+    "gzip",
+    "datasets",
+    "ragged",
+    "call",
+    "growth",
+    "tfds",
+    "memory",
+]
+
+
+def describe_machine() -> str:
+    info = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.M))
+    return (
+        f"{info.get('model name')} (family {info.get('cpu family')}, model {info.get('model')}), "
+        f"{len(os.sched_getaffinity(0))} cores, {vector_path()}, TensorFlow {tf.__version__}"
+    )
+
+
+def main() -> None:
+    workloads = dict(WORKLOADS)
+    if "TFS_TEST_DATA" in os.environ:
+        workloads["taxi"] = taxi(os.path.join(os.environ["TFS_TEST_DATA"], "csv/chicago_taxi.csv"))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--workloads", nargs="+", choices=workloads, default=list(workloads))
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows")
+    parser.add_argument("--chart", type=Path, default=Path("build/speed.png"))
+    options = parser.parse_args()
+    parts, scale = options.parts, options.scale
+    chosen = [workloads[name] for name in options.workloads]
+
+    print(describe_machine())
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary, "work")
+        folder.mkdir()
+        if "encode" in parts:
+            rates = {w.name: encode.measure(w, w.columns(scale)) for w in chosen}
+            print_ratios("Encode", rates, "tfx-bsl")
+        if "write" in parts:
+            rates = {w.name: write.against_peers(w, w.columns(scale), folder) for w in chosen}
+            print_ratios("Write from Arrow", rates, "tfx-bsl")
+            chart.draw(rates, "tfx-bsl", describe_machine(), options.chart)
+        if "sources" in parts:
+            rates = {w.name: write.by_source(w, w.columns(scale / 2), folder) for w in chosen}
+            print_ratios("Write from each source", rates, "Dataset")
+        if "gzip" in parts:
+            tables = [w for w in chosen if w.name in ("tabular", "taxi")]
+            rows = [[w.name, *others.gzip(w.columns(scale / 10), folder)] for w in tables]
+            header = ["workload", "default: rate", "size", "level 1: rate", "size"]
+            print_table("gzip, as multiples of tf.io.TFRecordWriter", header, rows)
+        if "datasets" in parts:
+            rows = [
+                [w.name, others.unbatched(data, folder), others.read(data, w.batch_size, folder)]
+                for w in chosen
+                for data in [w.columns(scale / 5)]
+            ]
+            header = ["workload", "write of rows / iterating them", "read / by hand"]
+            print_table("Datasets", header, rows)
+        if "ragged" in parts:
+            encode.ragged_against_dense(scale)
+        if "call" in parts:
+            encode.cost_of_a_call()
+        if "growth" in parts:
+            others.growth(folder)
+            others.python_share(folder)
+        if "tfds" in parts:
+            others.tfds(workloads["tabular"].columns(scale), folder)
+        if "memory" in parts:
+            memory.measure(scale, folder)
+
+
+main()

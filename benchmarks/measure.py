@@ -1,0 +1,60 @@
+"""Timing, checking and printing."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+ROUNDS = 3
+
+
+class Contender(NamedTuple):
+    rows: int
+    run: Callable[[], Any]
+
+
+def best_rates(
+    contenders: Mapping[str, Contender], after: Callable[[str], None] = lambda name: None
+) -> dict[str, float]:
+    """Rows a second: the contenders run in turn, and each keeps its best round.
+
+    `after` runs, untimed, after each.
+    """
+    rates = dict.fromkeys(contenders, 0.0)
+    for _ in range(ROUNDS):
+        for name, (rows, run) in contenders.items():
+            start = time.perf_counter()
+            run()
+            rates[name] = max(rates[name], rows / (time.perf_counter() - start))
+            after(name)
+    return rates
+
+
+def drain(items: Iterable[Any]) -> None:
+    deque(items, maxlen=0)
+
+
+def require_same_examples(name: str, records: Iterable[bytes], expected: Iterable[bytes]) -> None:
+    """Compares messages, since the peers order keys as they like."""
+    parse = tf.train.Example.FromString
+    if list(map(parse, records)) != list(map(parse, expected)):
+        raise SystemExit(f"{name} made wrong records")
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print(f"\n{title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(row) + " |", flush=True)
+
+
+def print_ratios(title: str, results: Mapping[str, Mapping[str, float]], peer: str) -> None:
+    names = list(next(iter(results.values())))
+    rows = [
+        [workload, f"{rates[names[0]]:,.0f}", *(f"{rates[n] / rates[peer]:.2f}" for n in names)]
+        for workload, rates in results.items()
+    ]
+    print_table(f"{title}, as multiples of {peer}", ["workload", "our rows/s", *names], rows)

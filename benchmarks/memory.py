@@ -1,0 +1,87 @@
+"""Peak anonymous memory above an idle import. Each case runs in a process of its own."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import tensorflow as tf
+
+import tf_serialize as tfs
+from benchmarks.measure import print_table
+
+_ROW_VALUES, _BATCH_ROWS = 250, 50_000
+_BATCH_BYTES = 4 * _ROW_VALUES * _BATCH_ROWS
+
+
+def _anonymous_megabytes() -> float:
+    return int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
+
+
+def _make(kind: str, size: int, path: Path) -> None:
+    batch = np.random.default_rng(0).random((_BATCH_ROWS, _ROW_VALUES), np.float32)
+    count = size // _BATCH_BYTES
+    if kind == "npy":
+        shape = (count, *batch.shape)
+        with open(path, "wb") as file:
+            header = {
+                "descr": "<f4",
+                "fortran_order": False,
+                "shape": (count * _BATCH_ROWS, shape[2]),
+            }
+            np.lib.format.write_array_header_1_0(file, header)
+            for _ in range(count):
+                batch.tofile(file)
+    elif kind == "parquet":
+        table = pa.table({f"f{i}": column for i, column in enumerate(batch.reshape(10, -1))})
+        with pq.ParquetWriter(
+            path, table.schema, compression="none", use_dictionary=False
+        ) as writer:
+            for _ in range(count):
+                writer.write_table(table)
+
+
+def _measure_here(kind: str, size: int, source: str, out: str) -> None:
+    data: object = source
+    rows = size // (40 if kind == "parquet" else 4 * _ROW_VALUES)
+    if kind == "dataset":
+        data = tf.data.Dataset.from_tensors({"x": tf.ones([_ROW_VALUES]), "y": 1}).repeat(rows)
+    idle = peak = _anonymous_megabytes()
+
+    def watch() -> None:
+        nonlocal peak
+        while True:
+            peak = max(peak, _anonymous_megabytes())
+            time.sleep(0.01)
+
+    threading.Thread(target=watch, daemon=True).start()
+    if tfs.write(data, out, sync=False, overwrite=True).num_records != rows:
+        raise SystemExit("records are missing")
+    print(f"{peak - idle:.0f}")
+
+
+def measure(scale: float, folder: Path) -> None:
+    from benchmarks.write import clear
+
+    rows = []
+    for kind, batches in [("dataset", 20), ("npy", 10), ("parquet", 10)]:
+        for times in (1, 10):
+            size = max(int(batches * scale), 1) * times * _BATCH_BYTES
+            source = folder / f"source.{kind}"
+            _make(kind, size, source)
+            command = [sys.executable, "-m", __name__, kind, str(size), source, folder / "out"]
+            result = subprocess.run(command, capture_output=True, text=True, check=True)  # type: ignore[arg-type]
+            rows.append([kind, f"{size / 1e9:g}", result.stdout.strip()])
+            clear(folder)
+    print_table("Peak anonymous memory above an idle import", ["source", "GB", "MB"], rows)
+
+
+if __name__ == "__main__":
+    _measure_here(sys.argv[1], int(sys.argv[2]), *sys.argv[3:5])

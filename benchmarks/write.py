@@ -1,0 +1,129 @@
+"""From data in memory to files."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+import tensorflow as tf
+
+import tf_serialize as tfs
+from benchmarks import peers, workloads
+from benchmarks.measure import Contender, best_rates, drain, require_same_examples
+from benchmarks.workloads import Columns, Workload
+
+# The contenders that go row by row through Python or tf.data get a part of the rows.
+PEER_SHARE, SLOW_SHARE = 4, 100
+
+
+def stock_write(path: Path, records: Iterable[bytes], options: Any = None) -> None:
+    with tf.io.TFRecordWriter(str(path), options) as writer:
+        for record in records:
+            writer.write(record)
+
+
+def clear(folder: Path) -> None:
+    """Also waits for the disk, so that one contender's writes do not slow the next."""
+    shutil.rmtree(folder)
+    folder.mkdir()
+    os.sync()
+
+
+def check_output(path: Path, columns: Columns) -> int:
+    """Compares the count and both ends with the tutorial's records. Returns the size."""
+    files = sorted(map(str, path.glob("*.tfrecord")))
+    rows = workloads.count_rows(columns)
+    count, first, last = 0, None, None
+    for last in tf.data.TFRecordDataset(files).batch(32 if rows < 10_000 else 4096):
+        first = last if first is None else first
+        count += len(last)
+    if count != rows or first is None or last is None:
+        raise SystemExit(f"wrote {count} records of {rows}")
+    for found, start in ((first[:8], 0), (last[-1:], rows - 1)):
+        expected = peers.tutorial(workloads.rows_of(columns, start, start + len(found)))
+        require_same_examples("tfs.write", found.numpy(), expected)
+    return sum(map(os.path.getsize, files))
+
+
+def dataset_of_batches(columns: Columns, size: int) -> tf.data.Dataset:
+    """Ready batches, in a cache, so that yielding them costs nothing."""
+    batches = workloads.tensor_batches(columns, size)
+    spec = {k: tf.TensorSpec([None, *t.shape[1:]], t.dtype) for k, t in batches[0].items()}
+    dataset = tf.data.Dataset.from_generator(lambda: batches, output_signature=spec).cache()
+    drain(dataset)
+    return dataset
+
+
+def against_peers(workload: Workload, columns: Columns, folder: Path) -> dict[str, float]:
+    rows, size, out = workloads.count_rows(columns), workload.batch_size, folder / "out"
+    table = workloads.list_table(columns)
+    tfs.write(table, out, sync=False)
+    num_bytes = check_output(out, columns)
+    clear(folder)
+
+    def bare_write() -> None:
+        block = os.urandom(512 << 10)
+        with open(out, "wb", buffering=0) as file:
+            drain(map(file.write, itertools.repeat(block, num_bytes // len(block))))
+
+    def with_tfx_bsl() -> None:
+        stock_write(out, itertools.chain.from_iterable(peers.tfx_bsl(part, size)))
+
+    def with_encode_proto() -> None:
+        records = batches.map(peers.encode_proto, tf.data.AUTOTUNE).unbatch()
+        tf.data.experimental.TFRecordWriter(str(out)).write(records)
+
+    part = table[: max(rows // PEER_SHARE, size)]
+    some = max(rows // PEER_SHARE // 2, size)
+    batches = dataset_of_batches(workloads.rows_of(columns, 0, some), size)
+    few = workloads.rows_of(columns, 0, max(rows // SLOW_SHARE, 1))
+    contenders = {
+        "tf_serialize": Contender(rows, lambda: tfs.write(table, out, sync=False)),
+        "with sync": Contender(rows, lambda: tfs.write(table, out)),
+        "tfx-bsl": Contender(len(part), with_tfx_bsl),
+        "encode_proto": Contender(some, with_encode_proto),
+        "tutorial": Contender(
+            workloads.count_rows(few), lambda: stock_write(out, peers.tutorial(few))
+        ),
+        "Dataset.save": Contender(some, lambda: batches.save(str(out))),
+        "bare write": Contender(rows, bare_write),
+    }
+    return best_rates(contenders, lambda _: clear(folder))
+
+
+def by_source(workload: Workload, columns: Columns, folder: Path) -> dict[str, float]:
+    rows, out = workloads.count_rows(columns), folder / "out"
+    plain = workloads.plain_table(columns)
+    parquet = folder.parent / "source.parquet"
+    pq.write_table(plain, parquet)
+    sources = {
+        "Arrow lists": workloads.list_table(columns),
+        "plain Arrow": plain,
+        "NumPy": columns,
+        "Dataset": dataset_of_batches(columns, workload.batch_size),
+        "Parquet": parquet,
+    }
+
+    def writing(source: Any) -> Contender:
+        return Contender(rows, lambda: tfs.write(source, out, batched=True, sync=False))
+
+    def read_then_write() -> None:
+        tfs.write(pq.read_table(parquet), out, sync=False)
+
+    contenders = {name: writing(source) for name, source in sources.items()}
+    checked: set[str] = set()
+
+    def after(name: str) -> None:
+        if name not in checked and workload.name != "pairs":
+            check_output(out, columns)
+        checked.add(name)
+        clear(folder)
+
+    return best_rates(
+        contenders | {"read_table, then write": Contender(rows, read_then_write)}, after
+    )

@@ -1,0 +1,110 @@
+"""Spark on a real cluster of two executor processes."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import reference
+
+import tf_serialize as tfs
+
+pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("spark")]
+
+
+@pytest.fixture(scope="module")
+def spark():
+    import pyspark
+
+    settings = {
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
+        "SPARK_HOME": os.path.dirname(pyspark.__file__),
+        "PYSPARK_PYTHON": sys.executable,
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in settings.items():
+            patch.setenv(name, value)
+        session = (
+            pyspark.sql.SparkSession.builder.master("local-cluster[2,1,1024]")
+            .config("spark.driver.host", "127.0.0.1")
+            .config("spark.driver.bindAddress", "127.0.0.1")
+            .config("spark.ui.enabled", "false")
+            .config("spark.task.maxFailures", "2")
+            .config("spark.sql.execution.arrow.maxRecordsPerBatch", "100")
+            .getOrCreate()
+        )
+        yield session
+        session.stop()
+
+
+@pytest.fixture
+def write():
+    import tf_serialize.spark
+
+    return tf_serialize.spark.write
+
+
+def test_nested_columns_and_empty_partitions(spark, write, tmp_path):
+    frame = spark.range(0, 40, numPartitions=4).where("id < 10 OR id >= 30")
+    frame = frame.selectExpr(
+        "id",
+        "named_struct('a', IF(id = 35, NULL, id), 'b', array(array(id), array())) AS s",
+        "map('k', id) AS m",
+        "timestamp_seconds(id) AS `at.time`",
+        "id AS unwanted",
+    )
+    manifest = write(
+        frame, tmp_path / "out", columns=["id", "s", "m", "at.time"], compression="gzip"
+    )
+    ids = [*range(10), *range(30, 40)]
+    assert (manifest.num_records, len(manifest.files)) == (20, 2)
+    batch = next(iter(tfs.read(tmp_path / "out", batch_size=99)))
+    assert batch["id"].numpy().tolist() == ids and "unwanted" not in batch
+    assert batch["s"]["a"].present.numpy().tolist() == [i != 35 for i in ids]
+    assert batch["s"]["b"].to_list() == [[[i], []] for i in ids]
+    assert batch["m"]["value"].to_list() == [[i] for i in ids]
+    assert batch["at.time"].numpy().tolist() == [i * 10**6 for i in ids]
+    assert write(frame.where("id < 0"), tmp_path / "none").num_records == 0
+    assert len(write(frame, tmp_path / "three", num_shards=3).files) == 3
+
+
+def failing(frame, marker, always):
+    """Partition 1 fails after most of its rows, once or every time."""
+
+    def pass_on(batches):
+        from pyspark import TaskContext
+
+        task = TaskContext.get()
+        for number, batch in enumerate(batches):
+            if task.partitionId() == 1 and number == 8 and (always or not task.attemptNumber()):
+                Path(marker).touch()
+                raise RuntimeError("planned failure")
+            yield batch
+
+    return frame.mapInArrow(pass_on, frame.schema)
+
+
+def test_a_retried_task_loses_and_duplicates_nothing(spark, write, tmp_path):
+    frame = failing(spark.range(0, 3000, numPartitions=3), str(tmp_path / "failed"), False)
+    manifest = write(frame, tmp_path / "out", shard_bytes=10_000)
+    assert reference.stock_records(manifest.files) == reference.examples({"id": range(3000)})
+    assert sorted(os.listdir(tmp_path)) == ["failed", "out"]
+    assert len(os.listdir(tmp_path / "out")) == len(manifest.files) + 1
+
+
+def test_an_attempt_that_ends_but_loses_is_not_committed(spark, write, tmp_path, monkeypatch):
+    # As with speculation, every partition is written twice, and Spark reports one of the two.
+    frame = spark.range(0, 200, numPartitions=2)
+    collect = type(frame).collect
+    monkeypatch.setattr(type(frame), "collect", lambda self: collect(self) and collect(self))
+    manifest = write(frame, tmp_path / "out")
+    assert reference.stock_records(manifest.files) == reference.examples({"id": range(200)})
+    assert os.listdir(tmp_path) == ["out"] and len(os.listdir(tmp_path / "out")) == 3
+
+
+def test_a_failed_job_leaves_no_output(spark, write, tmp_path):
+    frame = failing(spark.range(0, 3000, numPartitions=3), str(tmp_path / "failed"), True)
+    with pytest.raises(Exception, match="planned failure"):
+        write(frame, tmp_path / "out")
+    assert not (tmp_path / "out").exists()

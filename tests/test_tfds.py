@@ -1,0 +1,100 @@
+import io
+import os
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tf_serialize as tfs
+
+pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture(scope="module")
+def tfds():
+    import tensorflow_datasets
+
+    tensorflow_datasets.core.utils.gcs_utils._is_gcs_disabled = True
+    return tensorflow_datasets
+
+
+@pytest.fixture
+def write(tfds):
+    import tf_serialize.tfds
+
+    return tf_serialize.tfds.write
+
+
+def test_slices_supervised_keys_and_variable_lengths(tmp_path, tfds, write):
+    def split(count):
+        return {
+            "image": np.arange(count * 6, dtype=np.uint8).reshape(count, 2, 3),
+            "label": np.arange(count) % 2 == 0,
+            "more": {"tokens": [list(range(i % 3)) for i in range(count)], "name": ["é"] * count},
+            "deep": [[[1.5] * (i % 2), [2.5, 3.5]] * (i % 3) for i in range(count)],
+        }
+
+    splits = {"train": split(10), "test": split(4)}
+    with pytest.warns(UserWarning, match="float64"):
+        write(splits, tmp_path / "2.1.0", name="my_data", supervised_keys=("image", "label"))
+    builder = tfds.builder_from_directory(tmp_path / "2.1.0")
+    assert (builder.name, builder.version, builder.info.splits["test"].num_examples) == (
+        "my_data",
+        "2.1.0",
+        4,
+    )
+    images, labels = next(iter(builder.as_dataset("train[:50%]", as_supervised=True).batch(99)))
+    np.testing.assert_array_equal(images, splits["train"]["image"][:5], strict=True)
+    np.testing.assert_array_equal(labels, splits["train"]["label"][:5], strict=True)
+    rows = list(builder.as_dataset("test"))
+    assert [row["more"]["tokens"].numpy().tolist() for row in rows] == splits["test"]["more"][
+        "tokens"
+    ]
+    assert [row["deep"].to_list() for row in rows] == splits["test"]["deep"]
+    assert rows[0]["more"]["name"] == "é"
+
+
+def test_encoded_images_and_class_names(tmp_path, tfds, write):
+    import datasets
+    from PIL import Image
+
+    pixels = np.arange(36, dtype=np.uint8).reshape(3, 4, 3)
+    Image.fromarray(pixels).save(file := io.BytesIO(), "png")
+    features = datasets.Features(
+        image=datasets.Image(), label=datasets.ClassLabel(names=["a", "b"])
+    )
+    rows = {"image": [{"bytes": file.getvalue(), "path": None}], "label": [1]}
+    write({"train": datasets.Dataset.from_dict(rows, features)}, tmp_path, name="pictures")
+    builder = tfds.builder_from_directory(tmp_path)
+    (row,) = builder.as_dataset("train")
+    np.testing.assert_array_equal(row["image"], pixels)
+    assert builder.info.features["label"].int2str(int(row["label"])) == "b"
+
+
+def test_rows_of_a_dataset(tmp_path, tfds, write):
+    rows = tf.data.Dataset.range(3).map(lambda n: (tf.ones([n, 2]), [n]))
+    write({"train": rows}, tmp_path, name="rows", supervised_keys=("x", "y"))
+    loaded = tfds.builder_from_directory(tmp_path).as_dataset("train", as_supervised=True)
+    assert [(x.shape, int(y[0])) for x, y in loaded] == [([n, 2], n) for n in range(3)]
+    with pytest.raises(FileExistsError):
+        write({"train": rows}, tmp_path, name="rows")
+
+
+@pytest.mark.parametrize(
+    ("splits", "options", "message"),
+    [
+        ({"train": {"m": [1, None]}}, {}, "'m' has missing rows"),
+        ({"train": {"m": tfs.Masked([1], [True])}}, {}, "'m' has missing rows"),
+        ({"train": {"s": tf.sparse.eye(2)}}, {}, "'s' is sparse"),
+        ({"train": {"c": np.array([1j])}}, {}, "'c' is complex"),
+        ({"train": {"a": [1]}, "test": {"b": [1]}}, {}, "'test' differs"),
+        ({"train": {"a": np.int8([])}}, {}, "'train' is empty"),
+        ({"../x": {"a": [1]}}, {}, "split called '../x'"),
+        ({"train": {"a": [1]}}, {"name": "My-Data"}, "snake_case"),
+        ({"train": {"a": [1]}}, {"supervised_keys": ("a", "b")}, "names 'b'"),
+    ],
+)
+def test_what_tfds_cannot_represent_is_refused_by_name(tmp_path, write, splits, options, message):
+    with pytest.raises(ValueError, match=message):
+        write(splits, tmp_path / "out", **{"name": "data"} | options)
+    assert not os.listdir(tmp_path)

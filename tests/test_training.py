@@ -1,0 +1,205 @@
+"""The ops inside training graphs: SavedModel, Keras, strategies, devices and the data service."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import reference
+import tensorflow as tf
+
+import tf_serialize as tfs
+
+OUR_OPS = {"TfsSerializeExample", "TfsSparseRows", "TfsWriteRecords"}
+
+LOAD = """
+import sys, tensorflow as tf
+{prepare}
+print(tf.saved_model.load(sys.argv[1]).serialize(tf.constant([[0, 7]])).numpy()[0].hex())
+"""
+
+
+def save_serializing_model(path):
+    model = tf.Module()
+    model.serialize = tf.function(
+        lambda x: tfs.serialize_example({"d": x, "s": tf.sparse.from_dense(x)}),
+        input_signature=[tf.TensorSpec([None, 2], tf.int32)],
+    )
+    tf.saved_model.save(model, str(path))
+    return reference.example({"d": [0, 7], "s/sparse_values": 7, "s/sparse_indices_0": 1}).hex()
+
+
+@pytest.mark.parametrize("prepare", ["import tf_serialize", "tf.load_op_library(sys.argv[2])"])
+def test_saved_model_loads_in_a_new_process(tmp_path, prepare):
+    expected = save_serializing_model(tmp_path)
+    result = reference.run_python(LOAD.format(prepare=prepare), tmp_path, tfs.library_path())
+    assert result.stdout.strip() == expected
+
+
+@pytest.mark.heavy
+@pytest.mark.skipif("TFS_OTHER_PYTHON" not in os.environ, reason="TFS_OTHER_PYTHON is not set")
+def test_saved_model_loads_on_another_tensorflow(tmp_path):
+    expected = save_serializing_model(tmp_path)
+    code = LOAD.format(prepare="import tf_serialize; print(tf.__version__)")
+    result = reference.run_python(
+        code, tmp_path, python=os.environ["TFS_OTHER_PYTHON"], cwd=tmp_path
+    )
+    version, record = result.stdout.split()
+    assert version != tf.__version__ and record == expected
+
+
+def test_graph_built_on_read_loads_without_the_package(tmp_path):
+    manifest = tfs.write({"n": [1, 2, 3], "m": [[4], None, []]}, tmp_path / "data", num_shards=2)
+    model = tf.Module()
+    model.total = tf.function(
+        lambda: model.data.reduce(np.int64(0), lambda total, row: total + row["n"]), []
+    )
+    model.data = tfs.read(tmp_path / "data").map(lambda row: {"n": row["n"]})
+    model.present = tf.function(
+        lambda records: manifest.schema.parse(records)["m"].present,
+        [tf.TensorSpec([None], "string")],
+    )
+    tf.saved_model.save(model, str(tmp_path / "model"))
+    code = """
+import sys, tensorflow as tf
+model = tf.saved_model.load(sys.argv[1])
+print(int(model.total()), bool(model.present([bytes.fromhex(sys.argv[2])])[0]), "tf_serialize" in sys.modules)
+"""
+    assert reference.run_python(
+        code, tmp_path / "model", reference.example({"n": 1}).hex()
+    ).stdout.split() == ["6", "False", "False"]
+
+
+def test_keras_with_dict_inputs_labels_and_weights(tmp_path):
+    import keras
+
+    rng = np.random.default_rng(0)
+    x = {"a": rng.random((50, 3), np.float32), "b": rng.random((50, 1), np.float32)}
+    y, weights = x["a"].sum(1, keepdims=True) - x["b"], rng.random(50, np.float32)
+    tfs.write((x, y, weights), tmp_path)
+    inputs = {"a": keras.Input([3], name="a"), "b": keras.Input([1], name="b")}
+    model = keras.Model(
+        inputs, keras.layers.Dense(1)(keras.layers.Concatenate()([*inputs.values()]))
+    )
+    model.compile(keras.optimizers.SGD(0.3), "mse")
+    history = model.fit(tfs.read(tmp_path, batch_size=10, shuffle=True), epochs=4, verbose=0)
+    assert history.history["loss"][-1] < history.history["loss"][0]
+    batches = tfs.read(tmp_path, batch_size=50)
+    predictions = model.predict(batches, verbose=0)
+    np.testing.assert_allclose(predictions, model(x), rtol=1e-5)
+    expected = np.mean(weights * (predictions - y)[:, 0] ** 2)
+    np.testing.assert_allclose(model.evaluate(batches, verbose=0), expected, rtol=1e-4)
+
+
+def test_training_step_logs_every_record_once(tmp_path, fork):
+    code = """
+import tensorflow as tf
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+tf.config.set_soft_device_placement(False)
+strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+with strategy.scope():
+    scale = tf.Variable(2.0)
+predict = tf.function(lambda x, scale: x * scale, jit_compile=True)
+
+with tfs.Writer(sys.argv[1]) as writer:
+    def step(x):
+        with tf.GradientTape() as tape:
+            prediction = predict(x, scale.read_value())
+            writer.write(tfs.serialize_example({"x": x, "prediction": prediction}))
+        return tape.gradient(prediction, scale)
+
+    train = tf.function(lambda x: strategy.reduce("SUM", strategy.run(step, [x]), None))
+    batches = tf.data.Dataset.from_tensor_slices(tf.range(21.0)).batch(4)
+    print(sum(float(train(x)) for x in strategy.experimental_distribute_dataset(batches)))
+"""
+    result = fork(code, tmp_path)
+    assert result.stdout == "210.0\n", result.stderr
+    rows = reference.stored_values(list(tmp_path.glob("*.tfrecord")))
+    assert sorted((row["x"], row["prediction"]) for row in rows) == [
+        ([i], [2 * i]) for i in range(21)
+    ]
+
+
+def test_ops_have_no_gradient():
+    with tf.Graph().as_default():
+        x = tf.constant([1.0])
+        assert tf.gradients(tf.strings.to_number(tfs.serialize_example(x)), x) == [None]
+
+
+def logging_step(writer):
+    def step(x):
+        with tf.device("GPU:0"):
+            y = x * 2
+            features = {"y": y, "r": tf.RaggedTensor.from_row_splits(y, [0, 0, 2], validate=False)}
+            features["s"] = tf.SparseTensor([[0, 1], [1, 0]], y, [2, 2])
+            writer.write(tfs.serialize_example(features))
+
+    return tf.function(step)
+
+
+def test_ops_are_placed_on_the_cpu_inside_a_gpu_scope(tmp_path):
+    with tfs.Writer(tmp_path) as writer:
+        graph = logging_step(writer).get_concrete_function(tf.TensorSpec([2])).graph
+    devices = {op.type: op.device for op in graph.get_operations()}
+    assert devices["Mul"] == "/device:GPU:0"
+    assert {devices[name] for name in OUR_OPS} == {"/device:CPU:0"}
+
+
+@pytest.mark.skipif(not tf.config.list_physical_devices("GPU"), reason="there is no GPU")
+def test_features_on_a_real_gpu_with_soft_placement_off(tmp_path):
+    tf.config.set_soft_device_placement(False)
+    try:
+        with tfs.Writer(tmp_path) as writer:
+            step = logging_step(writer)
+            step(tf.constant([1.0, 2.0]))
+            step.python_function(tf.constant([3.0, 4.0]))
+    finally:
+        tf.config.set_soft_device_placement(True)
+    assert [row["y"] for row in reference.stored_values(writer.close().files)] == [
+        [2],
+        [4],
+        [6],
+        [8],
+    ]
+
+
+SERVICE = """
+import os, subprocess, sys
+import tensorflow as tf
+import tf_serialize as tfs
+service = tf.data.experimental.service
+dispatcher = service.DispatchServer(service.DispatcherConfig(port=5050))
+WORKER = '''
+import sys, tensorflow as tf, tf_serialize
+service = tf.data.experimental.service
+worker = service.WorkerServer(service.WorkerConfig("127.0.0.1:5050", "127.0.0.1:%port%"))
+print("ready", flush=True)
+sys.stdin.read()
+'''
+pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+workers = [subprocess.Popen([sys.executable, "-c", WORKER], **pipes) for _ in range(2)]
+assert all(worker.stdout.readline() == b"ready\\n" for worker in workers)
+records = tf.data.Dataset.range(100).batch(7).map(lambda i: tfs.serialize_example({"i": i}))
+for mode, path in [("distributed_epoch", "once"), ("parallel_epochs", "by_each")]:
+    served = records.apply(service.distribute(mode, "grpc://127.0.0.1:5050"))
+    tfs.write(served, f"{sys.argv[1]}/{path}.tfrecord")
+for worker in workers:
+    worker.kill()
+os._exit(0)
+"""
+
+
+@pytest.mark.heavy
+def test_data_service_with_two_worker_processes(tmp_path):
+    # TensorFlow's servers cannot be told to bind to one address, so they get a network of their
+    # own, which has nothing but the loopback device.
+    isolated = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    shell = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    command = [*isolated, *shell, sys.executable, "-c", SERVICE, tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert result.returncode == 0, result.stderr
+    expected = reference.examples({"i": range(100)})
+    assert sorted(reference.stock_records(tmp_path / "once.tfrecord")) == sorted(expected)
+    assert sorted(reference.stock_records(tmp_path / "by_each.tfrecord")) == sorted(expected * 2)
