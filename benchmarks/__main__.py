@@ -27,6 +27,8 @@ PARTS = [
     "tfds",
     "memory",
 ]
+# tf.data takes microseconds for each row, so the Dataset cases have no more rows than this.
+DATASET_ROWS = 400_000
 
 
 def describe_machine() -> str:
@@ -73,7 +75,7 @@ def main() -> None:
             rows = [
                 [w.name, others.unbatched(data, folder), others.read(data, w.batch_size, folder)]
                 for w in chosen
-                for data in [w.columns(scale / 5)]
+                for data in [w.columns(scale * min(DATASET_ROWS / w.rows, 1))]
             ]
             header = ["workload", "write of rows / iterating them", "read / by hand"]
             print_table("Datasets", header, rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import Any
 
@@ -56,20 +57,31 @@ def ragged_against_dense(scale: float) -> None:
         values = tf.reshape(batch["tokens"], [-1])
         starts = np.sort(rng.integers(0, len(values), len(batch["tokens"])))
         ragged.append({"tokens": tf.RaggedTensor.from_row_starts(values, starts - starts[0])})
-    serialize = tf.function(tfs.serialize_example, reduce_retracing=True)
+    serialize = tf.function(
+        lambda batch: tfs.serialize_example(batch), autograph=False, reduce_retracing=True
+    )
     spec = {"tokens": tf.io.RaggedFeature(tf.int64)}
     if tf.io.parse_example(serialize(ragged[0]), spec)["tokens"].to_list() != (
         ragged[0]["tokens"].to_list()
     ):
         raise SystemExit("the ragged records are wrong")
+    # tf.function spends more Python on a RaggedTensor argument, so its parts are passed too.
+    parts = [(batch["tokens"].values, batch["tokens"].row_splits) for batch in ragged]
+    join = functools.partial(tf.RaggedTensor.from_row_splits, validate=False)
+    from_parts = tf.function(
+        lambda part: tfs.serialize_example({"tokens": join(*part)}),
+        autograph=False,
+        reduce_retracing=True,
+    )
     rates = best_rates(
         {
             "dense": Contender(1, lambda: drain(map(serialize, dense))),
-            "ragged": Contender(1, lambda: drain(map(serialize, ragged))),
+            "a RaggedTensor": Contender(1, lambda: drain(map(serialize, ragged))),
+            "values and splits": Contender(1, lambda: drain(map(from_parts, parts))),
         }
     )
-    ratio = f"{rates['ragged'] / rates['dense']:.2f}"
-    print_table("The same tokens in rows of random length", ["ragged / dense"], [[ratio]])
+    ratios = [f"{rate / rates['dense']:.2f}" for rate in rates.values()]
+    print_table("The same tokens in rows of random length, by argument", list(rates), [ratios])
 
 
 def cost_of_a_call() -> None:

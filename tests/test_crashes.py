@@ -1,7 +1,6 @@
 """Whatever happens to a writing process, the path holds the old output, the new one, or nothing."""
 
 import glob
-import json
 import os
 import random
 import signal

@@ -88,6 +88,9 @@ def test_what_is_left_out_is_said(convert, text, message):
         ),
         ('a\n"1,250"\n', "--csv decimal_separator=", {"thousands": ","}, [{"a": [1250]}]),
         ("1,2\n", "--csv header=false", {"header": False}, [{"column0": [1], "column1": [2]}]),
+        ("a\n-\n1\n", "line 2 has text", {"header": True, "nullstr": "-"}, [{}, {"a": [1]}]),
+        ("a\r\n1\n2\r\n", "strict_mode=false", {"strict_mode": False}, [{"a": [1]}, {"a": [2]}]),
+        ("a,b\n \n1,\n", "null_padding", {"null_padding": True, "header": True}, [{"a": [1]}]),
         ("a,a\n1,2\n", "--csv names=", {"names": ["a", "b"]}, [{"a": [1], "b": [2]}]),
         (
             "a,b\nkg,m\n1,2\n",
@@ -115,6 +118,7 @@ def test_what_is_left_out_is_said(convert, text, message):
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*left out")
 def test_what_is_ambiguous_names_the_flag_that_settles_it(convert, text, message, options, rows):
     with pytest.raises(ValueError, match=message):
         convert(text)
@@ -135,6 +139,12 @@ def test_broken_files_are_refused(convert, tmp_path, text):
     with pytest.raises(ValueError, match=r"in\.csv"):
         convert(text)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("number", ["(2.5)", "2.5-", "\u22122.5", "$2.5", "2 %", "2\xa0000"])
+def test_numbers_that_stay_text_are_named(convert, number):
+    with pytest.warns(UserWarning, match="'a' is stored as text"):
+        assert convert(f"a\n{number}\n") == [{"a": [number.encode()]}]
 
 
 def test_text_stays_text(convert):

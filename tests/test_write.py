@@ -191,6 +191,12 @@ print(peak() - before)
     assert int(fork(code, tmp_path).stdout) < 300
 
 
+def test_order_holds_while_the_batch_size_adapts(tmp_path):
+    records = [b"%d" % i + b"." * (100_000 if i // 300 % 2 else 0) for i in range(1500)]
+    source = tf.data.Dataset.from_tensor_slices(records).prefetch(tf.data.AUTOTUNE)
+    assert reference.stock_records(tfs.write(source, tmp_path, sync=False).files) == records
+
+
 def test_columns_of_a_dataset(tmp_path):
     manifest = tfs.write(rows().batch(99), tmp_path, batched=True, columns=["id"])
     assert reference.stock_records(manifest.files) == reference.examples({"id": BATCH["id"]})

@@ -35,23 +35,30 @@ constexpr PackTable kPack;
 // Sizing a block waits for memory and writing it does not, so writing fetches the next block.
 constexpr size_t kPrefetchDistance = 64 << 10;
 
-// Keeps a constant in a register. GCC 12 otherwise builds it anew in each turn of a loop.
-TFS_AVX2 inline __m256i Pinned(__m256i constant) {
-  asm("" : "+x"(constant));
-  return constant;
+// Loads a constant from memory. In a loop that is short of registers, GCC 12 would otherwise build
+// it anew in each turn, with three instructions.
+template <uint64_t lane>
+TFS_AVX2 inline __m256i Constant() {
+  alignas(32) static constexpr uint64_t kLanes[4] = {lane, lane, lane, lane};
+  const void* address = kLanes;
+  asm("" : "+r"(address));
+  return _mm256_load_si256(static_cast<const __m256i*>(address));
 }
 
-TFS_AVX2 inline __m256i Mask32(__m256i lanes, int32_t mask) {
-  return _mm256_and_si256(lanes, Pinned(_mm256_set1_epi32(mask)));
+template <uint64_t mask>
+TFS_AVX2 inline __m256i Mask64(__m256i lanes) {
+  return _mm256_and_si256(lanes, Constant<mask>());
 }
 
-TFS_AVX2 inline __m256i Mask64(__m256i lanes, uint64_t mask) {
-  return _mm256_and_si256(lanes, Pinned(_mm256_set1_epi64x(mask)));
+template <uint32_t mask>
+TFS_AVX2 inline __m256i Mask32(__m256i lanes) {
+  return Mask64<uint64_t{mask} * 0x100000001>(lanes);
 }
 
 // All ones in the 32-bit lanes whose varint is longer than `bytes`.
-TFS_AVX2 inline __m256i LongerThan(__m256i lanes, int bytes) {
-  return _mm256_cmpgt_epi32(lanes, Pinned(_mm256_set1_epi32((1 << (7 * bytes)) - 1)));
+template <int bytes>
+TFS_AVX2 inline __m256i LongerThan(__m256i lanes) {
+  return _mm256_cmpgt_epi32(lanes, Constant<((1ull << 7 * bytes) - 1) * 0x100000001>());
 }
 
 // Values i to i + 3, as 64-bit lanes.
@@ -84,13 +91,13 @@ TFS_AVX2 inline __m256i Narrow(__m256i first, __m256i second) {
 }
 
 TFS_AVX2 inline char* WriteEightSmall(__m256i values, char* out) {
-  const __m256i over1 = LongerThan(values, 1);
-  const __m256i over2 = LongerThan(values, 2);
-  const __m256i over3 = LongerThan(values, 3);
+  const __m256i over1 = LongerThan<1>(values);
+  const __m256i over2 = LongerThan<2>(values);
+  const __m256i over3 = LongerThan<3>(values);
   // Adding a number's upper part to itself shifts that part left by one bit.
-  __m256i bytes = _mm256_add_epi32(values, Mask32(values, ~0x7F));
-  bytes = _mm256_add_epi32(bytes, Mask32(bytes, ~0x7FFF));
-  bytes = _mm256_add_epi32(bytes, Mask32(bytes, ~0x7FFFFF));
+  __m256i bytes = _mm256_add_epi32(values, Mask32<~0x7Fu>(values));
+  bytes = _mm256_add_epi32(bytes, Mask32<~0x7FFFu>(bytes));
+  bytes = _mm256_add_epi32(bytes, Mask32<~0x7FFFFFu>(bytes));
 
   const __m256i low_bits = _mm256_xor_si256(_mm256_xor_si256(over1, over2), over3);
   const __m256i bits = _mm256_packs_epi32(low_bits, over2);
@@ -117,11 +124,11 @@ struct FourVarints {
 
 // SpreadVarint() for four values.
 TFS_AVX2 inline FourVarints SpreadFour(__m256i values) {
-  __m256i heads = _mm256_or_si256(_mm256_slli_epi64(Mask64(values, 0x00FFFFFFF0000000), 4),
-                                  Mask64(values, 0x0FFFFFFF));
-  heads = _mm256_or_si256(_mm256_slli_epi64(Mask64(heads, 0x0FFFC0000FFFC000), 2),
-                          Mask64(heads, 0x00003FFF00003FFF));
-  heads = _mm256_add_epi64(heads, Mask64(heads, 0x3F803F803F803F80));
+  __m256i heads = _mm256_or_si256(_mm256_slli_epi64(Mask64<0x00FFFFFFF0000000>(values), 4),
+                                  Mask64<0x0FFFFFFF>(values));
+  heads = _mm256_or_si256(_mm256_slli_epi64(Mask64<0x0FFFC0000FFFC000>(heads), 2),
+                          Mask64<0x00003FFF00003FFF>(heads));
+  heads = _mm256_add_epi64(heads, Mask64<0x3F803F803F803F80>(heads));
   const __m256i top_byte = _mm256_srli_epi64(values, 56);
   const __m256i top_bit = _mm256_srli_epi64(values, 63);
 
@@ -166,7 +173,7 @@ struct Avx2Varints {
       if (AllBelow2To28(first, second)) {
         const __m256i eight = Narrow(first, second);
         const __m256i negated = _mm256_add_epi32(
-            _mm256_add_epi32(LongerThan(eight, 1), LongerThan(eight, 2)), LongerThan(eight, 3));
+            _mm256_add_epi32(LongerThan<1>(eight), LongerThan<2>(eight)), LongerThan<3>(eight));
         small_extra = _mm256_sub_epi32(small_extra, negated);
         num_small += 8;
       } else {
@@ -175,7 +182,7 @@ struct Avx2Varints {
       }
     }
     const __m256i extra =
-        _mm256_add_epi64(Mask64(small_extra, 0xFFFFFFFF), _mm256_srli_epi64(small_extra, 32));
+        _mm256_add_epi64(Mask64<0xFFFFFFFF>(small_extra), _mm256_srli_epi64(small_extra, 32));
     return num_small + Sum64(_mm256_add_epi64(extra, large_sizes)) +
            PortableVarints<T>::Size(values + i * sizeof(T), count - i);
   }

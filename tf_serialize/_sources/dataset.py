@@ -21,8 +21,8 @@ _BATCH_BYTES = 4 << 20
 _MAX_BATCH_ROWS = 4096
 # Rows of unknown size can suddenly grow, so their batches stay shorter.
 _MAX_ADAPTIVE_ROWS = 512
-# Dense rows are first stacked in fours, which quarters the cost of grouping them.
-_STACK = 4
+# Dense rows are first stacked by this many, which spreads the cost of grouping them.
+_STACK = 16
 
 
 def _run(dataset: tf.data.Dataset, step: Callable[[Any], tf.Tensor]) -> None:
@@ -36,8 +36,6 @@ def _run_in_adaptive_batches(rows: tf.data.Dataset, step: Callable[[Any], tf.Ten
     stack = _STACK if all(isinstance(spec, tf.TensorSpec) for spec in specs) else 1
     with tf.device(CPU):
         count = tf.Variable(1, dtype=tf.int64, trainable=False)
-    # tf.data calls no function that only returns a captured tensor.
-    one_group = tf.constant(0, tf.int64)
 
     @no_autograph
     def join(_: tf.Tensor, window: tf.data.Dataset) -> tf.data.Dataset:
@@ -48,12 +46,17 @@ def _run_in_adaptive_batches(rows: tf.data.Dataset, step: Callable[[Any], tf.Ten
         most = tf.minimum(2 * count, _MAX_ADAPTIVE_ROWS // stack)
         return count.assign(tf.clip_by_value(fitting, 1, most))
 
+    # tf.data asks for a window's size once for each key, so the size is the key. It must change
+    # only between windows, or rows would change places; hence nothing may fetch ahead.
     batches = (rows.batch(stack) if stack > 1 else rows).group_by_window(
-        no_autograph(lambda *_: one_group),
+        no_autograph(lambda *_: count.read_value()),
         join,
-        window_size_func=no_autograph(lambda _: count.read_value()),
+        window_size_func=no_autograph(lambda key: key),
     )
-    _run(batches, step_and_adapt)
+    in_step = tf.data.Options()
+    in_step.experimental_optimization.inject_prefetch = False
+    in_step.experimental_slack = False
+    _run(batches.with_options(in_step), step_and_adapt)
 
 
 def _count(dataset: tf.data.Dataset, rows_each: int | None) -> int | None:

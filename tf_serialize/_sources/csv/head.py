@@ -87,13 +87,8 @@ def _is_number(cell: str) -> bool:
 
 def _is_word(cell: str) -> bool:
     text = cell.strip().upper()
-    return not _is_number(text) and text.lstrip("+-") not in (
-        "",
-        "NAN",
-        "INF",
-        "INFINITY",
-        *MISSING_NUMBERS,
-    )
+    special = text in ("", *MISSING_NUMBERS) or text.lstrip("+-") in ("NAN", "INF", "INFINITY")
+    return not special and not _is_number(text)
 
 
 def _numeric_columns(rows: list[_Row], width: int) -> list[int]:

@@ -86,6 +86,10 @@ def all_readings(delimiter: str, given: Mapping[str, Any]) -> list[Reading]:
     return readings
 
 
+# Such as (12.5), 12.5-, $12, 12 % or 12 000. These stay text, but not in silence.
+DECORATED = _matching("decorated", r"[-+(\pS\x{2212}]*\pN[\pN\pZ.,\x{FF0E}]*[-)%\pS]?", "true")
+
+
 def decimal_mark(fitting: Collection[Collection[str]]) -> str | None:
     """The mark that the file's columns agree on, of those that leave no doubt."""
     marks = {m for names in fitting for m in (POINT, COMMA) if {POINT, COMMA} & {*names} == {m}}

@@ -18,7 +18,7 @@ import pyarrow as pa
 from tf_serialize._sources.arrow.source import Stream, naming, streams_source
 from tf_serialize._sources.csv import flag, readings, settle
 from tf_serialize._sources.csv.head import MISSING_NUMBERS, compression_of, read_head
-from tf_serialize._sources.csv.readings import COMMA, POINT, Reading
+from tf_serialize._sources.csv.readings import COMMA, DECORATED, POINT, Reading
 from tf_serialize._sources.source import DataOptions, Source
 
 _BATCH_ROWS = 1 << 15
@@ -133,6 +133,7 @@ class _Column:
     cells: int = 0  # Those that are not empty.
     values: int = 0  # Those that do not say "missing" either.
     fits: Counter[Reading] = field(default_factory=Counter)
+    number_like: int = 0
     example: str = ""
     odd_cell: str | None = None
 
@@ -167,6 +168,9 @@ def _survey(file: _File, columns: dict[str, _Column]) -> int:
         marked = f"CASE WHEN regexp_matches({cell}, '[.,/-]') THEN {value} END"
         parts += [f"count({cell})", f"count({value})", f"min({marked})"]
         parts.append(f"min(CASE WHEN ({number}) IS NULL THEN left({value}, 40) END)")
+        parts.append(
+            f"count(CASE WHEN NOT starts_with({cell}, '0') THEN {DECORATED.of(value)} END)"
+        )
         parts += [f"count({reading.of(value)})" for reading in column.candidates]
     with file.explaining():
         results = iter(file.query(", ".join(parts)).fetchall()[0])
@@ -176,6 +180,7 @@ def _survey(file: _File, columns: dict[str, _Column]) -> int:
         column.values += next(results)
         column.example = next(results) or column.example
         column.odd_cell = next(results) or column.odd_cell
+        column.number_like += next(results)
         column.fits.update({reading: next(results) for reading in column.candidates})
     if lines > rows:
         warnings.warn(
@@ -192,9 +197,13 @@ def _choose(file: _File, columns: dict[str, _Column]) -> dict[str, Reading | Non
         chosen[name] = readings.choose(
             where, column.fitting, column.example, file.head.delimiter, mark
         )
-        if chosen[name] is None and 2 * max(column.fits.values(), default=0) >= column.values > 0:
+        if (
+            chosen[name] is None
+            and 2 * max(column.number_like, *column.fits.values()) >= column.values > 0
+        ):
             warnings.warn(
-                f"{where} is stored as text: much of it reads as numbers or dates, but not all "
+                f"{where} is stored as text: much of it looks like numbers or dates, but not all of it "
+                "reads as such "
                 f"(one cell is {column.odd_cell!r}). {flag('nullstr', 'TEXT')} makes such a cell "
                 f"missing, and {flag('types', 'COLUMN:VARCHAR')} accepts text",
                 stacklevel=2,
