@@ -1,4 +1,4 @@
-"""Variable-length audio with labels, to a TFDS dataset, to sliding windows. Needs the tfds extra."""
+"""Variable-length audio with labels, to a TFDS dataset, to sliding windows (extra: tfds)."""
 
 import tempfile
 

@@ -56,6 +56,5 @@ with tempfile.TemporaryDirectory() as folder:
     ours, our_sum = feed(tfs.read(folder, batch_size=BATCH))
     python, python_sum = feed(generator.batch(BATCH).prefetch(2))
     assert our_sum == python_sum
-    print(
-        f"tfs.read: {ours:,.0f} positions/s; Python generator: {python:,.0f}; {ours / python:.1f} times"
-    )
+    print(f"tfs.read: {ours:,.0f} positions/s; Python generator: {python:,.0f}", end="; ")
+    print(f"{ours / python:.1f} times")

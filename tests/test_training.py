@@ -64,7 +64,8 @@ def test_graph_built_on_read_loads_without_the_package(tmp_path):
     code = """
 import sys, tensorflow as tf
 model = tf.saved_model.load(sys.argv[1])
-print(int(model.total()), bool(model.present([bytes.fromhex(sys.argv[2])])[0]), "tf_serialize" in sys.modules)
+present = model.present([bytes.fromhex(sys.argv[2])])
+print(int(model.total()), bool(present[0]), "tf_serialize" in sys.modules)
 """
     assert reference.run_python(
         code, tmp_path / "model", reference.example({"n": 1}).hex()

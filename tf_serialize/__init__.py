@@ -26,3 +26,12 @@ __all__ = [
     "write",
     "write_to",
 ]
+
+
+def __getattr__(name: str) -> object:
+    # These two need extras, so they are imported at first use.
+    if name in ("spark", "tfds"):
+        import importlib
+
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -102,7 +102,7 @@ def split_mask(
                 "which has no form in an Example; write's `fill_nulls` puts a value there"
             )
         array = np.where(missing, np.array(fill, array.dtype), array)
-    return array, ~absent
+    return array, np.asarray(~absent)
 
 
 def _from_array(key: str, array: np.ndarray) -> tf.Tensor:

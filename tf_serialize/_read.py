@@ -87,7 +87,8 @@ def read(
     if shuffle:
         batches = records.shuffled_records(files, seed).batch(size, drop)
     else:
-        batches = records.chunks_in_order(groups, size).rebatch(size, drop)
+        chunk = size * max(records.chunk_size(files) // size, 1)
+        batches = records.chunks_in_order(groups, chunk).rebatch(size, drop)
     if batch_size is None and not all(f.survives_unbatch for f in schema._features.values()):
         dataset = batches.unbatch().map(parse, tf.data.AUTOTUNE, deterministic=True)
     else:

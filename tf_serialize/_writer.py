@@ -6,6 +6,7 @@ import os
 import threading
 import warnings
 import weakref
+from contextlib import ExitStack
 from types import TracebackType
 from typing import Any
 
@@ -17,18 +18,13 @@ from tf_serialize._files.options import FileOptions
 from tf_serialize._files.output import Output, Part
 from tf_serialize._graph import no_autograph
 from tf_serialize._library import CPU, ops
-from tf_serialize._native.writer import NativeWriter
+from tf_serialize._progress import progress_bar
 
 
-def _discard(output: Output, native: NativeWriter) -> None:
-    native.release()
-    output.transaction.end()
-
-
-def _discard_unclosed(output: Output, native: NativeWriter, pid: int) -> None:
+def _discard_unclosed(output: Output, cleanup: ExitStack, pid: int) -> None:
     # A forked child must not clear away what its parent is writing.
     if os.getpid() == pid:
-        _discard(output, native)
+        cleanup.close()
         warnings.warn(
             f"a Writer was never closed, so {output.layout.path} was not written", stacklevel=1
         )
@@ -42,16 +38,22 @@ class Writer:
     Args:
       path: a folder for shards, or one file if it ends in `.tfrecord` or `.tfrecords`.
       **options: `num_shards`, `shard_bytes`, `compression`, `compression_level`, `index`,
-        `overwrite` and `sync`, as for `write`.
+        `overwrite`, `sync` and `progress`, as for `write`. A bar shows only if asked for.
     """
 
     def __init__(self, path: AnyPath, **options: Any) -> None:
+        progress = bool(options.pop("progress", False))
         self._output = Output(path, FileOptions(**options))
-        self._native = self._output.open_writer()
+        with ExitStack() as stack:
+            stack.callback(self._output.transaction.end)
+            self._native = self._output.open_writer()
+            stack.callback(self._native.release)
+            stack.enter_context(progress_bar(progress, None, self._native.progress))
+            self._cleanup = stack.pop_all()
         self._closing = threading.Lock()
         self._manifest: Manifest | None = None
         self._unclosed = weakref.finalize(
-            self, _discard_unclosed, self._output, self._native, os.getpid()
+            self, _discard_unclosed, self._output, self._cleanup, os.getpid()
         )
 
     @no_autograph
@@ -73,7 +75,7 @@ class Writer:
                 try:
                     self._manifest = self._output.commit([Part.close(self._native)], None)
                 finally:
-                    _discard(self._output, self._native)
+                    self._cleanup.close()
         if self._manifest is None:
             raise ValueError(f"the Writer of {self._output.layout.path} failed, and wrote nothing")
         return self._manifest
@@ -87,4 +89,4 @@ class Writer:
         if kind is None:
             self.close()
         elif self._unclosed.detach():
-            _discard(self._output, self._native)
+            self._cleanup.close()

@@ -1,4 +1,4 @@
-// The inputs and attributes by which an op receives columns. docs/ops.md describes them.
+// The inputs and attributes by which an op receives columns. See docs/architecture.md.
 
 #ifndef TFS_CC_OPS_COLUMN_INPUTS_H_
 #define TFS_CC_OPS_COLUMN_INPUTS_H_

@@ -78,13 +78,10 @@ class Plan:
     """The keys and types of the columns that a series of batches will have."""
 
     def __init__(self, keys: Sequence[StoredKey]) -> None:
-        features = (_Feature * len(keys))(
-            *(
-                (name := k.key.encode(), len(name), k.dtype.as_datatype_enum, layout)
-                for k in keys
-                for layout in [RAW * k.raw | FEATURE_LIST * k.is_list]
-            )
-        )
+        features = (_Feature * len(keys))()
+        for index, (key, dtype, raw, is_list) in enumerate(keys):
+            name, layout = key.encode(), RAW * raw | FEATURE_LIST * is_list
+            features[index] = _Feature(name, len(name), dtype.as_datatype_enum, layout)
         self.size = len(keys)
         self.pointer = c_void_p()
         _create_plan(features, self.size, any(key.is_list for key in keys), self.pointer)

@@ -50,7 +50,7 @@ def _block_sizes(
     values, splits = stored[feature.values_key]
     lengths = lengths_of(splits)
     shape = feature.block_shape
-    found = [lengths // max(known_size(shape), 1) if None in shape else None] * len(shape)
+    found = [lengths // max(known_size(shape), 1)] * len(shape) if None in shape else []
     if feature.stores_shape:
         found = _stored_shapes(feature, stored)
     sizes = [found[axis] if size is None else size for axis, size in enumerate(shape)]

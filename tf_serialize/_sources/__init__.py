@@ -72,8 +72,8 @@ def open_source(data: Any, options: DataOptions) -> Source:
         return _batches_source(data, None, options)
     if not isinstance(data, Iterable):
         raise TypeError(
-            f"cannot write data of the type {type(data).__name__}: pass a tf.data.Dataset, arrays, Arrow data, "
-            "an iterable of batches, or a path"
+            f"cannot write data of the type {type(data).__name__}: pass a tf.data.Dataset, "
+            "arrays, Arrow data, an iterable of batches, or a path"
         )
     batches = iter(data)
     for first in batches:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_serialize._native.writer import NativeWriter
+from tf_serialize._native.writer import ArrayColumn, NativeWriter
 from tf_serialize._schema.schema import Schema
 from tf_serialize._sources import stored
 from tf_serialize._sources.numpy_columns import DenseOrLists, Sparse
@@ -79,7 +79,7 @@ def arrays_source(
             step = max(rows * _SLICE_BYTES // max(copied, _SLICE_BYTES), 1)
             for start in range(0, rows, step):
                 stop = min(start + step, rows)
-                columns = []
+                columns: list[ArrayColumn] = []
                 for f in features:
                     array = arrays[f.key]
                     fill = options.fill_for(f.key, array.zero())

@@ -46,17 +46,25 @@ def _pack_text(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.frombuffer(encoded, np.uint8), splits_of(np.asarray(widths))[offsets]
 
 
+def _string_column(key: str, strings: list[Any], count: int, size: int) -> ArrayColumn:
+    kinds = set(map(type, strings))
+    for kind in kinds:
+        if not issubclass(kind, str | bytes):
+            raise TypeError(f"feature {key!r} holds a {kind.__name__} among its strings")
+    if kinds == {str} and (text := "".join(strings)).isascii():
+        offsets = splits_of(np.fromiter(map(len, strings), np.int64, len(strings)))
+        return ArrayColumn(np.frombuffer(text.encode(), np.uint8), count, size, offsets)
+    if kinds != {bytes}:
+        strings = [s.encode() if isinstance(s, str) else bytes(s) for s in strings]
+    return ArrayColumn(views_of(strings), count, size, owner=strings)
+
+
 def _column(key: str, values: np.ndarray) -> ArrayColumn:
     """The first dimension counts the items. It copies only what is not ready as it is."""
     count, size = len(values), int(np.prod(values.shape[1:]))
     try:
         if values.dtype.kind in "OT":
-            strings = [s.encode() if isinstance(s, str) else s for s in values.ravel().tolist()]
-            for kind in set(map(type, strings)) - {bytes}:
-                if not issubclass(kind, bytes):
-                    raise TypeError(f"feature {key!r} holds a {kind.__name__} among its strings")
-                strings = list(map(bytes, strings))
-            return ArrayColumn(views_of(strings), count, size, owner=strings)
+            return _string_column(key, values.ravel().tolist(), count, size)
         dtype = values.dtype if values.dtype.isnative else values.dtype.newbyteorder("=")
         values = np.ascontiguousarray(values, dtype)
         if values.dtype.type in (np.str_, np.bytes_, np.void):
@@ -81,7 +89,7 @@ class DenseOrLists:
         lists = Lists(array, [], None)
         if isinstance(array, list):
             lists = fold_uniform(split_lists(key, array))
-        elif array.dtype == object:
+        elif array.dtype == object and not set(map(type, array.ravel().tolist())) <= {str, bytes}:
             lists = split_lists(key, array.tolist())
             lists = fold_uniform(lists) if array.ndim > 1 else lists
         self._values, self._present = lists.values, lists.present

@@ -47,7 +47,7 @@ def _schema_of(origin: Origin) -> Schema | None:
 def _producer(dataset: Any) -> tf.Operation | None:
     """The op whose result a map step returns."""
     function = getattr(getattr(dataset, "_map_func", None), "function", None)
-    outputs = getattr(function, "outputs", ())
+    outputs = list(getattr(function, "outputs", ()))
     if len(outputs) != 1:
         return None
     op = outputs[0].op

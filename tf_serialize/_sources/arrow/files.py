@@ -6,6 +6,7 @@ import functools
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import unquote
 
@@ -18,7 +19,7 @@ from tf_serialize._sources.arrow.source import Stream, naming, streams_source
 from tf_serialize._sources.source import DataOptions, Source
 
 _BATCH_BYTES = 16 << 20
-# Dictionaries make a file's own sizes too small, so the rows have a limit too.
+# Dictionaries make a file's own sizes too small, so rows of varying size have a limit too.
 _MAX_BATCH_ROWS = 1 << 16
 _READ_BUFFERS_BYTES = 32 << 20
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -38,13 +39,21 @@ def _open_parquet(path: str, int96_unit: str = "ns") -> pq.ParquetFile:
 
 
 def _parquet_batches(path: str, unit: str, names: list[str]) -> Iterator[pa.RecordBatch]:
-    file = _open_parquet(path, unit)
+    file, wanted = _open_parquet(path, unit), set(names)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     row_bytes = max(
         (group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0
     )
     row_bytes = max(row_bytes, 8 * len(names), 1)
-    yield from file.iter_batches(min(_BATCH_BYTES // row_bytes + 1, _MAX_BATCH_ROWS), columns=names)
+    fixed = all(pa.types.is_primitive(f.type) for f in file.schema_arrow if f.name in wanted)
+    rows = _BATCH_BYTES // row_bytes + 1
+    batches = file.iter_batches(rows if fixed else min(rows, _MAX_BATCH_ROWS), columns=names)
+    # The next batch is read while this one is written.
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 def _times(path: str, column: str, unit: str) -> Iterator[pa.Array]:
@@ -83,7 +92,7 @@ def _int96_unit(columns: Sequence[tuple[str, str]]) -> str:
 def _partitions(paths: Sequence[str]) -> dict[str, pa.Array]:
     """The columns that folders named `key=value` stand for, with a value for each path."""
     found = [
-        dict(map(unquote, part.split("=", 1)) for part in path.split("/")[:-1] if "=" in part)
+        {unquote(key): unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)/", path)}
         for path in paths
     ]
     columns = {}

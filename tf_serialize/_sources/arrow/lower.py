@@ -125,7 +125,7 @@ class _Walk:
             try:
                 loaded.append(Path(paths[index].as_py()).read_bytes())
             except OSError as error:
-                raise self.error(index, f"it holds only a path, and {error}") from error
+                raise self.error(int(index), f"it holds only a path, and {error}") from error
         large = pa.large_binary()
         return pc.replace_with_mask(content.cast(large), pa.array(wanted), pa.array(loaded, large))
 

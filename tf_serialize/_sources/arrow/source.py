@@ -91,7 +91,7 @@ class BatchWriter:
                 scalar = None if fill is None else fill_scalar(leaf, fill)
                 self._converted.append((leaf, feature, scalar))
         self._ready = [leaf.path[0] for leaf, _ in ready]
-        features = [feature for _, feature, *_ in (*ready, *self._converted)]
+        features = [f for _, f in ready] + [f for _, f, _ in self._converted]
         self._keys = [feature.key for feature in features for _ in feature.stored]
         self._plan = stored.plan_of(features)
         self._missing = np.zeros(self._plan.size, np.uint8)

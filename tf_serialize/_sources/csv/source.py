@@ -202,10 +202,9 @@ def _choose(file: _File, columns: dict[str, _Column]) -> dict[str, Reading | Non
             and 2 * max(column.number_like, *column.fits.values()) >= column.values > 0
         ):
             warnings.warn(
-                f"{where} is stored as text: much of it looks like numbers or dates, but not all of it "
-                "reads as such "
-                f"(one cell is {column.odd_cell!r}). {flag('nullstr', 'TEXT')} makes such a cell "
-                f"missing, and {flag('types', 'COLUMN:VARCHAR')} accepts text",
+                f"{where} is stored as text: much of it looks like numbers or dates, but not all "
+                f"of it reads as such (one cell is {column.odd_cell!r}). {flag('nullstr', 'TEXT')} "
+                f"makes a cell missing, and {flag('types', 'COLUMN:VARCHAR')} accepts text",
                 stacklevel=2,
             )
     return chosen
@@ -236,8 +235,9 @@ def _stream(file: _File, names: list[str], chosen: Mapping[str, Reading | None])
 
 def csv_source(paths: Sequence[str], options: DataOptions) -> Source:
     given = _normalize(options.csv_options)
-    offline = {"autoinstall_known_extensions": False, "temp_directory": ""}
-    connection = duckdb.connect(config=offline)
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "temp_directory": ""}
+    )
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     for name in given.keys() & _VARIABLES:
         connection.execute(f"SET VARIABLE {name} = $1", [given[name]])
