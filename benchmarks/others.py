@@ -5,7 +5,6 @@ from __future__ import annotations
 import cProfile
 import os
 import pstats
-import time
 from pathlib import Path
 from typing import Any
 
@@ -106,23 +105,18 @@ def growth(folder: Path) -> None:
 
 
 def python_share(folder: Path) -> None:
-    """The time in Python that each further batch of 1,000 columns adds."""
-    batch = _table(1024, 1000, 1).to_batches()[0]
-    seconds = []
-    for count in (5, 55):
-        profile = cProfile.Profile()
-        start = time.perf_counter()
-        profile.runcall(tfs.write, [batch] * count, folder / "out", sync=False)
-        total = time.perf_counter() - start
-        timings = pstats.Stats(profile).stats.items()  # type: ignore[attr-defined]
-        waiting = sum(timing[2] for (_, _, name), timing in timings if "acquire" in name)
-        seconds.append((total, total - waiting))
-        clear(folder)
-    total, python = ((large - small) / 50 * 1e3 for small, large in zip(*seconds, strict=True))
-    header = ["ms a batch", "of which outside the native call"]
-    print_table(
-        "Arrow batches of 1,024 rows and 1,000 columns", header, [[f"{total:.2f}", f"{python:.2f}"]]
-    )
+    """Profiles the calling thread, which waits while the native call runs on another."""
+    count = 100
+    batches = _table(1024, 1000, 1).to_batches() * count
+    profile = cProfile.Profile()
+    profile.runcall(tfs.write, batches, folder / "out", sync=False)
+    clear(folder)
+    timings = pstats.Stats(profile).stats.items()  # type: ignore[attr-defined]
+    each = [timing for _, timing in timings if timing[1] == count]
+    total, python = max(timing[3] for timing in each), sum(timing[2] for timing in each)
+    row = [f"{seconds / count * 1e3:.1f}" for seconds in (total, python)]
+    header = ["ms a batch", "of which in the functions that run for each batch"]
+    print_table("Arrow batches of 1,024 rows and 1,000 columns", header, [row])
 
 
 def tfds(columns: Columns, folder: Path) -> None:
