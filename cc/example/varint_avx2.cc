@@ -32,9 +32,6 @@ struct PackTable {
 };
 constexpr PackTable kPack;
 
-// Sizing a block waits for memory and writing it does not, so writing fetches the next block.
-constexpr size_t kPrefetchDistance = 64 << 10;
-
 // Loads a constant from memory. In a loop that is short of registers, GCC 12 would otherwise build
 // it anew in each turn, with three instructions.
 template <uint64_t lane>

@@ -7,6 +7,9 @@
 
 namespace tfs {
 
+// Sizing a block waits for memory and writing it does not, so writing fetches the next block.
+inline constexpr size_t kPrefetchDistance = 64 << 10;
+
 template <typename T>
 struct PortableVarints {
   static uint64_t Size(const char* values, int64_t count) {
@@ -58,6 +61,8 @@ const VarintCodec* SelectVarintCodec(ValueType type) {
 #if defined(__x86_64__)
 // Only for a CPU with AVX2 and BMI2.
 const VarintCodec* Avx2VarintCodec(ValueType type);
+// Only for a CPU with AVX-512 VBMI2.
+const VarintCodec* Vbmi2VarintCodec(ValueType type);
 #endif
 
 }  // namespace tfs
