@@ -222,6 +222,39 @@ def test_everything_that_speaks_arrow(tmp_path, make):
     assert write(make(), tmp_path) == list(expected_rows(TABLE))
 
 
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch])
+def test_table_and_arrays_in_a_tuple(tmp_path, make):
+    table = make({"a": [1, 2], "b": ["p", "q"]})
+    grid = np.arange(12, dtype=">i4").reshape(2, 3, 2)[:, ::-1]
+    labels = {"grid": grid, "text": np.array([[b"a\0b"], [b""]]), "tensor": tf.constant([5, 6])}
+    manifest = tfs.write((table, labels, pd.Series([0.5, 2], dtype="float32")), tmp_path / "all")
+    flat = {"x/a": [1, 2], "x/b": ["p", "q"], "sample_weight": [0.5, 2.0]}
+    flat |= {"y/grid": grid, "y/text": [b"a\0b", b""], "y/tensor": [5, 6]}
+    assert reference.stock_records(manifest.files) == reference.examples(flat)
+    x, y, weight = next(iter(tfs.read(tmp_path / "all", batch_size=2)))
+    assert (sorted(x), weight.numpy().tolist()) == (["a", "b"], [0.5, 2])
+    np.testing.assert_array_equal(y["grid"], grid)
+
+    manifest = tfs.write((table, grid), tmp_path / "some", columns=["x/b", "y"])
+    expected = reference.examples({"x/b": ["p", "q"], "y": grid})
+    assert reference.stock_records(manifest.files) == expected
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (np.zeros(3), "'x/a' has 2 rows, but feature 'y' has 3"),
+        (np.zeros(2, np.complex64), "'y' cannot be made an Arrow column"),
+        (np.zeros((2, 0)), "'y' .* size 0"),
+        (tf.ragged.constant([[1], []]), "'y' is a RaggedTensor"),
+    ],
+)
+def test_what_cannot_stand_beside_a_table(tmp_path, other, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        tfs.write((pd.DataFrame({"a": [1, 2]}), other), tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+
+
 def test_files_folders_and_patterns(tmp_path):
     folder = tmp_path / "in [1]"
     folder.mkdir()

@@ -15,7 +15,7 @@ from tf_serialize._native.writer import ArrayColumn, NativeWriter
 from tf_serialize._schema.schema import Schema
 from tf_serialize._sources import stored
 from tf_serialize._sources.numpy_columns import DenseOrLists, Sparse
-from tf_serialize._sources.source import DataOptions, Source
+from tf_serialize._sources.source import DataOptions, Source, common_rows
 from tf_serialize._structure import Tree, flatten
 
 # Arrays that need converting are converted about this much at a time.
@@ -28,15 +28,15 @@ def is_scipy_sparse(value: Any) -> bool:
     return hasattr(value, "tocsr")
 
 
-def _with_fields(value: Any) -> Any:
+def with_fields(value: Any) -> Any:
     """Turns a structured array into a dict of its fields."""
     names = value.dtype.names if isinstance(value, np.ndarray) else None
-    return value if names is None else {name: _with_fields(value[name]) for name in names}
+    return value if names is None else {name: with_fields(value[name]) for name in names}
 
 
 def _prepare(batch: Any, options: DataOptions) -> tuple[_Arrays, Tree, int]:
     leaves, tree = flatten(batch)
-    leaves, tree = flatten(tree.pack({key: _with_fields(v) for key, v in leaves.items()}))
+    leaves, tree = flatten(tree.pack({key: with_fields(v) for key, v in leaves.items()}))
     kept = tree.keep(options.selected(leaves))
     if kept is None:
         raise ValueError("there is no feature to write")
@@ -44,11 +44,7 @@ def _prepare(batch: Any, options: DataOptions) -> tuple[_Arrays, Tree, int]:
         key: (Sparse if is_scipy_sparse(value) else DenseOrLists)(key, value)
         for key, value in flatten(kept.pack(leaves))[0].items()
     }
-    (first, rows), *others = ((key, array.num_rows) for key, array in arrays.items())
-    for key, count in others:
-        if count != rows:
-            raise ValueError(f"feature {first!r} has {rows} rows, but feature {key!r} has {count}")
-    return arrays, kept, rows
+    return arrays, kept, common_rows({key: array.num_rows for key, array in arrays.items()})
 
 
 def arrays_source(

@@ -80,6 +80,14 @@ class DataOptions:
                 raise ValueError(f"`{name}` does not apply to {what}")
 
 
+def common_rows(counts: Mapping[str, int]) -> int:
+    (first, rows), *others = counts.items()
+    for key, count in others:
+        if count != rows:
+            raise ValueError(f"feature {first!r} has {rows} rows, but feature {key!r} has {count}")
+    return rows
+
+
 def require(module: str, purpose: str, extra: str = "arrow") -> None:
     try:
         importlib.import_module(module)

@@ -6,62 +6,117 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import tensorflow as tf
 
 from tf_serialize._sources.arrow.source import Stream, streams_source
-from tf_serialize._sources.source import DataOptions, Source
-from tf_serialize._structure import flatten
+from tf_serialize._sources.numpy import with_fields
+from tf_serialize._sources.source import DataOptions, Source, common_rows
+from tf_serialize._structure import Tree, flatten
 
 
-def _from_pandas(frame: Any, options: DataOptions) -> pa.Table:
+def _is_pandas_frame(data: Any) -> bool:
+    return hasattr(data, "iloc") and hasattr(data, "columns")
+
+
+def _from_pandas(frame: Any, options: DataOptions, prefix: str = "") -> pa.Table:
     """An index with a name is data. One without is only the rows' numbering."""
     if named := [name for name in frame.index.names if name not in (None, *frame.columns)]:
         frame = frame.reset_index(named)
     frame = frame.set_axis(list(map(str, frame.columns)), axis=1)
+    wanted = options.top_level(prefix + name for name in frame.columns)
     try:
         return pa.Table.from_pandas(
-            frame, preserve_index=False, columns=options.top_level(frame.columns)
+            frame, preserve_index=False, columns=[key.removeprefix(prefix) for key in wanted]
         ).replace_schema_metadata()
     except pa.ArrowException as error:
         causes = ": ".join(map(str, reversed(error.args)))
         raise TypeError(f"{causes}. Give it one type, or leave it out with `columns`") from error
 
 
-def _column(value: Any) -> Any:
-    if hasattr(value, "__arrow_c_stream__") and not hasattr(value, "iloc"):
-        return pa.chunked_array(value)
-    if getattr(value, "ndim", 1) > 1:
-        return pa.FixedShapeTensorArray.from_numpy_ndarray(value.copy(order="C"))
-    return pa.array(value)
+def _from_array(array: np.ndarray) -> pa.Array:
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    flat = array.astype(native, copy=False).reshape(-1)
+    # Arrow would end each at its first zero byte.
+    column = pa.array(flat.astype(object) if flat.dtype.kind in "SUT" else flat)
+    for size in reversed(array.shape[1:]):
+        if not size:
+            raise ValueError("it has a dimension of size 0")
+        column = pa.FixedSizeListArray.from_arrays(column, size)
+    return column
 
 
-def _as_arrow(data: Any, options: DataOptions) -> Any:
-    """Returns a table, a record batch or a reader."""
+def _column(key: str, value: Any) -> Any:
+    try:
+        if hasattr(value, "iloc") or isinstance(value, list | pa.Array):
+            return pa.array(value)
+        if hasattr(value, "__arrow_c_stream__"):
+            return pa.chunked_array(value)
+        if hasattr(value, "__arrow_c_array__"):
+            return pa.array(value)
+        if isinstance(value, np.ndarray | tf.Tensor) and len(value.shape):
+            return _from_array(np.asanyarray(value))
+    except (pa.ArrowException, ValueError) as error:
+        raise TypeError(f"feature {key!r} cannot be made an Arrow column: {error}") from error
+    raise TypeError(
+        f"feature {key!r} is a {type(value).__name__}, which cannot be written beside Arrow or "
+        "pandas data; give all the features as NumPy arrays or tensors"
+    )
+
+
+def _with_columns(key: str, value: Any, options: DataOptions) -> Any:
+    """Turns a table into a dict of its columns."""
+    if _is_pandas_frame(value):
+        value = _from_pandas(value, options, f"{key}/")
+    elif hasattr(value, "__arrow_c_stream__") and hasattr(value, "columns"):
+        value = pa.table(value)
+    else:
+        return with_fields(value)
+    columns = dict(zip(value.column_names, value.columns, strict=True))
+    if len(columns) < value.num_columns:
+        raise ValueError(f"two columns of {key!r} have the same name")
+    return columns
+
+
+def _from_structure(data: Any, options: DataOptions) -> tuple[pa.Table, Tree]:
+    leaves, tree = flatten(data)
+    leaves, tree = flatten(tree.pack({k: _with_columns(k, v, options) for k, v in leaves.items()}))
+    columns = {key: _column(key, leaves[key]) for key in options.top_level(leaves)}
+    common_rows({key: len(column) for key, column in columns.items()})
+    return pa.table(columns), tree
+
+
+def _as_arrow(data: Any, options: DataOptions) -> tuple[Any, Tree | None]:
+    """Returns a table, a record batch or a reader, and the structure that its columns had."""
     if isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
-        return data
-    if hasattr(data, "iloc") and hasattr(data, "columns"):
-        return _from_pandas(data, options)
+        return data, None
+    if _is_pandas_frame(data):
+        return _from_pandas(data, options), None
     if (
         isinstance(data, Mapping | tuple | pa.Array | pa.ChunkedArray)
         or len(getattr(data, "shape", ())) == 1
     ):
-        return pa.table({key: _column(value) for key, value in flatten(data)[0].items()})
+        return _from_structure(data, options)
     if hasattr(data, "__arrow_c_stream__"):
-        return pa.RecordBatchReader.from_stream(data)
-    return pa.record_batch(data)
+        return pa.RecordBatchReader.from_stream(data), None
+    return pa.record_batch(data), None
 
 
-def _stream(name: str, data: Any) -> Stream:
-    if isinstance(data, pa.Table):
-        return Stream(name, data.schema, lambda names: data.select(names).to_reader())
-    return Stream(name, data.schema, lambda _: [data] if isinstance(data, pa.RecordBatch) else data)
+def _stream(name: str, data: Any, tree: Tree | None) -> Stream:
+    def read(names: list[str]) -> Iterable[pa.RecordBatch]:
+        if isinstance(data, pa.Table):
+            return data.select(names).to_reader()
+        return [data] if isinstance(data, pa.RecordBatch) else data
+
+    return Stream(name, data.schema, read, tree)
 
 
 def objects_source(first: Any, rest: Iterable[Any] | None, options: DataOptions) -> Source:
-    head = _as_arrow(first, options)
+    head, tree = _as_arrow(first, options)
     if rest is None:
         shape = getattr(head, "shape", None) or (getattr(first, "height", None),)
-        return streams_source([_stream("the table", head)], options, shape[0])
-    batches = itertools.chain([head], (_as_arrow(batch, options) for batch in rest))
-    streams = (_stream(f"batch {number}", batch) for number, batch in enumerate(batches))
+        return streams_source([_stream("the table", head, tree)], options, shape[0])
+    batches = itertools.chain([(head, tree)], (_as_arrow(batch, options) for batch in rest))
+    streams = (_stream(f"batch {number}", *batch) for number, batch in enumerate(batches))
     return streams_source(streams, options, None)

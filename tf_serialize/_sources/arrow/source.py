@@ -17,6 +17,7 @@ from tf_serialize._sources import stored
 from tf_serialize._sources.arrow.leaves import Leaf, is_ready, leaves_of, zero_of
 from tf_serialize._sources.arrow.lower import fill_scalar, lower
 from tf_serialize._sources.source import DataOptions, Source
+from tf_serialize._structure import Tree
 
 # Limits on a slice of a batch: what is copied to convert it, the bitmaps that C++ unpacks, and
 # the files that are loaded for it.
@@ -33,6 +34,8 @@ class Stream(NamedTuple):
     schema: pa.Schema
     # Given the names of the columns that are needed, yields batches that have at least those.
     read: Callable[[list[str]], Iterable[pa.RecordBatch]]
+    # Where the columns stood, if they came in a dict or a tuple.
+    tree: Tree | None = None
 
 
 @contextlib.contextmanager
@@ -68,6 +71,10 @@ def _selected_leaves(stream: Stream, options: DataOptions) -> dict[str, Leaf]:
 
 def schema_of(stream: Stream, options: DataOptions) -> Schema:
     structure = _nest(_selected_leaves(stream, options).values())
+    kept = stream.tree and stream.tree.keep(structure)
+    # The fields of a bare struct keep their `x/`.
+    if kept and not (kept.kind == "feature" and isinstance(structure["x"], dict)):
+        structure = kept.pack(structure)
     return Schema(structure)._with_options(options.encodings, options.sequences)
 
 
