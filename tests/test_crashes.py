@@ -173,8 +173,13 @@ def test_file_size_limit_early_at_close_and_at_the_manifest(tmp_path, run, rows,
     write_records(tmp_path / "out", OLD)
     error = run(f"""
 import resource, tensorflow as tf
-resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))
-tfs.write(tf.data.Dataset.range({rows}), "{tmp_path}/out", overwrite=True)
+resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, resource.RLIM_INFINITY))
+try:
+    tfs.write(tf.data.Dataset.range({rows}), "{tmp_path}/out", overwrite=True)
+finally:
+    # The limit also cuts this process's log.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    print(file=sys.stderr)
 """)
     assert error.startswith("OSError") and "File too large" in error
     assert visible(tmp_path / "out") == OLD and not leftovers(tmp_path)
