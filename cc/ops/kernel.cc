@@ -113,7 +113,8 @@ void RegisterOp(const OpDefinition& op, void* (*create)(TF_OpKernelConstruction*
   for (const char* spec : op.inputs) TF_OpDefinitionBuilderAddInput(builder, spec);
   for (const char* spec : op.outputs) TF_OpDefinitionBuilderAddOutput(builder, spec);
   for (const char* spec : op.attributes) TF_OpDefinitionBuilderAddAttr(builder, spec);
-  TF_OpDefinitionBuilderSetIsStateful(builder, op.stateful);
+  // TensorFlow 2.16 ignores the argument: any call makes the op stateful.
+  if (op.stateful) TF_OpDefinitionBuilderSetIsStateful(builder, true);
   // A C shape function cannot read the attributes that decide the shape, so Python sets it.
   TF_OpDefinitionBuilderSetShapeInferenceFunction(builder, TF_ShapeInferenceContextSetUnknownShape);
   // Both calls only queue the registration; TensorFlow reports a failure to whoever loads us.
