@@ -58,8 +58,13 @@ def test_library_needs_no_cxx_symbol_of_tensorflow_and_has_no_runpath():
 
 
 def test_the_best_vector_path_is_chosen():
-    flags = Path("/proc/cpuinfo").read_text().split()
-    assert _library.vector_path() == ("avx2" if {"avx2", "bmi2"} <= set(flags) else "portable")
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    needs = {
+        "vbmi2": {"avx512_vbmi2", "avx512vbmi", "avx512bw", "avx512vl", "avx512cd", "bmi2"},
+        "avx2": {"avx2", "bmi2"},
+        "portable": set(),
+    }
+    assert _library.vector_path() == next(path for path in needs if needs[path] <= flags)
 
 
 @pytest.mark.parametrize(("content", "message"), [(None, "make build"), (b"junk", "too short")])
