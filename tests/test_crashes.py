@@ -82,7 +82,10 @@ def test_death_at_each_step_of_the_commit(tmp_path, run, kind, action):
         )
         outcome = run(code)
         found = visible(path)
-        if "put" in kind and found not in (OLD, NEW, []):
+        manifest = root / ("out.manifest.json" if kind == "file" else "out/manifest.json")
+        if found and not manifest.exists():
+            assert kind in ("file", "folder that stays put")
+            assert found in (OLD, NEW) or "put" in kind
             # Files move one by one here, so the manifest is the commit.
             with pytest.raises(FileNotFoundError, match="is missing"):
                 tfs.read(path)
@@ -102,6 +105,43 @@ def test_death_at_each_step_of_the_commit(tmp_path, run, kind, action):
         if outcome is None:
             break
     assert step > 10 and outcome is None and len(NEW) in seen and len(seen) > 1
+
+
+AT_THE_SWAP = """
+import signal, sys
+def interfere(event, arguments):
+    if event == "os.rename" and arguments[1].endswith({ending!r}):
+        {action}
+writer = tfs.Writer({path!r}, overwrite=True)
+writer.write({records})
+sys.addaudithook(interfere)
+writer.close()
+"""
+
+
+def test_folder_that_is_made_anew_after_a_kill_in_the_swap(tmp_path, run):
+    path = tmp_path / "out"
+    write_records(path, OLD)
+    (path / "log").write_text("first")
+    action = "os.kill(os.getpid(), signal.SIGKILL)"
+    code = AT_THE_SWAP.format(ending="/out", action=action, path=str(path), records=NEW)
+    assert run(code) == "killed" and not path.exists()
+    path.mkdir()
+    (path / "log").write_text("second")
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        write_records(path, NEW)
+    assert visible(path) == OLD and not leftovers(tmp_path)
+    assert [(path / name).read_text() for name in ("log.old", "log")] == ["first", "second"]
+
+
+def test_file_that_is_replaced_during_the_swap_keeps_its_update(tmp_path, run):
+    path = tmp_path / "out"
+    write_records(path, OLD)
+    (path / "state").write_text("first")
+    (tmp_path / "update").write_text("second")
+    action = f"os.replace('{tmp_path}/update', '{path}/state')"
+    assert not run(AT_THE_SWAP.format(ending="/old", action=action, path=str(path), records=NEW))
+    assert visible(path) == NEW and (path / "state").read_text() == "second"
 
 
 def test_kill_at_random_moments(tmp_path, run):

@@ -9,8 +9,9 @@ from typing import Any
 from tf_serialize._files import filesystem as fs
 from tf_serialize._files.commit import Transaction
 from tf_serialize._files.infer import merge_masks
+from tf_serialize._files.layout import resolve
 from tf_serialize._files.options import FileOptions
-from tf_serialize._files.output import Part, resolve
+from tf_serialize._files.output import Part
 from tf_serialize._schema.schema import Schema
 from tf_serialize._sources import open_source
 from tf_serialize._sources.source import DataOptions, require

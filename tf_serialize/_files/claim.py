@@ -26,20 +26,40 @@ def _busy(layout: Layout) -> OSError:
     return BlockingIOError(f"another writer is at work on {layout.path}")
 
 
+def _beside(layout: Layout) -> str:
+    parent, name = fs.split(layout.path)
+    return fs.join(
+        parent, PREFIX + _digest(layout.manifest_name if layout.is_single_file else name)
+    )
+
+
+def _inside(layout: Layout) -> str:
+    return fs.join(layout.folder, PREFIX + _digest(""))
+
+
+def _remote_prefix(layout: Layout) -> str:
+    return f"{PREFIX}{_digest(layout.manifest_name)}-"
+
+
+def possible_folders(layout: Layout, names_in: Callable[[str], list[str]]) -> list[str]:
+    """Where a writer of this output, living or dead, would have its hidden folder."""
+    if fs.is_local(layout.path):
+        return [_beside(layout)] if layout.is_single_file else [_beside(layout), _inside(layout)]
+    prefix = _remote_prefix(layout)
+    return [fs.join(layout.folder, n) for n in names_in(layout.folder) if n.startswith(prefix)]
+
+
 class LocalClaim:
     """Holds a lock that the kernel drops when its owner dies, however it dies."""
 
     def __init__(self, layout: Layout, recover: Callable[[str], None]) -> None:
-        parent, name = fs.split(layout.path)
-        folder = layout.folder
+        parent, folder = fs.split(layout.path)[0], layout.folder
         if os.path.isdir(folder) and not os.access(folder, os.W_OK):
             raise PermissionError(f"the folder {folder} is not writable")
-        if layout.is_single_file:
-            self.folder = fs.join(parent, PREFIX + _digest(layout.manifest_name))
-        elif os.path.ismount(folder) or (os.path.isdir(folder) and not os.access(parent, os.W_OK)):
-            self.folder = fs.join(folder, PREFIX + _digest(""))
-        else:
-            self.folder = fs.join(parent, PREFIX + _digest(name))
+        fixed = os.path.ismount(folder) or (
+            os.path.isdir(folder) and not os.access(parent, os.W_OK)
+        )
+        self.folder = _inside(layout) if fixed and not layout.is_single_file else _beside(layout)
         self._lock = self._acquire(layout)
         try:
             recover(self.folder)
@@ -96,7 +116,7 @@ class RemoteClaim:
     def __init__(self, layout: Layout, recover: Callable[[str], None]) -> None:
         # Containers that share a host name do not share process numbers.
         machine = _digest(socket.gethostname() + os.readlink("/proc/self/ns/pid"))
-        ours = f"{PREFIX}{_digest(layout.manifest_name)}-{machine}-"
+        ours = f"{_remote_prefix(layout)}{machine}-"
         self._made = None if fs.exists(layout.folder) else layout.folder
         for name in fs.names_in(layout.folder):
             if name.startswith(ours):

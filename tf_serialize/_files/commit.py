@@ -10,13 +10,45 @@ from __future__ import annotations
 import json
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from tf_serialize._files import filesystem as fs
-from tf_serialize._files.claim import LocalClaim, RemoteClaim
-from tf_serialize._files.layout import Layout
+from tf_serialize._files.claim import LocalClaim, RemoteClaim, possible_folders
+from tf_serialize._files.layout import Layout, resolve
 
 _JOURNAL, _PLACING, _NEW, _OLD = "journal", "placing", "new", "old"
+
+
+def refuse_unfinished(layout: Layout, names_in: Callable[[str], list[str]]) -> None:
+    """For files with no manifest, which would pass for another tool's and get another schema."""
+    if fs.is_local(layout.path):
+        layout = resolve(layout.path)
+    if any(fs.exists(fs.join(f, _JOURNAL)) for f in possible_folders(layout, names_in)):
+        raise FileNotFoundError(
+            f"{layout.manifest_path} is missing, because a write has not finished there. If it "
+            "was killed, the next write to that path puts things right"
+        )
+
+
+def _inode(folder: str, name: str) -> int | None:
+    path = fs.join(folder, name)
+    return os.lstat(path).st_ino if fs.exists(path) else None
+
+
+def _restore_folder(old: str, target: str, output: Sequence[str]) -> None:
+    """Undoes the first half of a swap. Someone may have made the folder anew since."""
+    if not fs.names_in(target):
+        fs.rename(old, target)
+        return
+    for name in set(fs.names_in(old)).difference(output):
+        free = name
+        while fs.exists(fs.join(target, free)):
+            free += ".old"
+        fs.rename(fs.join(old, name), fs.join(target, free))
+    left = [name for name in output if fs.exists(fs.join(old, name))]
+    if not any(fs.exists(fs.join(target, name)) for name in left):
+        for name in left:
+            fs.rename(fs.join(old, name), fs.join(target, name))
 
 
 class Transaction:
@@ -42,10 +74,12 @@ class Transaction:
         fs.make_folder(new)
         for name, staged in files.items():
             fs.rename(fs.join(self.folder, staged), fs.join(new, name))
-        swap = self._prepare_swap(present.difference(replaces))
+        others = present.difference(replaces)
+        swap = self._prepare_swap(others)
+        linked = {name: _inode(new, name) for name in others} if swap else {}
         replaces = [name for name in replaces if name in present]
         sizes = {name: fs.size(fs.join(new, name)) for name in files}
-        journal = json.dumps({"swap": swap, "new": sizes, "old": replaces})
+        journal = json.dumps({"swap": swap, "new": sizes, "old": replaces, "linked": linked})
         fs.write_text(fs.join(self.folder, _JOURNAL + "~"), journal, self._sync)
         fs.rename(fs.join(self.folder, _JOURNAL + "~"), fs.join(self.folder, _JOURNAL))
         self._flush(new, self.folder)
@@ -98,18 +132,21 @@ class Transaction:
         target, old = self._layout.folder, fs.join(folder, _OLD)
         finished = not fs.exists(fs.join(folder, _NEW, list(journal["new"])[-1]))
         if journal["swap"] and not finished and fs.exists(old):
-            fs.rename(old, target)
+            _restore_folder(old, target, journal["old"])
         elif journal["swap"]:
-            # Files that someone added between the linking and the swap.
+            # Files that someone added or replaced between the linking and the swap.
             for name in set(fs.names_in(old)).difference(journal["old"]):
                 fs.make_folder(target)
-                if not fs.exists(fs.join(target, name)):
+                linked = journal["linked"].get(name)
+                if _inode(old, name) != linked and _inode(target, name) in (None, linked):
                     fs.rename(fs.join(old, name), fs.join(target, name))
         elif not finished:
             if fs.exists(fs.join(folder, _PLACING)):
                 for name, size in reversed(journal["new"].items()):
                     path = fs.join(target, name)
-                    if fs.exists(path) and fs.size(path) == size:
+                    # Elsewhere a rename copies first, so a file can be in both places.
+                    moved = not (fs.is_local(path) and fs.exists(fs.join(folder, _NEW, name)))
+                    if moved and fs.exists(path) and fs.size(path) == size:
                         fs.remove(path)
                 fs.remove(fs.join(folder, _PLACING))
             for name in journal["old"]:

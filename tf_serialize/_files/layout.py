@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass
 
@@ -47,3 +48,14 @@ class Layout:
         if self.is_single_file:
             return [f"{self.stem}.idx"]
         return [f"part-{i:05}-of-{count:05}.idx" for i in range(count)]
+
+
+def resolve(path: fs.AnyPath) -> Layout:
+    """Follows links, so that two names for one folder meet at one lock."""
+    layout = Layout.of(fs.normalize(path))
+    if not fs.is_local(layout.path):
+        return layout
+    folder = os.path.realpath(layout.folder)
+    if layout.is_single_file:
+        return Layout.of(fs.join(folder, fs.split(layout.path)[1]))
+    return Layout(folder, folder)

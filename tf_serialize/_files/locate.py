@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
+import itertools
 import os
 import re
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tf_serialize._files import filesystem as fs
 from tf_serialize._files import manifest as manifests
+from tf_serialize._files.commit import refuse_unfinished
 from tf_serialize._files.layout import SHARD_NAME, Layout
 from tf_serialize._files.manifest import Manifest
 from tf_serialize._files.scan import find_compression
@@ -63,11 +67,25 @@ def group_of(manifest: Manifest) -> ShardGroup:
     return ShardGroup(files, manifest._dealt)
 
 
+def _lost_files(folder: str, names: list[str]) -> Iterator[str]:
+    """The single files of which only the manifest is left."""
+    present = {Layout.of(fs.join(folder, name)).manifest_name for name in names}
+    for name in names:
+        if name.endswith(".manifest.json") and name not in present:
+            layout = Layout.of(fs.join(folder, name.removesuffix("manifest.json") + "tfrecord"))
+            # Another tool's file may have such a name.
+            with contextlib.suppress(ValueError):
+                manifest = manifests.load(layout)
+                yield from manifest._shard_names if manifest else ()
+
+
 def _files_of_folder(folder: str) -> list[str]:
-    names = [name for name in fs.names_in(folder) if not is_side_file(name)]
-    files = [name for name in names if not fs.is_folder(fs.join(folder, name))]
+    every = fs.names_in(folder)
+    names = [name for name in every if not is_side_file(name)]
+    folders = [name for name in names if fs.is_folder(fs.join(folder, name))]
+    files = sorted({*names, *_lost_files(folder, every)}.difference(folders))
     if not files:
-        inside = f"; it holds the folders {', '.join(names[:10])}" if names else ""
+        inside = f"; it holds the folders {', '.join(folders[:10])}" if folders else ""
         raise FileNotFoundError(f"{folder} has no TFRecord files{inside}")
     series = collections.defaultdict(set)
     for match in filter(None, map(_NUMBERED.fullmatch, files)):
@@ -80,25 +98,47 @@ def _files_of_folder(folder: str) -> list[str]:
             raise FileNotFoundError(
                 f"{fs.join(folder, name)} is missing. To read the others, give a pattern"
             )
+    if folders:
+        warnings.warn(
+            f"the folders in {folder} are left out ({', '.join(folders[:10])}); give a pattern, "
+            "such as the folder and /*, to choose what is read",
+            stacklevel=2,
+        )
     return [fs.join(folder, name) for name in files]
 
 
-def _one_file(path: str, listed_in: Callable[[Layout], dict[str, ShardFile]]) -> ShardFile:
-    folder, name = fs.split(path)
-    layout = Layout(folder, folder) if SHARD_NAME.fullmatch(name) else Layout.of(path)
-    known = listed_in(layout) if layout.folder == folder else {}
-    return known.get(path) or ShardFile(
-        path, find_compression(path), None, None, None, fs.size(path)
-    )
+def _regroup(files: Iterable[ShardFile]) -> list[ShardGroup]:
+    """All the shards of a dealt output, named in order, are read in the written order."""
+    groups: list[ShardGroup] = []
+    for _, items in itertools.groupby(files, lambda file: id(file.manifest)):
+        run = list(items)
+        manifest = run[0].manifest
+        dealt = bool(manifest and manifest._dealt and [f.path for f in run] == manifest.files)
+        if dealt or not groups or groups[-1].dealt:
+            groups.append(ShardGroup(run, dealt))
+        else:
+            groups[-1].files += run
+    return groups
 
 
 def locate(paths: Paths) -> list[ShardGroup]:
     """A file is described by the manifest that lists it, even if it is named on its own."""
+    names_in = functools.cache(fs.names_in)
 
     @functools.cache
     def listed_in(layout: Layout) -> dict[str, ShardFile]:
         manifest = manifests.load(layout)
+        if manifest is None:
+            refuse_unfinished(layout, names_in)
         return {file.path: file for file in group_of(manifest).files} if manifest else {}
+
+    def one_file(path: str) -> ShardFile:
+        folder, name = fs.split(path)
+        layouts = [Layout(folder, folder)] if SHARD_NAME.fullmatch(name) else []
+        for layout in [*layouts, Layout.of(path)]:
+            if layout.folder == folder and path in listed_in(layout):
+                return listed_in(layout)[path]
+        return ShardFile(path, find_compression(path), None, None, None, fs.size(path))
 
     groups = []
     loose: list[ShardFile] = []
@@ -109,13 +149,14 @@ def locate(paths: Paths) -> list[ShardGroup]:
         for match in [path] if has_manifest else fs.matching(path):
             if not fs.is_folder(match):
                 if match == path or not is_side_file(fs.split(match)[1]):
-                    loose.append(_one_file(match, listed_in))
+                    loose.append(one_file(match))
             elif manifest := manifests.load(Layout(match, match)):
-                groups += [ShardGroup(loose), group_of(manifest)]
+                groups += [*_regroup(loose), group_of(manifest)]
                 loose = []
             else:
-                loose += [_one_file(file, listed_in) for file in _files_of_folder(match)]
-    groups = [group for group in (*groups, ShardGroup(loose)) if group.files]
+                refuse_unfinished(Layout(match, match), names_in)
+                loose += map(one_file, _files_of_folder(match))
+    groups += _regroup(loose)
     if not groups:
         raise FileNotFoundError(f"{paths!r} names no TFRecord files")
     return groups

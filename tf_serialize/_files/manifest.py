@@ -89,6 +89,10 @@ def _from_document(layout: Layout, document: dict[str, Any]) -> Manifest:
     listed = document["shards"]
     if not 0 < len(listed) <= MAX_SHARDS or document["compression"] not in SUFFIXES:
         raise ValueError("its shards or its compression are invalid")
+    if layout.is_single_file and "/" not in listed[0]["name"]:
+        # x.tfrecord and x.tfrecord.gz have one name for their manifests.
+        owner = Layout.of(fs.join(layout.folder, listed[0]["name"]))
+        layout = owner if owner.stem == layout.stem else layout
     manifest = Manifest(
         document["schema"] and Schema._from_document(document["schema"]),
         layout,

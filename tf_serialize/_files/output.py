@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -12,7 +11,7 @@ import tensorflow as tf
 from tf_serialize._files import filesystem as fs
 from tf_serialize._files import manifest as manifests
 from tf_serialize._files.commit import Transaction
-from tf_serialize._files.layout import SHARD_NAME, Layout
+from tf_serialize._files.layout import SHARD_NAME, resolve
 from tf_serialize._files.manifest import Manifest
 from tf_serialize._files.options import FileOptions
 from tf_serialize._native.writer import MAX_SHARDS, NativeWriter, ShardSummary
@@ -43,17 +42,6 @@ def releasing(writer: NativeWriter) -> Iterator[NativeWriter]:
         raise writer.release() or error from None
     finally:
         writer.release()
-
-
-def resolve(path: fs.AnyPath) -> Layout:
-    """Follows links, so that two names for one folder meet at one lock."""
-    layout = Layout.of(fs.normalize(path))
-    if not fs.is_local(layout.path):
-        return layout
-    folder = os.path.realpath(layout.folder)
-    if layout.is_single_file:
-        return Layout.of(fs.join(folder, fs.split(layout.path)[1]))
-    return Layout(folder, folder)
 
 
 class Output:
@@ -87,6 +75,11 @@ class Output:
                     "are ever overwritten, so remove it yourself or choose another path"
                 )
             return []
+        if old._layout != layout:
+            raise FileExistsError(
+                f"{layout.manifest_path} belongs to {old._layout.path}, and {layout.path} would "
+                "need that name too; choose another name or folder"
+            )
         if not self.options.overwrite:
             raise FileExistsError(f"{layout.path} exists; pass overwrite=True to replace it")
         return [*old._shard_names, *old._index_names, layout.manifest_name]
