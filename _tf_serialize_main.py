@@ -28,11 +28,11 @@ def printable(text: str) -> str:
 
 def describe_error(error: BaseException) -> str:
     text = getattr(error, "message", None) or str(error) or type(error).__name__
-    text = (
-        re.sub(r"\{\{.*?\}\} ?|\s*\[\[.*?\]\]| ?\[Op:.*", "", text, flags=re.DOTALL)
-        if hasattr(error, "op")
-        else text
-    )
+    if hasattr(error, "op"):
+        # TensorFlow wraps the cause in the names of nodes and iterators.
+        noise = r"\{\{.*?\}\} ?|\s*\[\[.*?\]\]| ?\[Op:.*|Error in user-defined .*?iterator: \S+ "
+        text = re.sub(noise, "", text, flags=re.DOTALL)
+        text = re.sub(r"^\s*assertion failed: \[(.*)\] \[(.*)\]", r"\1 \2", text)
     return printable(_as_flags(text.replace("\n", " ").strip()))
 
 

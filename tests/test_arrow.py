@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 import reference
@@ -276,10 +278,64 @@ def test_files_folders_and_patterns(tmp_path):
         assert write(source, tmp_path / "out", columns=["s"]) == [{"s": [b"a"]}, {"s": [b"b"]}, {}]
 
 
-def test_partition_folders_are_columns(tmp_path):
-    table = pa.table({"year": [2020, 2021], "city": ["a b/c", None], "v": [1, 2]})
-    pq.write_to_dataset(table, tmp_path / "in", partition_cols=["year", "city"])
-    assert write(tmp_path / "in", tmp_path / "out") == list(expected_rows(table))
+@pytest.mark.parametrize("kind", ["parquet", "feather", "csv"])
+def test_partition_folders_are_columns(tmp_path, kind):
+    columns = {"year": [2020, 2021], "city": ["a b/c", None], "zip": ["007", "7"], "v": [1, 2]}
+    table, root, out = pa.table(columns), tmp_path / "run=1", tmp_path / "out"
+    layout = {"partitioning": ["year", "city", "zip"], "partitioning_flavor": "hive"}
+    pyarrow.dataset.write_dataset(table, root, format=kind, **layout)
+    for source in (root, root / "year=*", root / "*/*/*/*", sorted(root.glob("*/*/*/*"))):
+        assert write(source, out) == list(expected_rows(table))
+    assert write(root, out, columns=["year"]) == [{"year": [2020]}, {"year": [2021]}]
+
+
+def test_run_end_encoding_under_a_null_struct(tmp_path):
+    runs = pc.run_end_encode(pa.array([7, 7, 7, None]))
+    structs = pa.StructArray.from_arrays([runs], ["q"], mask=pa.array([False, True, False, False]))
+    assert write({"s": structs[1:]}, tmp_path) == [{}, {"s/q": [7]}, {}]
+    lists = pa.ListArray.from_arrays([0, 4], structs)
+    assert write({"s": lists}, tmp_path, fill_nulls=True) == [{"s/q": [7, 0, 7, 0]}]
+
+
+def test_pandas_columns_of_arrays(tmp_path):
+    grid = np.arange(4, dtype=np.int8).reshape(2, 2)
+    frame = pd.DataFrame({"nan": [np.array([1, np.nan]), np.nan], "grid": [grid, grid + 1]})
+    frame["steps"] = [grid[:1], None]
+    steps = {"steps/ragged_flat_values": [0, 1], "steps/ragged_row_lengths_0": [2]}
+    rows = [{"nan": [1, "nan"], "grid": [0, 1, 2, 3], **steps}, {"grid": [1, 2, 3, 4]}]
+    assert write(frame, tmp_path) == rows
+    assert tfs.read(tmp_path).element_spec["grid"] == tf.TensorSpec([2, 2], tf.int8)
+
+
+def test_an_unnamed_index_of_data_is_not_dropped_in_silence(tmp_path):
+    with pytest.warns(UserWarning, match="index has no name"):
+        assert write(pd.DataFrame({"v": [1]}, ["row"]), tmp_path) == [{"v": [1]}]
+
+
+def test_a_time_in_steps_of_ten_seconds_beside_a_table(tmp_path):
+    data = {"a": pa.array([1]), "t": np.array([3], "M8[10s]")}
+    assert write(data, tmp_path) == [{"a": [1], "t": [30]}]
+
+
+@pytest.mark.parametrize("make", [lambda v: pd.Series(v, dtype="Int64"), pl.Series, pa.array])
+def test_the_op_keeps_the_integers_of_a_column_with_nulls(make):
+    records = tfs.serialize_example({"a": make([2**60 + 1, None])}).numpy().tolist()
+    assert records == [reference.example({"a": 2**60 + 1}), reference.example({})]
+
+
+@pytest.mark.parametrize("make", [pl.Series, pa.array])
+def test_the_op_refuses_a_null_inside_a_column_of_lists(make):
+    with pytest.raises(ValueError, match="'a', row 1"):
+        tfs.serialize_example({"a": make([[1], [2, None]])})
+
+
+def test_a_misspelt_column_lists_all_that_there_are(tmp_path):
+    frame = pd.DataFrame({"aa": [1], "bb": [2]})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    np.savez(tmp_path / "t.npz", **frame)
+    for source in (frame, dict(frame), tmp_path / "t.csv", tmp_path / "t.npz"):
+        with pytest.raises(ValueError, match=r"'bx'.*there are 'aa', 'bb'"):
+            write(source, tmp_path / "out", columns=["aa", "bx"])
 
 
 def test_errors_name_the_file_or_column_and_leave_nothing(tmp_path):

@@ -134,3 +134,10 @@ def test_verify_checks_the_index(cli):
     assert cli("verify", "out.tfrecord")[0] == 0
     Path("out.idx").write_text("0 30\n31 29\n60 30\n")
     assert "out.idx: line 2" in cli("verify", "out.tfrecord")[2]
+
+
+def test_convert_names_a_damaged_shard_without_the_pipeline(cli):
+    shard = Path(tfs.write(np.arange(3), "out").files[0])
+    shard.write_bytes(shard.read_bytes()[:-5] + b"wrong")
+    status, _, error = cli("convert", "out", "again")
+    assert status == 1 and error.startswith(f"tf-serialize: {shard} is damaged")

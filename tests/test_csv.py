@@ -91,6 +91,13 @@ def test_what_is_left_out_is_said(convert, text, message):
         ("a\n-\n1\n", "line 2 has text", {"header": True, "nullstr": "-"}, [{}, {"a": [1]}]),
         ("a\r\n1\n2\r\n", "strict_mode=false", {"strict_mode": False}, [{"a": [1]}, {"a": [2]}]),
         ("a,b\n \n1,\n", "null_padding", {"null_padding": True, "header": True}, [{"a": [1]}]),
+        ("a b\n1.5 2\n", "--csv delim=' '", {"delim": " "}, [{"a": [1.5], "b": [2]}]),
+        (
+            "1e+00 2e+00\n",
+            "--csv delim=' '",
+            {"delim": " ", "header": False},
+            [{"column0": [1], "column1": [2]}],
+        ),
         ("a,a\n1,2\n", "--csv names=", {"names": ["a", "b"]}, [{"a": [1], "b": [2]}]),
         (
             "a,b\nkg,m\n1,2\n",
@@ -145,6 +152,42 @@ def test_broken_files_are_refused(convert, tmp_path, text):
 def test_numbers_that_stay_text_are_named(convert, number):
     with pytest.warns(UserWarning, match="'a' is stored as text"):
         assert convert(f"a\n{number}\n") == [{"a": [number.encode()]}]
+
+
+def test_lines_of_text_are_not_given_a_header(convert):
+    with pytest.raises(ValueError, match="header=false"):
+        convert("the cat\nsat\n", "in.txt")
+    rows = convert("the cat\nsat\n", "in.txt", header=False)
+    assert rows == [{"column0": [b"the cat"]}, {"column0": [b"sat"]}]
+
+
+def test_no_digit_is_lost_to_a_type(convert):
+    times = ["1970-01-01 00:00:01.5", "1970-01-01 00:00:00.123456789"]
+    with pytest.warns(UserWarning, match="'n' is stored as text"):
+        rows = convert(f"t,n\n{times[0]},1e300\n{times[1]},2E310\n")
+    assert [row["t"] for row in rows] == [[pd.Timestamp(time).value] for time in times]
+    assert rows[1]["n"] == [b"2E310"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "save it as UTF-8"),
+        ({"encoding": "latin-1"}, "save it as UTF-8"),
+        ({"encoding": "cp1252"}, "save it as UTF-8"),
+        ({"sepp": ";"}, "`csv_options` is wrong.*sepp"),
+    ],
+)
+def test_advice_fits_the_cause(convert, options, message):
+    with pytest.raises(ValueError, match=message):
+        convert("a,b\n€5,1\n".encode("cp1252"), **options)
+
+
+def test_a_table_that_a_folder_passes_over_is_named(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n1,2\n")
+    (tmp_path / "b.txt").write_text("a,b\n3,4\n")
+    with pytest.warns(UserWarning, match=r"b\.txt: left out"):
+        assert tfs.write(tmp_path, tmp_path / "out").num_records == 1
 
 
 def test_text_stays_text(convert):

@@ -69,3 +69,9 @@ def test_audio_that_is_only_a_path(tmp_path):
     assert everything(tmp_path / "out")["audio"]["bytes"] == [b"RIFF sound"]
     with pytest.raises(ValueError, match=r"'audio/bytes', row 1: .*gone.wav"):
         tfs.write(dataset, tmp_path / "other")
+
+
+def test_a_lazy_transform_is_not_passed_over(tmp_path):
+    dataset = datasets.Dataset.from_dict({"i": [1]}).with_transform(lambda batch: {"i": [2]})
+    with pytest.raises(ValueError, match="has a transform"):
+        tfs.write(dataset, tmp_path)

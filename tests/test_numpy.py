@@ -51,6 +51,7 @@ TEXT = ["", "a", "é列😀", "a\0b"]
         (objects(["a"], ["b", "c"]), [["a"], ["b", "c"]]),
         (np.array(["1970-01-02"], "M8[h]"), [24]),
         (np.array([5], ">m8[s]"), [5]),
+        ([np.timedelta64(-5, "s")], [-5]),
     ],
 )
 def test_every_kind_of_array(written, array, expected):
@@ -95,6 +96,77 @@ def test_missing_values(written):
     assert written(gaps, fill_nulls=True) == list(
         map(reference.example, [{}, {"g": [3, 4]}, {"g": [5, 0]}])
     )
+
+
+NAT, DAY = np.datetime64("NaT", "D"), np.datetime64(3, "D")
+
+
+@pytest.mark.parametrize(
+    ("rows", "fill", "expected"),
+    [
+        ([[1], None, [2, None]], True, [[1], None, [2, 0]]),
+        ([[1], None, [2, None]], {"a": -1}, [[1], None, [2, -1]]),
+        ([[], [], [None]], {"a": "?"}, [np.array([], object), np.array([], object), ["?"]]),
+        ([[DAY], None, [DAY, NAT]], True, [[3], None, [3, 0]]),
+        (
+            objects(np.int8([1]), None, np.ma.array(np.int8([2, 9]), mask=[0, 1])),
+            True,
+            [[1], None, [2, 0]],
+        ),
+        (objects([1], None, np.ma.array([2, 9], mask=[0, 1])), True, [[1], None, [2, 0]]),
+        (
+            np.ma.array([["a", "b"]] * 3, mask=[[0, 0], [1, 1], [0, 1]]),
+            {"a": "missing"},
+            [["a", "b"], None, ["a", "missing"]],
+        ),
+    ],
+)
+def test_a_null_inside_a_row_is_named_or_filled(written, rows, fill, expected):
+    with pytest.raises(ValueError, match=r"'a', row 2: .*fill_nulls"):
+        written({"a": rows})
+    records = [reference.example({} if row is None else {"a": row}) for row in expected]
+    assert written({"a": rows}, fill_nulls=fill) == records
+
+
+def test_a_null_list_is_filled_as_an_empty_one(written):
+    with pytest.raises(ValueError, match="'a', row 1"):
+        written({"a": [[[1, 2]], [None, [3]]]})
+    expected = {"a/ragged_flat_values": [[1, 2], [3]], "a/ragged_row_lengths_0": [[2], [0, 1]]}
+    assert written({"a": [[[1, 2]], [None, [3]]]}, fill_nulls=True) == reference.examples(expected)
+
+
+def test_nat_in_a_list_of_times_is_missing(written):
+    expected = list(map(reference.example, [{"t": 3}, {}, {}]))
+    assert written({"t": [DAY, None, NAT]}) == expected
+    assert tfs.serialize_example({"t": [DAY, None, NAT]}).numpy().tolist() == expected
+
+
+@pytest.mark.parametrize("fill", [-0.5, 300, "1", np.nan])
+@pytest.mark.parametrize("mask", [[0, 1], [[0, 1]]])
+def test_a_fill_that_the_column_cannot_hold_is_refused(written, fill, mask):
+    with pytest.raises(ValueError, match=r"`fill_nulls` has .* for 'a', which holds int8"):
+        written({"a": np.ma.array(np.int8(mask), mask=mask)}, fill_nulls={"a": fill})
+
+
+def test_a_ragged_tensor_does_not_change_the_other_features(written):
+    data = {"masked": np.ma.array([1, -9], mask=[0, 1]), "exact": [0.1, 2.0**24 + 1]}
+    data |= {"gaps": [None, 1], "r": tf.ragged.constant([[1], [2, 3]])}
+    raw = [reference.feature(np.float64(value), raw=True) for value in data["exact"]]
+    rows = [{"masked": 1, "exact": raw[0], "r": [1]}, {"exact": raw[1], "gaps": 1, "r": [2, 3]}]
+    expected = list(map(reference.example, rows))
+    assert written(data, encodings={"exact": "raw"}) == expected
+    assert written([data], encodings={"exact": "raw"}) == expected
+
+
+def test_a_later_batch_of_lists_may_happen_to_be_uniform(written):
+    batches = [{"a": [[1, 2], [3]]}, {"a": [[4], [5]]}]
+    assert written(batches) == reference.examples({"a": [[1, 2], [3], [4], [5]]})
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+def test_npz_field_names_beyond_latin_1(tmp_path, written):
+    np.savez(tmp_path / "z.npz", t=np.array([(1, 2)], [("温度", "i2"), ("é", "i2")]))
+    assert written(tmp_path / "z.npz") == [reference.example({"t/温度": 1, "t/é": 2})]
 
 
 def test_slices_of_a_large_array_that_needs_converting(tmp_path):
@@ -143,7 +215,9 @@ def test_npy_and_npz_files(tmp_path, written):
         ({"a": np.zeros(2, np.longdouble)}, "'a' has the unsupported dtype"),
         ({"a": objects("x", 1)}, "'a' holds int and str"),
         ({"a": np.array(["\ud800"])}, "'a' holds text"),
-        ([{"a": 1}], "'a' is a scalar"),
+        ([{"a": 1}], "'a' is a scalar.*join single rows"),
+        ([[1, 2], [3]], "could be rows or batches"),
+        ([{"a": tf.sparse.eye(2)}], "'a' is a SparseTensor.*Dataset"),
         ([{"a": np.int32([1])}, {"a": np.int64([1])}], r"'a' is int64 \(\) in batch 1, but int32"),
         ([{"a": np.int32([1])}, {"b": np.int32([1])}], "batch 1 lacks the column 'a'"),
         ([], "no batch"),

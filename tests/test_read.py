@@ -73,11 +73,46 @@ def test_lists_patterns_and_odd_names(tmp_path):
     numbered(tmp_path / "b.tfrecord", 3, encodings="raw")
     numbered(tmp_path / "c", 3)
     assert order_of(tfs.read([odd, tmp_path / "b.tfrecord"])) == [0, 1, 2, 3, 0, 1, 2]
-    assert order_of(tfs.read(tmp_path / "a*" / "*")) == [0, 2, 1, 3]
+    assert order_of(tfs.read(tmp_path / "a*" / "*")) == [0, 1, 2, 3]
+    assert order_of(tfs.read(sorted(odd.glob("part*"), reverse=True))) == [1, 3, 0, 2]
     with pytest.raises(ValueError, match="different schemas"):
         tfs.read([odd, tmp_path / "c"])
     with pytest.raises(FileNotFoundError, match="nothing"):
         tfs.read(tmp_path / "nothing*")
+
+
+def test_a_single_file_that_is_named_like_a_shard_keeps_its_schema(tmp_path):
+    path = tmp_path / "part-00000-of-00001.tfrecord"
+    numbered(path, 3, encodings="raw")
+    assert order_of(tfs.read(path)) == order_of(tfs.read(tmp_path)) == [0, 1, 2]
+
+
+def test_files_whose_manifests_would_have_one_name(tmp_path):
+    plain, packed = tmp_path / "x.tfrecord", tmp_path / "x.tfrecord.gz"
+    numbered(plain, 3)
+    with pytest.raises(FileExistsError, match=r"belongs to .*x\.tfrecord, "):
+        tfs.write(plain, packed, overwrite=True)
+    packed.write_bytes(gzip.compress(plain.read_bytes()))
+    assert order_of(tfs.read(packed)) == order_of(tfs.read(plain)) == [0, 1, 2]
+
+
+def test_a_folder_tells_what_it_lacks_or_leaves_out(tmp_path):
+    for name in ("a.tfrecord", "b.tfrecord", "more/c.tfrecord"):
+        numbered(tmp_path / name, 2)
+    (tmp_path / "foreign.manifest.json").write_text("{}")
+    with pytest.warns(UserWarning, match=r"left out \(more\)"):
+        assert len(tfs.read(tmp_path)) == 4
+    assert len(tfs.read(tmp_path / "*")) == 6
+    (tmp_path / "b.tfrecord").unlink()
+    with pytest.warns(UserWarning), pytest.raises(FileNotFoundError, match=r"b\.tfrecord is miss"):
+        tfs.read(tmp_path)
+
+
+def test_arguments_of_the_wrong_type(tmp_path):
+    with pytest.raises(TypeError, match=r"`schema` is a tfs\.Schema"):
+        tfs.read(tmp_path, schema={"i": tf.io.FixedLenFeature([], tf.int64)})
+    with pytest.raises(TypeError, match=r"the path must be .*not dict"):
+        tfs.write("out", {"i": [1]})
 
 
 @pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])

@@ -234,7 +234,7 @@ def nested(depth):
         ({"q": tf.zeros([1], tf.qint8)}, None, TypeError, "'q'.*qint8"),
         ({"o": object()}, None, TypeError, "'o'.*object"),
         ({"m": [1, "a"]}, None, TypeError, "'m' holds int and str"),
-        ({"n": [[1, None]]}, None, ValueError, "'n' has None"),
+        ({"n": [[1, None]]}, None, ValueError, "'n', row 0: only part of the row is missing"),
         ({"i": [2**63, -1]}, None, ValueError, "'i' has integers"),
         ({"l": np.zeros(1, np.longdouble)}, None, TypeError, "'l'.*float128"),
         ({1: 1}, None, TypeError, "key 1 must be a str"),

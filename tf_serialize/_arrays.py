@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tf_serialize import _nulls as nulls
 from tf_serialize._structure import MAX_DEPTH
 
 
@@ -28,8 +29,6 @@ def _leaves(key: str, items: Sequence[Any]) -> np.ndarray:
     types = set(map(type, items))
     if items and all(issubclass(kind, str | bytes) for kind in types):
         return np.array(items, dtype=object)
-    if type(None) in types:
-        raise ValueError(f"feature {key!r} has None inside a list, which an Example cannot hold")
     numeric = (int, float, complex, np.number, np.bool_, np.datetime64, np.ndarray)
     if not all(issubclass(kind, numeric) for kind in types) or any(map(_is_list, items)):
         names = " and ".join(sorted(kind.__name__ for kind in types))
@@ -39,7 +38,7 @@ def _leaves(key: str, items: Sequence[Any]) -> np.ndarray:
     if not all(issubclass(kind, int | np.integer) for kind in types):
         return np.array(items)
     values = np.array(items)
-    if values.dtype.kind in "biu":
+    if values.dtype.kind in "bium":
         return values
     # NumPy falls back to floats or objects for integers that int64 cannot hold.
     if min(items) < 0 or max(items) >= 2**64:
@@ -47,62 +46,53 @@ def _leaves(key: str, items: Sequence[Any]) -> np.ndarray:
     return np.array(items, np.uint64)
 
 
-def split_lists(key: str, rows: Sequence[Any]) -> Lists:
-    """Takes rows apart, each of which is None, a scalar, an array or a nested list."""
-    items = [row for row in rows if row is not None]
-    present = None if len(items) == len(rows) else np.array([row is not None for row in rows])
+def split_lists(
+    key: str, rows: Sequence[Any], fill: nulls.Fill = nulls.no_fill, first_row: int = 0
+) -> Lists:
+    """Takes rows apart, each of which is null, a scalar, an array or a nested list."""
+    items, present = nulls.without_nulls(rows)
     lengths: list[np.ndarray] = []
-    values = None
-    while values is None and items and all(map(_is_list, items)):
+
+    def null_inside(missing: np.ndarray) -> ValueError:
+        index = np.argwhere(missing)[0][0]
+        for level in reversed(lengths):
+            index = np.searchsorted(np.cumsum(level), index, side="right")
+        row = index if present is None else np.flatnonzero(present)[index]
+        return nulls.null_inside(key, first_row + row)
+
+    values = there = None
+    while values is None and len(items) and all(map(_is_list, items)):
         if len(lengths) == MAX_DEPTH:
             raise ValueError(f"feature {key!r} is nested more than {MAX_DEPTH} deep")
-        lengths.append(np.fromiter(map(len, items), np.int64, len(items)))
-        if any(np.ma.is_masked(item) for item in items):
-            raise ValueError(f"feature {key!r} has a masked value inside a list")
-        filled = [item for item in items if len(item)] or items
-        forms = {(i.dtype, i.shape[1:]) if isinstance(i, np.ndarray) else None for i in filled}
-        if len(forms) == 1 and None not in forms and filled[0].dtype != object:
-            values = np.concatenate(filled)
+        if there is not None and fill(0) is None:
+            raise null_inside(~there)
+        level = np.fromiter(map(len, items), np.int64, len(items))
+        lengths.append(level if there is None else nulls.spread(level, there))
+        full = [item for item in items if len(item)] or items
+        forms = {(i.dtype, i.shape[1:]) if isinstance(i, np.ndarray) else None for i in full}
+        if len(forms) == 1 and None not in forms and full[0].dtype != object:
+            values = (np.ma if any(map(np.ma.is_masked, full)) else np).concatenate(full)
         else:
-            items = list(itertools.chain.from_iterable(items))
+            items, there = nulls.without_nulls(list(itertools.chain.from_iterable(items)))
     if values is None:
         values = _leaves(key, items)
-    if present is not None:
-        kept = lengths[0] if lengths else values
-        spread = np.full(len(rows), "" if kept.dtype == object else 0, kept.dtype)
-        spread[present] = kept
-        if lengths:
-            lengths[0] = spread
-        else:
-            values = spread
+        if there is not None:
+            # Only the fill can tell the type of what is all null.
+            if not len(items) and fill(np.nan) is not None:
+                values = _leaves(key, [fill(np.nan)])[:0]
+            values = np.ma.array(nulls.spread(values, there), mask=~there)
+    values, missing = nulls.unmask(values)
+    if lengths and missing is not None and missing.any():
+        values = nulls.filled(key, values, missing, fill)
+        if values is None:
+            raise null_inside(missing)
+    if lengths and present is not None:
+        lengths[0] = nulls.spread(lengths[0], present)
+    elif present is not None:
+        values = nulls.spread(values, present)
+    if not lengths and missing is not None:
+        present = ~missing if present is None else nulls.spread(~missing, present)
     return Lists(values, lengths, present)
-
-
-def split_mask(
-    key: str, array: np.ndarray, first_row: int = 0, fill: Any = None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Returns plain values, and which rows are present if some are masked or NaT.
-
-    `fill` goes into the gaps of a row that is missing only in part.
-    """
-    missing = np.ma.getmaskarray(array) if np.ma.isMaskedArray(array) else None
-    array = np.ma.getdata(array)
-    if array.dtype.kind in "mM" and np.isnat(array).any():
-        missing = np.isnat(array) if missing is None else missing | np.isnat(array)
-    if missing is None:
-        return array, None
-    inner = tuple(range(1, array.ndim))
-    touched = missing.any(axis=inner)
-    absent = touched & missing.all(axis=inner)
-    partial = np.flatnonzero(touched & ~absent)
-    if partial.size:
-        if fill is None:
-            raise ValueError(
-                f"feature {key!r}, row {first_row + partial[0]}: only part of the row is missing, "
-                "which has no form in an Example; write's `fill_nulls` puts a value there"
-            )
-        array = np.where(missing, np.array(fill, array.dtype), array)
-    return array, np.asarray(~absent)
 
 
 def _from_array(key: str, array: np.ndarray) -> tf.Tensor:
@@ -118,10 +108,10 @@ def _from_array(key: str, array: np.ndarray) -> tf.Tensor:
         raise TypeError(f"feature {key!r} has the unsupported dtype {array.dtype}") from error
 
 
-def fold_uniform(lists: Lists) -> Lists:
-    """Makes dense dimensions of the inner levels whose lists are all equally long."""
+def fold_uniform(lists: Lists, keep: int = 0) -> Lists:
+    """Makes dense dimensions of the levels past `keep` whose lists are all equally long."""
     values, lengths = lists.values, list(lists.lengths)
-    while lengths and lengths[-1].min() == lengths[-1].max():
+    while len(lengths) > keep and lengths[-1].min() == lengths[-1].max():
         level = lengths.pop()
         values = values.reshape(len(level), level[0], *values.shape[1:])
     return Lists(values, lengths, lists.present)
@@ -134,31 +124,41 @@ def _from_lists(key: str, lists: Lists) -> tf.Tensor | tf.RaggedTensor:
     )
 
 
-def _holds_tensor(value: Any, depth: int = 0) -> bool:
+def _holds(value: Any, test: Callable[[Any], bool], depth: int = 0) -> bool:
     if isinstance(value, list | tuple) and depth <= MAX_DEPTH:
-        return any(_holds_tensor(item, depth + 1) for item in value)
-    return tf.is_tensor(value)
+        return any(_holds(item, test, depth + 1) for item in value)
+    return test(value)
+
+
+def _array_or_rows(value: Any) -> Any:
+    """In an array, the nulls of an Arrow, pandas or Polars column would become NaN."""
+    array = np.asanyarray(value)
+    to_list = getattr(value, "to_pylist", None) or getattr(value, "to_list", None)
+    if to_list and (array.dtype == object or (array.dtype.kind == "f" and np.isnan(array).any())):
+        rows = to_list()
+        if _holds(rows, nulls.is_null):
+            return rows
+    return array
 
 
 def to_tensor(key: str, value: Any) -> tuple[Any, np.ndarray | None]:
     """Returns a dense, ragged or sparse tensor, and which rows are present if some are not."""
     if isinstance(value, tf.Tensor | tf.RaggedTensor | tf.SparseTensor):
         return value, None
-    if _holds_tensor(value):
+    if _holds(value, tf.is_tensor):
         try:
             return tf.convert_to_tensor(value), None
         except (TypeError, ValueError, tf.errors.InvalidArgumentError) as error:
             raise TypeError(f"feature {key!r} cannot be made one tensor: {error}") from error
     if isinstance(value, str | bytes | int | float | complex):
         return _from_array(key, _leaves(key, [value]).reshape(())), None
-    if getattr(value, "null_count", 0) and hasattr(value, "to_pylist"):
-        # As a NumPy array, an Arrow array of integers and nulls would be floats and NaN.
-        value = value.to_pylist()
-    present = None
     if not isinstance(value, list | tuple):
         if not hasattr(value, "__array__"):
             raise TypeError(f"feature {key!r} has the unsupported type {type(value).__name__}")
-        value, present = split_mask(key, np.asanyarray(value))
+        value = _array_or_rows(value)
+    present = None
+    if isinstance(value, np.ndarray):
+        value, present = nulls.split_mask(key, value)
         if value.dtype != object or not value.size:
             return _from_array(key, value), present
         if not value.ndim:

@@ -69,6 +69,10 @@ def read(
     """
     if batch_size is not None and batch_size < 1:
         raise ValueError(f"`batch_size` must be at least 1, not {batch_size}")
+    if not isinstance(schema, Schema | None):
+        raise TypeError(
+            f"`schema` is a tfs.Schema, such as Schema.from_spec makes, not {type(schema).__name__}"
+        )
     groups = locate(path)
     files = [file for group in groups for file in group.files]
     for file in files:

@@ -109,10 +109,11 @@ def write(
         sync=sync,
     )
     options = DataOptions.of(batched, encodings, sequences, columns, fill_nulls, csv_options)
+    path = fs.normalize(path)
     splits = splits_of(data)
     if splits is None:
         return _write_all({path: data}, options, file_options, progress)[0]
-    folder = Layout.of(fs.normalize(path))
+    folder = Layout.of(path)
     if folder.is_single_file:
         raise ValueError(f"the source has the splits {', '.join(splits)}, so name a folder")
     targets: dict[AnyPath, Any] = {

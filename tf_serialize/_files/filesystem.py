@@ -19,6 +19,8 @@ def is_local(path: str) -> bool:
 
 def normalize(path: AnyPath) -> str:
     """Makes a local path absolute, so that a later change of directory does not move it."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"the path must be a str or os.PathLike, not {type(path).__name__}")
     text = os.fsdecode(path).removeprefix("file://")
     if not text:
         raise ValueError("the path is empty")

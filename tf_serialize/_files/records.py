@@ -93,7 +93,7 @@ def _interleave(
     if at_once == 1:
         return table.flat_map(open_file)
     parallel = tf.data.AUTOTUNE if at_once <= _SHUFFLE_FILES else None
-    return table.interleave(open_file, at_once, 1, parallel, deterministic=True)
+    return table.interleave(open_file, at_once, 1, parallel, True if parallel else None)
 
 
 def _allow_open_files(count: int) -> None:

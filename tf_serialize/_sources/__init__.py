@@ -12,11 +12,12 @@ import numpy as np
 import tensorflow as tf
 
 from tf_serialize._masked import Masked
+from tf_serialize._serialize import to_leaf
 from tf_serialize._sources import huggingface
 from tf_serialize._sources.dataset import dataset_source
 from tf_serialize._sources.files import files_source
-from tf_serialize._sources.numpy import arrays_source, is_scipy_sparse
-from tf_serialize._sources.source import DataOptions, Source, require
+from tf_serialize._sources.numpy import arrays_source, is_scipy_sparse, selected_leaves
+from tf_serialize._sources.source import FROM_ROWS, DataOptions, Source, require
 from tf_serialize._structure import flatten
 
 
@@ -40,6 +41,13 @@ def _is_batch(data: Any) -> bool:
     )
 
 
+def _as_tensors(batch: Any, options: DataOptions) -> Any:
+    """TensorFlow's own conversion would drop masks, and round Python floats to float32."""
+    leaves, kept = selected_leaves(batch, options)
+    tensors = {key: to_leaf(key, value) for key, value in leaves.items()}
+    return kept.pack({k: t.values if t.present is None else Masked(*t) for k, t in tensors.items()})
+
+
 def _batches_source(first: Any, rest: Iterable[Any] | None, options: DataOptions) -> Source:
     """`rest` is None if `first` is all of the data."""
     leaves = _leaves(first)
@@ -51,8 +59,8 @@ def _batches_source(first: Any, rest: Iterable[Any] | None, options: DataOptions
     if rest is None and any(
         isinstance(x, tf.RaggedTensor | tf.SparseTensor | Masked) for x in leaves
     ):
-        batch = tf.data.Dataset.from_tensors(first)
-        return dataset_source(batch, dataclasses.replace(options, batched=True))
+        batch = tf.data.Dataset.from_tensors(_as_tensors(first, options))
+        return dataset_source(batch, dataclasses.replace(options, batched=True, columns=None))
     return arrays_source(itertools.chain([first], rest or ()), options, whole=rest is None)
 
 
@@ -60,7 +68,7 @@ def open_source(data: Any, options: DataOptions) -> Source:
     if isinstance(data, tf.data.Dataset):
         return dataset_source(data, options)
     if options.batched is False:
-        raise ValueError("`batched=False` applies to a Dataset only; other sources are batches")
+        raise ValueError(f"`batched=False` applies to a Dataset only. {FROM_ROWS}")
     if _is_path(data):
         return files_source([data], options)
     if isinstance(data, list | tuple) and data and all(map(_is_path, data)):
@@ -77,5 +85,9 @@ def open_source(data: Any, options: DataOptions) -> Source:
         )
     batches = iter(data)
     for first in batches:
+        if isinstance(first, list) and not options.batched:
+            raise ValueError(
+                "these lists could be rows or batches: pass {'x': lists} for rows, or batched=True"
+            )
         return _batches_source(first, batches, options)
     raise ValueError("the iterable has no batch, so there is no schema to write")

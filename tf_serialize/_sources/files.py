@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 
 import tensorflow as tf
 
@@ -40,14 +42,43 @@ def _kind(path: str, options: DataOptions) -> str:
     )
 
 
-def _walk(folder: str, inside: str = "") -> Iterator[tuple[str, str]]:
-    """Yields each data file's path, and its path inside the folder."""
+def _walk(folder: str) -> Iterator[str]:
     for name in fs.names_in(folder):
         path = fs.join(folder, name)
-        if fs.is_folder(path) and (not is_side_file(name) or "=" in name):
-            yield from _walk(path, f"{inside}{name}/")
-        elif not is_side_file(name):
-            yield path, inside + name
+        if not fs.is_folder(path):
+            yield path
+        elif not is_side_file(name) or "=" in name:
+            yield from _walk(path)
+
+
+def _data_files(named: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Returns the data files, and what the folders hold besides."""
+    paths: list[str] = []
+    others: list[str] = []
+    for path in named:
+        for match in fs.matching(path):
+            if not fs.is_folder(match):
+                name = fs.split(match)[1]
+                if match == path or _CSV_NAME.fullmatch(name) or not is_side_file(name):
+                    paths.append(match)
+            elif saved := huggingface.saved_files(match):
+                paths += saved
+            else:
+                for file in _walk(match):
+                    (others if is_side_file(fs.split(file)[1]) else paths).append(file)
+    return paths, others
+
+
+def _below_root(named: Sequence[str], paths: Sequence[str]) -> list[str]:
+    """Each path, less the folder that all the given names and patterns start with."""
+
+    def start(path: str) -> str:
+        literal = path if fs.exists(path) else re.split(r"[*?[]", path)[0]
+        return path if fs.is_folder(path) else fs.split(literal)[0]
+
+    levels = zip(*(start(path).rstrip("/").split("/") for path in named), strict=False)
+    depth = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+    return ["/".join(path.split("/")[depth:]) for path in paths]
 
 
 def _tfrecord_source(paths: list[str], options: DataOptions) -> Source:
@@ -65,20 +96,9 @@ def _tfrecord_source(paths: list[str], options: DataOptions) -> Source:
 
 def files_source(given: Iterable[fs.AnyPath], options: DataOptions) -> Source:
     named = [fs.normalize(path) for path in given]
-    files: list[tuple[str, str]] = []
-    for path in named:
-        for match in fs.matching(path):
-            if not fs.is_folder(match):
-                name = fs.split(match)[1]
-                if match == path or _CSV_NAME.fullmatch(name) or not is_side_file(name):
-                    files.append((match, ""))
-            elif saved := huggingface.saved_files(match):
-                files += [(file, "") for file in saved]
-            else:
-                files += _walk(match)
-    if not files:
+    paths, others = _data_files(named)
+    if not paths:
         raise FileNotFoundError(f"there are no data files in {', '.join(named)}")
-    paths = [path for path, _ in files]
     examples = {_kind(path, options): path for path in reversed(paths)}
     if len(examples) > 1:
         mix = " and ".join(f"{path} is {kind}" for kind, path in examples.items())
@@ -94,11 +114,19 @@ def files_source(given: Iterable[fs.AnyPath], options: DataOptions) -> Source:
     if kind in (".npy", ".npz"):
         return (npy_source if kind == ".npy" else npz_source)(paths, options)
     require("pyarrow", f"reading {kind}")
-    if kind == "CSV":
-        require("duckdb", "reading CSV")
-        from tf_serialize._sources.csv.source import csv_source
-
-        return csv_source(paths, options)
     from tf_serialize._sources.arrow.files import ipc_source, parquet_source
+    from tf_serialize._sources.arrow.partitions import Partitions
 
-    return parquet_source(files, options) if kind == "Parquet" else ipc_source(paths, options)
+    partitions = Partitions(_below_root(named, paths))
+    if kind != "CSV":
+        return (parquet_source if kind == "Parquet" else ipc_source)(paths, partitions, options)
+    require("duckdb", "reading CSV")
+    from tf_serialize._sources.csv.source import csv_source
+
+    if skipped := [path for path in others if _CSV_NAME.fullmatch(path)]:
+        warnings.warn(
+            f"{', '.join(skipped[:5])}: left out, since such a name in a folder is not taken for "
+            "data; give a pattern to choose the files",
+            stacklevel=2,
+        )
+    return csv_source(paths, partitions, options)

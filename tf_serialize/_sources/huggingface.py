@@ -68,6 +68,11 @@ def dataset_source(dataset: Any, options: DataOptions) -> Source:
 
     count, rows = None, _STREAMED_BATCH_ROWS
     if _is(dataset, "Dataset"):
+        if dataset.format["type"] == "custom":
+            raise ValueError(
+                "the dataset has a transform, which applies only as rows are read. Apply it with "
+                "map, or drop it with with_format(None)"
+            )
         count = len(dataset)
         rows = min(
             _BATCH_BYTES * len(dataset.data) // (dataset.data.nbytes + 1) + 1, _MAX_BATCH_ROWS

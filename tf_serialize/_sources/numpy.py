@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import io
 import itertools
 import math
 import zipfile
@@ -12,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from tf_serialize._native.writer import ArrayColumn, NativeWriter
+from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.schema import Schema
 from tf_serialize._sources import stored
 from tf_serialize._sources.numpy_columns import DenseOrLists, Sparse
@@ -34,16 +37,27 @@ def with_fields(value: Any) -> Any:
     return value if names is None else {name: with_fields(value[name]) for name in names}
 
 
-def _prepare(batch: Any, options: DataOptions) -> tuple[_Arrays, Tree, int]:
+def selected_leaves(batch: Any, options: DataOptions) -> tuple[dict[str, Any], Tree]:
     leaves, tree = flatten(batch)
     leaves, tree = flatten(tree.pack({key: with_fields(v) for key, v in leaves.items()}))
     kept = tree.keep(options.selected(leaves))
     if kept is None:
         raise ValueError("there is no feature to write")
-    arrays: _Arrays = {
-        key: (Sparse if is_scipy_sparse(value) else DenseOrLists)(key, value)
-        for key, value in flatten(kept.pack(leaves))[0].items()
-    }
+    return flatten(kept.pack(leaves))[0], kept
+
+
+def _prepare(
+    batch: Any, options: DataOptions, first_row: int, described: Mapping[str, Feature]
+) -> tuple[_Arrays, Tree, int]:
+    def column(key: str, value: Any) -> DenseOrLists | Sparse:
+        if is_scipy_sparse(value):
+            return Sparse(key, value)
+        ragged_rank = described[key].ragged_rank if key in described else 0
+        fill = functools.partial(options.fill_for, key)
+        return DenseOrLists(key, value, fill, first_row, ragged_rank)
+
+    leaves, kept = selected_leaves(batch, options)
+    arrays = {key: column(key, value) for key, value in leaves.items()}
     return arrays, kept, common_rows({key: array.num_rows for key, array in arrays.items()})
 
 
@@ -55,8 +69,8 @@ def arrays_source(
     names: Sequence[str] = (),
 ) -> Source:
     """`whole` says that there is one batch. `names` are what messages call the batches."""
-    prepared = (_prepare(batch, options) for batch in batches)
-    head = next(prepared)
+    remaining = iter(batches)
+    head = _prepare(next(remaining), options, 0, {})
     described = {key: array.feature for key, array in head[0].items()}
     schema = Schema(head[1].pack(described))._with_options(options.encodings, options.sequences)
     features = list(schema._features.values())
@@ -66,6 +80,7 @@ def arrays_source(
         plan = stored.plan_of(features)
         missing: set[str] = set()
         written = 0
+        prepared = (_prepare(batch, options, written, described) for batch in remaining)
         for number, (arrays, _, rows) in enumerate(itertools.chain([head], prepared)):
             if not rows:
                 continue
@@ -78,8 +93,7 @@ def arrays_source(
                 columns: list[ArrayColumn] = []
                 for f in features:
                     array = arrays[f.key]
-                    fill = options.fill_for(f.key, array.zero())
-                    columns += array.columns(f, start, stop, written, fill, f.key in named_fills)
+                    columns += array.columns(f, start, stop, written, f.key in named_fills)
                     present = columns[-1].present
                     if present is not None and (array.always_masked or not present.all()):
                         missing.add(f.key)
@@ -108,15 +122,24 @@ def npy_source(paths: Sequence[str], options: DataOptions) -> Source:
     return arrays_source(map(load, paths), options, num_records=total, names=paths)
 
 
+def _read_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
+    version = np.lib.format.read_magic(file)
+    if version == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    if version == (3, 0):
+        # NumPy has no public reader for it. It is version 2.0 in UTF-8, not Latin-1.
+        text = file.read(int.from_bytes(file.read(4), "little")).decode()
+        header = text.encode("latin-1", "backslashreplace")
+        file = io.BytesIO(len(header).to_bytes(4, "little") + header)
+    return np.lib.format.read_array_header_2_0(file)
+
+
 class _Member:
     """An array in an archive, read a few rows at a time."""
 
     def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
         self._file = archive.open(name)
-        version = np.lib.format.read_magic(self._file)
-        format_ = np.lib.format
-        read = format_.read_array_header_1_0 if version == (1, 0) else format_.read_array_header_2_0
-        self.shape, fortran, self._dtype = read(self._file)
+        self.shape, fortran, self._dtype = _read_header(self._file)
         if self._dtype.hasobject or not self.shape:
             problem = "holds pickles, which are never loaded" if self.shape else "is a scalar"
             raise ValueError(f"{name} {problem}; leave it out with `columns`")
@@ -138,6 +161,7 @@ class _Member:
 def _npz_batches(path: str, options: DataOptions) -> Iterator[dict[str, np.ndarray]]:
     with _naming(path), zipfile.ZipFile(path) as archive:
         names = {name.removesuffix(".npy"): name for name in archive.namelist()}
+        options.check_columns(names)
         wanted = options.top_level(names)
         members = {key: _Member(archive, names[key]) for key in wanted}
         counts = {key: member.shape[0] for key, member in members.items()}

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_serialize._arrays import Lists, fold_uniform, split_lists, split_mask
+from tf_serialize._arrays import Lists, fold_uniform, split_lists
 from tf_serialize._encodings import DTYPES
+from tf_serialize._masked import Masked
 from tf_serialize._native.writer import ArrayColumn, views_of
+from tf_serialize._nulls import Fill, filled, split_mask
 from tf_serialize._schema.feature import DENSE, RAGGED, SPARSE, Feature
+from tf_serialize._sources.source import FROM_ROWS
 from tf_serialize._sources.stored import nested_columns, splits_of
 
 
@@ -75,26 +78,41 @@ def _column(key: str, values: np.ndarray) -> ArrayColumn:
     return ArrayColumn(values, count, size)
 
 
-class DenseOrLists:
-    """An array whose rows are values, arrays or nested lists."""
+def _lists_of(key: str, array: Any, fill: Fill, first_row: int, ragged_rank: int) -> Lists:
+    if isinstance(array, tf.RaggedTensor):
+        levels = [level.numpy().astype(np.int64) for level in array.nested_row_lengths()]
+        return Lists(array.flat_values.numpy(), levels, None)
+    if isinstance(array, list):
+        return fold_uniform(split_lists(key, array, fill, first_row), ragged_rank)
+    if isinstance(array, tf.SparseTensor | Masked):
+        raise TypeError(
+            f"feature {key!r} is a {type(array).__name__}, which an iterable's batches cannot "
+            "hold; pass them as a tf.data.Dataset"
+        )
+    array = np.asanyarray(array)
+    if not array.ndim:
+        raise ValueError(
+            f"feature {key!r} is a scalar, but the first dimension must be the rows. {FROM_ROWS}"
+        )
+    if array.dtype != object or set(map(type, array.ravel().tolist())) <= {str, bytes}:
+        return Lists(array, [], None)
+    lists = split_lists(key, array.tolist(), fill, first_row)
+    return fold_uniform(lists, ragged_rank) if array.ndim > 1 else lists
 
-    def __init__(self, key: str, array: Any) -> None:
+
+class DenseOrLists:
+    """An array whose rows are values, arrays or nested lists.
+
+    Lists stay ragged to the depth of `ragged_rank`, even if these are all equally long.
+    """
+
+    def __init__(self, key: str, array: Any, fill: Fill, first_row: int, ragged_rank: int) -> None:
         self.always_masked = np.ma.isMaskedArray(array)
-        if not isinstance(array, list):
-            array = np.asanyarray(array)
-            if not array.ndim:
-                raise ValueError(
-                    f"feature {key!r} is a scalar, but the first dimension must be the rows"
-                )
-        lists = Lists(array, [], None)
-        if isinstance(array, list):
-            lists = fold_uniform(split_lists(key, array))
-        elif array.dtype == object and not set(map(type, array.ravel().tolist())) <= {str, bytes}:
-            lists = split_lists(key, array.tolist())
-            lists = fold_uniform(lists) if array.ndim > 1 else lists
+        self._fill = fill
+        lists = _lists_of(key, array, fill, first_row, ragged_rank)
         self._values, self._present = lists.values, lists.present
         self._splits = [splits_of(lengths) for lengths in lists.lengths]
-        self.num_rows = len(array)
+        self.num_rows = len(lists.lengths[0] if lists.lengths else lists.values)
         depth = len(self._splits)
         feature = _feature(key, self._values.dtype, (None,) * depth + self._values.shape[1:])
         self.feature = replace(feature, kind=RAGGED if depth else DENSE, ragged_rank=depth)
@@ -113,12 +131,8 @@ class DenseOrLists:
         ready = values.flags.c_contiguous and values.dtype.isnative and values.dtype.kind in "biufc"
         return 0 if ready and not self.always_masked else 3 * values.nbytes
 
-    def zero(self) -> Any:
-        kind = self._values.dtype.kind
-        return np.nan if kind in "fc" else "" if kind in "SUTO" else 0
-
     def columns(
-        self, feature: Feature, start: int, stop: int, first_row: int, fill: Any, fill_rows: bool
+        self, feature: Feature, start: int, stop: int, first_row: int, fill_rows: bool
     ) -> Iterator[ArrayColumn]:
         present = None if self._present is None else self._present[start:stop]
         splits = []
@@ -127,11 +141,11 @@ class DenseOrLists:
             start, stop = level[start], level[stop]
         values = self._values[start:stop]
         if not splits:
-            values, unmasked = split_mask(feature.key, values, first_row, fill)
+            values, unmasked = split_mask(feature.key, values, first_row, self._fill)
             present = unmasked if present is None else present
             if fill_rows and present is not None and values.ndim == 1:
-                kind = object if values.dtype.kind in "SU" else values.dtype
-                values, present = np.where(present, values.astype(kind), np.array(fill, kind)), None
+                whole = filled(feature.key, values, ~present, self._fill)
+                values, present = (values, present) if whole is None else (whole, None)
             if feature.sequence:
                 splits = [np.arange(len(values) + 1) * values.shape[1]]
                 values = values.reshape(splits[0][-1], *values.shape[2:])
@@ -153,9 +167,6 @@ class Sparse:
         self.num_rows = matrix.shape[0]
         self.feature = replace(_feature(key, matrix.dtype, (int(matrix.shape[1]),)), kind=SPARSE)
         self.copied_bytes = self._matrix.nnz * (matrix.dtype.itemsize + 12)
-
-    def zero(self) -> Any:
-        return 0
 
     def columns(self, feature: Feature, start: int, stop: int, *_: Any) -> Iterator[ArrayColumn]:
         if feature.sequence:

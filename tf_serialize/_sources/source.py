@@ -12,6 +12,16 @@ from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.schema import Schema
 from tf_serialize._structure import select, unknown_key
 
+FROM_ROWS = (
+    "An iterable must yield batches; join single rows first, with np.stack, pandas.DataFrame or "
+    "tf.data.Dataset.from_generator"
+)
+
+
+def _is_within(column: str, name: str) -> bool:
+    """Whether either key lies inside the other."""
+    return f"{column}/".startswith(f"{name}/") or name.startswith(f"{column}/")
+
 
 def _names(names: str | Iterable[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
@@ -59,13 +69,14 @@ class DataOptions:
     def top_level(self, names: Iterable[str]) -> list[str]:
         """Those of a table's columns that must be read. All, if `columns` matches none."""
         known = list(names)
-        wanted = [f"{column}/" for column in self.columns or ()]
-        related = [
-            name
-            for name in known
-            if any(w.startswith(f"{name}/") or name.startswith(w) for w in wanted)
-        ]
+        related = [n for n in known if any(_is_within(c, n) for c in self.columns or ())]
         return related or known
+
+    def check_columns(self, names: Collection[str]) -> None:
+        """Refuses a misspelt column while a message can still list all of the table's."""
+        for column in self.columns or ():
+            if not any(_is_within(column, name) for name in names):
+                raise unknown_key("columns", column, names)
 
     def fill_for(self, key: str, zero: Any) -> Any:
         """What replaces a null in this feature, or None."""

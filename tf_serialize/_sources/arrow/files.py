@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import functools
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tf_serialize._files import filesystem as fs
+from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, naming, streams_source
 from tf_serialize._sources.source import DataOptions, Source
 
@@ -22,7 +21,6 @@ _BATCH_BYTES = 16 << 20
 # Dictionaries make a file's own sizes too small, so rows of varying size have a limit too.
 _MAX_BATCH_ROWS = 1 << 16
 _READ_BUFFERS_BYTES = 32 << 20
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def _open_parquet(path: str, int96_unit: str = "ns") -> pq.ParquetFile:
@@ -89,23 +87,7 @@ def _int96_unit(columns: Sequence[tuple[str, str]]) -> str:
     return "us"
 
 
-def _partitions(paths: Sequence[str]) -> dict[str, pa.Array]:
-    """The columns that folders named `key=value` stand for, with a value for each path."""
-    found = [
-        {unquote(key): unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)/", path)}
-        for path in paths
-    ]
-    columns = {}
-    for name in dict.fromkeys(name for values in found for name in values):
-        texts = [None if v.get(name) == _NULL_PARTITION else v.get(name) for v in found]
-        numeric = all(text is None or re.fullmatch(r"-?[0-9]{1,18}", text) for text in texts)
-        columns[name] = pa.array(texts, pa.string()).cast(pa.int64() if numeric else pa.string())
-    return columns
-
-
-def parquet_source(files: Sequence[tuple[str, str]], options: DataOptions) -> Source:
-    """Each file comes with its path inside the folder that was named, if one was."""
-    paths = [path for path, _ in files]
+def parquet_source(paths: Sequence[str], partitions: Partitions, options: DataOptions) -> Source:
     count, int96 = 0, []
     for path in paths:
         with naming(path):
@@ -119,25 +101,15 @@ def parquet_source(files: Sequence[tuple[str, str]], options: DataOptions) -> So
             if column.physical_type == "INT96" and column.path.startswith(tuple(wanted))
         ]
     unit = _int96_unit(int96)
-    partitions = _partitions([inside for _, inside in files])
-
-    def stream(number: int, path: str) -> Stream:
-        schema = _open_parquet(path, unit).schema_arrow
-        added = {
-            name: values[number] for name, values in partitions.items() if name not in schema.names
-        }
-
-        def read(names: list[str]) -> Iterator[pa.RecordBatch]:
-            stored = [name for name in names if name not in added] or schema.names[:1]
-            for batch in _parquet_batches(path, unit, stored):
-                for name, value in added.items():
-                    batch = batch.append_column(name, pa.repeat(value, batch.num_rows))
-                yield batch
-
-        fields = [*schema, *(pa.field(name, value.type) for name, value in added.items())]
-        return Stream(path, pa.schema(fields, schema.metadata), read)
-
-    return streams_source([stream(*item) for item in enumerate(paths)], options, count)
+    streams = [
+        Stream(
+            path,
+            _open_parquet(path, unit).schema_arrow,
+            functools.partial(_parquet_batches, path, unit),
+        )
+        for path in paths
+    ]
+    return streams_source(partitions.added_to(streams), options, count)
 
 
 def _open_ipc(path: str, fields: list[int] | None = None) -> Any:
@@ -155,10 +127,10 @@ def _ipc_batches(path: str, schema: pa.Schema, names: list[str]) -> Iterator[pa.
         yield batch
 
 
-def ipc_source(paths: Sequence[str], options: DataOptions) -> Source:
+def ipc_source(paths: Sequence[str], partitions: Partitions, options: DataOptions) -> Source:
     streams = []
     for path in paths:
         with naming(path):
             schema = _open_ipc(path).schema
         streams.append(Stream(path, schema, functools.partial(_ipc_batches, path, schema)))
-    return streams_source(streams, options, None)
+    return streams_source(partitions.added_to(streams), options, None)

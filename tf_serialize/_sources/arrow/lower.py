@@ -45,6 +45,14 @@ def _valid(array: pa.Array) -> np.ndarray:
     return valid
 
 
+def _field(structs: pa.Array, index: int) -> pa.Array:
+    """Null where the struct is. Arrow's own flatten() forgets that for a run-end encoding."""
+    field = _decode(structs.field(index))
+    if not structs.null_count or field.type == pa.null():
+        return field
+    return pa.StructArray.from_arrays([field], ["field"], mask=structs.is_null()).flatten()[0]
+
+
 def _to_stored(leaf: Leaf, array: pa.Array) -> pa.Array:
     if types.is_temporal(array.type):
         array = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
@@ -105,6 +113,7 @@ class _Walk:
         if self.splits and array.null_count:
             # A null of fixed size becomes that many nulls, which are filled further down.
             # It joins slices, because Arrow cannot take from every type.
+            items = _decode(items)
             cuts = [0, *(np.cumsum(valid)[~valid] * size), len(items)]
             runs = [items[start:stop] for start, stop in itertools.pairwise(cuts)]
             gap = pa.nulls(size, items.type)
@@ -135,7 +144,7 @@ class _Walk:
             if step.field is None:
                 array = self.into_list(array, step)
             else:
-                array = self.load_files(array) if step.loads_files else array.flatten()[step.field]
+                array = self.load_files(array) if step.loads_files else _field(array, step.field)
         array = _to_stored(self.leaf, _decode(array))
         if self.splits:
             self.note_nulls(array)
@@ -154,7 +163,10 @@ def lower(
 ) -> Iterator[pa.Array]:
     """Yields the feature's columns. With `fill_rows`, a column of scalars is filled too."""
     walk = _Walk(leaf, first_row, fill)
-    values = walk.values(array, fill_rows)
+    try:
+        values = walk.values(array, fill_rows)
+    except pa.ArrowException as error:
+        raise ValueError(f"Arrow cannot unpack the column {leaf.key!r}: {error}") from error
     for lengths, offsets in nested_columns(feature, walk.splits):
         column = values if lengths is None else pa.array(lengths)
         for depth, level in reversed(list(enumerate(offsets))):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -24,20 +25,48 @@ def _from_pandas(frame: Any, options: DataOptions, prefix: str = "") -> pa.Table
     """An index with a name is data. One without is only the rows' numbering."""
     if named := [name for name in frame.index.names if name not in (None, *frame.columns)]:
         frame = frame.reset_index(named)
-    frame = frame.set_axis(list(map(str, frame.columns)), axis=1)
-    wanted = options.top_level(prefix + name for name in frame.columns)
-    try:
-        return pa.Table.from_pandas(
-            frame, preserve_index=False, columns=[key.removeprefix(prefix) for key in wanted]
-        ).replace_schema_metadata()
-    except pa.ArrowException as error:
-        causes = ": ".join(map(str, reversed(error.args)))
-        raise TypeError(f"{causes}. Give it one type, or leave it out with `columns`") from error
+    unnamed = frame.index.names == [None] and frame.index.dtype.kind not in "iu"
+    if unnamed and len(frame) and options.columns is None:
+        warnings.warn(
+            "the frame's index has no name, so it is left out; rename_axis keeps it, and "
+            "reset_index(drop=True) accepts that",
+            stacklevel=2,
+        )
+    keys = [f"{prefix}{name}" for name in frame.columns]
+    if not prefix:
+        options.check_columns(keys)
+    wanted = set(options.top_level(keys))
+    names, columns = [], []
+    for key, (_, series) in zip(keys, frame.items(), strict=True):
+        if key in wanted:
+            names.append(key.removeprefix(prefix))
+            columns.append(_column(key, series))
+    return pa.table(columns, names)
+
+
+def _from_series(series: Any) -> pa.Array:
+    """NaN is a missing row, as in pandas, but a value inside a list."""
+    rows = series.dropna().tolist() if series.dtype == object else []
+    if not rows or not isinstance(rows[0], list | np.ndarray):
+        return pa.array(series)
+    shapes = {getattr(row, "shape", ()) for row in rows}
+    if len(rows) == len(series) and len(shapes) == 1 and len(*shapes) > 1:
+        return _from_array(np.stack(rows))
+    missing = series.isna().tolist()
+    return pa.array([None if m else _nested(row) for row, m in zip(series, missing, strict=True)])
+
+
+def _nested(row: Any) -> Any:
+    """Arrow takes only arrays of one dimension."""
+    return list(map(_nested, row)) if getattr(row, "ndim", 0) > 1 else row
 
 
 def _from_array(array: np.ndarray) -> pa.Array:
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     flat = array.astype(native, copy=False).reshape(-1)
+    if flat.dtype.kind in "mM":
+        # Arrow would ignore the 10 of a unit such as 10s.
+        flat = flat.astype(f"{flat.dtype.kind}8[{np.datetime_data(flat.dtype)[0]}]", copy=False)
     # Arrow would end each at its first zero byte.
     column = pa.array(flat.astype(object) if flat.dtype.kind in "SUT" else flat)
     for size in reversed(array.shape[1:]):
@@ -49,7 +78,9 @@ def _from_array(array: np.ndarray) -> pa.Array:
 
 def _column(key: str, value: Any) -> Any:
     try:
-        if hasattr(value, "iloc") or isinstance(value, list | pa.Array):
+        if hasattr(value, "iloc"):
+            return _from_series(value)
+        if isinstance(value, list | pa.Array):
             return pa.array(value)
         if hasattr(value, "__arrow_c_stream__"):
             return pa.chunked_array(value)
@@ -57,8 +88,11 @@ def _column(key: str, value: Any) -> Any:
             return pa.array(value)
         if isinstance(value, np.ndarray | tf.Tensor) and len(value.shape):
             return _from_array(np.asanyarray(value))
-    except (pa.ArrowException, ValueError) as error:
-        raise TypeError(f"feature {key!r} cannot be made an Arrow column: {error}") from error
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise TypeError(
+            f"feature {key!r} cannot be made an Arrow column: {error}. Give it one type, or leave "
+            "it out with `columns`"
+        ) from error
     raise TypeError(
         f"feature {key!r} is a {type(value).__name__}, which cannot be written beside Arrow or "
         "pandas data; give all the features as NumPy arrays or tensors"
@@ -82,6 +116,7 @@ def _with_columns(key: str, value: Any, options: DataOptions) -> Any:
 def _from_structure(data: Any, options: DataOptions) -> tuple[pa.Table, Tree]:
     leaves, tree = flatten(data)
     leaves, tree = flatten(tree.pack({k: _with_columns(k, v, options) for k, v in leaves.items()}))
+    options.check_columns(leaves)
     columns = {key: _column(key, leaves[key]) for key in options.top_level(leaves)}
     common_rows({key: len(column) for key, column in columns.items()})
     return pa.table(columns), tree

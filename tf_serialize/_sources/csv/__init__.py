@@ -12,3 +12,8 @@ def flag(name: str, value: str) -> str:
 
 def settle(problem: str, *flags: str) -> ValueError:
     return ValueError(f"{problem}. Settle it with {' or '.join(flags)} (csv_options in Python)")
+
+
+def not_utf8(problem: str) -> ValueError:
+    flags = settle(problem, flag("encoding", "latin-1"), flag("encoding", "utf-16"))
+    return ValueError(f"{flags}, or save it as UTF-8, which Windows-1252 and others need")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tf_serialize._sources.csv import flag, settle
+from tf_serialize._sources.csv import flag, not_utf8, settle
 
 _HEAD_BYTES = 1 << 20
 _HEAD_ROWS = 200
@@ -125,7 +125,7 @@ def _find_header(path: str, rows: list[_Row]) -> int:
     raise settle(
         f"{path}: line {rows[0].skip + 1} does not name each of the {width} columns that most "
         "lines have, so it is unclear where the header is, or a line is broken",
-        f"{flag('skip', 'N')} for the lines above the header",
+        f"{flag('skip', 'N')} for the lines above the header (0 if none)",
         flag("delim", "C"),
     )
 
@@ -155,15 +155,32 @@ def _check_header(path: str, rows: list[_Row]) -> None:
         )
 
 
+def _check_one_column(path: str, rows: list[_Row], given: Mapping[str, Any]) -> None:
+    """It may be no table at all, or one that is set apart by spaces, as np.savetxt writes it."""
+    words = [_Row(row.skip, re.findall("[^ ]+", row.cells[0])) for row in rows]
+    count, width = _usual_width(words)
+    spaced = count == len(rows) and width > 1 and _numeric_columns(words[1:] or words, width)
+    if spaced and "delim" not in given:
+        raise settle(
+            f"{path} may hold {width} columns with spaces between them",
+            flag("delim", "' '"),
+            f"{flag('delim', ',')} if it holds one",
+        )
+    if re.search(r"\.txt(\.gz|\.zst)?$", path, re.IGNORECASE) and "header" not in given:
+        raise settle(
+            f"{path} holds lines of text, so its first may be data, not a header",
+            flag("header", "true"),
+            flag("header", "false"),
+        )
+
+
 def read_head(path: str, given: Mapping[str, Any]) -> Head:
     """Whatever `given` says is taken on trust."""
     with pa.input_stream(pa.OSFile(path), compression_of(path)) as file:
         data = file.read(_HEAD_BYTES)
     text = data.decode(given.get("encoding", "utf-8"), "replace").removeprefix("\ufeff")
     if "\ufffd" in text[:1] + text.partition("\n")[0][:-1]:
-        raise settle(
-            f"{path} is not UTF-8 text", flag("encoding", "latin-1"), flag("encoding", "utf-16")
-        )
+        raise not_utf8(f"{path} is not UTF-8 text")
     lines = list(io.StringIO(text, newline=""))
     if len(data) == _HEAD_BYTES and len(lines) > 1:
         lines.pop()
@@ -173,6 +190,8 @@ def read_head(path: str, given: Mapping[str, Any]) -> Head:
         rows = rows[1:]
     if not rows:
         raise ValueError(f"{path} is empty")
+    if _usual_width(rows)[1] == 1:
+        _check_one_column(path, rows, given)
     header = bool(given.get("header", True))
     if not given.keys() & {"skip", "header"}:
         rows = rows[_find_header(path, rows) :]

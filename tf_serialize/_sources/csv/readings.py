@@ -32,12 +32,15 @@ def _number(name: str, point: str, group: str | None) -> Reading:
         rf"|{whole.replace('*', '{0,19}')}|(?i:nan|inf|infinity))"
     )
     text = f"replace({{v}}, '{group}', '')" if group else "{v}"
-    return _matching(name, pattern, f"TRY_CAST(replace({text}, '{point}', '.') AS DOUBLE)")
+    number = f"TRY_CAST(replace({text}, '{point}', '.') AS DOUBLE)"
+    overflows = rf"regexp_matches({{v}}, '[eE]\+?\d\d\d') AND isinf({number})"
+    return _matching(name, pattern, f"CASE WHEN NOT ({overflows}) THEN {number} END")
 
 
 _WHOLE = r"[+-]?(0|[1-9]\d*)"
 _ISO_DATE = r"\d{4}-\d\d?-\d\d?"
-_ISO_TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
+# DuckDB would drop the digits that a type cannot hold.
+_ISO_TIME = r"\d\d?:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _DATES = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d", "%d %b %Y"]
 _DATES += ["%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"]
 _TIMES = [" %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p"]
@@ -71,6 +74,7 @@ def all_readings(delimiter: str, given: Mapping[str, Any]) -> list[Reading]:
     readings += [
         _matching("date", _ISO_DATE, "TRY_CAST({v} AS DATE)"),
         _matching("timestamp", stamp, "TRY_CAST({v} AS TIMESTAMP)"),
+        _matching("nanoseconds", stamp.replace("1,6", "1,9"), "TRY_CAST({v} AS TIMESTAMP_NS)"),
         _matching("zoned", stamp + r" ?(Z|UTC|[+-]\d\d(:?\d\d)?)", "TRY_CAST({v} AS TIMESTAMPTZ)"),
         _matching("time", _ISO_TIME, "TRY_CAST({v} AS TIME)"),
     ]

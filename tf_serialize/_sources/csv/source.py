@@ -15,8 +15,9 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, naming, streams_source
-from tf_serialize._sources.csv import flag, readings, settle
+from tf_serialize._sources.csv import flag, not_utf8, readings, settle
 from tf_serialize._sources.csv.head import MISSING_NUMBERS, compression_of, read_head
 from tf_serialize._sources.csv.readings import COMMA, DECORATED, POINT, Reading
 from tf_serialize._sources.source import DataOptions, Source
@@ -115,9 +116,11 @@ class _File:
             ].splitlines()
             cause = " ".join(line.strip()[:200] for line in lines if line.strip())
             flags = [flag("delim", "C"), flag("skip", "N"), flag("quote", "C")]
-            if "unicode" in cause.lower() or "utf-8" in cause.lower():
-                flags = [flag("encoding", "latin-1"), flag("encoding", "utf-16")]
-            elif "Expected Number of Columns" in cause:
+            if re.search("unicode|utf-8|encod(ed|ing)", cause, re.I):
+                raise not_utf8(f"{self.path}: {cause.rstrip('.')}") from None
+            if isinstance(error, duckdb.BinderException):
+                raise ValueError(f"{self.path}: `csv_options` is wrong: {cause}") from None
+            if "Expected Number of Columns" in cause:
                 flags.insert(0, f"{flag('null_padding', 'true')} for short lines")
             elif "state machine" in cause or "new line" in cause.lower():
                 cause += " The file may mix kinds of line end"
@@ -233,7 +236,7 @@ def _stream(file: _File, names: list[str], chosen: Mapping[str, Reading | None])
     )
 
 
-def csv_source(paths: Sequence[str], options: DataOptions) -> Source:
+def csv_source(paths: Sequence[str], partitions: Partitions, options: DataOptions) -> Source:
     given = _normalize(options.csv_options)
     connection = duckdb.connect(
         config={"autoinstall_known_extensions": False, "temp_directory": ""}
@@ -242,6 +245,7 @@ def csv_source(paths: Sequence[str], options: DataOptions) -> Source:
     for name in given.keys() & _VARIABLES:
         connection.execute(f"SET VARIABLE {name} = $1", [given[name]])
     first, *_ = files = [_File(connection, path, given) for path in paths]
+    options.check_columns([*first.names, *partitions.columns])
     names = options.top_level(first.names)
     for file in files:
         for name in set(names).symmetric_difference(options.top_level(file.names)):
@@ -259,4 +263,5 @@ def csv_source(paths: Sequence[str], options: DataOptions) -> Source:
     chosen = _choose(first, columns)
     # A delimiter at the end of each line makes a column with neither name nor values.
     names = [n for n in names if n not in first.unnamed or n not in columns or columns[n].cells]
-    return streams_source([_stream(file, names, chosen) for file in files], options, count)
+    streams = [_stream(file, names, chosen) for file in files]
+    return streams_source(partitions.added_to(streams), options, count)
