@@ -17,7 +17,8 @@ from tf_serialize._sources.origin import schema_of_records
 from tf_serialize._sources.source import DataOptions, Source
 from tf_serialize._structure import Tree, flatten, select
 
-_BATCH_BYTES = 4 << 20
+# Twice this halves the rate for strings of tens of kilobytes, and speeds up nothing.
+_BATCH_BYTES = 2 << 20
 _MAX_BATCH_ROWS = 4096
 # Rows of unknown size can suddenly grow, so their batches stay shorter.
 _MAX_ADAPTIVE_ROWS = 512
