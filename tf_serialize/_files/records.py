@@ -65,10 +65,7 @@ def _chunks_of_file(
     opening = tf.data.FixedLengthRecordDataset(path, 1, buffer_size=1).take(1).batch(1).skip(1)
     ending = tf.data.Dataset.from_tensors(tf.zeros([0], tf.string))
     guarded = opening.concatenate(chunks.ignore_errors()).concatenate(ending)
-    guarded = guarded.take((count + size - 1) // size)
-    if open_files == 1:  # so that reading does not wait for the check; interleave already overlaps
-        guarded = guarded.prefetch(2)
-    return guarded.enumerate().map(check)
+    return guarded.take((count + size - 1) // size).enumerate().map(check)
 
 
 def _interleave(
