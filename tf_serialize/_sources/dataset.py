@@ -22,8 +22,9 @@ _BATCH_BYTES = 2 << 20
 _MAX_BATCH_ROWS = 4096
 # Rows of unknown size can suddenly grow, so their batches stay shorter.
 _MAX_ADAPTIVE_ROWS = 512
-# Dense rows are first stacked by this many, which spreads the cost of grouping them.
-_STACK = 16
+# Dense rows are first stacked by this many, which spreads the cost of grouping them. Twice as
+# many would be faster for tiny rows, but rows of 4 MB would then take 300 MB.
+_STACK = 8
 
 
 def _run(dataset: tf.data.Dataset, step: Callable[[Any], tf.Tensor]) -> None:
