@@ -10,7 +10,9 @@ export TF_CPP_MIN_LOG_LEVEL ?= 2
 
 .PHONY: build demo test test-heavy test-all lint format bench fuzz wheel compiler clean
 
-build: $(LIBRARY)
+# Installing builds the library too, so its age is looked at only afterwards.
+build: $(VENV)/.installed
+	@$(MAKE) -s $(LIBRARY)
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -54,11 +56,12 @@ $(VENV)/.installed: pyproject.toml | compiler
 	$(BIN)/pip install -q -e '.[dev]'
 	touch $@
 
+# By name, pip takes the installed checkout as it is. By path, it would compile it again.
 $(VENV)/.heavy: $(VENV)/.installed
-	$(BIN)/pip install -q -e '.[tfds,spark]'
+	$(BIN)/pip install -q 'tf_serialize[tfds,spark]'
 	touch $@
 
-$(LIBRARY): $(CC_FILES) cc/exports.lds setup.py $(VENV)/.installed | compiler
+$(LIBRARY): $(CC_FILES) cc/exports.lds setup.py | compiler
 	$(BIN)/python setup.py -q build_ext --inplace
 	touch $@
 
