@@ -205,6 +205,23 @@ def test_text_stays_text(convert):
     assert second["x'); --"] == [b"'q"]
 
 
+def test_the_value_of_an_option_is_not_sql(convert):
+    rows = convert("d\n2020'); --01{v}02\n'\n", dateformat="%Y'); --%m{v}%d", nullstr="'")
+    assert rows == [{"d": [18263]}, {}]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"types": {"cost": "DOUBLE"}}, "no column 'cost'.*types="),
+        ({"decimal_separator": "'"}, "not a decimal mark.*decimal_separator="),
+    ],
+)
+def test_an_option_with_a_wrong_value_is_named(convert, options, message):
+    with pytest.raises(ValueError, match=message):
+        convert(CLEAN, **options)
+
+
 def test_a_type_fits_the_whole_file(convert):
     with pytest.warns(UserWarning, match="'b' is stored as text.*'x'"):
         rows = convert(gzip.compress(b"a,b,c\n" + b"1,1,\n" * 40_000 + b"0.5,x,7\n"), "in.csv.gz")

@@ -1,16 +1,17 @@
-"""CSV and TSV, read by DuckDB. Importing these modules needs duckdb and pyarrow.
+"""Reads CSV and TSV files with DuckDB. These modules need duckdb and pyarrow.
 
-DuckDB's own detection is off. It takes a line that starts with # for a comment, skips the lines
-above a change in width, and guesses between day and month, all in silence.
+DuckDB's own detection is turned off because it guesses without saying so: it takes a line that
+starts with # for a comment, skips the lines above a change in width, and picks a date format.
 """
 
 
 def flag(name: str, value: str) -> str:
-    """How a message tells the user to set an option."""
+    """Spells an option and its value for a message."""
     return f"--csv {name}={value}"
 
 
 def settle(problem: str, *flags: str) -> ValueError:
+    """Returns the error for a problem that any one of `flags` would solve."""
     return ValueError(f"{problem}. Settle it with {' or '.join(flags)} (csv_options in Python)")
 
 

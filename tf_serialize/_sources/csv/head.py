@@ -1,127 +1,94 @@
-"""Finds the table in a file's first lines: its delimiter, its header, and what stands above."""
+"""Finds the delimiter and the start of the table in the first lines of a file."""
 
-from __future__ import annotations
-
-import collections
+import contextlib
 import csv
 import io
 import itertools
 import re
+import statistics
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from tf_serialize._sources.csv import flag, not_utf8, settle
+from tf_serialize._sources.csv.readings import MISSING
 
-_HEAD_BYTES = 1 << 20
+HEAD_BYTES = 1 << 20
 _HEAD_ROWS = 200
 _MAX_TITLE_ROWS = 30
-_NUMBER = re.compile(r"[+-]?[0-9][0-9.,]*([eE][+-]?[0-9]+)?|[+-]?\.[0-9]+")
-MISSING_NUMBERS = ("NA", "N/A", "#N/A", "NULL")
+_is_number = re.compile(r"\s*[+-]?([0-9][0-9.,]*([eE][+-]?[0-9]+)?|\.[0-9]+)\s*\Z").match
 
 
-class _Row(NamedTuple):
-    skip: int  # The lines before it.
+class Row(NamedTuple):
+    skip: int  # This many lines of the file stand above the row.
     cells: list[str]
 
 
-@dataclass(frozen=True)
-class Head:
-    delimiter: str
-    skip: int
-    header: bool
-    names: list[str]  # "" where the header has none.
-    spaced: bool  # Whether a space follows each delimiter.
-    sample: list[list[str]]
+def _is_word(cell: str) -> bool:
+    text = cell.strip().upper()
+    return not (text in MISSING or _is_number(text) or re.fullmatch("[+-]*(NAN|INF(INITY)?)", text))
 
 
-def compression_of(path: str) -> str | None:
-    return {"gz": "gzip", "zst": "zstd"}.get(path.rpartition(".")[2].lower())
-
-
-def _parse(lines: list[str], delimiter: str, given: Mapping[str, Any]) -> list[_Row]:
-    """The rows that are not blank."""
-    quote = given.get("quote", '"')
-    skip = int(given.get("skip", 0))
+def _parse(lines: list[str], delimiter: str, given: Mapping[str, Any]) -> list[Row]:
+    """Returns the first rows, without those that are blank or comments."""
+    quote, comment = given.get("quote", '"'), given.get("comment")
+    skip = before = int(given.get("skip", 0))
+    # The csv module refuses long cells, NUL and long delimiters, so it is given stand-ins for them.
     reader = csv.reader(
-        # The csv module has small limits and takes one character; DuckDB has the last word.
         (re.sub(r"[^\W_]{999,}|\0", "x", line).replace(delimiter, "\x1f") for line in lines[skip:]),
         delimiter="\x1f",
         quotechar=quote or None,
         quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
     )
-    rows, before = [], skip
-    try:
+    rows = []
+    with contextlib.suppress(csv.Error):  # DuckDB reports a broken line when it reads the file.
         for cells in itertools.islice(reader, _HEAD_ROWS):
-            comment = cells and given.get("comment") and cells[0].startswith(given["comment"])
-            if any(map(str.strip, cells)) and not comment:
-                rows.append(_Row(before, [cell.replace("\x1f", delimiter) for cell in cells]))
+            if any(map(str.strip, cells)) and not (comment and cells[0].startswith(comment)):
+                rows.append(Row(before, [cell.replace("\x1f", delimiter) for cell in cells]))
             before = skip + reader.line_num
-    except csv.Error:
-        pass
     return rows
 
 
-def _usual_width(rows: list[_Row]) -> tuple[int, int]:
-    """How many rows have the most common width, and that width."""
-    counts = collections.Counter(len(row.cells) for row in rows)
-    return max(((count, width) for width, count in counts.items()), default=(0, 0))
+def _usual_width(rows: list[Row]) -> int:
+    return max(statistics.multimode(len(row.cells) for row in rows), default=0)
 
 
-def _find_delimiter(lines: list[str], given: Mapping[str, Any]) -> str:
-    def score(delimiter: str) -> tuple[bool, float, int]:
-        rows = _parse(lines, delimiter, given)
-        count, width = _usual_width(rows)
-        splits = width > 1 or (bool(rows) and len(rows[0].cells) > 1)
-        return splits, splits * count / max(len(rows), 1), width
-
-    return max(",;\t|", key=score)
+def _of_width(rows: list[Row], width: int) -> list[list[str]]:
+    return [row.cells for row in rows if len(row.cells) == width]
 
 
-def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell.strip()))
+def _numeric_columns(rows: list[Row], width: int) -> list[int]:
+    columns = enumerate(zip(*_of_width(rows, width), strict=True))
+    return [i for i, c in columns if any(map(_is_number, c)) and not any(map(_is_word, c))]
 
 
-def _is_word(cell: str) -> bool:
-    text = cell.strip().upper()
-    special = text in ("", *MISSING_NUMBERS) or text.lstrip("+-") in ("NAN", "INF", "INFINITY")
-    return not special and not _is_number(text)
+def _evenness(rows: list[Row]) -> tuple[float, int]:
+    """Scores a delimiter by the share of rows that it splits alike, and then by their width."""
+    width = _usual_width(rows)
+    splits = rows and max(width, len(rows[0].cells)) > 1
+    return len(_of_width(rows, width)) / len(rows) if splits else 0, width
 
 
-def _numeric_columns(rows: list[_Row], width: int) -> list[int]:
-    columns = zip(*(row.cells for row in rows if len(row.cells) == width), strict=True)
-    return [
-        i for i, c in enumerate(columns) if any(map(_is_number, c)) and not any(map(_is_word, c))
-    ]
-
-
-def _find_header(path: str, rows: list[_Row]) -> int:
-    """Returns the first row that names every column with values. The first may have no name."""
-    _, width = _usual_width(rows)
-    table = [row.cells for row in rows if len(row.cells) == width]
-    used = [i for i in range(1, width) if any(cells[i].strip() for cells in table)]
+def _drop_title(path: str, rows: list[Row]) -> list[Row]:
+    """The header is the first row that names each column with values, except maybe the first."""
+    width = _usual_width(rows)
+    used = [i for i in range(1, width) if any(c[i].strip() for c in _of_width(rows, width))]
     for index, (skip, cells) in enumerate(rows[:_MAX_TITLE_ROWS]):
         if len(cells) != width or not all(cells[i].strip() for i in used):
             continue
-        if not index:
-            return 0
-        set_apart = skip > rows[index - 1].skip + 1
-        titles = all(sum(map(bool, row.cells)) < sum(map(bool, cells)) for row in rows[:index])
-        if (
-            titles
-            and not any(map(_is_number, cells))
-            and (set_apart or _numeric_columns(rows[index + 1 :], width))
-        ):
-            warnings.warn(
-                f"{path}: line {skip + 1} is taken as the header, and what stands above it as a "
-                f"title; {flag('skip', str(skip))} says so",
-                stacklevel=2,
-            )
-            return index
-        break
+        if index == 0:
+            return rows
+        # A title has fewer cells than the header, and a blank line or numbers must confirm it.
+        shorter = all(sum(map(bool, row.cells)) < sum(map(bool, cells)) for row in rows[:index])
+        confirmed = skip > rows[index - 1].skip + 1 or _numeric_columns(rows[index + 1 :], width)
+        if not shorter or not confirmed or any(map(_is_number, cells)):
+            break
+        warnings.warn(
+            f"{path}: line {skip + 1} is taken as the header, and what stands above it as a "
+            f"title; {flag('skip', str(skip))} says so",
+            stacklevel=2,
+        )
+        return rows[index:]
     raise settle(
         f"{path}: line {rows[0].skip + 1} does not name each of the {width} columns that most "
         "lines have, so it is unclear where the header is, or a line is broken",
@@ -130,21 +97,16 @@ def _find_header(path: str, rows: list[_Row]) -> int:
     )
 
 
-def _check_header(path: str, rows: list[_Row]) -> None:
+def _check_header(path: str, rows: list[Row]) -> None:
+    """Refuses a first row that may be data, and a second row that may be another header."""
     (skip, names), *data = rows
-    for name in filter(_is_number, names):
-        raise settle(
-            f"{path}: line {skip + 1} holds the number {name.strip()}, "
-            "so it may be data, not a header",
-            flag("header", "true"),
-            flag("header", "false"),
-        )
+    if number := next(filter(_is_number, names), "").strip():
+        problem = f"line {skip + 1} holds the number {number}, so it may be data, not a header"
+        raise settle(f"{path}: {problem}", flag("header", "true"), flag("header", "false"))
     numeric = _numeric_columns(data[1:], len(names))
-    if (
-        numeric
-        and len(data[0].cells) == len(names)
-        and all(_is_word(data[0].cells[i]) for i in numeric)
-    ):
+    if not numeric or len(data[0].cells) != len(names):
+        return
+    if all(_is_word(data[0].cells[i]) for i in numeric):
         line = data[0].skip + 1
         raise settle(
             f"{path}: line {line} has text in every column of numbers, as a second header or a "
@@ -155,49 +117,36 @@ def _check_header(path: str, rows: list[_Row]) -> None:
         )
 
 
-def _check_one_column(path: str, rows: list[_Row], given: Mapping[str, Any]) -> None:
-    """It may be no table at all, or one that is set apart by spaces, as np.savetxt writes it."""
-    words = [_Row(row.skip, re.findall("[^ ]+", row.cells[0])) for row in rows]
-    count, width = _usual_width(words)
-    spaced = count == len(rows) and width > 1 and _numeric_columns(words[1:] or words, width)
-    if spaced and "delim" not in given:
-        raise settle(
-            f"{path} may hold {width} columns with spaces between them",
-            flag("delim", "' '"),
-            f"{flag('delim', ',')} if it holds one",
-        )
+def _check_one_column(path: str, rows: list[Row], given: Mapping[str, Any]) -> None:
+    """Refuses what may be plain text, or a table with spaces for delimiters, as from np.savetxt."""
+    words = [Row(row.skip, re.findall("[^ ]+", row.cells[0])) for row in rows]
+    width = len(words[0].cells)
+    even = width > 1 and all(len(row.cells) == width for row in words)
+    if even and _numeric_columns(words[1:] or words, width) and "delim" not in given:
+        problem = f"{path} may hold {width} columns with spaces between them"
+        raise settle(problem, flag("delim", "' '"), f"{flag('delim', ',')} if it holds one")
     if re.search(r"\.txt(\.gz|\.zst)?$", path, re.IGNORECASE) and "header" not in given:
-        raise settle(
-            f"{path} holds lines of text, so its first may be data, not a header",
-            flag("header", "true"),
-            flag("header", "false"),
-        )
+        problem = f"{path} holds lines of text, so its first may be data, not a header"
+        raise settle(problem, flag("header", "true"), flag("header", "false"))
 
 
-def read_head(path: str, given: Mapping[str, Any]) -> Head:
-    """Whatever `given` says is taken on trust."""
-    with pa.input_stream(pa.OSFile(path), compression_of(path)) as file:
-        data = file.read(_HEAD_BYTES)
-    text = data.decode(given.get("encoding", "utf-8"), "replace").removeprefix("\ufeff")
+def find_table(path: str, head: bytes, given: Mapping[str, Any]) -> tuple[str, list[Row]]:
+    """Returns the delimiter and the table's first rows. The options in `given` are trusted."""
+    text = head.decode(given.get("encoding", "utf-8"), "replace").removeprefix("\ufeff")
     if "\ufffd" in text[:1] + text.partition("\n")[0][:-1]:
         raise not_utf8(f"{path} is not UTF-8 text")
     lines = list(io.StringIO(text, newline=""))
-    if len(data) == _HEAD_BYTES and len(lines) > 1:
-        lines.pop()
-    delimiter = given.get("delim") or _find_delimiter(lines, given)
+    if len(head) == HEAD_BYTES and len(lines) > 1:
+        lines.pop()  # The last line may be cut short.
+    delimiter = given.get("delim") or max(",;\t|", key=lambda d: _evenness(_parse(lines, d, given)))
     rows = _parse(lines, delimiter, given)
     if rows and rows[0].cells[0].startswith("sep=") and "skip" not in given:
-        rows = rows[1:]
+        del rows[0]  # This line is a hint for Excel.
     if not rows:
         raise ValueError(f"{path} is empty")
-    if _usual_width(rows)[1] == 1:
+    if _usual_width(rows) == 1:
         _check_one_column(path, rows, given)
-    header = bool(given.get("header", True))
-    if not given.keys() & {"skip", "header"}:
-        rows = rows[_find_header(path, rows) :]
     if "header" not in given:
+        rows = rows if "skip" in given else _drop_title(path, rows)
         _check_header(path, rows)
-    skip, first = rows[0]
-    spaced = len(first) > 1 and all(cell.startswith(" ") for cell in first[1:])
-    names = [cell.strip() if header else "" for cell in first]
-    return Head(delimiter, skip, header, names, spaced, [row.cells for row in rows[header:]])
+    return delimiter, rows

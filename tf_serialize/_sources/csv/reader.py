@@ -1,0 +1,93 @@
+"""Runs queries over one file with DuckDB's read_csv, and explains their errors."""
+
+import contextlib
+import glob
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from tf_serialize._sources.arrow.source import naming
+from tf_serialize._sources.csv import flag, not_utf8, settle
+from tf_serialize._sources.csv.head import HEAD_BYTES, find_table
+
+# DuckDB knows the columns only by position, so these options reach it through `columns`.
+_BY_NAME = ("names", "types", "columns", "all_varchar")
+
+
+class CsvFile:
+    """In SQL the columns are c0, c1 and so on, which keeps the header's text out of queries."""
+
+    def __init__(self, db: duckdb.DuckDBPyConnection, path: str, given: Mapping[str, Any]) -> None:
+        self.db, self.path = db, path
+        compression = {"gz": "gzip", "zst": "zstd"}.get(path.rpartition(".")[2].lower())
+        with naming(path), pa.input_stream(pa.OSFile(path), compression) as file:
+            self.delimiter, rows = find_table(path, file.read(HEAD_BYTES), given)
+        skip, first = rows[0]
+        header = bool(given.get("header", True))
+        self.sample = [row.cells for row in rows[header:]]
+        self.spaced = len(first) > 1 and all(cell.startswith(" ") for cell in first[1:])
+
+        stated = dict(enumerate(given.get("names", ())))
+        names = [stated.get(i, (header and c.strip()) or f"column{i}") for i, c in enumerate(first)]
+        self.unnamed = {
+            names[i] for i, c in enumerate(first) if header and not c.strip() and i not in stated
+        }
+        self.cells = {name: f"c{i}" for i, name in enumerate(names)}
+        for name, count in Counter(names).items():
+            if count > 1:
+                raise settle(f"{path} has {count} columns named {name!r}", flag("names", "a,b,..."))
+        types = given.get("types", {})
+        self.types = dict(types if isinstance(types, Mapping) else zip(names, types, strict=False))
+        for name in self.types.keys() - names:
+            raise settle(f"{path} has no column {name!r}", flag("types", "COLUMN:TYPE"))
+
+        self.arguments = {
+            "quote": '"',
+            "escape": given.get("quote", '"'),
+            "comment": "",
+            "compression": compression or "none",
+            "hive_partitioning": False,
+            **{name: value for name, value in given.items() if name not in _BY_NAME},
+            "auto_detect": False,
+            "delim": self.delimiter,
+            "skip": skip,
+            "header": header,
+            "columns": {cell: self.types.get(name, "VARCHAR") for name, cell in self.cells.items()},
+        }
+        named = "".join(f""", "{name}" = getvariable('csv')['{name}']""" for name in self.arguments)
+        self.table = f"read_csv(getvariable('csv')['file path']{named})"
+        # A row of bare delimiters counts as a blank line, unless the file has only one column.
+        joined = ", ".join(self.cells.values())
+        self.filled = f"trim(concat({joined})) != ''" if len(names) > 1 else "true"
+
+    @contextlib.contextmanager
+    def query(self, sql: str, *parameters: object) -> Iterator[duckdb.DuckDBPyRelation]:
+        """The result must be fetched inside the `with` block, so that its errors are explained."""
+        # The options travel in a variable, as DuckDB 1.5 does not stream a query with parameters.
+        variable = {"file path": glob.escape(self.path), **self.arguments}
+        try:
+            self.db.execute("SET VARIABLE csv = $1", [variable])
+            yield self.db.sql(sql, params=parameters)
+        except duckdb.Error as error:
+            raise _explain(self.path, error) from None
+
+
+def _explain(path: str, error: duckdb.Error) -> ValueError:
+    """Keeps the cause from DuckDB's message, and replaces its advice with our options."""
+    lines = re.split(r"\n\s*(?:Possible|Candidates|LINE |  file =)", str(error))[0].splitlines()
+    cause = " ".join(line.strip()[:200] for line in lines if line.strip())
+    flags = [flag("delim", "C"), flag("skip", "N"), flag("quote", "C")]
+    if re.search("unicode|utf-8|encod(ed|ing)", cause, re.I):
+        return not_utf8(f"{path}: {cause.rstrip('.')}")
+    if isinstance(error, duckdb.BinderException):
+        return ValueError(f"{path}: `csv_options` is wrong: {cause}")
+    if "Expected Number of Columns" in cause:
+        flags.insert(0, f"{flag('null_padding', 'true')} for short lines")
+    elif "state machine" in cause or "new line" in cause.lower():
+        cause += " The file may mix kinds of line end"
+        flags = [flag("strict_mode", "false")]
+    return settle(f"{path}: {cause.rstrip('.')}", *flags)
