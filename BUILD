@@ -6,21 +6,26 @@ NOT_LIBRARY = [
     "cc/*/*_testing.h",
 ]
 
+FRONT_ENDS = [
+    "cc/capi/*",
+    "cc/ops/*",
+]
+
 TENSORFLOW_SONAMES = [
     "libtensorflow_framework.so.2",
     "libtensorflow_cc.so.2",
 ]
 
-# Everything that knows nothing of TensorFlow.
+# Everything that knows nothing of TensorFlow or of Python.
 cc_library(
     name = "core",
     srcs = glob(
         ["cc/*/*.cc"],
-        exclude = NOT_LIBRARY + ["cc/ops/*"],
+        exclude = NOT_LIBRARY + FRONT_ENDS,
     ),
     hdrs = glob(
         ["cc/*/*.h"],
-        exclude = NOT_LIBRARY + ["cc/ops/*"],
+        exclude = NOT_LIBRARY + FRONT_ENDS,
     ),
     copts = ["-fvisibility=hidden"],
     linkopts = [
@@ -31,6 +36,17 @@ cc_library(
     linkstatic = True,
 )
 
+# The C functions that Python calls.
+cc_binary(
+    name = "libtf_serialize_core.so",
+    srcs = glob(["cc/capi/*"]),
+    additional_linker_inputs = ["cc/exports.lds"],
+    copts = ["-fvisibility=hidden"],
+    linkopts = ["-Wl,--version-script=$(location cc/exports.lds)"],
+    linkshared = True,
+    deps = [":core"],
+)
+
 # Linking to empty libraries of these names makes the loader use the ones that TensorFlow has
 # loaded, whatever their version.
 [cc_binary(
@@ -39,6 +55,7 @@ cc_library(
     linkshared = True,
 ) for soname in TENSORFLOW_SONAMES]
 
+# The ops. They have their own copy of the core, so a host can load this file alone.
 cc_binary(
     name = "libtf_serialize.so",
     srcs = glob(

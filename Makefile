@@ -72,4 +72,4 @@ $(BENCH_VENV)/.installed: benchmarks/requirements.txt
 	touch $@
 
 clean:
-	rm -rf build dist bazel-* $(LIBRARY)
+	rm -rf build dist bazel-* tf_serialize/*.so

@@ -1,4 +1,4 @@
-"""Builds the op library with nothing but a C++17 compiler. BUILD does the same for Bazel."""
+"""Builds the two libraries with nothing but a C++17 compiler. BUILD does the same for Bazel."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ VERSION_SCRIPT = "cc/exports.lds"
 TENSORFLOW_SONAMES = ["libtensorflow_framework.so.2", "libtensorflow_cc.so.2"]
 
 
-def library_files(suffix: str) -> list[str]:
+def library_files(suffix: str, without: str = "") -> list[str]:
     return sorted(
         str(path)
         for path in Path("cc").glob(f"*/*{suffix}")
-        if not path.stem.endswith(("_test", "_fuzz", "_testing"))
+        if not path.stem.endswith(("_test", "_fuzz", "_testing")) and path.parent.name != without
     )
 
 
@@ -36,6 +36,11 @@ def is_stale(target: Path, inputs: list[str]) -> bool:
 class BuildLibrary(build_ext):
     """Calls the compiler directly: Python's own flags would add a RUNPATH and debug data."""
 
+    def initialize_options(self) -> None:
+        super().initialize_options()
+        # The libraries share most of their sources, which are compiled once.
+        self.compiled: set[str] = set()
+
     def get_ext_filename(self, fullname: str) -> str:
         return os.path.join(*fullname.split(".")) + ".so"
 
@@ -45,14 +50,16 @@ class BuildLibrary(build_ext):
 
         def compile_source(source: str) -> Path:
             target = temp / (source.replace("/", "_") + ".o")
-            if self.force or is_stale(target, [source, __file__, *map(str, ext.depends)]):
+            fresh = source in self.compiled
+            if not fresh and (self.force or is_stale(target, [source, __file__, *ext.depends])):
+                self.compiled.add(source)
                 flags = shlex.split(os.environ.get("CXXFLAGS", ""))
                 self.run_compiler(*COMPILE_FLAGS, *flags, "-c", source, "-o", target)
             return target
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             objects = list(pool.map(compile_source, map(str, ext.sources)))
-        stubs = [temp / soname for soname in TENSORFLOW_SONAMES]
+        stubs = [temp / soname for soname in ext.libraries]
         for stub in stubs:
             self.run_compiler(
                 "-shared", "-xc++", os.devnull, f"-Wl,-soname,{stub.name}", "-o", stub
@@ -90,11 +97,19 @@ class WheelForAnyPython(bdist_wheel):
 
 setup(
     ext_modules=[
+        # The C functions that Python calls.
+        Extension(
+            "tf_serialize.libtf_serialize_core",
+            sources=library_files(".cc", without="ops"),
+            depends=[*library_files(".h"), VERSION_SCRIPT],
+        ),
+        # The ops. They have their own copy of all they need, so a host can load this file alone.
         Extension(
             "tf_serialize.libtf_serialize",
-            sources=library_files(".cc"),
+            sources=library_files(".cc", without="capi"),
             depends=[*library_files(".h"), VERSION_SCRIPT],
-        )
+            libraries=TENSORFLOW_SONAMES,
+        ),
     ],
     cmdclass={"build_ext": BuildLibrary, "bdist_wheel": WheelForAnyPython},
 )

@@ -13,7 +13,7 @@ import tensorflow as tf
 from benchmarks import chart, encode, memory, others, write
 from benchmarks.measure import print_ratios, print_table
 from benchmarks.workloads import WORKLOADS, taxi
-from tf_serialize._library import vector_path
+from tf_serialize._native.library import vector_path
 
 PARTS = [
     "encode",

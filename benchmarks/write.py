@@ -119,7 +119,7 @@ def by_source(workload: Workload, columns: Columns, folder: Path) -> dict[str, f
     checked: set[str] = set()
 
     def after(name: str) -> None:
-        if name not in checked and workload.name != "pairs":
+        if name not in checked:
             check_output(out, columns)
         checked.add(name)
         clear(folder)

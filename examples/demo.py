@@ -9,7 +9,7 @@ import tensorflow as tf
 from sklearn.datasets import load_digits
 
 import tf_serialize as tfs
-from tf_serialize._library import vector_path
+from tf_serialize._native.library import vector_path
 
 REPEATS = 200
 

@@ -1,4 +1,4 @@
-"""Imports the package once, then forks a child for each job on standard input.
+"""Imports TensorFlow and the package once, then forks a child for each job on standard input.
 
 TensorFlow starts its threads at its first op, and none has run here, so forking is safe.
 """
@@ -8,6 +8,8 @@ import os
 import signal
 import sys
 import traceback
+
+import tensorflow  # noqa: F401
 
 import tf_serialize as tfs
 

@@ -11,7 +11,7 @@ import pytest
 import reference
 
 import tf_serialize as tfs
-from _tf_serialize_main import main
+from tf_serialize._cli import main
 
 COMMAND = Path(sys.executable).with_name("tf-serialize")
 

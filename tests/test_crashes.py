@@ -72,10 +72,9 @@ def test_death_at_each_step_of_the_commit(tmp_path, run, kind, action):
     for step in range(1, 100):
         root = tmp_path / str(step)
         path = root / ("out.tfrecord" if kind == "file" else "out")
-        notes = (root if kind == "file" else path) / ("sub/notes" if "put" in kind else "notes")
+        notes = (path if "put" in kind else root) / "notes"
         if kind != "new folder":
             write_records(path, OLD, **options)
-            notes.parent.mkdir(exist_ok=True)
             notes.write_text("mine")
         code = KILL_AT_STEP.format(
             step=step, action=action, path=str(path), options=options, records=NEW
@@ -122,8 +121,7 @@ writer.close()
 def test_folder_that_is_made_anew_after_a_kill_in_the_swap(tmp_path, run):
     path = tmp_path / "out"
     write_records(path, OLD)
-    (path / "log").write_text("first")
-    action = "os.kill(os.getpid(), signal.SIGKILL)"
+    action = "open(arguments[0] + '/../old/log', 'w').write('first'); os.kill(os.getpid(), 9)"
     code = AT_THE_SWAP.format(ending="/out", action=action, path=str(path), records=NEW)
     assert run(code) == "killed" and not path.exists()
     path.mkdir()
@@ -134,22 +132,21 @@ def test_folder_that_is_made_anew_after_a_kill_in_the_swap(tmp_path, run):
     assert [(path / name).read_text() for name in ("log.old", "log")] == ["first", "second"]
 
 
-def test_file_that_is_replaced_during_the_swap_keeps_its_update(tmp_path, run):
+def test_file_that_is_added_during_the_swap_is_kept(tmp_path, run):
     path = tmp_path / "out"
     write_records(path, OLD)
-    (path / "state").write_text("first")
     (tmp_path / "update").write_text("second")
     action = f"os.replace('{tmp_path}/update', '{path}/state')"
     assert not run(AT_THE_SWAP.format(ending="/old", action=action, path=str(path), records=NEW))
     assert visible(path) == NEW and (path / "state").read_text() == "second"
 
 
-def test_kill_at_random_moments(tmp_path, run):
+def test_kill_at_random_moments(tmp_path, fork):
     moments = random.Random(0)
     path = tmp_path / "out"
     for _ in range(8):
         write_records(path, OLD, overwrite=True)
-        run(f"""
+        status, said, _ = fork(f"""
 import signal, threading
 writer = tfs.Writer({str(path)!r}, overwrite=True, shard_bytes=1 << 20)
 writer.write([b"x" * 10_000] * 100)
@@ -157,8 +154,12 @@ threading.Timer({moments.random() * 0.08}, os.kill, [os.getpid(), signal.SIGKILL
 for _ in range(19):
     writer.write([b"x" * 10_000] * 100)
 writer.close()
+print("closed", flush=True)
+signal.pause()
 """)
+        assert status == -signal.SIGKILL
         assert visible(path) in (OLD, [b"x" * 10_000] * 2000, [])
+        assert not said or visible(path) == [b"x" * 10_000] * 2000
     write_records(path, NEW, overwrite=True)
     assert not leftovers(tmp_path)
 

@@ -87,6 +87,12 @@ def test_what_is_left_out_is_said(convert, text, message):
             [{"a": [1250], "b": [1]}],
         ),
         ('a\n"1,250"\n', "--csv decimal_separator=", {"thousands": ","}, [{"a": [1250]}]),
+        (
+            "a;b\n-1;1\n1,250;1\n",
+            "--csv decimal_separator=",
+            {"decimal_separator": ","},
+            [{"a": [-1], "b": [1]}, {"a": [1.25], "b": [1]}],
+        ),
         ("1,2\n", "--csv header=false", {"header": False}, [{"column0": [1], "column1": [2]}]),
         ("a\n-\n1\n", "line 2 has text", {"header": True, "nullstr": "-"}, [{}, {"a": [1]}]),
         ("a\r\n1\n2\r\n", "strict_mode=false", {"strict_mode": False}, [{"a": [1]}, {"a": [2]}]),

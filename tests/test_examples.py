@@ -9,8 +9,8 @@ import pytest
 import tensorflow as tf
 
 import tf_serialize as tfs
-from tf_serialize import _serialize
-from tf_serialize._schema import schema
+from tf_serialize._tf import serialize
+from tf_serialize._verbs import schema
 
 ROOT = Path(__file__).parents[1]
 heavy = pytest.mark.heavy
@@ -55,7 +55,7 @@ def blocks_of(page):
 )
 def test_code_in_the_docs(page, tmp_path, fork):
     """A page's blocks run in order, in one process and one empty folder."""
-    lines = [f"os.chdir({str(tmp_path)!r})", "from _tf_serialize_main import main"]
+    lines = [f"os.chdir({str(tmp_path)!r})", "from tf_serialize._cli import main"]
     if page.name == "scaling.md":
         lines.append("from tensorflow_datasets.core.utils import gcs_utils as g")
         lines.append("g._is_gcs_disabled = True; os.environ['SPARK_LOCAL_IP'] = '127.0.0.1'")
@@ -70,7 +70,7 @@ def test_code_in_the_docs(page, tmp_path, fork):
     assert result.status == 0, result.stderr
 
 
-@pytest.mark.parametrize("module", [_serialize, schema])
+@pytest.mark.parametrize("module", [serialize, schema])
 def test_docstrings(module):
     failed, attempted = doctest.testmod(module, extraglobs={"tf": tf})
     assert attempted and not failed

@@ -9,7 +9,7 @@ import reference
 import tensorflow as tf
 
 import tf_serialize as tfs
-from tf_serialize import _library
+from tf_serialize._native import library as _library
 
 ROOT = Path(__file__).parents[1]
 
@@ -20,7 +20,6 @@ def output_of(*command):
 
 def test_declarations_agree_with_tensorflows_headers():
     source = """
-#include "tensorflow/c/env.h"
 #include "tensorflow/c/kernels.h"
 #include "tensorflow/c/ops.h"
 #include "tensorflow/c/tf_tstring.h"
@@ -42,8 +41,12 @@ static_assert(sizeof(TF_Code) == 4 && sizeof(TF_DataType) == 4 && TF_OK == 0);
     assert result.returncode == 0, result.stderr
 
 
-def test_only_our_functions_are_exported():
-    symbols = output_of("nm", "-D", "--defined-only", "--format=posix", tfs.library_path())
+CORE = Path(tfs.library_path()).with_name("libtf_serialize_core.so")
+
+
+@pytest.mark.parametrize("library", [tfs.library_path(), CORE], ids=["ops", "core"])
+def test_only_our_functions_are_exported(library):
+    symbols = output_of("nm", "-D", "--defined-only", "--format=posix", library)
     names = [line.split()[0] for line in symbols.splitlines()]
     assert names and all(name.startswith("tfs_") for name in names)
 
@@ -57,6 +60,12 @@ def test_library_needs_no_cxx_symbol_of_tensorflow_and_has_no_runpath():
     assert "RUNPATH" not in dynamic and "RPATH" not in dynamic
 
 
+def test_neither_library_needs_the_other_and_the_core_needs_no_tensorflow():
+    assert "libtf_serialize" not in output_of("readelf", "-d", tfs.library_path())
+    assert "tensorflow" not in output_of("readelf", "-d", CORE)
+    assert "TF_" not in output_of("nm", "-D", "--undefined-only", CORE)
+
+
 def test_the_best_vector_path_is_chosen():
     flags = set(Path("/proc/cpuinfo").read_text().split())
     needs = {
@@ -68,11 +77,18 @@ def test_the_best_vector_path_is_chosen():
 
 
 @pytest.mark.parametrize(("content", "message"), [(None, "make build"), (b"junk", "too short")])
-def test_a_library_that_cannot_load_says_why(tmp_path, content, message):
+@pytest.mark.parametrize(
+    ("name", "modules"),
+    [
+        ("libtf_serialize_core.so", "tf_serialize"),
+        ("libtf_serialize.so", "tf_serialize, tensorflow"),
+    ],
+)
+def test_a_library_that_cannot_load_says_why(tmp_path, content, message, name, modules):
     package = shutil.copytree(Path(tfs.__file__).parent, tmp_path / "tf_serialize")
-    (package / "libtf_serialize.so").unlink()
+    (package / name).unlink()
     if content:
-        (package / "libtf_serialize.so").write_bytes(content)
-    result = reference.run_python("import tf_serialize", check=False, cwd=tmp_path)
+        (package / name).write_bytes(content)
+    result = reference.run_python(f"import {modules}", check=False, cwd=tmp_path)
     error = result.stderr.rpartition("ImportError")[2]
     assert message in error and "pip" in error

@@ -13,8 +13,12 @@ pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("spark")]
 
 
 @pytest.fixture(scope="module")
-def spark():
+def spark(tmp_path_factory):
     import pyspark
+
+    # In the executors, importing TensorFlow fails.
+    blocker = tmp_path_factory.mktemp("blocker")
+    (blocker / "tensorflow.py").write_text("raise ImportError('blocked by the test')")
 
     settings = {
         "SPARK_LOCAL_IP": "127.0.0.1",
@@ -29,6 +33,7 @@ def spark():
             pyspark.sql.SparkSession.builder.master("local-cluster[2,1,1024]")
             .config("spark.driver.host", "127.0.0.1")
             .config("spark.driver.bindAddress", "127.0.0.1")
+            .config("spark.executorEnv.PYTHONPATH", str(blocker))
             .config("spark.ui.enabled", "false")
             .config("spark.task.maxFailures", "2")
             .config("spark.sql.execution.arrow.maxRecordsPerBatch", "100")
@@ -67,6 +72,16 @@ def test_nested_columns_and_empty_partitions(spark, write, tmp_path):
     assert batch["at.time"].numpy().tolist() == [i * 10**6 for i in ids]
     assert write(frame.where("id < 0"), tmp_path / "none").num_records == 0
     assert len(write(frame, tmp_path / "three", num_shards=3).files) == 3
+
+
+def test_the_executors_cannot_import_tensorflow(spark):
+    def importing(batches):
+        import tensorflow  # noqa: F401
+
+        yield from batches
+
+    with pytest.raises(Exception, match="blocked by the test"):
+        spark.range(1, numPartitions=1).mapInArrow(importing, "id long").collect()
 
 
 def failing(frame, marker, always):

@@ -6,7 +6,7 @@ import reference
 import tensorflow as tf
 
 import tf_serialize as tfs
-from tf_serialize._library import ops
+from tf_serialize._tf.library import ops
 
 NO_INTEGERS = np.zeros(0, np.int64)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import reference
 import tensorflow as tf
+from tensorflow.python.framework.ops import get_gradient_function
 
 import tf_serialize as tfs
 
@@ -35,6 +36,24 @@ def test_saved_model_loads_in_a_new_process(tmp_path, prepare):
     expected = save_serializing_model(tmp_path)
     result = reference.run_python(LOAD.format(prepare=prepare), tmp_path, tfs.library_path())
     assert result.stdout.strip() == expected
+
+
+def test_saved_model_with_masked_loads_when_tensorflow_is_imported_last(tmp_path):
+    model = tf.Module()
+    model.mask = tf.function(lambda x: tfs.Masked(x, x > 0), [tf.TensorSpec([None], tf.int32)])
+    model.serialize = tf.function(
+        tfs.serialize_example, [model.mask.get_concrete_function().structured_outputs._type_spec]
+    )
+    tf.saved_model.save(model, str(tmp_path))
+    code = """
+import sys, tf_serialize
+assert "tensorflow" not in sys.modules
+import tensorflow as tf
+model = tf.saved_model.load(sys.argv[1])
+print(*(record.hex() for record in model.serialize(model.mask(tf.constant([0, 7]))).numpy()))
+"""
+    expected = [reference.example(row).hex() for row in ({}, {"x": 7})]
+    assert reference.run_python(code, tmp_path).stdout.split() == expected
 
 
 @pytest.mark.heavy
@@ -123,10 +142,14 @@ with tfs.Writer(sys.argv[1]) as writer:
     ]
 
 
-def test_ops_have_no_gradient():
-    with tf.Graph().as_default():
-        x = tf.constant([1.0])
-        assert tf.gradients(tf.strings.to_number(tfs.serialize_example(x)), x) == [None]
+def test_ops_have_no_gradient(tmp_path):
+    with tfs.Writer(tmp_path) as writer:
+        graph = logging_step(writer).get_concrete_function(tf.TensorSpec([2])).graph
+    # For an op that has not declared this, the look-up raises LookupError.
+    found = {
+        op.type: get_gradient_function(op) for op in graph.get_operations() if op.type in OUR_OPS
+    }
+    assert found == dict.fromkeys(OUR_OPS)
 
 
 def logging_step(writer):

@@ -1,17 +1,25 @@
-"""Write tf.train.Example records and TFRecord files from inside TensorFlow."""
+"""Write tf.train.Example records and TFRecord files, fast."""
 
-from tf_serialize._library import library_path
-from tf_serialize._masked import Masked
-from tf_serialize._read import read
-from tf_serialize._schema.schema import Schema
-from tf_serialize._serialize import (
-    serialize_example,
-    serialize_sequence_example,
-    serialize_single_example,
-    serialize_single_sequence_example,
-)
-from tf_serialize._write import write, write_to
-from tf_serialize._writer import Writer
+import importlib as _importlib
+import typing as _typing
+
+import wrapt as _wrapt
+
+from tf_serialize._native.library import library_path
+from tf_serialize._store import paths as _paths
+from tf_serialize._verbs.read import read
+from tf_serialize._verbs.schema import Schema
+from tf_serialize._verbs.write import write, write_to
+from tf_serialize._verbs.writer import Writer
+
+if _typing.TYPE_CHECKING:
+    from tf_serialize._tf.masked import Masked
+    from tf_serialize._tf.serialize import (
+        serialize_example,
+        serialize_sequence_example,
+        serialize_single_example,
+        serialize_single_sequence_example,
+    )
 
 __all__ = [
     "Masked",
@@ -28,10 +36,24 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
-    # These two need extras, so they are imported at first use.
-    if name in ("spark", "tfds"):
-        import importlib
+def _import(module: str) -> _typing.Any:
+    return _importlib.import_module(f"{__name__}.{module}")
 
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+def __getattr__(name: str) -> _typing.Any:
+    """Whatever needs TensorFlow or an extra is imported at its first use."""
+    if name in ("spark", "tfds"):
+        return _import(name)
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(_import("_tf.masked" if name == "Masked" else "_tf.serialize"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+_paths.open_urls_with(lambda url: _import("_tf.paths").TensorFlowPath(url))
+# A SavedModel needs the ops and `Masked`, whichever of the two packages is imported first.
+_wrapt.register_post_import_hook(lambda _: _import("_tf.serialize"), "tensorflow")

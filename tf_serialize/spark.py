@@ -8,23 +8,28 @@ import json
 import uuid
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
-from tf_serialize._files import filesystem as fs
-from tf_serialize._files.manifest import Manifest
-from tf_serialize._files.options import FileOptions
-from tf_serialize._files.output import Output, Part, releasing
+from tf_serialize._columns.options import DataOptions
+from tf_serialize._model.optional import require
+from tf_serialize._model.structure import Value
 from tf_serialize._native.writer import ShardSummary
-from tf_serialize._sources.source import DataOptions, require
-from tf_serialize._sources.stored import with_masks
-from tf_serialize._write import drain
+from tf_serialize._store.options import FileOptions
+from tf_serialize._store.output import Source, Staged, open_output
+from tf_serialize._store.paths import AnyPath, FilePath, to_path
+from tf_serialize._store.workspace import CLAIM
+from tf_serialize._verbs.schema import Manifest, public_manifest
+from tf_serialize._verbs.write import drain
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 require("pyarrow", "tf_serialize.spark", "spark")
 require("pyspark", "tf_serialize.spark", "spark")
 
 import pyarrow as _pa  # noqa: E402
 
-from tf_serialize._sources.arrow.source import Stream, schema_of, streams_source  # noqa: E402
+from tf_serialize._sources.arrow.source import Stream, record_type_of, streams_source  # noqa: E402
 
 __all__ = ["write"]
 
@@ -32,8 +37,12 @@ _DATA_OPTIONS = ("encodings", "sequences", "columns", "fill_nulls")
 
 
 def _write_partition(
-    folder: str, names: list[str], files: FileOptions, options: DataOptions, batches: Iterable[Any]
-) -> Iterator[Any]:
+    folder: FilePath,
+    names: list[str],
+    files: FileOptions,
+    options: DataOptions,
+    batches: Iterable[_pa.RecordBatch],
+) -> Iterator[_pa.RecordBatch]:
     """Runs on an executor. Each attempt has files of its own, and reports them only if it ends."""
     from pyspark import TaskContext
 
@@ -43,10 +52,10 @@ def _write_partition(
     first = next((batch for batch in remaining if batch.num_rows), None)
     if first is None:
         return
-    if not fs.exists(fs.join(folder, "job")):
+    if not (folder / CLAIM).exists():
         raise FileNotFoundError(f"this executor cannot see {folder}; the path must be shared")
 
-    def read(_: list[str]) -> Iterator[Any]:
+    def read(_: list[str]) -> Iterator[_pa.RecordBatch]:
         yield first
         yield from remaining
 
@@ -55,18 +64,18 @@ def _write_partition(
         warnings.simplefilter("ignore", UserWarning)
         source = streams_source([Stream("the partition", first.schema, read)], options, None)
     prefix = f"{task.partitionId()}-{uuid.uuid4().hex}-"
-    writer = files.open_writer(f"{folder}/{prefix}", max_threads=task.cpus())
-    part, schema = drain(source, writer, False, prefix)
-    assert schema
-    missing = [key for key, feature in schema._features.items() if feature.masked]
-    yield _pa.record_batch({"report": [json.dumps([task.partitionId(), part, missing])]})
+    writer = files.open_writer(folder, prefix, max_threads=task.cpus())
+    staged, record_type = drain(source, writer, False, prefix)
+    assert record_type
+    missing = [key for key, feature in record_type.features.items() if feature.masked]
+    yield _pa.record_batch({"report": [json.dumps([task.partitionId(), staged, missing])]})
 
 
 def _quoted(name: str) -> str:
     return f"`{name.replace('`', '``')}`"
 
 
-def _arrow_schema(dataframe: Any) -> Any:
+def _arrow_schema(dataframe: DataFrame) -> _pa.Schema:
     from pyspark.sql.pandas.types import to_arrow_schema
 
     try:
@@ -76,7 +85,7 @@ def _arrow_schema(dataframe: Any) -> Any:
         return to_arrow_schema(dataframe.schema)
 
 
-def write(dataframe: Any, path: fs.AnyPath, **options: Any) -> Manifest:
+def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Manifest:
     """Writes a DataFrame as TFRecord shards, all or nothing, in the order of its partitions.
 
     Args:
@@ -88,34 +97,29 @@ def write(dataframe: Any, path: fs.AnyPath, **options: Any) -> Manifest:
     Returns:
       The manifest.
     """
-    data_options = DataOptions.of(**{n: options.pop(n) for n in _DATA_OPTIONS if n in options})
+    data_options = DataOptions(**{n: options.pop(n) for n in _DATA_OPTIONS if n in options})
     options.pop("progress", None)  # Spark shows its own.
     names = data_options.top_level(dataframe.columns)
     dataframe = dataframe.select(*map(_quoted, names))
-    schema = schema_of(
+    record_type = record_type_of(
         Stream("the DataFrame", _arrow_schema(dataframe), lambda _: ()), data_options
     )
     # Spark would take a dot in a name for a step into a struct, so the columns travel by number.
     dataframe = dataframe.toDF(*(f"c{i}" for i in range(len(names))))
 
-    output = Output(path, FileOptions(**options))
-    try:
+    with open_output(to_path(path), FileOptions(**options)) as output:
         if output.options.num_shards:
             dataframe = dataframe.repartition(output.options.num_shards)
             output.options = dataclasses.replace(output.options, num_shards=1)
         folder = output.transaction.folder
-        fs.write_text(fs.join(folder, "job"), "", sync=False)
         task = functools.partial(_write_partition, folder, names, output.options, data_options)
         # Spark returns one attempt's result for each partition. The files of any other attempt
         # are never committed, and go with the hidden folder.
         rows = dataframe.mapInArrow(task, "report string").collect()
-        parts, missing = [], set()
+        written, missing = [], set()
         for _, (prefix, shards, size), keys in sorted(json.loads(row.report) for row in rows):
-            parts.append(Part(prefix, [ShardSummary(*shard) for shard in shards], size))
+            written.append(Staged(prefix, [ShardSummary(*shard) for shard in shards], size))
             missing.update(keys)
-        if not parts:
-            with releasing(output.open_writer()) as writer:
-                parts.append(Part.close(writer))
-        return output.commit(parts, with_masks(schema, missing))
-    finally:
-        output.transaction.end()
+        # Even an output with no records has a shard.
+        written = written or [drain(Source(lambda _: None), output.open_writer(), False)[0]]
+        return public_manifest(output.commit(written, record_type.with_masks(missing)))

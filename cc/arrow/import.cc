@@ -64,9 +64,9 @@ Status RefuseNulls(const Feature& feature, const Level& level, const Column& col
     const int64_t begin = std::clamp<int64_t>(items.begin, 0, column.num_items) * column.item_size;
     for (int64_t i = begin; i < end; ++i) {
       if (level.Bit(0, i)) continue;
-      return FeatureError(feature, ", row ", batch.first_row + row,
-                          ": a null inside a list has no form in an Example; fill_nulls puts a "
-                          "value there");
+      return Status(Code::kNullInList,
+                    Concat("feature ", Quote(feature.key), ", row ", batch.first_row + row,
+                           ": a null inside a list has no form in an Example"));
     }
   }
   return {};

@@ -16,6 +16,9 @@ namespace tfs {
 // Protobuf's limit on a message.
 inline constexpr uint64_t kMaxRecordBytes = (uint64_t{1} << 31) - 1;
 
+// Readers load whole words and vectors, so they may look at this many bytes past a record's end.
+inline constexpr size_t kReadSlack = 64;
+
 // Element `index` of an array that need not be aligned, as NumPy's and Arrow's often are not.
 template <typename T>
 T Load(const void* array, int64_t index = 0) {

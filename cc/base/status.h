@@ -18,8 +18,10 @@ enum class Code {
   kCancelled = 1,
   kUnknown = 2,
   kInvalidArgument = 3,
+  kNotFound = 5,
   kResourceExhausted = 8,
   kFailedPrecondition = 9,
+  kNullInList = 12,  // Python adds advice to this one. No op returns it.
   kInternal = 13,
   kDataLoss = 15,
 };
@@ -69,6 +71,11 @@ std::string Concat(const Parts&... parts) {
 template <typename... Parts>
 [[gnu::cold, gnu::noinline]] Status InvalidArgument(const Parts&... parts) {
   return Status(Code::kInvalidArgument, Concat(parts...));
+}
+
+template <typename... Parts>
+[[gnu::cold, gnu::noinline]] Status DataLoss(const Parts&... parts) {
+  return Status(Code::kDataLoss, Concat(parts...));
 }
 
 // Runs `body` and turns an exception into a Status. It goes wherever C or a thread calls us.

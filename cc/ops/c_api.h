@@ -25,7 +25,6 @@ struct TF_OpKernelContext;
 struct TF_ShapeInferenceContext;
 struct TF_Status;
 struct TF_Tensor;
-struct TF_WritableFileHandle;
 #endif
 
 TF_Status* TF_NewStatus();
@@ -86,11 +85,6 @@ void TF_OpKernelContext_Failure(TF_OpKernelContext* context, TF_Status* status);
 void TF_GetInput(TF_OpKernelContext* context, int index, TF_Tensor** tensor, TF_Status* status);
 TF_Tensor* TF_AllocateOutput(TF_OpKernelContext* context, int index, TF_DataType type,
                              const int64_t* dims, int num_dims, size_t bytes, TF_Status* status);
-
-void TF_NewWritableFile(const char* path, TF_WritableFileHandle** file, TF_Status* status);
-void TF_AppendWritableFile(TF_WritableFileHandle* file, const char* data, size_t size,
-                           TF_Status* status);
-void TF_CloseWritableFile(TF_WritableFileHandle* file, TF_Status* status);
 
 }  // extern "C"
 

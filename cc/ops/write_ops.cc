@@ -2,7 +2,7 @@
 // a caller can size its next batch.
 
 #include "cc/ops/column_inputs.h"
-#include "cc/ops/open_writers.h"
+#include "cc/record/registry.h"
 
 namespace tfs {
 namespace {
@@ -45,7 +45,7 @@ class WriteExamplesKernel {
     TFS_RETURN_IF_ERROR(ReadWriter(call, inputs_.num_inputs(), &writer));
     TensorBatch input;
     TFS_RETURN_IF_ERROR(inputs_.Read(call, &input));
-    TFS_RETURN_IF_ERROR(AppendExamples(*writer, inputs_.plan(), input.batch));
+    TFS_RETURN_IF_ERROR(writer->AppendExamples(inputs_.plan(), input.batch));
     return ReturnBytes(call, inputs_.plan().EstimateBytes(input.batch, {0, input.batch.num_rows}));
   }
 

@@ -98,19 +98,44 @@ template <typename Step>
 }
 
 template <typename Step>
+[[gnu::always_inline]] inline uint32_t LengthCrc(uint64_t size) {
+  return MaskCrc(~Step::Word(~0u, size));
+}
+
+// The frame's header precedes the payload, so the bytes in front of it can be read.
+template <typename Step>
+[[gnu::always_inline]] inline uint32_t PayloadCrc(const char* payload, uint64_t size) {
+  const size_t padding = -size % 8;
+  uint32_t state = kPaddedStarts.state[padding];
+  if (size != 0) {
+    const uint64_t first = Load<uint64_t>(payload - padding) & ~uint64_t{0} << 8 * padding;
+    state = Advance<Step>(Step::Word(state, first), payload + 8 - padding, size + padding - 8);
+  }
+  return MaskCrc(~state);
+}
+
+template <typename Step>
 [[gnu::always_inline]] inline void Seal(char* frame, char* end) {
   while (frame != end) {
     const uint64_t size = Load<uint64_t>(frame);
     char* const payload = frame + kFrameHeader;
-    const size_t padding = -size % 8;
-    uint32_t state = kPaddedStarts.state[padding];
-    if (size != 0) {
-      const uint64_t first = Load<uint64_t>(payload - padding) & ~uint64_t{0} << 8 * padding;
-      state = Advance<Step>(Step::Word(state, first), payload + 8 - padding, size + padding - 8);
-    }
-    Store(MaskCrc(~Step::Word(~0u, size)), frame + 8);
-    frame = Store(MaskCrc(~state), payload + size);
+    const uint32_t crc = PayloadCrc<Step>(payload, size);
+    Store(LengthCrc<Step>(size), frame + 8);
+    frame = Store(crc, payload + size);
   }
+}
+
+template <typename Step>
+[[gnu::always_inline]] inline size_t CountSound(const char* const* frames, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    const uint64_t size = Load<uint64_t>(frames[i]);
+    const char* const payload = frames[i] + kFrameHeader;
+    if (LengthCrc<Step>(size) != Load<uint32_t>(frames[i] + 8) ||
+        PayloadCrc<Step>(payload, size) != Load<uint32_t>(payload + size)) {
+      return i;
+    }
+  }
+  return count;
 }
 
 uint32_t ExtendPortable(uint32_t crc, std::string_view bytes) {
@@ -118,6 +143,10 @@ uint32_t ExtendPortable(uint32_t crc, std::string_view bytes) {
 }
 
 void SealPortable(char* begin, char* end) { Seal<Portable>(begin, end); }
+
+size_t CountSoundPortable(const char* const* frames, size_t count) {
+  return CountSound<Portable>(frames, count);
+}
 
 #if defined(__x86_64__)
 struct Hardware {
@@ -154,6 +183,10 @@ struct Hardware {
 [[gnu::flatten]] TFS_CRC_TARGET void SealHardware(char* begin, char* end) {
   Seal<Hardware>(begin, end);
 }
+
+[[gnu::flatten]] TFS_CRC_TARGET size_t CountSoundHardware(const char* const* frames, size_t count) {
+  return CountSound<Hardware>(frames, count);
+}
 #endif
 
 }  // namespace
@@ -161,9 +194,12 @@ struct Hardware {
 const std::vector<CrcPath>& CrcPaths() {
   // Never destroyed: TensorFlow's threads may outlive the static destructors.
   static const auto* const paths = [] {
-    auto* found = new std::vector<CrcPath>{{"portable", ExtendPortable, SealPortable}};
+    auto* found =
+        new std::vector<CrcPath>{{"portable", ExtendPortable, SealPortable, CountSoundPortable}};
 #ifdef TFS_CRC_TARGET
-    if (Hardware::Supported()) found->push_back({Hardware::kName, ExtendHardware, SealHardware});
+    if (Hardware::Supported()) {
+      found->push_back({Hardware::kName, ExtendHardware, SealHardware, CountSoundHardware});
+    }
 #endif
     return found;
   }();

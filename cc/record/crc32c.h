@@ -10,11 +10,15 @@
 #include <string_view>
 #include <vector>
 
+#include "cc/base/bytes.h"
+
 namespace tfs {
 
 inline constexpr size_t kFrameHeader = 12;
 inline constexpr size_t kFrameFooter = 4;
 inline constexpr size_t kFrameOverhead = kFrameHeader + kFrameFooter;
+
+inline uint64_t FrameSize(const char* frame) { return Load<uint64_t>(frame) + kFrameOverhead; }
 
 inline uint32_t MaskCrc(uint32_t crc) { return (crc >> 15 | crc << 17) + 0xA282EAD8; }
 
@@ -25,6 +29,8 @@ struct CrcPath {
   uint32_t (*extend)(uint32_t crc, std::string_view bytes);
   // Fills in both CRCs of consecutive frames whose lengths and payloads are in place.
   void (*seal_frames)(char* begin, char* end);
+  // How many of the frames, from the first on, pass both CRCs. Each lies whole in memory.
+  size_t (*count_sound_frames)(const char* const* frames, size_t count);
 };
 
 // The paths that this CPU can run: the portable one first, the fastest last.
@@ -35,6 +41,14 @@ inline uint32_t ExtendCrc(uint32_t crc, std::string_view bytes) {
 }
 
 inline void SealFrames(char* begin, char* end) { CrcPaths().back().seal_frames(begin, end); }
+
+inline size_t CountSoundFrames(const char* const* frames, size_t count) {
+  return CrcPaths().back().count_sound_frames(frames, count);
+}
+
+inline bool LengthIsSound(const char* header) {
+  return MaskCrc(ExtendCrc(0, {header, 8})) == Load<uint32_t>(header + 8);
+}
 
 }  // namespace tfs
 

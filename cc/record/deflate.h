@@ -18,6 +18,9 @@ enum class Compression : int32_t { kNone = 0, kGzip = 1, kZlib = 2 };
 // The most history that deflate can refer to.
 inline constexpr size_t kDeflateWindow = 32 << 10;
 
+// A shard's stream starts afresh after about this many bytes, so that a reader can enter it there.
+inline constexpr size_t kRestartBytes = 256 << 10;
+
 struct DeflatedChunk {
   Buffer bytes;
   uint32_t check = 0;  // The format's checksum of the input.

@@ -58,12 +58,7 @@ class LocalFile : public File {
 
   Status Release() { return close(std::exchange(descriptor_, -1)) == 0 ? Status() : Error(); }
 
-  Status Error() const {
-    const int number = errno;
-    const bool full = number == ENOSPC || number == EDQUOT || number == EFBIG;
-    return Status(full ? Code::kResourceExhausted : Code::kUnknown,
-                  Concat(path_, ": ", std::generic_category().message(number)), number);
-  }
+  Status Error() const { return FileError(path_, errno); }
 
   const std::string path_;
   const LocalFileOptions options_;
@@ -73,6 +68,14 @@ class LocalFile : public File {
 };
 
 }  // namespace
+
+Status FileError(const std::string& path, int number) {
+  const bool full = number == ENOSPC || number == EDQUOT || number == EFBIG;
+  const Code code = full               ? Code::kResourceExhausted
+                    : number == ENOENT ? Code::kNotFound
+                                       : Code::kUnknown;
+  return Status(code, Concat(path, ": ", std::generic_category().message(number)), number);
+}
 
 FileOpener LocalFileOpener(LocalFileOptions options) {
   return [options](const std::string& path, std::unique_ptr<File>* file) {

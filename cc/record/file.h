@@ -29,6 +29,9 @@ struct LocalFileOptions {
 
 FileOpener LocalFileOpener(LocalFileOptions options);
 
+// The status for a system call that has failed with this errno.
+Status FileError(const std::string& path, int number);
+
 }  // namespace tfs
 
 #endif  // TFS_CC_RECORD_FILE_H_

@@ -17,13 +17,13 @@ Status Scanner::Feed(std::string_view bytes) {
   while (!bytes.empty()) {
     if (part_ == Part::kHeader) {
       if (!FillField(bytes, kFrameHeader)) break;
-      if (MaskCrc(extend(0, {field_, 8})) != Load<uint32_t>(field_ + 8)) {
+      if (!LengthIsSound(field_)) {
         return Error(Code::kDataLoss, offset_ == 0 ? "its length fails the CRC, so the file is "
                                                      "damaged or is not a TFRecord file"
                                                    : "its length fails the CRC");
       }
       missing_ = length_ = Load<uint64_t>(field_);
-      if (visit_ && length_ > kMaxRecordBytes) {
+      if ((visit_ || index_) && length_ > kMaxRecordBytes) {
         return Error(Code::kDataLoss, Concat("its length, ", length_, ", is past the 2 GiB limit"));
       }
       crc_ = 0;
@@ -50,6 +50,7 @@ Status Scanner::Feed(std::string_view bytes) {
       const Status status = visit_(split_payload_.size() != 0 ? split_payload_.view() : payload);
       if (!status.ok()) return Error(status.code(), status.message());
     }
+    if (index_) index_->AddFrame(length_ + kFrameOverhead, MaskCrc(crc_));
     ++num_records_;
     offset_ += length_ + kFrameOverhead;
     part_ = Part::kHeader;

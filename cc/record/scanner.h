@@ -9,6 +9,7 @@
 #include "cc/base/bytes.h"
 #include "cc/base/status.h"
 #include "cc/record/crc32c.h"
+#include "cc/record/seek_index.h"
 
 namespace tfs {
 
@@ -22,6 +23,9 @@ class Scanner {
   // Without a visitor, no record is ever held in memory.
   explicit Scanner(Visitor visit = nullptr) : visit_(std::move(visit)) {}
 
+  // Every sound frame is then added to `index`.
+  void set_index(SeekIndexBuilder* index) { index_ = index; }
+
   Status Feed(std::string_view bytes);
   // Fails if the stream has ended inside a record.
   Status Finish() const;
@@ -30,14 +34,17 @@ class Scanner {
   // Where the next record starts.
   uint64_t offset() const { return offset_; }
 
+  // An error that names the record which is being read.
+  Status Error(Code code, std::string_view problem) const;
+
  private:
   enum class Part { kHeader, kPayload, kFooter };
 
   // Moves bytes into `field_`. Returns true once it holds `size` of them.
   bool FillField(std::string_view& bytes, size_t size);
-  Status Error(Code code, std::string_view problem) const;
 
   const Visitor visit_;
+  SeekIndexBuilder* index_ = nullptr;
   Part part_ = Part::kHeader;
   char field_[kFrameHeader];
   size_t field_size_ = 0;

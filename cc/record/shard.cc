@@ -78,7 +78,7 @@ Status Shard::Append(std::string_view frames, uint64_t count) {
 
 Status Shard::AppendToIndex(std::string_view frames) {
   for (uint64_t at = 0; at < frames.size();) {
-    const uint64_t size = Load<uint64_t>(frames.data() + at) + kFrameOverhead;
+    const uint64_t size = FrameSize(frames.data() + at);
     char digits[20];
     pending_index_.append(digits, std::to_chars(digits, digits + 20, framed_bytes_ + at).ptr) +=
         ' ';

@@ -5,11 +5,6 @@
 #include "cc/record/crc32c.h"
 
 namespace tfs {
-namespace {
-
-size_t FrameSize(const char* frame) { return Load<uint64_t>(frame) + kFrameOverhead; }
-
-}  // namespace
 
 Status Sharder::AddShard() {
   // There can be very many shards in one step, so each looks whether it should go on.

@@ -59,6 +59,12 @@ Status RecordWriter::Append(const RecordSource& source) {
   return status;
 }
 
+Status RecordWriter::AppendExamples(const Plan& plan, Batch& batch) {
+  batch.first_row = num_appended_;
+  TFS_RETURN_IF_ERROR(plan.CheckSizes(batch));
+  return Append(ExampleSource(plan, batch));
+}
+
 Status RecordWriter::AppendPieces(const RecordSource& source) {
   RecordSource::Piece piece = source.Take(0, kBlockBytes);
   if (piece.rows.end == source.num_rows() && piece.bytes < kSmallBatchBytes) {

@@ -23,6 +23,9 @@ class RecordWriter {
   // but a bounded part of it has reached the files.
   Status Append(const RecordSource& source);
 
+  // Encodes columns. It checks their sizes, and its errors count rows from the start of the output.
+  Status AppendExamples(const Plan& plan, Batch& batch);
+
   Status Close(std::vector<ShardSummary>* shards);
 
   // Makes every call fail, those in progress too. When it returns, no file is touched again.

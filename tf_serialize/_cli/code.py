@@ -3,56 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-import tensorflow as tf
-
-from tf_serialize._files.locate import ShardFile
-from tf_serialize._schema.schema import Schema
-
-
-def _source(value: Any) -> str:
-    if isinstance(value, tf.DType):
-        return f"tf.{value.name}"
-    if not hasattr(value, "_fields"):
-        return (
-            f"[{', '.join(map(_source, value))}]"
-            if isinstance(value, list | tuple)
-            else repr(value)
-        )
-    name = type(value).__name__
-    owner = "tf.io" if hasattr(tf.io, name) else "tf.io.RaggedFeature"
-    fields = [
-        f"{field}={_source(item)}"
-        for field, item in value._asdict().items()
-        if item is not None and item is not False and (field, item) != ("partitions", ())
-    ]
-    return f"{owner}.{name}({', '.join(fields)})"
+from tf_serialize._model.dtypes import DType
+from tf_serialize._model.record_type import RecordType
+from tf_serialize._model.stock_specs import Call, stock_specs
+from tf_serialize._store.shards import ShardFile
 
 
-def _assignment(name: str, specs: dict[str, Any], notes: dict[str, str]) -> list[str]:
-    items = [f"    {key!r}: {_source(spec)},{notes.get(key, '')}" for key, spec in specs.items()]
-    return [f"{name} = {{", *items, "}"]
+def _source(value: object) -> str:
+    if isinstance(value, Call):
+        arguments = ", ".join(f"{name}={_source(item)}" for name, item in value.arguments.items())
+        return f"tf.io.{value.name}({arguments})"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_source, value))}]"
+    return f"tf.{value.name}" if isinstance(value, DType) else repr(value)
 
 
-def reader_code(files: Sequence[ShardFile], schema: Schema) -> str:
+def reader_code(files: Sequence[ShardFile], record_type: RecordType) -> str:
     compressions = {file.compression or "" for file in files}
     if len(compressions) > 1:
         raise ValueError("the files differ in compression, so no one reader takes them all")
     notes = {
         f.values_key: f"  # tf.io.decode_raw as {f.dtype.name}, {f.shape} a record"
-        for f in schema._features.values()
+        for f in record_type.features.values()
         if f.encoding == "raw"
     }
-    lines = ["import tensorflow as tf", "", "files = [", *(f"    {f.path!r}," for f in files), "]"]
-    specs = schema.feature_spec()
-    if isinstance(specs, dict):
-        lines += _assignment("features", specs, notes)
+
+    def assignment(name: str, specs: dict[str, Call]) -> list[str]:
+        items = [f"    {key!r}: {_source(s)},{notes.get(key, '')}" for key, s in specs.items()]
+        return [f"{name} = {{", *items, "}"]
+
+    lines = ["import tensorflow as tf", "", "files = ["]
+    lines += [*(f"    {file.path.text!r}," for file in files), "]"]
+    context, lists = stock_specs(record_type)
+    if not lists:
+        lines += assignment("features", context)
         parse = "tf.io.parse_example(batch, features)"
     else:
-        lines += _assignment("context", specs[0], notes) + _assignment("sequences", specs[1], notes)
+        lines += assignment("context", context) + assignment("sequences", lists)
         parse = "tf.io.parse_sequence_example(batch, None, sequences)[1]"
-        if specs[0]:
+        if context:
             parse = f"(tf.io.parse_example(batch, context), {parse})"
     lines += [
         f"records = tf.data.TFRecordDataset(files, {compressions.pop()!r})",

@@ -7,8 +7,10 @@ import time
 
 from rich.filesize import decimal
 
-from _tf_serialize_main import printable
-from tf_serialize._write import write
+from tf_serialize._cli.terminal import printable
+from tf_serialize._model.text import counted
+from tf_serialize._store.paths import to_path
+from tf_serialize._verbs.write import write
 
 _NOT_OPTIONS = ("command", "sources", "output")
 
@@ -20,14 +22,9 @@ def run(arguments: argparse.Namespace) -> int:
     result = write(sources[0] if len(sources) == 1 else sources, arguments.output, **options)
     seconds = time.perf_counter() - start
     manifests = list(result.values()) if isinstance(result, dict) else [result]
-    shards = [shard for manifest in manifests for shard in manifest._shards]
-    splits = f" ({', '.join(result)})" if isinstance(result, dict) else ""
-    print(
-        printable(
-            f"Wrote {sum(shard.records for shard in shards):,} records "
-            f"to {arguments.output}{splits}: "
-            f"{len(shards):,} file{'s' * (len(shards) != 1)}, "
-            f"{decimal(sum(shard.size for shard in shards))}, in {seconds:.1f} s"
-        )
-    )
+    count = sum(manifest.num_records for manifest in manifests)
+    sizes = [to_path(file).size() for manifest in manifests for file in manifest.files]
+    where = arguments.output + (f" ({', '.join(result)})" if isinstance(result, dict) else "")
+    files = f"{counted(len(sizes), 'file')}, {decimal(sum(sizes))}"
+    print(printable(f"Wrote {count:,} records to {where}: {files}, in {seconds:.1f} s"))
     return 0

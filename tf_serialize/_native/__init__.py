@@ -1,1 +1,1 @@
-"""The library's C functions, through ctypes. cc/ops/*_exports.cc is the other side."""
+"""The C functions of cc/capi, through ctypes."""

@@ -1,20 +1,21 @@
-"""The C++ scanner of TFRecord frames, with its survey of what the records hold."""
+"""Checks whole TFRecord files in C++, and surveys what their records hold."""
 
 from __future__ import annotations
 
 import ctypes
 import itertools
+import os
 import weakref
-from collections.abc import Iterator
-from ctypes import POINTER, c_bool, c_char_p, c_int64, c_uint32, c_uint64, c_void_p
+from collections.abc import Callable, Iterator
+from ctypes import POINTER, c_bool, c_char_p, c_int64, c_uint64, c_void_p
 from typing import NamedTuple
 
-from tf_serialize._library import declare
-from tf_serialize._native.status import fallible
+from tf_serialize._native.library import declare, fallible
+from tf_serialize._native.writer import COMPRESSIONS, ShardSummary
 
 
-class KeySummary(NamedTuple):
-    """cc/example/survey.h describes the fields."""
+class KeyCounts(NamedTuple):
+    """What a survey has counted under one key. cc/example/survey.h describes the fields."""
 
     key: str
     is_list: bool
@@ -30,43 +31,61 @@ class _Key(ctypes.Structure):
     _fields_ = (("key", c_void_p), ("key_size", c_uint64), ("numbers", c_uint64 * 7))
 
 
-crc32c = declare("tfs_crc32c", c_uint32, c_uint32, c_char_p, c_uint64)
-_create = fallible("tfs_scan_create", c_int64, POINTER(c_void_p))
+is_frame_header = declare("tfs_is_frame_header", c_bool, c_char_p, c_uint64)
+_create_survey = fallible("tfs_survey_create", POINTER(c_void_p))
+_delete_survey = declare("tfs_survey_delete", None, c_void_p)
+_survey_key = declare("tfs_survey_key", c_bool, c_void_p, c_uint64, POINTER(_Key))
+_create = fallible("tfs_scan_create", c_char_p, c_int64, c_void_p, c_int64, POINTER(c_void_p))
 _delete = declare("tfs_scan_delete", None, c_void_p)
-_start_file = fallible("tfs_scan_start_file", c_void_p)
-_feed = fallible("tfs_scan_feed", c_void_p, c_char_p, c_uint64, *[POINTER(c_uint64)] * 2)
-_key = declare("tfs_scan_key", c_bool, c_void_p, c_uint64, POINTER(_Key))
+_step = fallible("tfs_scan_step", c_void_p, c_void_p)
+_take_index = fallible("tfs_scan_take_index", c_void_p, POINTER(c_void_p))
+_delete_index = declare("tfs_index_delete", None, c_void_p)
 
 
-class Scan:
-    """A pass over files, one after the other."""
+class Survey:
+    def __init__(self) -> None:
+        self.pointer = c_void_p()
+        _create_survey(self.pointer)
+        weakref.finalize(self, _delete_survey, self.pointer)
 
-    def __init__(self, survey: bool) -> None:
-        self._pointer = c_void_p()
-        _create(survey, self._pointer)
-        weakref.finalize(self, _delete, self._pointer)
-        self._records, self._offset = c_uint64(), c_uint64()
-
-    def start_file(self) -> None:
-        _start_file(self._pointer)
-        self._records.value = self._offset.value = 0
-
-    def feed(self, data: bytes) -> None:
-        """Takes the file's next uncompressed bytes. No bytes mean its end."""
-        _feed(self._pointer, data, len(data), self._records, self._offset)
-
-    @property
-    def records(self) -> int:
-        """The whole records of this file so far."""
-        return self._records.value
-
-    @property
-    def offset(self) -> int:
-        return self._offset.value
-
-    def keys(self) -> Iterator[KeySummary]:
+    def __iter__(self) -> Iterator[KeyCounts]:
         found = _Key()
         for index in itertools.count():
-            if not _key(self._pointer, index, found):
+            if not _survey_key(self.pointer, index, found):
                 return
-            yield KeySummary(ctypes.string_at(found.key, found.key_size).decode(), *found.numbers)
+            yield KeyCounts(ctypes.string_at(found.key, found.key_size).decode(), *found.numbers)
+
+
+class IndexInMemory:
+    """The seek index that a scan builds. `total_bytes` is the size of all the files to be read."""
+
+    def __init__(self, total_bytes: int) -> None:
+        self.total_bytes, self.pointer = total_bytes, c_void_p()
+        weakref.finalize(self, _delete_index, self.pointer)
+
+
+def scan_file(
+    path: str,
+    compression: str | None,
+    survey: Survey | None = None,
+    index: IndexInMemory | None = None,
+    advance: Callable[[int], None] = lambda size: None,
+) -> tuple[ShardSummary, int]:
+    """Checks every CRC. Returns what the file holds, and its size before compression.
+
+    `advance` is called with the size of each part of the file that has been read.
+    """
+    scan, result = c_void_p(), (c_uint64 * 5)()
+    records = size = crc32c = stream_bytes = done = 0
+    extras = (survey and survey.pointer, index.total_bytes if index else -1)
+    _create(os.fsencode(path), COMPRESSIONS.index(compression), *extras, scan)
+    try:
+        while not done:
+            _step(scan, result)
+            advance(result[1] - size)
+            records, size, crc32c, stream_bytes, done = result
+        if index:
+            _take_index(scan, index.pointer)
+    finally:
+        _delete(scan)
+    return ShardSummary(records, size, crc32c), stream_bytes

@@ -5,28 +5,30 @@ from __future__ import annotations
 import itertools
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
-import tensorflow as tf
-
-from tf_serialize._files import filesystem as fs
-from tf_serialize._files import infer, records
-from tf_serialize._files.locate import is_side_file, locate
-from tf_serialize._files.scan import starts_with_a_record
+from tf_serialize._columns.options import DataOptions
+from tf_serialize._model.optional import require
+from tf_serialize._model.record_type import RecordType
+from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources import huggingface
-from tf_serialize._sources.dataset import records_source
 from tf_serialize._sources.numpy import npy_source, npz_source
-from tf_serialize._sources.source import DataOptions, Source, require
+from tf_serialize._store import infer
+from tf_serialize._store.find import find, list_folder, to_paths
+from tf_serialize._store.locate import locate
+from tf_serialize._store.output import Source
+from tf_serialize._store.paths import AnyPath, FilePath
+from tf_serialize._store.shards import count_records, open_records, starts_with_a_record
 
 _CSV_NAME = re.compile(r".*\.(csv|tsv|tab|txt)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
 _MAGIC = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff" * 4: "Arrow", b"\x93NUMPY": ".npy"}
 
 
-def _kind(path: str, options: DataOptions) -> str:
-    name = fs.split(path)[1].lower()
+def _kind(path: FilePath, options: DataOptions) -> str:
+    name = path.name.lower()
     if _CSV_NAME.fullmatch(name):
         return "CSV"
-    head = fs.read_bytes(path, 8)
+    head = path.read_bytes(8)
     for magic, kind in _MAGIC.items():
         if head.startswith(magic):
             return kind
@@ -42,63 +44,53 @@ def _kind(path: str, options: DataOptions) -> str:
     )
 
 
-def _walk(folder: str) -> Iterator[str]:
-    for name in fs.names_in(folder):
-        path = fs.join(folder, name)
-        if not fs.is_folder(path):
-            yield path
-        elif not is_side_file(name) or "=" in name:
-            yield from _walk(path)
+def _walk(folder: FilePath, notes: list[FilePath]) -> list[FilePath]:
+    """Returns the data files at every depth, and adds the other files to `notes`."""
+    listing = list_folder(folder)
+    notes += (folder / name for name in listing.notes)
+    below = {name: _walk(folder / name, notes) for name in listing.folders}
+    names = sorted([*listing.files, *below])
+    return [path for name in names for path in below.get(name, [folder / name])]
 
 
-def _data_files(named: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Returns the data files, and what the folders hold besides."""
-    paths: list[str] = []
-    others: list[str] = []
-    for path in named:
-        for match in fs.matching(path):
-            if not fs.is_folder(match):
-                name = fs.split(match)[1]
-                if match == path or _CSV_NAME.fullmatch(name) or not is_side_file(name):
-                    paths.append(match)
-            elif saved := huggingface.saved_files(match):
-                paths += saved
-            else:
-                for file in _walk(match):
-                    (others if is_side_file(fs.split(file)[1]) else paths).append(file)
-    return paths, others
+def _below_root(named: Sequence[FilePath], paths: Sequence[FilePath]) -> list[str]:
+    """Returns each path, less the folder that all the given names and patterns start with."""
 
-
-def _below_root(named: Sequence[str], paths: Sequence[str]) -> list[str]:
-    """Each path, less the folder that all the given names and patterns start with."""
-
-    def start(path: str) -> str:
-        literal = path if fs.exists(path) else re.split(r"[*?[]", path)[0]
-        return path if fs.is_folder(path) else fs.split(literal)[0]
+    def start(path: FilePath) -> str:
+        literal = path.text if path.exists() else re.split(r"[*?[]", path.text)[0]
+        return path.text if path.is_folder() else literal.rpartition("/")[0]
 
     levels = zip(*(start(path).rstrip("/").split("/") for path in named), strict=False)
     depth = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
-    return ["/".join(path.split("/")[depth:]) for path in paths]
+    return ["/".join(path.text.split("/")[depth:]) for path in paths]
 
 
-def _tfrecord_source(paths: list[str], options: DataOptions) -> Source:
+def _tfrecord_source(paths: Sequence[FilePath], options: DataOptions) -> Source:
     options.refuse("TFRecord files, whose records are copied", "encodings", "sequences", "columns")
     options.refuse("TFRecord files", "fill_nulls")
-    groups = locate(paths)
-    files = [file for group in groups for file in group.files]
+    files = locate(paths)
     for file in files:
         file.check_size()
-    # TensorFlow's reader would pass over some damage, unless it knows how many records to expect.
-    infer.survey([file for file in files if file.records is None], contents=False)
-    chunks: tf.data.Dataset = records.chunks_in_order(groups)
-    return records_source(chunks, infer.stored_schema(files), records.count_records(files))
+    record_type, records = infer.stored_type(files), open_records(files)
+
+    def write(writer: NativeWriter) -> RecordType | None:
+        records.copy_to(writer)
+        return record_type
+
+    return Source(write, count_records(files), record_type)
 
 
-def files_source(given: Iterable[fs.AnyPath], options: DataOptions) -> Source:
-    named = [fs.normalize(path) for path in given]
-    paths, others = _data_files(named)
+def files_source(given: Iterable[AnyPath], options: DataOptions) -> Source:
+    named = to_paths(given)
+    notes: list[FilePath] = []
+    paths = find(
+        named,
+        lambda path: path,
+        lambda folder: huggingface.saved_files(folder) or _walk(folder, notes),
+        never_a_note=_CSV_NAME.fullmatch,
+    )
     if not paths:
-        raise FileNotFoundError(f"there are no data files in {', '.join(named)}")
+        raise FileNotFoundError(f"there are no data files in {', '.join(map(str, named))}")
     examples = {_kind(path, options): path for path in reversed(paths)}
     if len(examples) > 1:
         mix = " and ".join(f"{path} is {kind}" for kind, path in examples.items())
@@ -106,13 +98,13 @@ def files_source(given: Iterable[fs.AnyPath], options: DataOptions) -> Source:
     (kind,) = examples
     if kind != "CSV":
         options.refuse(f"{kind} files", "csv_options")
-    if kind in ("CSV", ".npy", ".npz") and not all(map(fs.is_local, paths)):
+    if kind in ("CSV", ".npy", ".npz") and not all(path.is_local for path in paths):
         raise ValueError(f"{kind} files must be local")
 
     if kind == "TFRecord":
         return _tfrecord_source(named, options)
     if kind in (".npy", ".npz"):
-        return (npy_source if kind == ".npy" else npz_source)(paths, options)
+        return (npy_source if kind == ".npy" else npz_source)(list(map(str, paths)), options)
     require("pyarrow", f"reading {kind}")
     from tf_serialize._sources.arrow.files import ipc_source, parquet_source
     from tf_serialize._sources.arrow.partitions import Partitions
@@ -123,10 +115,10 @@ def files_source(given: Iterable[fs.AnyPath], options: DataOptions) -> Source:
     require("duckdb", "reading CSV")
     from tf_serialize._sources.csv.source import csv_source
 
-    if skipped := [path for path in others if _CSV_NAME.fullmatch(path)]:
+    if skipped := [path.text for path in notes if _CSV_NAME.fullmatch(path.name)]:
         warnings.warn(
             f"{', '.join(skipped[:5])}: left out, since such a name in a folder is not taken for "
             "data; give a pattern to choose the files",
             stacklevel=2,
         )
-    return csv_source(paths, partitions, options)
+    return csv_source(list(map(str, paths)), partitions, options)

@@ -4,70 +4,69 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tf_serialize._files import filesystem as fs
-from tf_serialize._sources.source import DataOptions, Source
+from tf_serialize._columns.options import DataOptions
+from tf_serialize._model.optional import is_instance
+from tf_serialize._model.structure import Value
+from tf_serialize._store.output import Source
+from tf_serialize._store.paths import FilePath, to_path
+
+if TYPE_CHECKING:
+    import datasets
+    import pyarrow as pa
 
 _BATCH_BYTES = 16 << 20
 _MAX_BATCH_ROWS = 8192
 _STREAMED_BATCH_ROWS = 256
 
 
-def _is(data: Any, *class_names: str) -> bool:
-    module = sys.modules.get("datasets")
-    return isinstance(
-        data, tuple(getattr(module, name) for name in class_names if hasattr(module, name))
-    )
+def is_dataset(data: object) -> bool:
+    return is_instance(data, "datasets", "Dataset", "IterableDataset")
 
 
-def is_dataset(data: Any) -> bool:
-    return _is(data, "Dataset", "IterableDataset")
-
-
-def _inside(folder: str, name: Any) -> str:
+def _plain_name(owner: object, name: object) -> str:
     if not isinstance(name, str) or "/" in name or name in ("", ".", ".."):
-        raise ValueError(f"{folder} names {name!r}, which is not directly inside it")
-    return fs.join(folder, name)
+        raise ValueError(f"{owner} names {name!r}, which is not directly inside it")
+    return name
 
 
-def _listed(folder: str, file: str, field: str) -> Any:
-    path = fs.join(folder, file)
-    if not fs.is_folder(folder) or not fs.exists(path):
-        return None
+def _listed(folder: FilePath, file: str, field: str) -> list[Any] | None:
+    path = folder / file
     try:
-        return json.loads(fs.read_bytes(path)).get(field)
+        return json.loads(path.read_bytes()).get(field) if path.exists() else None
     except (ValueError, AttributeError) as error:
         raise ValueError(f"{path} is damaged: {error}") from error
 
 
-def splits_of(data: Any) -> dict[str, Any] | None:
-    """The source for each split, if the data has splits."""
-    if _is(data, "DatasetDict", "IterableDatasetDict"):
-        return {fs.split(_inside("the dataset", str(name)))[1]: d for name, d in data.items()}
+def named_splits(data: Value) -> dict[str, Value] | None:
+    """Returns the source for each split, such as "train", if the data has splits."""
+    if is_instance(data, "datasets", "DatasetDict", "IterableDatasetDict"):
+        return {_plain_name("the dataset", str(name)): split for name, split in data.items()}
     if not isinstance(data, str | os.PathLike):
         return None
-    folder = fs.normalize(data)
-    names = _listed(folder, "dataset_dict.json", "splits")
-    return names and {name: _inside(folder, name) for name in names}
+    folder = to_path(data)
+    names = _listed(folder, "dataset_dict.json", "splits") or ()
+    return {name: (folder / _plain_name(folder, name)).text for name in names} or None
 
 
-def saved_files(folder: str) -> list[str] | None:
-    """A saved dataset's files in order. The folder can hold others, such as caches."""
+def saved_files(folder: FilePath) -> list[FilePath]:
+    """Returns a saved dataset's files in order. The folder can hold others, such as caches."""
     if _listed(folder, "dataset_dict.json", "splits"):
         raise ValueError(f"{folder} has splits, so it must be the only source")
-    files = _listed(folder, "state.json", "_data_files")
-    return files and [_inside(folder, file.get("filename")) for file in files]
+    files = _listed(folder, "state.json", "_data_files") or ()
+    return [folder / _plain_name(folder, file.get("filename")) for file in files]
 
 
-def dataset_source(dataset: Any, options: DataOptions) -> Source:
+def dataset_source(
+    dataset: datasets.Dataset | datasets.IterableDataset, options: DataOptions
+) -> Source:
     from tf_serialize._sources.arrow.objects import objects_source
     from tf_serialize._sources.arrow.source import Stream, streams_source
 
     count, rows = None, _STREAMED_BATCH_ROWS
-    if _is(dataset, "Dataset"):
+    if is_instance(dataset, "datasets", "Dataset"):
         if dataset.format["type"] == "custom":
             raise ValueError(
                 "the dataset has a transform, which applies only as rows are read. Apply it with "
@@ -81,7 +80,7 @@ def dataset_source(dataset: Any, options: DataOptions) -> Source:
         tables = dataset.with_format("arrow").iter(rows)
         return objects_source(next(tables), tables, options)
 
-    def read(names: list[str]) -> Iterator[Any]:
+    def read(names: list[str]) -> Iterator[pa.RecordBatch]:
         # In this format nothing is decoded, and select, shuffle and filter still apply.
         for table in dataset.select_columns(names).with_format("arrow").iter(rows):
             yield from (

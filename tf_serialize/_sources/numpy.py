@@ -9,35 +9,38 @@ import itertools
 import math
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import IO
 
 import numpy as np
 
-from tf_serialize._native.writer import ArrayColumn, NativeWriter
-from tf_serialize._schema.feature import Feature
-from tf_serialize._schema.schema import Schema
-from tf_serialize._sources import stored
-from tf_serialize._sources.numpy_columns import DenseOrLists, Sparse
-from tf_serialize._sources.source import DataOptions, Source, common_rows
-from tf_serialize._structure import Tree, flatten
+from tf_serialize._columns.arrays import ArraySlicer, SparseSlicer
+from tf_serialize._columns.options import DataOptions, common_rows
+from tf_serialize._model.column import Column
+from tf_serialize._model.feature import Feature
+from tf_serialize._model.record_type import RecordType, require_same
+from tf_serialize._model.structure import Tree, Value, flatten
+from tf_serialize._model.text import option
+from tf_serialize._native.columns import Plan
+from tf_serialize._native.writer import NativeWriter
+from tf_serialize._store.output import Source
 
 # Arrays that need converting are converted about this much at a time.
 _SLICE_BYTES = 32 << 20
 
-_Arrays = dict[str, DenseOrLists | Sparse]
+_Arrays = dict[str, ArraySlicer | SparseSlicer]
 
 
-def is_scipy_sparse(value: Any) -> bool:
+def is_scipy_sparse(value: Value) -> bool:
     return hasattr(value, "tocsr")
 
 
-def with_fields(value: Any) -> Any:
+def with_fields(value: Value) -> Value:
     """Turns a structured array into a dict of its fields."""
     names = value.dtype.names if isinstance(value, np.ndarray) else None
     return value if names is None else {name: with_fields(value[name]) for name in names}
 
 
-def selected_leaves(batch: Any, options: DataOptions) -> tuple[dict[str, Any], Tree]:
+def selected_leaves(batch: Value, options: DataOptions) -> tuple[dict[str, Value], Tree]:
     leaves, tree = flatten(batch)
     leaves, tree = flatten(tree.pack({key: with_fields(v) for key, v in leaves.items()}))
     kept = tree.keep(options.selected(leaves))
@@ -47,14 +50,14 @@ def selected_leaves(batch: Any, options: DataOptions) -> tuple[dict[str, Any], T
 
 
 def _prepare(
-    batch: Any, options: DataOptions, first_row: int, described: Mapping[str, Feature]
+    batch: Value, options: DataOptions, first_row: int, described: Mapping[str, Feature]
 ) -> tuple[_Arrays, Tree, int]:
-    def column(key: str, value: Any) -> DenseOrLists | Sparse:
+    def column(key: str, value: Value) -> ArraySlicer | SparseSlicer:
         if is_scipy_sparse(value):
-            return Sparse(key, value)
+            return SparseSlicer(key, value)
         ragged_rank = described[key].ragged_rank if key in described else 0
         fill = functools.partial(options.fill_for, key)
-        return DenseOrLists(key, value, fill, first_row, ragged_rank)
+        return ArraySlicer(key, value, fill, first_row, ragged_rank)
 
     leaves, kept = selected_leaves(batch, options)
     arrays = {key: column(key, value) for key, value in leaves.items()}
@@ -62,7 +65,7 @@ def _prepare(
 
 
 def arrays_source(
-    batches: Iterable[Any],
+    batches: Iterable[Value],
     options: DataOptions,
     whole: bool = False,
     num_records: int | None = None,
@@ -72,12 +75,12 @@ def arrays_source(
     remaining = iter(batches)
     head = _prepare(next(remaining), options, 0, {})
     described = {key: array.feature for key, array in head[0].items()}
-    schema = Schema(head[1].pack(described))._with_options(options.encodings, options.sequences)
-    features = list(schema._features.values())
-    named_fills = options.fill_nulls if isinstance(options.fill_nulls, Mapping) else {}
+    record_type = RecordType.of(head[1].pack(described))
+    record_type = record_type.with_options(options.encodings, options.sequences)
+    features = list(record_type.features.values())
 
-    def write(writer: NativeWriter) -> Schema:
-        plan = stored.plan_of(features)
+    def write(writer: NativeWriter) -> RecordType:
+        plan = Plan(features)
         missing: set[str] = set()
         written = 0
         prepared = (_prepare(batch, options, written, described) for batch in remaining)
@@ -85,23 +88,23 @@ def arrays_source(
             if not rows:
                 continue
             where = names[number] if names else f"batch {number}"
-            stored.require_same(described, {k: a.feature for k, a in arrays.items()}, where)
+            require_same(described, {k: a.feature for k, a in arrays.items()}, where)
             copied = sum(array.copied_bytes for array in arrays.values())
             step = max(rows * _SLICE_BYTES // max(copied, _SLICE_BYTES), 1)
             for start in range(0, rows, step):
-                stop = min(start + step, rows)
-                columns: list[ArrayColumn] = []
+                part = range(start, min(start + step, rows))
+                columns: list[Column] = []
                 for f in features:
                     array = arrays[f.key]
-                    columns += array.columns(f, start, stop, written, f.key in named_fills)
+                    columns += array.columns(f, part, written, f.key in options.named_fills)
                     present = columns[-1].present
                     if present is not None and (array.always_masked or not present.all()):
                         missing.add(f.key)
-                writer.append_columns(plan, columns, stop - start)
-                written += stop - start
-        return stored.with_masks(schema, missing)
+                writer.append_columns(plan, columns, len(part))
+                written += len(part)
+        return record_type.with_masks(missing)
 
-    return Source(write, head[2] if whole else num_records, schema)
+    return Source(write, head[2] if whole else num_records, record_type)
 
 
 @contextlib.contextmanager
@@ -122,7 +125,7 @@ def npy_source(paths: Sequence[str], options: DataOptions) -> Source:
     return arrays_source(map(load, paths), options, num_records=total, names=paths)
 
 
-def _read_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     version = np.lib.format.read_magic(file)
     if version == (1, 0):
         return np.lib.format.read_array_header_1_0(file)
@@ -142,7 +145,7 @@ class _Member:
         self.shape, fortran, self._dtype = _read_header(self._file)
         if self._dtype.hasobject or not self.shape:
             problem = "holds pickles, which are never loaded" if self.shape else "is a scalar"
-            raise ValueError(f"{name} {problem}; leave it out with `columns`")
+            raise ValueError(f"{name} {problem}; leave it out with {option('columns')}")
         self.row_bytes = math.prod(self.shape[1:]) * self._dtype.itemsize
         # In Fortran order no row is whole before the end.
         self._rest = self._read(self.shape[::-1]).T if fortran else None
@@ -166,7 +169,9 @@ def _npz_batches(path: str, options: DataOptions) -> Iterator[dict[str, np.ndarr
         members = {key: _Member(archive, names[key]) for key in wanted}
         counts = {key: member.shape[0] for key, member in members.items()}
         if len(set(counts.values())) != 1:
-            raise ValueError(f"its arrays differ in length, {counts}; choose some with `columns`")
+            raise ValueError(
+                f"its arrays differ in length, {counts}; choose some with {option('columns')}"
+            )
         rows = max(counts.values())
         step = _SLICE_BYTES // (sum(member.row_bytes for member in members.values()) + 1) + 1
         for start in range(0, max(rows, 1), step):
@@ -176,7 +181,7 @@ def _npz_batches(path: str, options: DataOptions) -> Iterator[dict[str, np.ndarr
 def npz_source(paths: Sequence[str], options: DataOptions) -> Source:
     names: list[str] = []
 
-    def batches() -> Iterator[Any]:
+    def batches() -> Iterator[Value]:
         for path in paths:
             for batch in _npz_batches(path, options):
                 names.append(path)

@@ -6,26 +6,26 @@ import functools
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tf_serialize._files import filesystem as fs
+from tf_serialize._columns.options import DataOptions
 from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, naming, streams_source
-from tf_serialize._sources.source import DataOptions, Source
+from tf_serialize._store.output import Source
+from tf_serialize._store.paths import FilePath
 
 _BATCH_BYTES = 16 << 20
-# Dictionaries make a file's own sizes too small, so rows of varying size have a limit too.
+# A file with dictionaries understates the size of its rows, so their number has a limit too.
 _MAX_BATCH_ROWS = 1 << 16
 _READ_BUFFERS_BYTES = 32 << 20
 
 
-def _open_parquet(path: str, int96_unit: str = "ns") -> pq.ParquetFile:
-    def opened(**options: Any) -> pq.ParquetFile:
-        file = pa.OSFile(path) if fs.is_local(path) else fs.open_file(path)
+def _open_parquet(path: FilePath, int96_unit: str = "ns") -> pq.ParquetFile:
+    def opened(**options: object) -> pq.ParquetFile:
+        file = pa.OSFile(path.text) if path.is_local else path.open("rb")
         return pq.ParquetFile(
             file, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit, **options
         )
@@ -36,7 +36,7 @@ def _open_parquet(path: str, int96_unit: str = "ns") -> pq.ParquetFile:
     return opened(metadata=metadata, buffer_size=max(min(share, 1 << 20), 4096))
 
 
-def _parquet_batches(path: str, unit: str, names: list[str]) -> Iterator[pa.RecordBatch]:
+def _parquet_batches(path: FilePath, unit: str, names: list[str]) -> Iterator[pa.RecordBatch]:
     file, wanted = _open_parquet(path, unit), set(names)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     row_bytes = max(
@@ -54,7 +54,7 @@ def _parquet_batches(path: str, unit: str, names: list[str]) -> Iterator[pa.Reco
             yield batch
 
 
-def _times(path: str, column: str, unit: str) -> Iterator[pa.Array]:
+def _times(path: FilePath, column: str, unit: str) -> Iterator[pa.Array]:
     for batch in _open_parquet(path, unit).iter_batches(columns=[column]):
         values = batch.column(0)
         while pa.types.is_nested(values.type):
@@ -65,7 +65,7 @@ def _times(path: str, column: str, unit: str) -> Iterator[pa.Array]:
         yield values.view(pa.int64()) if pa.types.is_timestamp(values.type) else pa.array([0])
 
 
-def _fits(path: str, column: str, unit: str, per_second: int) -> bool:
+def _fits(path: FilePath, column: str, unit: str, per_second: int) -> bool:
     """Whether a reading in `unit` agrees with one in seconds, which cannot overflow."""
     for fine, seconds in zip(_times(path, column, unit), _times(path, column, "s"), strict=True):
         if pc.any(pc.greater(pc.abs(pc.subtract(pc.divide(fine, per_second), seconds)), 1)).as_py():
@@ -73,7 +73,7 @@ def _fits(path: str, column: str, unit: str, per_second: int) -> bool:
     return True
 
 
-def _int96_unit(columns: Sequence[tuple[str, str]]) -> str:
+def _int96_unit(columns: Sequence[tuple[FilePath, str]]) -> str:
     """INT96 times count nanoseconds, which pyarrow wraps around outside the years 1678 to 2261."""
     if all(_fits(path, column, "ns", 10**9) for path, column in columns):
         return "ns"
@@ -87,10 +87,12 @@ def _int96_unit(columns: Sequence[tuple[str, str]]) -> str:
     return "us"
 
 
-def parquet_source(paths: Sequence[str], partitions: Partitions, options: DataOptions) -> Source:
+def parquet_source(
+    paths: Sequence[FilePath], partitions: Partitions, options: DataOptions
+) -> Source:
     count, int96 = 0, []
     for path in paths:
-        with naming(path):
+        with naming(path.text):
             file = _open_parquet(path)
         # The total in the footer can be wrong.
         count += sum(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))
@@ -103,7 +105,7 @@ def parquet_source(paths: Sequence[str], partitions: Partitions, options: DataOp
     unit = _int96_unit(int96)
     streams = [
         Stream(
-            path,
+            path.text,
             _open_parquet(path, unit).schema_arrow,
             functools.partial(_parquet_batches, path, unit),
         )
@@ -112,13 +114,15 @@ def parquet_source(paths: Sequence[str], partitions: Partitions, options: DataOp
     return streams_source(partitions.added_to(streams), options, count)
 
 
-def _open_ipc(path: str, fields: list[int] | None = None) -> Any:
-    file = pa.memory_map(path) if fs.is_local(path) else fs.open_file(path)
-    opener = pa.ipc.open_file if fs.read_bytes(path, 6) == b"ARROW1" else pa.ipc.open_stream
+def _open_ipc(
+    path: FilePath, fields: list[int] | None = None
+) -> pa.ipc.RecordBatchFileReader | pa.RecordBatchReader:
+    file = pa.memory_map(path.text) if path.is_local else path.open("rb")
+    opener = pa.ipc.open_file if path.read_bytes(6) == b"ARROW1" else pa.ipc.open_stream
     return opener(file, options=pa.ipc.IpcReadOptions(included_fields=fields))
 
 
-def _ipc_batches(path: str, schema: pa.Schema, names: list[str]) -> Iterator[pa.RecordBatch]:
+def _ipc_batches(path: FilePath, schema: pa.Schema, names: list[str]) -> Iterator[pa.RecordBatch]:
     reader = _open_ipc(path, [schema.get_field_index(name) for name in names])
     is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
     for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
@@ -127,10 +131,10 @@ def _ipc_batches(path: str, schema: pa.Schema, names: list[str]) -> Iterator[pa.
         yield batch
 
 
-def ipc_source(paths: Sequence[str], partitions: Partitions, options: DataOptions) -> Source:
+def ipc_source(paths: Sequence[FilePath], partitions: Partitions, options: DataOptions) -> Source:
     streams = []
     for path in paths:
-        with naming(path):
+        with naming(path.text):
             schema = _open_ipc(path).schema
-        streams.append(Stream(path, schema, functools.partial(_ipc_batches, path, schema)))
+        streams.append(Stream(path.text, schema, functools.partial(_ipc_batches, path, schema)))
     return streams_source(partitions.added_to(streams), options, None)

@@ -8,13 +8,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 from pyarrow import types
 
-from tf_serialize._schema.feature import DENSE, RAGGED, Feature, Shape
-from tf_serialize._structure import MAX_DEPTH
+from tf_serialize._model.dtypes import DType
+from tf_serialize._model.feature import DENSE, RAGGED, Feature, Shape
+from tf_serialize._model.structure import MAX_DEPTH
+from tf_serialize._model.text import option
 
+# The part of Hugging Face's JSON description of the features that concerns one type.
+_Hint = Any
 _LISTS = (
     types.is_list,
     types.is_large_list,
@@ -36,14 +40,15 @@ class Step:
 
 @dataclass(frozen=True)
 class Leaf:
-    column: int
+    """Where the values of one feature lie inside a nested Arrow column."""
+
     path: tuple[str, ...]
     type: pa.DataType
     steps: tuple[Step, ...] = ()
     info: dict[str, Any] = field(default_factory=dict)
     # Whether C++ can read the column as it is.
     direct: bool = True
-    # Such as the path of an image, where nothing is lost if a null becomes "".
+    # Whether a null may become "" with nothing lost, as in the path of an image.
     optional: bool = False
 
     @property
@@ -74,12 +79,14 @@ class Leaf:
             return pa.large_binary()
         raise TypeError(
             f"the column {self.key!r} has the unsupported type {kind}; cast it, or leave it out "
-            "with `columns`"
+            f"with {option('columns')}"
         )
 
     def feature(self) -> Feature:
         stored, shape = self.stored_type, self.shape
-        dtype = tf.string if stored in _PLAIN_STRINGS else tf.as_dtype(stored.to_pandas_dtype())
+        dtype = DType[
+            "string" if stored in _PLAIN_STRINGS else np.dtype(stored.to_pandas_dtype()).name
+        ]
         rank = max((axis + 1 for axis, size in enumerate(shape) if size is None), default=0)
         # A null row is an empty one, so a ragged feature's rows have no fixed length.
         shape = (None, *shape[1:]) if rank else shape
@@ -99,8 +106,7 @@ def _time_info(kind: pa.DataType) -> dict[str, str]:
     return {"type": name, "unit": kind.unit} | ({"timezone": zone} if zone else {})
 
 
-def _hint_of_item(hint: Any) -> Any:
-    """A hint is the part of Hugging Face's description of the features that concerns a type."""
+def _hint_of_item(hint: _Hint) -> _Hint:
     if isinstance(hint, list):
         return hint[0]
     if isinstance(hint, dict) and str(hint.get("_type")).startswith("Array") and hint["shape"][1:]:
@@ -108,14 +114,14 @@ def _hint_of_item(hint: Any) -> Any:
     return hint.get("feature") if isinstance(hint, dict) else None
 
 
-def _hint_of_field(hint: Any, name: str) -> Any:
+def _hint_of_field(hint: _Hint, name: str) -> _Hint:
     if isinstance(hint, dict) and hint.get("_type") == "Sequence":
         # A Sequence of dicts is stored as a struct of lists.
         return [_hint_of_field(hint["feature"], name)]
     return hint.get(name) if isinstance(hint, dict) else None
 
 
-def _descend(leaf: Leaf, hint: Any) -> Iterator[Leaf]:
+def _descend(leaf: Leaf, hint: _Hint) -> Iterator[Leaf]:
     kind = leaf.type
     if len(leaf.steps) > MAX_DEPTH:
         raise ValueError(f"the column {leaf.key!r} is nested more than {MAX_DEPTH} deep")
@@ -169,8 +175,8 @@ def leaves_of(schema: pa.Schema) -> dict[str, Leaf]:
     described = (schema.metadata or {}).get(b"huggingface")
     hints = json.loads(described).get("info", {}).get("features") if described else None
     leaves: dict[str, Leaf] = {}
-    for index, column in enumerate(schema):
-        root = Leaf(index, (column.name,), column.type)
+    for column in schema:
+        root = Leaf((column.name,), column.type)
         for leaf in _descend(root, (hints or {}).get(column.name)):
             if leaves.setdefault(leaf.key, leaf) is not leaf:
                 raise ValueError(f"two columns have the key {leaf.key!r}; rename one")
@@ -183,7 +189,7 @@ def is_ready(leaf: Leaf) -> bool:
     return leaf.direct and (same_bits or leaf.type == leaf.stored_type)
 
 
-def zero_of(leaf: Leaf) -> Any:
+def zero_of(leaf: Leaf) -> str | float:
     stored = leaf.stored_type
     if stored in _PLAIN_STRINGS:
         return ""

@@ -1,4 +1,4 @@
-"""Reduces a nested or encoded Arrow column to the flat ones that C++ reads."""
+"""Unpacks a nested or encoded Arrow column into the plain lists that C++ reads."""
 
 from __future__ import annotations
 
@@ -6,16 +6,17 @@ import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from tf_serialize._schema.feature import Feature
+from tf_serialize._columns.lower import lower
+from tf_serialize._model.column import Column, offsets_of
+from tf_serialize._model.feature import Feature
+from tf_serialize._model.text import option
 from tf_serialize._sources.arrow.leaves import Leaf, Step
-from tf_serialize._sources.stored import nested_columns, splits_of
 
 
 def _decode(array: pa.Array) -> pa.Array:
@@ -46,7 +47,7 @@ def _valid(array: pa.Array) -> np.ndarray:
 
 
 def _field(structs: pa.Array, index: int) -> pa.Array:
-    """Null where the struct is. Arrow's own flatten() forgets that for a run-end encoding."""
+    """The field is null where the struct is, which Arrow forgets for a run-end encoding."""
     field = _decode(structs.field(index))
     if not structs.null_count or field.type == pa.null():
         return field
@@ -62,7 +63,7 @@ def _to_stored(leaf: Leaf, array: pa.Array) -> pa.Array:
     return array.cast(leaf.stored_type)
 
 
-def fill_scalar(leaf: Leaf, value: Any) -> pa.Scalar:
+def fill_scalar(leaf: Leaf, value: object) -> pa.Scalar:
     """The value in the column's stored type. A time can be given as such, or as a number."""
     try:
         if types.is_temporal(leaf.type) and not isinstance(value, int):
@@ -71,7 +72,9 @@ def fill_scalar(leaf: Leaf, value: Any) -> pa.Scalar:
             return pa.array([value]).cast(leaf.stored_type)[0]
     except (pa.ArrowException, OverflowError):
         pass
-    raise ValueError(f"`fill_nulls` has {value!r} for {leaf.key!r}, which holds {leaf.type}")
+    raise ValueError(
+        f"{option('fill_nulls')} has {value!r} for {leaf.key!r}, which holds {leaf.type}"
+    )
 
 
 class _Walk:
@@ -79,23 +82,24 @@ class _Walk:
 
     def __init__(self, leaf: Leaf, first_row: int, fill: pa.Scalar | None) -> None:
         self.leaf, self.first_row, self.fill = leaf, first_row, fill
-        self.splits: list[np.ndarray] = []
+        self.offsets: list[np.ndarray] = []
         self.present: np.ndarray | None = None
 
     def error(self, index: int, problem: str) -> ValueError:
-        for splits in reversed(self.splits):
-            index = int(np.searchsorted(splits, index, side="right")) - 1
+        for level in reversed(self.offsets):
+            index = int(np.searchsorted(level, index, side="right")) - 1
         return ValueError(f"feature {self.leaf.key!r}, row {self.first_row + index}: {problem}")
 
     def note_nulls(self, array: pa.Array) -> None:
         if not array.null_count:
             return
-        if not self.splits:
+        if not self.offsets:
             self.present = _valid(array)
         elif self.fill is None:
             raise self.error(
                 int(np.argmin(_valid(array))),
-                "a null inside a list has no form in an Example; fill_nulls puts a value there",
+                f"a null inside a list has no form in an Example; "
+                f"{option('fill_nulls')} puts a value there",
             )
 
     def into_list(self, array: pa.Array, step: Step) -> pa.Array:
@@ -104,13 +108,13 @@ class _Walk:
         # Where there are no items, Arrow can return an invalid array, and then aborts on it.
         items = array.flatten() if lengths.any() else pa.nulls(0, array.type.value_type)
         if step.dims[0] is None:
-            self.splits.append(splits_of(lengths))
+            self.offsets.append(offsets_of(lengths))
             return items
         size = math.prod(dim or 0 for dim in step.dims)
         valid = _valid(array)
         for index in np.flatnonzero(valid & (lengths != size))[:1]:
             raise self.error(index, f"a list has {lengths[index]} items, but its shape has {size}")
-        if self.splits and array.null_count:
+        if self.offsets and array.null_count:
             # A null of fixed size becomes that many nulls, which are filled further down.
             # It joins slices, because Arrow cannot take from every type.
             items = _decode(items)
@@ -119,9 +123,9 @@ class _Walk:
             gap = pa.nulls(size, items.type)
             items = pa.concat_arrays([part for run in runs for part in (gap, run)][1:])
             valid[:] = True
-        self.splits.append(splits_of(valid * step.dims[0]))
+        self.offsets.append(offsets_of(valid * step.dims[0]))
         for dim in step.dims[1:]:
-            self.splits.append(np.arange(self.splits[-1][-1] + 1) * (dim or 0))
+            self.offsets.append(np.arange(self.offsets[-1][-1] + 1) * (dim or 0))
         return items
 
     def load_files(self, structs: pa.Array) -> pa.Array:
@@ -146,14 +150,14 @@ class _Walk:
             else:
                 array = self.load_files(array) if step.loads_files else _field(array, step.field)
         array = _to_stored(self.leaf, _decode(array))
-        if self.splits:
+        if self.offsets:
             self.note_nulls(array)
-        if array.null_count and self.fill is not None and (self.splits or fill_rows):
+        if array.null_count and self.fill is not None and (self.offsets or fill_rows):
             array = array.fill_null(self.fill.cast(array.type))
         return array
 
 
-def lower(
+def flat_arrays(
     leaf: Leaf,
     feature: Feature,
     array: pa.Array,
@@ -167,9 +171,9 @@ def lower(
         values = walk.values(array, fill_rows)
     except pa.ArrowException as error:
         raise ValueError(f"Arrow cannot unpack the column {leaf.key!r}: {error}") from error
-    for lengths, offsets in nested_columns(feature, walk.splits):
-        column = values if lengths is None else pa.array(lengths)
-        for depth, level in reversed(list(enumerate(offsets))):
+    for column in lower(feature, Column(values, tuple(walk.offsets))):
+        array = pa.array(column.values) if isinstance(column.values, np.ndarray) else column.values
+        for depth, level in reversed(list(enumerate(column.offsets))):
             mask = None if depth or walk.present is None else pa.array(~walk.present)
-            column = pa.LargeListArray.from_arrays(level, column, mask=mask)
-        yield column
+            array = pa.LargeListArray.from_arrays(level, array, mask=mask)
+        yield array

@@ -5,23 +5,30 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
+from tf_serialize._columns.options import DataOptions, common_rows
+from tf_serialize._model.optional import is_instance
+from tf_serialize._model.structure import Tree, Value, flatten
+from tf_serialize._model.text import option
 from tf_serialize._sources.arrow.source import Stream, streams_source
 from tf_serialize._sources.numpy import with_fields
-from tf_serialize._sources.source import DataOptions, Source, common_rows
-from tf_serialize._structure import Tree, flatten
+from tf_serialize._store.output import Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_Batches: TypeAlias = pa.Table | pa.RecordBatch | pa.RecordBatchReader
 
 
-def _is_pandas_frame(data: Any) -> bool:
+def _is_pandas_frame(data: Value) -> bool:
     return hasattr(data, "iloc") and hasattr(data, "columns")
 
 
-def _from_pandas(frame: Any, options: DataOptions, prefix: str = "") -> pa.Table:
+def _from_pandas(frame: pd.DataFrame, options: DataOptions, prefix: str = "") -> pa.Table:
     """An index with a name is data. One without is only the rows' numbering."""
     if named := [name for name in frame.index.names if name not in (None, *frame.columns)]:
         frame = frame.reset_index(named)
@@ -44,7 +51,7 @@ def _from_pandas(frame: Any, options: DataOptions, prefix: str = "") -> pa.Table
     return pa.table(columns, names)
 
 
-def _from_series(series: Any) -> pa.Array:
+def _from_series(series: pd.Series) -> pa.Array:
     """NaN is a missing row, as in pandas, but a value inside a list."""
     rows = series.dropna().tolist() if series.dtype == object else []
     if not rows or not isinstance(rows[0], list | np.ndarray):
@@ -56,7 +63,7 @@ def _from_series(series: Any) -> pa.Array:
     return pa.array([None if m else _nested(row) for row, m in zip(series, missing, strict=True)])
 
 
-def _nested(row: Any) -> Any:
+def _nested(row: Value) -> Value:
     """Arrow takes only arrays of one dimension."""
     return list(map(_nested, row)) if getattr(row, "ndim", 0) > 1 else row
 
@@ -76,7 +83,7 @@ def _from_array(array: np.ndarray) -> pa.Array:
     return column
 
 
-def _column(key: str, value: Any) -> Any:
+def _column(key: str, value: Value) -> pa.Array | pa.ChunkedArray:
     try:
         if hasattr(value, "iloc"):
             return _from_series(value)
@@ -86,12 +93,14 @@ def _column(key: str, value: Any) -> Any:
             return pa.chunked_array(value)
         if hasattr(value, "__arrow_c_array__"):
             return pa.array(value)
-        if isinstance(value, np.ndarray | tf.Tensor) and len(value.shape):
+        if (isinstance(value, np.ndarray) or is_instance(value, "tensorflow", "Tensor")) and len(
+            value.shape
+        ):
             return _from_array(np.asanyarray(value))
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise TypeError(
             f"feature {key!r} cannot be made an Arrow column: {error}. Give it one type, or leave "
-            "it out with `columns`"
+            f"it out with {option('columns')}"
         ) from error
     raise TypeError(
         f"feature {key!r} is a {type(value).__name__}, which cannot be written beside Arrow or "
@@ -99,7 +108,7 @@ def _column(key: str, value: Any) -> Any:
     )
 
 
-def _with_columns(key: str, value: Any, options: DataOptions) -> Any:
+def _with_columns(key: str, value: Value, options: DataOptions) -> Value:
     """Turns a table into a dict of its columns."""
     if _is_pandas_frame(value):
         value = _from_pandas(value, options, f"{key}/")
@@ -113,7 +122,7 @@ def _with_columns(key: str, value: Any, options: DataOptions) -> Any:
     return columns
 
 
-def _from_structure(data: Any, options: DataOptions) -> tuple[pa.Table, Tree]:
+def _from_structure(data: Value, options: DataOptions) -> tuple[pa.Table, Tree]:
     leaves, tree = flatten(data)
     leaves, tree = flatten(tree.pack({k: _with_columns(k, v, options) for k, v in leaves.items()}))
     options.check_columns(leaves)
@@ -122,9 +131,9 @@ def _from_structure(data: Any, options: DataOptions) -> tuple[pa.Table, Tree]:
     return pa.table(columns), tree
 
 
-def _as_arrow(data: Any, options: DataOptions) -> tuple[Any, Tree | None]:
+def _as_arrow(data: Value, options: DataOptions) -> tuple[_Batches, Tree | None]:
     """Returns a table, a record batch or a reader, and the structure that its columns had."""
-    if isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+    if isinstance(data, _Batches):
         return data, None
     if _is_pandas_frame(data):
         return _from_pandas(data, options), None
@@ -138,7 +147,7 @@ def _as_arrow(data: Any, options: DataOptions) -> tuple[Any, Tree | None]:
     return pa.record_batch(data), None
 
 
-def _stream(name: str, data: Any, tree: Tree | None) -> Stream:
+def _stream(name: str, data: _Batches, tree: Tree | None) -> Stream:
     def read(names: list[str]) -> Iterable[pa.RecordBatch]:
         if isinstance(data, pa.Table):
             return data.select(names).to_reader()
@@ -147,7 +156,7 @@ def _stream(name: str, data: Any, tree: Tree | None) -> Stream:
     return Stream(name, data.schema, read, tree)
 
 
-def objects_source(first: Any, rest: Iterable[Any] | None, options: DataOptions) -> Source:
+def objects_source(first: Value, rest: Iterable[Value] | None, options: DataOptions) -> Source:
     head, tree = _as_arrow(first, options)
     if rest is None:
         shape = getattr(head, "shape", None) or (getattr(first, "height", None),)

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from tf_serialize._columns.options import DataOptions
+from tf_serialize._model.record_type import RecordType, require_same
+from tf_serialize._model.structure import Tree, Value
+from tf_serialize._model.text import option
+from tf_serialize._native.columns import Plan
+from tf_serialize._native.library import NullInListError
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._schema.schema import Schema
-from tf_serialize._sources import stored
 from tf_serialize._sources.arrow.leaves import Leaf, is_ready, leaves_of, zero_of
-from tf_serialize._sources.arrow.lower import fill_scalar, lower
-from tf_serialize._sources.source import DataOptions, Source
-from tf_serialize._structure import Tree
+from tf_serialize._sources.arrow.lower import fill_scalar, flat_arrays
+from tf_serialize._store.output import Source
 
 # Limits on a slice of a batch: what is copied to convert it, the bitmaps that C++ unpacks, and
 # the files that are loaded for it.
@@ -46,8 +49,8 @@ def naming(name: str) -> Iterator[None]:
         raise ValueError(f"{name} cannot be read: {error}") from error
 
 
-def _nest(leaves: Iterable[Leaf]) -> dict[str, Any]:
-    root: dict[str, Any] = {}
+def _nest(leaves: Iterable[Leaf]) -> dict[str, Value]:
+    root: dict[str, Value] = {}
     for leaf in leaves:
         node = root
         for name in leaf.path[:-1]:
@@ -69,27 +72,27 @@ def _selected_leaves(stream: Stream, options: DataOptions) -> dict[str, Leaf]:
     return {key: leaf for key, leaf in leaves.items() if key in chosen}
 
 
-def schema_of(stream: Stream, options: DataOptions) -> Schema:
+def record_type_of(stream: Stream, options: DataOptions) -> RecordType:
     structure = _nest(_selected_leaves(stream, options).values())
     kept = stream.tree and stream.tree.keep(structure)
     # The fields of a bare struct keep their `x/`.
     if kept and not (kept.kind == "feature" and isinstance(structure["x"], dict)):
         structure = kept.pack(structure)
-    return Schema(structure)._with_options(options.encodings, options.sequences)
+    return RecordType.of(structure).with_options(options.encodings, options.sequences)
 
 
 class BatchWriter:
     """Writes batches of one Arrow schema. Columns that are ready cost no Python at all."""
 
-    def __init__(self, stream: Stream, schema: Schema, options: DataOptions) -> None:
+    def __init__(self, stream: Stream, record_type: RecordType, options: DataOptions) -> None:
         self.arrow_schema = stream.schema
         leaves = _selected_leaves(stream, options)
         self.described = {key: leaf.feature() for key, leaf in leaves.items()}
         self.names = list(dict.fromkeys(leaf.path[0] for leaf in leaves.values()))
-        self._named_fills = options.fill_nulls if isinstance(options.fill_nulls, Mapping) else {}
+        self._named_fills = options.named_fills
         ready, self._converted = [], []
         for key, leaf in leaves.items():
-            feature = schema._features.get(key, self.described[key])
+            feature = record_type.features.get(key, self.described[key])
             fill = "" if leaf.optional else options.fill_for(key, zero_of(leaf))
             fills = fill is not None and (leaf.steps or key in self._named_fills)
             if is_ready(leaf) and not feature.sequence and not fills:
@@ -99,10 +102,10 @@ class BatchWriter:
                 self._converted.append((leaf, feature, scalar))
         self._ready = [leaf.path[0] for leaf, _ in ready]
         features = [f for _, f in ready] + [f for _, f, _ in self._converted]
-        self._keys = [feature.key for feature in features for _ in feature.stored]
-        self._plan = stored.plan_of(features)
-        self._missing = np.zeros(self._plan.size, np.uint8)
-        self._max_rows = max(_CELLS // self._plan.size, 1)
+        self._keys = [feature.key for feature in features for _ in feature.parts]
+        self._plan = Plan(features)
+        self._missing = np.zeros(len(self._keys), np.uint8)
+        self._max_rows = max(_CELLS // len(self._keys), 1)
         if self._converted:
             loads = any("media" in leaf.info for leaf in leaves.values())
             self._max_rows = min(self._max_rows, _MEDIA_ROWS if loads else _CONVERTED_ROWS)
@@ -121,7 +124,9 @@ class BatchWriter:
         columns = ready.columns
         for leaf, feature, fill in self._converted:
             column = batch.column(leaf.path[0])
-            columns += lower(leaf, feature, column, first_row, fill, leaf.key in self._named_fills)
+            columns += flat_arrays(
+                leaf, feature, column, first_row, fill, leaf.key in self._named_fills
+            )
         return pa.RecordBatch.from_arrays(columns, names=self._keys)
 
     def write(self, writer: NativeWriter, batch: pa.RecordBatch, first_row: int) -> None:
@@ -131,7 +136,10 @@ class BatchWriter:
             step = min(step, rows * _CONVERTED_BYTES // (size.get_total_buffer_size() + 1) + 1)
         for start in range(0, rows, step):
             part = batch if step >= rows else batch.slice(start, step)
-            writer.append_arrow(self._plan, self._flat(part, first_row + start), self._missing)
+            try:
+                writer.append_arrow(self._plan, self._flat(part, first_row + start), self._missing)
+            except NullInListError as error:
+                raise ValueError(f"{error}; {option('fill_nulls')} puts a value there") from None
 
 
 def _batches(stream: Stream, names: list[str]) -> Iterator[pa.RecordBatch]:
@@ -143,28 +151,28 @@ def streams_source(streams: Iterable[Stream], options: DataOptions, count: int |
     """If `streams` is a list, all their schemas are checked before anything is written."""
     remaining = iter(streams)
     first = next(remaining)
-    schema = schema_of(first, options)
-    writers = [BatchWriter(first, schema, options)]
+    record_type = record_type_of(first, options)
+    writers = [BatchWriter(first, record_type, options)]
 
     def writer_for(stream: Stream) -> BatchWriter:
         for known in writers:
             if known.arrow_schema.equals(stream.schema, check_metadata=True):
                 return known
-        added = BatchWriter(stream, schema, options)
-        stored.require_same(writers[0].described, added.described, stream.name)
+        added = BatchWriter(stream, record_type, options)
+        require_same(writers[0].described, added.described, stream.name)
         writers.append(added)
         return added
 
     for stream in streams if isinstance(streams, list) else ():
         writer_for(stream)
 
-    def write(writer: NativeWriter) -> Schema:
+    def write(writer: NativeWriter) -> RecordType:
         written = 0
         for stream in itertools.chain([first], remaining):
             batch_writer = writer_for(stream)
             for batch in _batches(stream, batch_writer.names):
                 batch_writer.write(writer, batch, written)
                 written += batch.num_rows
-        return stored.with_masks(schema, set().union(*(known.missing for known in writers)))
+        return record_type.with_masks(set().union(*(known.missing for known in writers)))
 
-    return Source(write, count, schema)
+    return Source(write, count, record_type)

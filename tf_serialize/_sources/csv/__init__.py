@@ -4,6 +4,8 @@ DuckDB's own detection is turned off because it guesses without saying so: it ta
 starts with # for a comment, skips the lines above a change in width, and picks a date format.
 """
 
+from tf_serialize._model.text import on_command_line
+
 
 def flag(name: str, value: str) -> str:
     """Spells an option and its value for a message."""
@@ -12,7 +14,8 @@ def flag(name: str, value: str) -> str:
 
 def settle(problem: str, *flags: str) -> ValueError:
     """Returns the error for a problem that any one of `flags` would solve."""
-    return ValueError(f"{problem}. Settle it with {' or '.join(flags)} (csv_options in Python)")
+    in_python = "" if on_command_line.get() else " (csv_options in Python)"
+    return ValueError(f"{problem}. Settle it with {' or '.join(flags)}{in_python}")
 
 
 def not_utf8(problem: str) -> ValueError:

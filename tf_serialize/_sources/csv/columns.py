@@ -30,7 +30,7 @@ class Column:
         decorated = f"NOT starts_with({cell}, '0') AND regexp_full_match({value}, '{_DECORATED}')"
         counted |= {"cells": cell, "values": value, "decorated": f"nullif({decorated}, false)"}
         counts = ", ".join(f"'{name}': count({sql})" for name, sql in counted.items())
-        example = f"min(CASE WHEN regexp_matches({cell}, '[.,/-]') THEN {value} END)"
+        example = f"min(CASE WHEN regexp_matches({cell}, '[.,/]|[0-9]-') THEN {value} END)"
         odd_cell = f"min(CASE WHEN ({number}) IS NULL THEN left({value}, 40) END)"
         return f"row(MAP {{{counts}}}, {example}, {odd_cell})"
 

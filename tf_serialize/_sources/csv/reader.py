@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from tf_serialize._model.text import option
 from tf_serialize._sources.arrow.source import naming
 from tf_serialize._sources.csv import flag, not_utf8, settle
 from tf_serialize._sources.csv.head import HEAD_BYTES, find_table
@@ -84,7 +85,7 @@ def _explain(path: str, error: duckdb.Error) -> ValueError:
     if re.search("unicode|utf-8|encod(ed|ing)", cause, re.I):
         return not_utf8(f"{path}: {cause.rstrip('.')}")
     if isinstance(error, duckdb.BinderException):
-        return ValueError(f"{path}: `csv_options` is wrong: {cause}")
+        return ValueError(f"{path}: {option('csv_options')} is wrong: {cause}")
     if "Expected Number of Columns" in cause:
         flags.insert(0, f"{flag('null_padding', 'true')} for short lines")
     elif "state machine" in cause or "new line" in cause.lower():

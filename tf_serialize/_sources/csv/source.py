@@ -7,12 +7,14 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from tf_serialize._columns.options import DataOptions
+from tf_serialize._model.text import option
 from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, streams_source
 from tf_serialize._sources.csv.columns import choose_readings, start_columns, survey
 from tf_serialize._sources.csv.reader import CsvFile
 from tf_serialize._sources.csv.readings import all_readings, apply
-from tf_serialize._sources.source import DataOptions, Source
+from tf_serialize._store.output import Source
 
 _BATCH_ROWS = 1 << 15
 _ALIASES = {
@@ -65,7 +67,7 @@ def csv_source(paths: Sequence[str], partitions: Partitions, options: DataOption
         for name in set(names).symmetric_difference(options.top_level(file.cells)):
             raise ValueError(
                 f"only one of {first.path} and {file.path} has the column {name!r}; choose the "
-                "ones that they share with `columns`"
+                f"ones that they share with {option('columns')}"
             )
     untyped = [] if given.get("all_varchar") else [n for n in names if n not in first.types]
     columns = start_columns(first, untyped, all_readings(first.delimiter, given))

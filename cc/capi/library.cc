@@ -1,0 +1,11 @@
+#include "cc/capi/exports.h"
+#include "cc/example/varint.h"
+#include "cc/record/registry.h"
+
+namespace tfs {
+
+TFS_EXPORT const char* tfs_vector_path() { return VarintPaths().back().name; }
+
+TFS_EXPORT Registry* tfs_registry() { return &TheRegistry(); }
+
+}  // namespace tfs

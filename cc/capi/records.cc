@@ -1,0 +1,84 @@
+// Opens sets of files, and reads their records as they are.
+
+#include "cc/capi/exports.h"
+#include "cc/record/pass.h"
+#include "cc/record/registry.h"
+
+namespace tfs {
+namespace {
+
+constexpr uint64_t kCopyBytes = 4 << 20;
+
+class RecordViews : public RecordSink {
+ public:
+  Status Add(const std::string_view* records, size_t count, size_t*) override {
+    views.insert(views.end(), records, records + count);
+    return {};
+  }
+  bool keeps_views() const override { return true; }
+
+  std::vector<std::string_view> views;
+};
+
+Status FindRecords(int64_t handle, std::shared_ptr<const RecordSet>* set) {
+  *set = TheRegistry().record_sets.Find(handle);
+  return *set ? Status() : Status(Code::kFailedPrecondition, "the files are closed");
+}
+
+}  // namespace
+
+// It takes over the `indexes` that are not null, and sets them to null.
+TFS_EXPORT void tfs_records_open(int64_t count, const char* const* paths,
+                                 const char* const* index_paths, const int64_t* numbers,
+                                 SeekIndex** indexes, int64_t* handle, ExportedStatus* status) {
+  Report(status, [&] {
+    std::vector<std::unique_ptr<SeekIndex>> owned(count);
+    for (int64_t i = 0; i < count; ++i) owned[i].reset(std::exchange(indexes[i], nullptr));
+    std::vector<ShardDescription> files;
+    TFS_RETURN_IF_ERROR(
+        RecordSet::Describe({paths, paths + count}, {index_paths, index_paths + count},
+                            {numbers, numbers + count * RecordSet::kNumbersPerFile}, &files));
+    std::shared_ptr<const RecordSet> set;
+    TFS_RETURN_IF_ERROR(RecordSet::Open(std::move(files), OpenForReading, std::move(owned), &set));
+    *handle = TheRegistry().record_sets.Add(std::move(set));
+    return Status();
+  });
+}
+
+TFS_EXPORT void tfs_records_close(int64_t handle) { TheRegistry().record_sets.Remove(handle); }
+
+// Appends all the records to a writer, in the written order.
+TFS_EXPORT void tfs_records_copy(int64_t handle, int64_t writer_handle, ExportedStatus* status) {
+  Report(status, [&] {
+    std::shared_ptr<const RecordSet> set;
+    std::shared_ptr<RecordWriter> writer;
+    TFS_RETURN_IF_ERROR(FindRecords(handle, &set));
+    TFS_RETURN_IF_ERROR(FindWriter(writer_handle, &writer));
+    Pass pass(set, {}, false);
+    const int64_t step = 1 + kCopyBytes / set->record_bytes();
+    for (int64_t row = 0; row < pass.size(); row += step) {
+      RecordViews records;
+      HeldWindows held;
+      TFS_RETURN_IF_ERROR(pass.Read({row, std::min(row + step, pass.size())}, records, &held));
+      TFS_RETURN_IF_ERROR(writer->Append(StringSource(std::move(records.views))));
+    }
+    return Status();
+  });
+}
+
+// Calls `receive` with the bytes of one row, which lies within the set.
+TFS_EXPORT void tfs_records_get(int64_t handle, int64_t row, void (*receive)(const char*, size_t),
+                                ExportedStatus* status) {
+  Report(status, [&] {
+    std::shared_ptr<const RecordSet> set;
+    TFS_RETURN_IF_ERROR(FindRecords(handle, &set));
+    Pass pass(set, {}, false);
+    RecordViews records;
+    HeldWindows held;
+    TFS_RETURN_IF_ERROR(pass.ReadRows(&row, 1, records, &held));
+    receive(records.views[0].data(), records.views[0].size());
+    return Status();
+  });
+}
+
+}  // namespace tfs

@@ -1,0 +1,143 @@
+// Opens writers, and hands them columns from NumPy and Arrow.
+
+#include <algorithm>
+
+#include "cc/arrow/import.h"
+#include "cc/base/cpus.h"
+#include "cc/capi/exports.h"
+#include "cc/record/registry.h"
+
+namespace tfs {
+namespace {
+
+// With an index each, this many shards stay well within the usual 1,024 descriptors.
+constexpr int64_t kMaxOpenShards = 128;
+
+template <typename Body>
+void WithWriter(int64_t handle, ExportedStatus* status, Body&& body) {
+  Report(status, [&] {
+    std::shared_ptr<RecordWriter> writer;
+    TFS_RETURN_IF_ERROR(FindWriter(handle, &writer));
+    return body(*writer);
+  });
+}
+
+}  // namespace
+
+struct ExportedOptions {
+  const char* prefix;
+  int64_t num_shards;
+  int64_t shard_bytes;
+  int64_t compression;
+  int64_t level;
+  int64_t index;
+  int64_t sync;
+  int64_t max_threads;  // 0 for no limit but the CPUs.
+};
+
+struct ExportedFeature {
+  const char* key;
+  int64_t key_size;
+  int64_t type;
+  int64_t raw;
+  int64_t is_list;
+};
+
+TFS_EXPORT void tfs_writer_open(const ExportedOptions* from, int64_t* handle,
+                                ExportedStatus* status) {
+  Report(status, [&] {
+    WriterOptions options;
+    options.prefix = from->prefix;
+    options.open = IsUrl(options.prefix)
+                       ? TheRegistry().create_url
+                       : LocalFileOpener({from->sync != 0, from->num_shards <= kMaxOpenShards});
+    options.num_shards = from->num_shards;
+    options.shard_bytes = from->shard_bytes;
+    options.compression = static_cast<Compression>(from->compression);
+    options.level = from->level;
+    options.index = from->index;
+    options.num_threads = AvailableCpus();
+    if (from->max_threads > 0) {
+      options.num_threads = std::min<int64_t>(options.num_threads, from->max_threads);
+    }
+    *handle = TheRegistry().writers.Add(std::make_shared<RecordWriter>(std::move(options)));
+    return Status();
+  });
+}
+
+TFS_EXPORT void tfs_plan_create(const ExportedFeature* from, int64_t count, int64_t is_sequence,
+                                Plan** out, ExportedStatus* status) {
+  Report(status, [&] {
+    std::vector<Feature> features;
+    for (; count > 0; ++from, --count) {
+      features.push_back({std::string(from->key, from->key_size),
+                          static_cast<ValueType>(from->type), from->raw != 0, from->is_list != 0});
+    }
+    auto plan = std::make_unique<Plan>();
+    TFS_RETURN_IF_ERROR(Plan::Create(
+        std::move(features), is_sequence ? Message::kSequenceExample : Message::kExample, &*plan));
+    *out = plan.release();
+    return Status();
+  });
+}
+
+TFS_EXPORT void tfs_plan_delete(Plan* plan) { delete plan; }
+
+// Python cannot fill a string_view itself, whose layout differs between standard libraries.
+TFS_EXPORT void tfs_make_views(const char* const* starts, const int64_t* sizes, int64_t count,
+                               std::string_view* views) {
+  for (int64_t i = 0; i < count; ++i) views[i] = {starts[i], static_cast<size_t>(sizes[i])};
+}
+
+TFS_EXPORT void tfs_writer_append_columns(int64_t handle, const Plan* plan, const Column* columns,
+                                          int64_t num_rows, ExportedStatus* status) {
+  WithWriter(handle, status, [&](RecordWriter& writer) {
+    Batch batch = {{columns, columns + plan->entries().size()}, num_rows};
+    return writer.AppendExamples(*plan, batch);
+  });
+}
+
+// Sets missing[i] if column i has a null row, and leaves it alone otherwise.
+TFS_EXPORT void tfs_writer_append_arrow(int64_t handle, const Plan* plan, const ArrowSchema* schema,
+                                        const ArrowArray* array, uint8_t* missing,
+                                        ExportedStatus* status) {
+  WithWriter(handle, status, [&](RecordWriter& writer) {
+    ArrowBatch imported;
+    imported.batch.first_row = writer.num_appended();
+    TFS_RETURN_IF_ERROR(ImportArrow(*plan, *schema, *array, &imported));
+    for (const Column& column : imported.batch.columns) *missing++ |= column.present != nullptr;
+    return writer.AppendExamples(*plan, imported.batch);
+  });
+}
+
+TFS_EXPORT void tfs_writer_progress(int64_t handle, uint64_t* records, uint64_t* bytes,
+                                    ExportedStatus* status) {
+  WithWriter(handle, status, [&](RecordWriter& writer) {
+    *records = writer.num_framed();
+    *bytes = writer.framed_bytes();
+    return Status();
+  });
+}
+
+// `shards` has room for kMaxShards.
+TFS_EXPORT void tfs_writer_close(int64_t handle, ShardSummary* shards, int64_t* count,
+                                 ExportedStatus* status) {
+  WithWriter(handle, status, [&](RecordWriter& writer) {
+    std::vector<ShardSummary> summaries;
+    TFS_RETURN_IF_ERROR(writer.Close(&summaries));
+    *count = std::copy(summaries.begin(), summaries.end(), shards) - shards;
+    return Status();
+  });
+}
+
+// Stops the writer and forgets it. Reports the error that had stopped it before, if one had.
+TFS_EXPORT void tfs_writer_release(int64_t handle, ExportedStatus* status) {
+  WithWriter(handle, status, [&](RecordWriter& writer) {
+    TheRegistry().writers.Remove(handle);
+    const Status earlier = writer.status();
+    writer.Fail(Status(Code::kFailedPrecondition, "the writer is closed"));
+    return earlier;
+  });
+}
+
+}  // namespace tfs

@@ -1,0 +1,53 @@
+#ifndef TFS_CC_RECORD_INFLATE_H_
+#define TFS_CC_RECORD_INFLATE_H_
+
+#include <cstdint>
+#include <memory>
+
+#include "cc/record/deflate.h"
+#include "cc/record/readable_file.h"
+
+struct z_stream_s;
+
+namespace tfs {
+
+// A place at which inflating a file can begin.
+struct Restart {
+  uint64_t offset = 0;       // In the inflated stream.
+  uint64_t file_offset = 0;  // 0 for the file's header.
+  // The decoder's state there. Null if the writer made a full flush there, which needs none.
+  std::shared_ptr<z_stream_s> state;
+};
+
+// Inflates a gzip or zlib file from a restart on. Joined streams are read one after the other.
+// Damage is a kDataLoss, whose message names no file.
+class Inflater {
+ public:
+  Inflater(const ReadableFile& file, Compression compression)
+      : file_(file), compression_(compression) {}
+
+  Status Start(const Restart& restart);
+  // Sets `count` to less than `size` only at the end of the file, or with an error.
+  Status Read(size_t size, char* out, size_t* count);
+  // Saves the present place, in about 40 KB.
+  Status Snapshot(Restart* restart) const;
+
+  uint64_t offset() const { return offset_; }
+  uint64_t file_offset() const;
+
+ private:
+  Status Refill();
+  Status Damaged(std::string_view problem) const;
+
+  const ReadableFile& file_;
+  const Compression compression_;
+  std::shared_ptr<z_stream_s> stream_;
+  Buffer input_;
+  uint64_t input_end_ = 0;  // The file offset that follows `input_`.
+  uint64_t offset_ = 0;
+  bool headless_ = false;  // Started at a full flush, so zlib does not know of the trailer.
+};
+
+}  // namespace tfs
+
+#endif  // TFS_CC_RECORD_INFLATE_H_

@@ -1,0 +1,33 @@
+#include "cc/record/registry.h"
+
+#include <atomic>
+
+namespace tfs {
+namespace {
+
+// Never destroyed: TensorFlow's threads may outlive the static destructors.
+std::atomic<Registry*> current = new Registry;
+
+}  // namespace
+
+Registry& TheRegistry() { return *current; }
+
+void UseRegistry(Registry* registry) { current = registry; }
+
+Status FindWriter(int64_t handle, std::shared_ptr<RecordWriter>* writer) {
+  *writer = TheRegistry().writers.Find(handle);
+  if (*writer != nullptr) return {};
+  return Status(Code::kFailedPrecondition,
+                "the writer is closed, or was opened by another process. A tf.function keeps "
+                "the writer that it was traced with");
+}
+
+// The package makes every local path absolute.
+bool IsUrl(std::string_view path) { return path.substr(0, 1) != "/"; }
+
+std::unique_ptr<ReadableFile> OpenForReading(const std::string& path) {
+  const ReadableOpener& open_url = TheRegistry().open_url;
+  return IsUrl(path) && open_url ? open_url(path) : OpenLocalForReading(path);
+}
+
+}  // namespace tfs

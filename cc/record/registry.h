@@ -1,0 +1,33 @@
+// The state that Python's C functions and the ops have in common.
+
+#ifndef TFS_CC_RECORD_REGISTRY_H_
+#define TFS_CC_RECORD_REGISTRY_H_
+
+#include "cc/base/handles.h"
+#include "cc/record/record_set.h"
+#include "cc/record/writer.h"
+
+namespace tfs {
+
+struct Registry {
+  Handles<RecordWriter> writers;
+  Handles<const RecordSet> record_sets;
+  // Python serves the files that are not local. These are empty in a host without it.
+  FileOpener create_url;
+  ReadableOpener open_url;
+};
+
+// The C functions and the ops are two libraries, each with a registry of its own. The package
+// gives the first one's to the second, so that an op can reach what Python has opened.
+Registry& TheRegistry();
+void UseRegistry(Registry* registry);
+
+Status FindWriter(int64_t handle, std::shared_ptr<RecordWriter>* writer);
+
+bool IsUrl(std::string_view path);
+// A ReadableOpener for local paths and URLs alike.
+std::unique_ptr<ReadableFile> OpenForReading(const std::string& path);
+
+}  // namespace tfs
+
+#endif  // TFS_CC_RECORD_REGISTRY_H_

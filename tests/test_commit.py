@@ -1,0 +1,160 @@
+"""The commit on file systems that lack something, and what it keeps and waits for."""
+
+import errno
+import fcntl
+import hashlib
+import json
+import os
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import reference
+
+import tf_serialize as tfs
+
+
+def values_in(path):
+    return [row["x"][0] for row in reference.stored_values(sorted(path.glob("*.tfrecord")))]
+
+
+def failing_with(number):
+    def fail(*_):
+        raise OSError(number, os.strerror(number))
+
+    return fail
+
+
+@pytest.mark.parametrize("refuses", ["every folder", "the new folder"])
+def test_a_folder_that_cannot_be_renamed_commits_file_by_file(tmp_path, monkeypatch, refuses):
+    rename = os.rename
+
+    def files_only(source, target):
+        refused = os.path.isdir(source) and (refuses == "every folder" or source.endswith("new"))
+        (failing_with(errno.EMFILE) if refused else rename)(source, target)
+
+    monkeypatch.setattr(os, "rename", files_only)
+    for values in ([1, 2], [3]):
+        tfs.write(np.array(values), tmp_path / "out", overwrite=True, num_shards=len(values))
+        assert values_in(tmp_path / "out") == values and os.listdir(tmp_path) == ["out"]
+
+
+def test_a_folder_is_swapped_only_if_it_holds_nothing_else(tmp_path):
+    def is_swapped():
+        before = (tmp_path / "out").stat().st_ino
+        tfs.write(np.arange(2), tmp_path / "out", overwrite=True)
+        return (tmp_path / "out").stat().st_ino != before
+
+    tfs.write(np.arange(1), tmp_path / "out")
+    assert is_swapped()
+    (tmp_path / "out/notes").write_text("mine")
+    assert not is_swapped() and (tmp_path / "out/notes").stat().st_nlink == 1
+
+
+def test_a_swapped_folder_keeps_its_rights_and_attributes(tmp_path):
+    out = tmp_path / "out"
+    tfs.write(np.arange(1), out)
+    # The owner, user 12345, the group, the mask and all others, as the kernel stores an ACL.
+    entries = [(1, 7, -1), (2, 5, 12345), (4, 0, -1), (16, 5, -1), (32, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    attributes = {"user.origin": b"survey", "system.posix_acl_access": acl}
+    out.chmod(0o2750)
+    try:
+        for name, value in attributes.items():
+            os.setxattr(out, name, value)
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    before = out.stat()
+    tfs.write(np.arange(2), out, overwrite=True)
+    assert out.stat().st_ino != before.st_ino and out.stat().st_mode == before.st_mode
+    assert {name: os.getxattr(out, name) for name in attributes} == attributes
+
+
+def test_without_locks_it_writes_and_still_refuses_a_second_writer(tmp_path, monkeypatch):
+    monkeypatch.setattr(fcntl, "flock", failing_with(errno.ENOSYS))
+    with tfs.Writer(tmp_path / "out") as first:
+        first.write(reference.example({"x": 1}))
+        with pytest.raises(BlockingIOError, match="another writer"):
+            tfs.write(np.arange(2), tmp_path / "out")
+    assert values_in(tmp_path / "out") == [1] and os.listdir(tmp_path) == ["out"]
+
+
+@pytest.mark.parametrize("first_closes_first", [True, False])
+def test_where_locks_do_nothing_only_one_of_two_writers_commits(
+    tmp_path, monkeypatch, first_closes_first
+):
+    monkeypatch.setattr(fcntl, "flock", lambda *_: None)
+    tfs.write(np.array([0]), tmp_path / "out")
+    first = tfs.Writer(tmp_path / "out", overwrite=True)
+    first.write(reference.example({"x": 1}))
+    second = tfs.Writer(tmp_path / "out", overwrite=True)
+    second.write(reference.example({"x": 2}))
+    if not first_closes_first:
+        second.close()
+    with pytest.raises(BlockingIOError, match="another writer"):
+        first.close()
+    assert values_in(tmp_path / "out") == [0 if first_closes_first else 2]
+    second.close()
+    assert values_in(tmp_path / "out") == [2] and os.listdir(tmp_path) == ["out"]
+
+
+def test_a_swap_that_the_first_release_left_unfinished_is_undone(tmp_path):
+    out, hidden = tmp_path / "out", tmp_path / f".tfs-{hashlib.sha256(b'out').hexdigest()[:12]}"
+    tfs.write(np.array([5]), out)
+    journal = {"swap": True, "new": {"manifest.json": 0}, "old": os.listdir(out), "linked": {}}
+    (out / "notes").write_text("mine")
+    (hidden / "new").mkdir(parents=True)
+    (hidden / "new/manifest.json").touch()
+    (hidden / "journal").write_text(json.dumps(journal))
+    out.rename(hidden / "old")
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        tfs.write(np.arange(2), out)
+    assert values_in(out) == [5] and (out / "notes").exists() and os.listdir(tmp_path) == ["out"]
+
+
+# It logs each call, with the name of the file or folder, before the C library gets it.
+SPY = r"""
+#include <dlfcn.h>
+#include <stdio.h>
+#include <unistd.h>
+static int Synced(const char* function, int descriptor) {
+  char link[64], path[4096] = {};
+  snprintf(link, sizeof(link), "/proc/self/fd/%d", descriptor);
+  if (readlink(link, path, sizeof(path) - 1) > 0) dprintf(1, "sync %s\n", path);
+  return ((int (*)(int))dlsym(RTLD_NEXT, function))(descriptor);
+}
+extern "C" int fsync(int descriptor) { return Synced("fsync", descriptor); }
+extern "C" int fdatasync(int descriptor) { return Synced("fdatasync", descriptor); }
+extern "C" int rename(const char* from, const char* to) {
+  dprintf(1, "rename %s %s\n", from, to);
+  return ((int (*)(const char*, const char*))dlsym(RTLD_NEXT, "rename"))(from, to);
+}
+"""
+
+
+@pytest.mark.parametrize("name", ["out", "out.tfrecord"])
+def test_sync_waits_for_every_file_and_then_for_its_folder(tmp_path, name):
+    spy, root = tmp_path / "spy.so", tmp_path / "data"
+    subprocess.run(
+        ["c++", "-shared", "-fPIC", "-xc++", "-", "-o", spy, "-ldl"], input=SPY.encode(), check=True
+    )
+
+    def calls(sync):
+        code = "import sys, numpy, tf_serialize as tfs\n"
+        code += f"tfs.write(numpy.arange(9), sys.argv[1], index=True, overwrite=True, sync={sync})"
+        printed = reference.run_python(code, root / name, env={"LD_PRELOAD": str(spy)}).stdout
+        return [line.split() for line in printed.splitlines() if str(root) in line]
+
+    assert {call[0] for call in calls(False)} == {"rename"}
+    log = calls(True)
+    # Follows each file that was synced through the renames, to where it ends up.
+    synced = set()
+    for call, source, *target in log:
+        moved = {path for path in synced if target and Path(path).is_relative_to(source)}
+        synced = synced - moved | {target[0] + path.removeprefix(source) for path in moved}
+        synced |= {source} if call == "sync" else set()
+    files = {str(path) for path in root.rglob("*") if path.is_file()}
+    assert len(files) >= 3 and files <= synced
+    assert log[-1] == ["sync", str(root)]

@@ -1,0 +1,101 @@
+"""The package's layers, and what works where TensorFlow cannot be imported."""
+
+import ast
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import reference
+
+import tf_serialize as tfs
+
+PACKAGE = Path(tfs.__file__).parent
+# From the bottom up. A layer may import those in earlier rows, but not its neighbours.
+LAYERS = [
+    ["_model"],
+    ["_native"],
+    ["_store", "_columns"],
+    ["_tf", "_sources"],
+    ["_verbs"],
+    ["_cli", "spark", "tfds"],
+    ["__init__"],
+]
+CC_LAYERS = [["base"], ["example"], ["record", "arrow"], ["ops", "capi"]]
+
+
+def heights(layers):
+    return {name: height for height, row in enumerate(layers) for name in row}
+
+
+def imports():
+    """Yields each module's layer with each name that it imports, inside functions too."""
+    for path in PACKAGE.rglob("*.py"):
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{path} has a relative import"
+                module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((layer, (module + alias.name).split(".")) for alias in node.names)
+
+
+def test_imports_point_down_only():
+    height = heights(LAYERS)
+    edges = {(layer, name[1]) for layer, name in imports() if name[0] == "tf_serialize"}
+    assert {layer for layer, _ in edges} == set(height)
+    assert not [(a, b) for a, b in edges if a != b and height[a] <= height[b]]
+
+
+def test_includes_point_down_only():
+    height = heights(CC_LAYERS)
+    edges = {
+        (path.parent.name, included)
+        for path in Path(__file__).parents[1].glob("cc/*/*")
+        for included in re.findall(r'#include "cc/(\w+)/', path.read_text())
+    }
+    assert {layer for layer, _ in edges} == set(height)
+    assert not [(a, b) for a, b in edges if a != b and height[a] <= height[b]]
+
+
+def test_only_one_layer_and_the_tfds_integration_import_tensorflow():
+    assert {layer for layer, name in imports() if name[0].startswith("tensorflow")} == {
+        "_tf",
+        "tfds",
+    }
+
+
+def test_no_other_module_reaches_into_a_schema():
+    users = [path for path in PACKAGE.rglob("*.py") if "._record_type" in path.read_text()]
+    assert users == [PACKAGE / "_verbs/schema.py"]
+
+
+WITHOUT_TENSORFLOW = """
+import sys
+sys.modules["tensorflow"] = None
+import numpy as np, pyarrow as pa, tf_serialize as tfs
+from tf_serialize._cli import main
+data = {"i": np.arange(3), "s": np.array(["a", "b", "c"])}
+sources = [data, pa.table(data), "t.parquet", "t.csv", "t.npz", "foreign.gz"]
+for number, source in enumerate(sources):
+    tfs.write(source, f"{number}.tfrecord")
+assert main(["convert", "t.parquet", "dealt", "--num-shards", "2", "--compression", "gzip"]) == 0
+assert main(["convert", "dealt", "6.tfrecord"]) == main(["verify", "dealt"]) == 0
+assert main(["inspect", "dealt"]) == main(["inspect", "dealt", "--code"]) == 0
+print("=====")
+assert main(["inspect", "dealt", "--json"]) == 0
+"""
+
+
+def test_sources_and_commands_without_tensorflow(tmp_path):
+    data = {"i": np.arange(3), "s": ["a", "b", "c"]}
+    pq.write_table(pa.table(data), tmp_path / "t.parquet")
+    (tmp_path / "t.csv").write_text("i,s\n0,a\n1,b\n2,c\n")
+    np.savez(tmp_path / "t.npz", **data)
+    reference.stock_write(tmp_path / "foreign.gz", reference.examples(data), "GZIP")
+    printed = reference.run_python(WITHOUT_TENSORFLOW, cwd=tmp_path).stdout
+    for number in range(7):
+        assert reference.stock_records(tmp_path / f"{number}.tfrecord") == reference.examples(data)
+    shown = json.loads(printed.partition("=====")[2])["first_records"]
+    assert shown == [{"i": [i], "s": [s]} for i, s in enumerate("abc")]

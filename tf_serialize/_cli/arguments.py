@@ -1,0 +1,152 @@
+"""The arguments of the commands."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tf_serialize._cli.terminal import printable
+from tf_serialize._model.structure import Value
+
+_LIST_OPTIONS = ("names", "column_names")
+_MAP_OPTIONS = ("types", "dtypes", "column_types", "columns")
+_TEXT_OPTIONS = ("delim", "sep", "quote", "escape", "comment", "nullstr", "dateformat")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {printable(message)} (see --help)\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib import metadata
+
+        print(f"tf-serialize {metadata.version('tf_serialize')}")
+        parser.exit()
+
+
+def _literal(text: str) -> Value:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _names(text: str) -> list[str]:
+    """Takes a,b,c, or a JSON list for names that hold commas."""
+    value = _literal(text)
+    return value if isinstance(value, list) else text.split(",")
+
+
+def _pairs(text: str, separator: str = "=") -> dict[str, Value]:
+    """Takes a=1,b=x, or a JSON object."""
+    value = _literal(text)
+    if isinstance(value, dict):
+        return value
+    pairs = [item.rpartition(separator) for item in text.split(",")]
+    if not all(found for _, found, _ in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY{separator}VALUE,...")
+    return {key: _literal(item) for key, _, item in pairs}
+
+
+def _encodings(text: str) -> Value:
+    return text if text.isalpha() else _pairs(text)
+
+
+def _csv_option(text: str) -> tuple[str, Value]:
+    name, found, value = text.partition("=")
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE")
+    if name in _LIST_OPTIONS:
+        return name, _names(value)
+    if name in _MAP_OPTIONS:
+        return name, _pairs(value, ":")
+    return name, value if name in _TEXT_OPTIONS and not value.startswith("[") else _literal(value)
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"(\d+) ?([KMGT]?)(?:I?B)?", text.upper())
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 1000000 or 256M")
+    return int(match[1]) << 10 * " KMGT".index(match[2] or " ")
+
+
+def _add_convert(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    switch = argparse.BooleanOptionalAction
+    add("sources", nargs="+", metavar="SOURCE", help="files, folders or patterns, all of one kind")
+    add("output", metavar="OUTPUT", help="a folder, or one file if it ends in .tfrecord[.gz]")
+    add("--columns", type=_names, action="extend", metavar="A,B", help="write only these")
+    add(
+        "--encodings", type=_encodings, metavar="raw|list|A=raw,B=list", help="how to store numbers"
+    )
+    add("--sequences", type=_names, action="extend", metavar="A,B", help="store as feature lists")
+    add(
+        "--fill-nulls",
+        type=_pairs,
+        nargs="?",
+        const=True,
+        metavar="A=VALUE,...",
+        help="replace nulls inside lists, by default with the type's zero",
+    )
+    add("--num-shards", type=int, metavar="N", help="deal the records to N shards")
+    add("--shard-bytes", type=_size, metavar="SIZE", help="the most in one shard (default: 256M)")
+    add("--compression", type=str.lower, choices=["gzip", "zlib"])
+    add("--compression-level", type=int, metavar="0-9", help="default: 6")
+    add("--index", action="store_true", help="also write each record's offset and size")
+    add("--overwrite", action="store_true", help="replace an earlier output")
+    add("--sync", action=switch, help="wait until the files are on the disk (default: yes)")
+    add("--progress", action=switch, help="show a bar (default: on a terminal)")
+    add(
+        "--csv",
+        type=_csv_option,
+        action="append",
+        dest="csv_options",
+        metavar="KEY=VALUE",
+        help="an option of DuckDB's read_csv, such as delim=';', skip=2 or types=zip:VARCHAR",
+    )
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="tf-serialize", description="Write, inspect and verify TFRecord files.")
+    parser.add_argument(
+        "--version",
+        action=_Version,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="show the version and exit",
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str, **options: Value) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, **options)
+
+    purpose = "write Parquet, Arrow, CSV, NumPy, Hugging Face or TFRecord files as TFRecord"
+    _add_convert(command("convert", purpose, argument_default=argparse.SUPPRESS))
+    inspect = command("inspect", "show the schema, the sizes and the first records")
+    verify = command("verify", "check every CRC, and the manifest if there is one")
+    for reader in (inspect, verify):
+        reader.add_argument("paths", nargs="+", metavar="PATH", help="files, folders or patterns")
+    inspect.add_argument(
+        "-n", "--records", type=_size, default=3, metavar="N", help="how many to show"
+    )
+    form = inspect.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("--code", action="store_true", help="print TensorFlow code that reads them")
+
+    # A bare --fill-nulls must not take the path after it for its value.
+    argv = list(argv)
+    for index, argument in enumerate(argv[:-1]):
+        if argument == "--fill-nulls" and not re.search(
+            r"^[^/]*=|^\{|^\S+=[^/]*$", argv[index + 1]
+        ):
+            argv.append(argv.pop(index))
+            break
+    arguments = parser.parse_args(argv)
+    if "csv_options" in arguments:
+        arguments.csv_options = dict(arguments.csv_options)
+    return arguments

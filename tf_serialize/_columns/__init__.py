@@ -1,0 +1,1 @@
+"""Turns values of any kind into columns."""

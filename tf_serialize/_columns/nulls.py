@@ -1,0 +1,95 @@
+"""Missing values in Python lists and NumPy arrays, and what fills them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tf_serialize._model.structure import Value
+from tf_serialize._model.text import option
+
+# Given a type's zero, it returns what replaces a null, or None if nothing does.
+Fill = Callable[[Value], Value]
+
+# These are known by name, so that pandas need not be imported.
+_NULL_TYPES = ("NoneType", "MaskedConstant", "NAType")
+_TEXT_KINDS = "SUTOV"
+
+
+def no_fill(_: Value) -> None:
+    return None
+
+
+def is_null(item: Value) -> bool:
+    return type(item).__name__ in _NULL_TYPES
+
+
+def without_nulls(items: Sequence[Value]) -> tuple[Sequence[Value], np.ndarray | None]:
+    """Returns the items that are not null and, unless that is all, where they stood."""
+    if not any(kind.__name__ in _NULL_TYPES for kind in set(map(type, items))):
+        return items, None
+    present = [not is_null(item) for item in items]
+    return [item for item, there in zip(items, present, strict=True) if there], np.array(present)
+
+
+def spread(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Puts the values where `present` is true, and zeros between them."""
+    result = np.full(len(present), "" if values.dtype == object else 0, values.dtype)
+    result[present] = values
+    return result
+
+
+def unmask(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Returns plain values and, if it is a masked array or holds NaT, which are missing."""
+    missing = np.ma.getmaskarray(array) if np.ma.isMaskedArray(array) else None
+    array = np.ma.getdata(array)
+    if array.dtype.kind in "mM" and np.isnat(array).any():
+        missing = np.isnat(array) if missing is None else missing | np.isnat(array)
+    return array, missing
+
+
+def null_inside(key: str, row: int) -> ValueError:
+    return ValueError(
+        f"feature {key!r}, row {row}: only part of the row is missing, which has no form in an "
+        f"Example; {option('fill_nulls')} puts a value there"
+    )
+
+
+def filled(key: str, values: np.ndarray, missing: np.ndarray, fill: Fill) -> np.ndarray | None:
+    """Returns a copy with the gaps filled, or None if nothing fills them."""
+    kind = values.dtype.kind
+    text = kind in _TEXT_KINDS
+    value = fill("" if text else np.nan if kind in "fc" else 0)
+    if value is None:
+        return None
+    # Fixed-width text would cut the value short.
+    dtype = np.dtype(object) if text else values.dtype
+    try:
+        cast = np.array(value, dtype)
+        if isinstance(value, str | bytes) == text and (kind not in "biu" or cast.item() == value):
+            return np.where(missing, cast, values.astype(dtype, copy=False))
+    except (TypeError, ValueError, OverflowError):
+        pass
+    held = "text" if text else values.dtype.name
+    raise ValueError(f"{option('fill_nulls')} has {value!r} for {key!r}, which holds {held}")
+
+
+def split_mask(
+    key: str, array: np.ndarray, first_row: int = 0, fill: Fill = no_fill
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Returns plain values, and which rows are present if some are masked or NaT.
+
+    `fill` goes into the gaps of a row that is missing only in part.
+    """
+    array, missing = unmask(array)
+    if missing is None:
+        return array, None
+    inner = tuple(range(1, array.ndim))
+    touched = missing.any(axis=inner)
+    absent = touched & missing.all(axis=inner)
+    partial = np.flatnonzero(touched & ~absent)
+    whole = filled(key, array, missing, fill) if partial.size else array
+    if whole is None:
+        raise null_inside(key, first_row + partial[0])
+    return whole, np.asarray(~absent)

@@ -1,0 +1,86 @@
+"""The options of `write` that concern the data."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from tf_serialize._model.encodings import Encodings
+from tf_serialize._model.structure import Value, as_names, select, unknown_key
+from tf_serialize._model.text import option
+
+FROM_ROWS = (
+    "An iterable must yield batches; join single rows first, with np.stack, pandas.DataFrame or "
+    "tf.data.Dataset.from_generator"
+)
+
+
+def _is_within(column: str, name: str) -> bool:
+    """Whether either key lies inside the other."""
+    return f"{column}/".startswith(f"{name}/") or name.startswith(f"{column}/")
+
+
+@dataclass
+class DataOptions:
+    batched: bool | None = None
+    encodings: Encodings = None
+    sequences: Iterable[str] = ()
+    columns: Iterable[str] | None = None
+    fill_nulls: bool | Mapping[str, Value] | None = None
+    csv_options: Mapping[str, Value] | None = None
+    # This is for callers that take only rows, and so have no option `batched`.
+    rows_by_default: bool = False
+    # TFDS looks for an encoded image under the column's own key.
+    media_as_bytes: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.fill_nulls, bool | Mapping | None):
+            raise TypeError(
+                f"`fill_nulls` is True or a dict from key to value, not {self.fill_nulls!r}"
+            )
+        self.sequences = as_names(self.sequences)
+        self.columns = None if self.columns is None else as_names(self.columns)
+        if self.columns == ():
+            raise ValueError(f"{option('columns')} is empty")
+
+    @property
+    def named_fills(self) -> Mapping[str, Value]:
+        return self.fill_nulls if isinstance(self.fill_nulls, Mapping) else {}
+
+    def selected(self, keys: Collection[str]) -> set[str]:
+        """Returns the keys to write, and checks those that `fill_nulls` names."""
+        for key in self.named_fills.keys() - keys:
+            raise unknown_key("fill_nulls", key, keys)
+        return set(keys) if self.columns is None else select("columns", self.columns, keys)
+
+    def top_level(self, names: Iterable[str]) -> list[str]:
+        """Returns those of a table's columns that must be read, or all if `columns` names none."""
+        known = list(names)
+        related = [n for n in known if any(_is_within(c, n) for c in self.columns or ())]
+        return related or known
+
+    def check_columns(self, names: Collection[str]) -> None:
+        """Refuses a misspelt column while a message can still list all of the table's."""
+        for column in self.columns or ():
+            if not any(_is_within(column, name) for name in names):
+                raise unknown_key("columns", column, names)
+
+    def fill_for(self, key: str, zero: Value) -> Value:
+        """What replaces a null in this feature, or None."""
+        if isinstance(self.fill_nulls, Mapping):
+            return self.fill_nulls.get(key)
+        return zero if self.fill_nulls else None
+
+    def refuse(self, what: str, *names: str) -> None:
+        """An option that would have no effect is a mistake."""
+        for name in names:
+            if getattr(self, name):
+                raise ValueError(f"{option(name)} does not apply to {what}")
+
+
+def common_rows(counts: Mapping[str, int]) -> int:
+    (first, rows), *others = counts.items()
+    for key, count in others:
+        if count != rows:
+            raise ValueError(f"feature {first!r} has {rows} rows, but feature {key!r} has {count}")
+    return rows

@@ -1,1 +1,0 @@
-"""TFRecord files: their layout, and how they are committed, found, checked and read."""

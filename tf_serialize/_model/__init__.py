@@ -1,0 +1,1 @@
+"""What records hold: features, their columns, and the schema's JSON. It needs only NumPy."""

@@ -1,0 +1,39 @@
+"""Dealing with packages that may be absent, or that are slow to import."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from operator import attrgetter
+from typing import TypeVar
+
+_Function = TypeVar("_Function")
+
+
+def is_instance(value: object, module: str, *class_names: str) -> bool:
+    """Never imports the module: until someone has, no value can be of its classes."""
+    loaded = sys.modules.get(module)
+    try:
+        return any(isinstance(value, attrgetter(name)(loaded)) for name in class_names)
+    except AttributeError:
+        # The module is not loaded, or it is the user's own and only has the same name.
+        return False
+
+
+def require(module: str, purpose: str, extra: str = "arrow") -> None:
+    try:
+        importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{purpose} needs {module} ({error}). Install tf_serialize with its `{extra}` extra: "
+            f"pip install '.[{extra}]' in a clone"
+        ) from error
+
+
+def no_autograph(function: _Function) -> _Function:
+    """Spares tracing the cost of converting code that has no control flow on tensors.
+
+    This is the mark that AutoGraph puts on its own output. Setting it needs no TensorFlow.
+    """
+    vars(function)["autograph_info__"] = None
+    return function

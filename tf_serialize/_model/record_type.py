@@ -1,0 +1,136 @@
+"""The description of a whole record. `tfs.Schema` is its public face."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tf_serialize._model import encodings as encoding_rules
+from tf_serialize._model.encodings import Encodings
+from tf_serialize._model.feature import Feature
+from tf_serialize._model.structure import MAX_FEATURES, Tree, flatten, select, structure_from_json
+from tf_serialize._model.text import align, option
+
+FORMAT_VERSION = 1
+
+
+def check_version(document: object, what: str) -> None:
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if type(version) is not int or version < 1:
+        raise ValueError(f"{what} has no valid format_version")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{what} has format version {version}, but this tf_serialize reads up to "
+            f"{FORMAT_VERSION}. Upgrade tf_serialize."
+        )
+
+
+def check_parts(parts: Sequence[Feature]) -> None:
+    """A context feature and a feature list may share a key, since they are in different maps."""
+    if not 0 < len(parts) <= MAX_FEATURES:
+        raise ValueError(f"there are {len(parts):,} features; a record holds 1 to {MAX_FEATURES:,}")
+    seen = set()
+    for part in parts:
+        if (part.key, part.sequence) in seen:
+            raise ValueError(f"two features have the key {part.key!r}")
+        seen.add((part.key, part.sequence))
+
+
+@dataclass(frozen=True)
+class RecordType:
+    tree: Tree
+    features: dict[str, Feature] = field(hash=False)
+
+    @classmethod
+    def of(cls, structure: object) -> RecordType:
+        """`structure` is any nesting of dicts and tuples, with a Feature at each leaf."""
+        features, tree = flatten(structure)
+        check_parts([part for feature in features.values() for part in feature.parts])
+        return cls(tree, features)
+
+    @property
+    def is_sequence(self) -> bool:
+        return any(feature.sequence for feature in self.features.values())
+
+    def map(self, change: Callable[[Feature], Feature]) -> RecordType:
+        return self.of(self.tree.pack({key: change(f) for key, f in self.features.items()}))
+
+    def keep(self, keys: Collection[str]) -> RecordType:
+        tree = self.tree.keep(keys)
+        return self.of(tree and tree.pack(self.features))
+
+    def with_masks(self, keys: Collection[str]) -> RecordType:
+        """Marks exactly these features as having missing rows."""
+        return self.map(
+            lambda f: f if f.masked == (f.key in keys) else replace(f, masked=not f.masked)
+        )
+
+    def with_options(self, encodings: Encodings, sequences: Iterable[str]) -> RecordType:
+        """Applies the user's options, and warns of rounding."""
+        dtypes = {key: feature.dtype for key, feature in self.features.items()}
+        chosen = encoding_rules.resolve(encodings, dtypes)
+        lists = select("sequences", sequences, dtypes)
+        encoding_rules.warn_of_rounding(dtypes, chosen)
+        if not lists and not any(chosen.values()):
+            return self
+        return self.map(lambda f: replace(f, encoding=chosen[f.key], sequence=f.key in lists))
+
+    def to_document(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "structure": self.tree.to_json(),
+            "features": {key: feature.to_json() for key, feature in self.features.items()},
+        }
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> RecordType:
+        check_version(document, "the schema")
+        try:
+            keys, tree = flatten(structure_from_json(document["structure"]))
+            described = document["features"]
+            if keys != {key: key for key in described}:
+                raise ValueError("its structure and its features have different keys")
+            return cls.of(tree.pack({key: Feature.from_json(key, described[key]) for key in keys}))
+        except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+            raise ValueError(f"the schema is damaged: {error!r}") from error
+
+    def __str__(self) -> str:
+        rows = [("feature", "dtype", "shape", "kind", "notes")]
+        for key, f in self.features.items():
+            flags = [f.encoding, "masked" * f.masked, "sequence" * f.sequence]
+            flags += [
+                f"{len(value)} {name}" if isinstance(value, list) else f"{name}={value!r}"
+                for name, value in f.info.items()
+            ]
+            name = key if key and key.isprintable() else repr(key)
+            rows.append((name, f.dtype.name, str(f.shape), f.kind, ", ".join(filter(None, flags))))
+        title = f"Schema of {'SequenceExample' if self.is_sequence else 'Example'} records"
+        return "\n".join([title, *align(rows)])
+
+
+def merge_masks(types: Sequence[RecordType]) -> RecordType | None:
+    """Returns one type for all, if they differ only in which features have missing rows."""
+    if len({each.with_masks(()) for each in set(types)}) != 1:
+        return None
+    return types[0].with_masks({k for each in types for k, f in each.features.items() if f.masked})
+
+
+def _describe(feature: Feature) -> str:
+    notes = {name: value for name, value in feature.info.items() if name != "names"}
+    classes = f" with the classes {feature.info['names']}" if "names" in feature.info else ""
+    return f"{feature.dtype.name} {feature.shape}{f' {notes}' if notes else ''}{classes[:200]}"
+
+
+def require_same(first: dict[str, Feature], other: dict[str, Feature], where: str) -> None:
+    """Checks a later batch or file of a source, which `where` names, against the first."""
+    advice = f"Make them agree, or leave it out with {option('columns')}"
+    for key in sorted(first.keys() ^ other.keys()):
+        state = "lacks" if key in first else "adds"
+        raise ValueError(f"{where} {state} the column {key!r}, unlike the first. {advice}")
+    for key, feature in first.items():
+        if other[key] != feature:
+            raise ValueError(
+                f"the column {key!r} is {_describe(other[key])} in {where}, but "
+                f"{_describe(feature)} in the first. {advice}"
+            )

@@ -1,0 +1,29 @@
+"""Pieces of the messages and tables that users read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+
+from rich.cells import cell_len
+
+# The command line sets this, so that messages name its flags in place of Python's arguments.
+on_command_line = ContextVar("on_command_line", default=False)
+
+
+def option(name: str, switched_on: bool = False) -> str:
+    """Spells one of `write`'s options as the user would."""
+    if on_command_line.get():
+        return "--" + name.removesuffix("_options").replace("_", "-")
+    return f"{name}=True" if switched_on else f"`{name}`"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def align(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Returns an indented line for each row, with the columns lined up."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    padded = ([c + " " * (w - cell_len(c)) for c, w in zip(r, widths, strict=True)] for r in rows)
+    return ["  ".join(["", *row]).rstrip() for row in padded]

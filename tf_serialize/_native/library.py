@@ -1,0 +1,92 @@
+"""Loads the library of C functions, and turns its errors into exceptions."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_Loaded = TypeVar("_Loaded")
+_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+
+
+def library_path() -> str:
+    """Returns the path of the op library, for hosts that load it themselves."""
+    return os.path.join(_FOLDER, "libtf_serialize.so")
+
+
+def load(path: str, loader: Callable[[str], _Loaded]) -> _Loaded:
+    try:
+        return loader(path)
+    except Exception as error:
+        raise ImportError(
+            f"tf_serialize could not load its compiled library: {error}\nIt needs Linux and "
+            "TensorFlow 2.16 or later. If it is missing, damaged or from another machine, build "
+            "it here: `pip install --force-reinstall --no-deps .` or `make build`, in a clone."
+        ) from error
+
+
+_core = load(os.path.join(_FOLDER, "libtf_serialize_core.so"), ctypes.CDLL)
+
+
+class Status(ctypes.Structure):
+    _fields_ = (
+        ("code", ctypes.c_int32),
+        ("error_number", ctypes.c_int32),
+        ("message", ctypes.c_char * 4096),
+    )
+
+
+class ClosedError(ValueError):
+    """A writer was used after it was closed."""
+
+
+class NullInListError(ValueError):
+    """An Arrow list holds a null."""
+
+
+class DataLossError(OSError):
+    """A file is damaged."""
+
+
+# The exception for each code of cc/base/status.h. Once TensorFlow is loaded, the one for
+# DATA_LOSS is replaced by a subclass that is TensorFlow's DataLossError too.
+DATA_LOSS = 15
+ERRORS: dict[int, Callable[[str], Exception]] = {
+    3: ValueError,
+    8: MemoryError,
+    9: ClosedError,
+    12: NullInListError,
+    DATA_LOSS: DataLossError,
+}
+
+
+def data_loss(message: str) -> Exception:
+    return ERRORS[DATA_LOSS](message)
+
+
+def declare(name: str, result: type | None, *arguments: type) -> Callable[..., Any]:
+    """Returns one of the C functions. Calls to it release the GIL."""
+    return ctypes.CFUNCTYPE(result, *arguments)((name, _core))
+
+
+def fallible(name: str, *argument_types: type) -> Callable[..., None]:
+    """Returns a C function whose last argument receives its status, and raises its errors."""
+    function = declare(name, None, *argument_types, ctypes.POINTER(Status))
+
+    def call(*arguments: object) -> None:
+        status = Status()
+        function(*arguments, status)
+        if status.code:
+            message = status.message.decode(errors="replace")
+            if status.error_number:
+                raise OSError(status.error_number, message)
+            raise ERRORS.get(status.code, OSError)(message)
+
+    return call
+
+
+def vector_path() -> str:
+    """Returns the name of the varint code that was chosen for this CPU."""
+    return str(declare("tfs_vector_path", ctypes.c_char_p)().decode())

@@ -1,0 +1,49 @@
+"""A set of files whose records C++ reads, in any order."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Sequence
+from ctypes import POINTER, c_char_p, c_int64, c_size_t, c_void_p
+from typing import NamedTuple
+
+from tf_serialize._native.library import declare, fallible
+from tf_serialize._native.scan import IndexInMemory
+from tf_serialize._native.writer import NativeWriter
+
+_Receiver = ctypes.CFUNCTYPE(None, c_void_p, c_size_t)
+_open = fallible("tfs_records_open", c_int64, *[c_void_p] * 4, POINTER(c_int64))
+_close = declare("tfs_records_close", None, c_int64)
+_copy = fallible("tfs_records_copy", c_int64, c_int64)
+_get = fallible("tfs_records_get", c_int64, c_int64, _Receiver)
+
+
+class FileList(NamedTuple):
+    """Files as RecordSet::Describe in cc/record/record_set.h takes them."""
+
+    paths: list[bytes]
+    index_paths: list[bytes]
+    numbers: list[int]
+
+
+class RecordSet:
+    def __init__(self, files: FileList, indexes: Sequence[IndexInMemory | None] = ()) -> None:
+        """It takes over the `indexes`. A file that has none loads its own when it is first read."""
+        count, handle = len(files.paths), c_int64()
+        pointers = (c_void_p * count)()
+        for number, index in enumerate(indexes):
+            if index:
+                pointers[number], index.pointer.value = index.pointer.value, None
+        paths = ((c_char_p * count)(*names) for names in (files.paths, files.index_paths))
+        _open(count, *paths, (c_int64 * len(files.numbers))(*files.numbers), pointers, handle)
+        self.files, self.handle = files, handle.value
+        weakref.finalize(self, _close, self.handle)
+
+    def copy_to(self, writer: NativeWriter) -> None:
+        writer.interruptibly(lambda: _copy(self.handle, writer.handle))
+
+    def record(self, row: int) -> bytes:
+        found: list[bytes] = []
+        _get(self.handle, row, _Receiver(lambda *view: found.append(ctypes.string_at(*view))))
+        return found[0]

@@ -1,1 +1,0 @@
-"""One description of the data, for writing and for parsing."""

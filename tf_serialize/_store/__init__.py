@@ -1,0 +1,1 @@
+"""TFRecord files: how they are named, found, checked and committed."""

@@ -1,0 +1,157 @@
+"""Puts finished files in place, all or nothing.
+
+A local folder that is new, or holds nothing but the earlier output, is renamed into place.
+Otherwise the old files move out and the new ones in, one by one, with the manifest first out and
+last in. A journal, written before either, lets this run or the next undo an unfinished commit.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+
+from tf_serialize._store.layout import Layout
+from tf_serialize._store.paths import FilePath
+from tf_serialize._store.workspace import Workspace, hidden_folders
+
+_JOURNAL, _NEW, _OLD = "journal", "new", "old"
+
+
+def refuse_unfinished(layout: Layout) -> None:
+    """Files with no manifest would pass for another tool's, and be read with another schema."""
+    for hidden in hidden_folders(layout.resolved()):
+        names = hidden.names()
+        if _JOURNAL in names or any((hidden / name / _JOURNAL).exists() for name in names):
+            raise FileNotFoundError(
+                f"{layout.manifest_path} is missing, because a write has not finished there. If it "
+                "was killed, the next write to that path puts things right"
+            )
+
+
+def _copy_rights(source: FilePath, target: FilePath) -> bool:
+    """Gives `target` the group, mode, ACLs and attributes of `source`. Returns whether it could."""
+
+    def rights(path: str) -> tuple[int, int, int, dict[str, bytes]]:
+        stat, attributes = os.stat(path), {n: os.getxattr(path, n) for n in os.listxattr(path)}
+        return stat.st_uid, stat.st_gid, stat.st_mode, attributes
+
+    with contextlib.suppress(OSError):
+        _, group, mode, attributes = wanted = rights(source.text)
+        present = rights(target.text)[-1]
+        os.chown(target.text, -1, group)
+        for name in present.keys() - attributes:
+            os.removexattr(target.text, name)
+        for name, value in attributes.items() - present.items():
+            os.setxattr(target.text, name, value)
+        os.chmod(target.text, mode)
+        return rights(target.text) == wanted
+    return False
+
+
+def _swap(new: FilePath, target: FilePath, old: FilePath) -> bool:
+    """Returns False, with nothing changed, if the file system will not rename these folders."""
+    moved = False
+    try:
+        if target.exists():
+            target.rename(old)
+            moved = True
+        new.rename(target)
+    except OSError:
+        if moved:
+            old.rename(target)
+            old.make_folder()
+        return False
+    return True
+
+
+class Transaction:
+    """A hidden folder to write files in. Unless `commit` succeeds, leaving it leaves no trace."""
+
+    def __init__(self, layout: Layout, sync: bool) -> None:
+        self._layout, self._sync = layout, sync
+        self._workspace = Workspace(layout, self._settle)
+        self.folder = self._workspace.folder
+
+    def __enter__(self) -> Transaction:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        lost = isinstance(error, OSError) and self._workspace.lost
+        try:
+            self._settle(self.folder)
+        except BaseException:
+            self._workspace.abandon()
+            raise
+        self._workspace.release()
+        if lost:
+            raise self._workspace.busy from error
+
+    def commit(self, files: Mapping[str, str], replaces: Sequence[str]) -> None:
+        """Publishes `files`, from final name to name in the hidden folder, in place of `replaces`.
+
+        In both, the last is the file whose presence says that the others are whole.
+        """
+        target, new, old = self._layout.folder, self.folder / _NEW, self.folder / _OLD
+        present = set(target.names())
+        for name in sorted(present.intersection(files).difference(replaces)):
+            raise FileExistsError(f"{target / name} is in the way, and is not ours")
+        replaces = [name for name in replaces if name in present]
+        new.make_folder()
+        old.make_folder()
+        for name, staged in files.items():
+            (self.folder / staged).rename(new / name)
+        swap = target.is_local and not self._layout.is_single_file
+        if existed := target.exists():
+            # A process that stands in the folder would be left behind in the old one.
+            swap = swap and len(present) == len(replaces) and not os.path.samefile(target.text, ".")
+            swap = swap and _copy_rights(target, new)
+        sizes = {name: (new / name).size() for name in files}
+        journal = json.dumps({"swap": swap and existed, "new": sizes, "old": replaces})
+        (self.folder / f"{_JOURNAL}~").write_text(journal, self._sync)
+        (self.folder / f"{_JOURNAL}~").rename(self.folder / _JOURNAL)
+        self._flush(new, self.folder, self.folder.parent)
+
+        if swap and _swap(new, target, old):
+            self._flush(target.parent)
+            return
+        target.make_folder()
+        for name in reversed(replaces):
+            (target / name).rename(old / name)
+        for name in files:
+            (new / name).rename(target / name)
+        self._flush(target, *[target.parent] * (not existed))
+
+    def _flush(self, *folders: FilePath) -> None:
+        for folder in folders if self._sync else ():
+            folder.flush()
+
+    def _settle(self, folder: FilePath) -> None:
+        """Undoes a commit if it did not finish, and puts back any files that are not ours."""
+        if not (folder / _JOURNAL).exists():
+            return
+        journal = json.loads((folder / _JOURNAL).read_bytes())
+        if any("/" in name for name in (*journal["new"], *journal["old"])):
+            raise ValueError(f"{folder / _JOURNAL} lists a file outside its folder")
+        target, new, old = self._layout.folder, folder / _NEW, folder / _OLD
+        if (new / list(journal["new"])[-1]).exists():
+            if journal["swap"] and old.exists() and not target.exists():
+                old.rename(target)
+            not_yet_out = set(journal["old"]).difference(old.names())
+            for name, size in reversed(journal["new"].items()):
+                # A rename that is not local copies first, so a file can be in both places.
+                placed = name not in not_yet_out and not (new.is_local and (new / name).exists())
+                if placed and (target / name).exists() and (target / name).size() == size:
+                    (target / name).rename(new / name)
+            for name in journal["old"]:
+                if (old / name).exists() and not (target / name).exists():
+                    (old / name).rename(target / name)
+        # Someone may have added a file to the folder just before it was swapped.
+        for name in set(old.names()).difference(journal["old"]):
+            free = name
+            while (target / free).exists():
+                free += ".old"
+            target.make_folder()
+            (old / name).rename(target / free)
+        (folder / _JOURNAL).remove()

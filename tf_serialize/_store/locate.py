@@ -1,0 +1,91 @@
+"""Finds TFRecord files, and what their manifests say of them."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import copy
+import functools
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+
+from tf_serialize._store import manifest as manifests
+from tf_serialize._store.commit import refuse_unfinished
+from tf_serialize._store.find import Listing, find, list_folder
+from tf_serialize._store.layout import SHARD_NAME, Layout
+from tf_serialize._store.paths import FilePath
+from tf_serialize._store.shards import ShardFile, find_compression, shards_of
+
+_NUMBERED = re.compile(r"(.*)-(\d{5})-of-(\d{5})(.*)", re.DOTALL)
+
+
+def _lost_files(folder: FilePath, listing: Listing) -> Iterator[str]:
+    """Yields the single files of which only the manifest is left."""
+    present = {Layout.of(folder / name).manifest_path.name for name in listing.files}
+    for name in set(listing.notes) - present:
+        if name.endswith(".manifest.json"):
+            # Another tool's file may have such a name.
+            with contextlib.suppress(ValueError):
+                layout = Layout.of(folder / (name.removesuffix("manifest.json") + "tfrecord"))
+                manifest = manifests.load(layout)
+                yield from manifest.shard_names if manifest else ()
+
+
+def _loose_files(folder: FilePath) -> list[FilePath]:
+    """Returns the files of a folder that is no output, unless one is plainly missing."""
+    listing = list_folder(folder)
+    files, folders = sorted({*listing.files, *_lost_files(folder, listing)}), listing.folders[:10]
+    if not files:
+        inside = f"; it holds the folders {', '.join(folders)}" if folders else ""
+        raise FileNotFoundError(f"{folder} has no TFRecord files{inside}")
+    series = collections.defaultdict(set)
+    for match in filter(None, map(_NUMBERED.fullmatch, files)):
+        series[match[1], match[3], match[4]].add(int(match[2]))
+    for (start, count, end), numbers in series.items():
+        # Some tools count from 1, so only the number of files tells of a gap.
+        if len(numbers) < int(count):
+            name = f"{start}-{min(set(range(int(count))) - numbers):05}-of-{count}{end}"
+            raise FileNotFoundError(
+                f"{folder / name} is missing. To read the others, give a pattern"
+            )
+    if folders:
+        warnings.warn(
+            f"the folders in {folder} are left out ({', '.join(folders)}); give a pattern, "
+            "such as the folder and /*, to choose what is read",
+            stacklevel=2,
+        )
+    return [folder / name for name in files]
+
+
+def locate(paths: Sequence[FilePath]) -> list[ShardFile]:
+    """A file is described by the manifest that lists it, even if it is named on its own."""
+
+    @functools.cache
+    def listed_in(layout: Layout) -> dict[str, ShardFile]:
+        manifest = manifests.load(layout)
+        if manifest is None:
+            refuse_unfinished(layout)
+        return {file.path.text: file for file in shards_of(manifest)} if manifest else {}
+
+    def of_file(path: FilePath) -> ShardFile:
+        layouts = [Layout(path.parent)] if SHARD_NAME.fullmatch(path.name) else []
+        for layout in [*layouts, Layout.of(path)]:
+            if layout.folder == path.parent and path.text in listed_in(layout):
+                return listed_in(layout)[path.text]
+        return ShardFile(path, find_compression(path))
+
+    def of_folder(folder: FilePath) -> list[ShardFile]:
+        return list(listed_in(Layout(folder)).values() or map(of_file, _loose_files(folder)))
+
+    files = find(paths, of_file, of_folder)
+    if not files:
+        raise FileNotFoundError(f"there are no TFRecord files in [{', '.join(map(str, paths))}]")
+    # Dealt shards give their written order only if they are all there, in order.
+    for number, file in enumerate(files):
+        if file.dealt_to and file.manifest:
+            group = [each.path for each in files[number : number + file.dealt_to]]
+            if group != file.manifest.paths:
+                files[number] = copy.copy(file)
+                files[number].dealt_to = 0
+    return files

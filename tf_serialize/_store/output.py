@@ -1,0 +1,115 @@
+"""An output in the making: from the claim on its path to its manifest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tf_serialize._model.record_type import RecordType
+from tf_serialize._model.text import option
+from tf_serialize._native.writer import MAX_SHARDS, NativeWriter, ShardSummary
+from tf_serialize._store import manifest as manifests
+from tf_serialize._store.commit import Transaction
+from tf_serialize._store.layout import SHARD_NAME, Layout
+from tf_serialize._store.manifest import Manifest
+from tf_serialize._store.options import FileOptions
+from tf_serialize._store.paths import FilePath
+
+
+class Source(NamedTuple):
+    """Data that is ready to be written."""
+
+    # Writes everything, and returns the type of what it wrote if that is known.
+    write: Callable[[NativeWriter], RecordType | None]
+    num_records: int | None = None
+    # The type as far as it is known beforehand. Writing may find that some rows are missing.
+    record_type: RecordType | None = None
+
+
+class Staged(NamedTuple):
+    """What one writer has left in the hidden folder."""
+
+    prefix: str
+    shards: list[ShardSummary]
+    uncompressed_bytes: int
+
+    @classmethod
+    def close(cls, writer: NativeWriter, prefix: str = "") -> Staged:
+        return cls(prefix, writer.close(), writer.progress()[1])
+
+    def names(self, suffix: str) -> list[str]:
+        return [f"{self.prefix}{number}.{suffix}" for number in range(len(self.shards))]
+
+
+@dataclass
+class Output:
+    layout: Layout
+    options: FileOptions
+    transaction: Transaction
+
+    def files_to_replace(self) -> list[str]:
+        layout = self.layout
+        old = manifests.load(layout)
+        if old is None:
+            names = [] if layout.is_single_file else layout.folder.names()
+            if any(map(SHARD_NAME.fullmatch, names)) or (
+                layout.is_single_file and layout.path.exists()
+            ):
+                raise FileExistsError(
+                    f"{layout.path} exists, but has no manifest. Only files that a manifest lists "
+                    "are ever overwritten, so remove it yourself or choose another path"
+                )
+            return []
+        if old.layout != layout:
+            raise FileExistsError(
+                f"{layout.manifest_path} belongs to {old.layout.path}, and {layout.path} would "
+                "need that name too; choose another name or folder"
+            )
+        if not self.options.overwrite:
+            raise FileExistsError(
+                f"{layout.path} exists; pass {option('overwrite', True)} to replace it"
+            )
+        return [*old.shard_names, *old.index_names, layout.manifest_path.name]
+
+    def open_writer(self) -> NativeWriter:
+        return self.options.open_writer(self.transaction.folder)
+
+    def commit(self, written: Sequence[Staged], record_type: RecordType | None) -> Manifest:
+        shards = tuple(shard for staged in written for shard in staged.shards)
+        if len(shards) > MAX_SHARDS:
+            raise ValueError(f"the output has {len(shards):,} shards; the limit is {MAX_SHARDS:,}")
+        manifest = Manifest(
+            self.layout,
+            record_type,
+            shards,
+            self.options.compression,
+            dealt=(self.options.num_shards or 0) > 1,
+            indexed=bool(self.options.index),
+            uncompressed_bytes=sum(staged.uncompressed_bytes for staged in written),
+        )
+        suffixes = ["shard", "index"] if self.options.index else ["shard"]
+        names = [name for suffix in suffixes for staged in written for name in staged.names(suffix)]
+        files = dict(zip(manifest.shard_names + manifest.index_names, names, strict=True))
+        (self.transaction.folder / "manifest").write_text(manifest.to_json(), self.options.sync)
+        files[self.layout.manifest_path.name] = "manifest"
+        self.transaction.commit(files, self.files_to_replace())
+        return manifest
+
+
+@contextmanager
+def open_output(path: FilePath, options: FileOptions) -> Iterator[Output]:
+    """Claims a path. Unless the output is committed inside the block, nothing is left of it."""
+    layout = Layout.of(path).resolved()
+    options = options.checked(layout)
+    if layout.folder.exists() and not layout.folder.is_folder():
+        raise NotADirectoryError(
+            f"{layout.folder} is a file, but the output needs a folder there. Only a path that "
+            "ends in .tfrecord or .tfrecords, with or without .gz, is one file"
+        )
+    with Transaction(layout, options.sync) as transaction:
+        output = Output(layout, options, transaction)
+        # A path that cannot be written is refused before any work is done.
+        output.files_to_replace()
+        yield output

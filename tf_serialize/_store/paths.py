@@ -1,0 +1,138 @@
+"""The one interface to file systems: a path, with the few operations that the package needs."""
+
+from __future__ import annotations
+
+import abc
+import glob
+import os
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import IO, ClassVar
+
+from tf_serialize._native.urls import serve_urls
+
+AnyPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, order=True)
+class FilePath(abc.ABC):
+    """An absolute path or a URL. Each kind of storage has a subclass."""
+
+    text: str
+    is_local: ClassVar[bool] = False
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __truediv__(self, name: str) -> FilePath:
+        return type(self)(self.text + name if self.text[-1] == "/" else f"{self.text}/{name}")
+
+    @property
+    def name(self) -> str:
+        return self.text.rpartition("/")[2]
+
+    @property
+    def parent(self) -> FilePath:
+        folder = self.text.rpartition("/")[0]
+        return type(self)(folder + "/" if not folder or folder.endswith(":/") else folder)
+
+    def read_bytes(self, most: int = -1) -> bytes:
+        with self.open("rb") as file:
+            return file.read(most)
+
+    def write_text(self, text: str, sync: bool) -> None:
+        with self.open("wb") as file:
+            file.write(text.encode())
+        if sync:
+            self.flush()
+
+    def flush(self) -> None:  # noqa: B027 (most storage has nothing to flush)
+        """Waits until a file's bytes, or a folder's names, are on the disk."""
+
+    @abc.abstractmethod
+    def exists(self) -> bool: ...
+    @abc.abstractmethod
+    def is_folder(self) -> bool: ...
+    @abc.abstractmethod
+    def size(self) -> int: ...
+    @abc.abstractmethod
+    def names(self) -> list[str]:
+        """Returns what a folder holds, sorted. It is empty if there is no such folder."""
+
+    @abc.abstractmethod
+    def glob(self) -> list[str]: ...
+    @abc.abstractmethod
+    def open(self, mode: str) -> IO[bytes]: ...
+    @abc.abstractmethod
+    def make_folder(self) -> None:
+        """Also makes its parents. It may exist already."""
+
+    @abc.abstractmethod
+    def rename(self, target: FilePath) -> None:
+        """Replaces a file that is there. Only a local rename is atomic, or takes a folder."""
+
+    @abc.abstractmethod
+    def remove(self) -> None:
+        """Removes a file, or a folder with all that it holds."""
+
+
+class LocalPath(FilePath):
+    is_local = True
+
+    def exists(self) -> bool:
+        return os.path.lexists(self.text)
+
+    def is_folder(self) -> bool:
+        return os.path.isdir(self.text)
+
+    def size(self) -> int:
+        return os.stat(self.text).st_size
+
+    def names(self) -> list[str]:
+        return sorted(os.listdir(self.text)) if self.is_folder() else []
+
+    def glob(self) -> list[str]:
+        return glob.glob(self.text, recursive=True)
+
+    def open(self, mode: str) -> IO[bytes]:
+        return open(self.text, mode)
+
+    def make_folder(self) -> None:
+        os.makedirs(self.text, exist_ok=True)
+
+    def rename(self, target: FilePath) -> None:
+        os.rename(self.text, target.text)
+
+    def remove(self) -> None:
+        (shutil.rmtree if self.is_folder() else os.remove)(self.text)
+
+    def flush(self) -> None:
+        descriptor = os.open(self.text, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+_url_path: Callable[[str], FilePath]
+
+
+def open_urls_with(url_path: Callable[[str], FilePath]) -> None:
+    """Sets what makes a FilePath of a URL. That storage belongs to a higher layer."""
+    global _url_path
+    _url_path = url_path
+    serve_urls(lambda url, mode: url_path(url).open(mode))
+
+
+def to_path(path: AnyPath) -> FilePath:
+    """Makes a local path absolute, so that a later change of directory does not move it."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"the path must be a str or os.PathLike, not {type(path).__name__}")
+    text = os.fsdecode(path).removeprefix("file://")
+    if not text:
+        raise ValueError("the path is empty")
+    if re.match(r"[a-zA-Z][a-zA-Z0-9+.-]*://", text):
+        return _url_path(text.rstrip("/"))
+    return LocalPath(os.path.join(os.getcwd(), os.path.expanduser(text)).rstrip("/") or "/")

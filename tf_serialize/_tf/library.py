@@ -1,0 +1,31 @@
+"""Loads the ops, and connects them to the library of C functions."""
+
+from __future__ import annotations
+
+import ctypes
+
+import tensorflow as tf
+
+from tf_serialize._native import library
+
+CPU = "/device:CPU:0"
+
+ops = library.load(library.library_path(), tf.load_op_library)
+_registry = library.declare("tfs_registry", ctypes.c_void_p)()
+ctypes.CDLL(library.library_path()).tfs_use_registry(ctypes.c_void_p(_registry))
+
+for _op in ("TfsSerializeExample", "TfsSparseRows", "TfsWriteExamples", "TfsWriteRecords"):
+    tf.no_gradient(_op)
+
+
+class DataLossError(tf.errors.DataLossError, library.DataLossError):
+    """A file is damaged. Code that catches what TensorFlow's own readers raise catches this too."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(None, None, message)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return type(self), (self.message,)
+
+
+library.ERRORS[library.DATA_LOSS] = DataLossError

@@ -1,0 +1,46 @@
+"""The type of a feature that some rows lack."""
+
+from typing import Union
+
+import tensorflow as tf
+
+from tf_serialize._model.column import Column
+from tf_serialize._model.structure import Value
+from tf_serialize._tf.graph import AnyTensor
+from tf_serialize._tf.tensors import to_tensor
+
+
+class Masked(tf.experimental.BatchableExtensionType):
+    """A feature that some rows lack. Those rows are written without its key.
+
+    It passes through `Dataset.map`, `batch` and `unbatch`.
+
+    Args:
+      values: a dense, ragged or sparse tensor. What it holds in missing rows is ignored.
+      present: bool, with an entry for each row of a batch, or a scalar for one row.
+    """
+
+    __name__ = "tf_serialize.Masked"  # SavedModels store it.
+
+    values: Union[tf.Tensor, tf.RaggedTensor, tf.SparseTensor]  # noqa: UP007 (TensorFlow reads it)
+    present: tf.Tensor
+
+    def __init__(self, values: Value, present: Value) -> None:
+        self.values, own_mask = to_tensor("Masked.values", values)
+        self.present = tf.convert_to_tensor(present, dtype_hint=tf.bool)
+        if self.present.dtype != tf.bool:
+            raise TypeError(f"Masked.present must be bool, not {self.present.dtype.name}")
+        if own_mask is not None:
+            self.present &= own_mask
+
+
+def unmasked(key: str, value: Value) -> Column[AnyTensor]:
+    """Returns any value as one tensor, which may be ragged or sparse, with its presence."""
+    values, present = (
+        (value.values, value.present) if isinstance(value, Masked) else to_tensor(key, value)
+    )
+    return Column(values, present=present)
+
+
+def masked(column: Column[AnyTensor]) -> AnyTensor | Masked:
+    return column.values if column.present is None else Masked(column.values, column.present)

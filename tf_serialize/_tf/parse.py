@@ -1,0 +1,94 @@
+"""Parses records into a schema's features. It uses stock ops only."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection
+
+import tensorflow as tf
+
+from tf_serialize._model.column import Column
+from tf_serialize._model.feature import Feature, known_size
+from tf_serialize._model.record_type import RecordType
+from tf_serialize._model.structure import Value
+from tf_serialize._tf import decode
+from tf_serialize._tf.graph import checked, tf_dtype
+from tf_serialize._tf.library import CPU
+from tf_serialize._tf.presence import KeyFinder
+from tf_serialize._tf.rebuild import finish, rebuild
+
+
+def _is_plain(feature: Feature) -> bool:
+    """Whether a FixedLenFeature can do all the work."""
+    return (
+        feature.is_fixed
+        and not (feature.masked or feature.sequence)
+        and known_size(feature.shape) > 0
+    )
+
+
+def _plain(feature: Feature, values: tf.Tensor) -> tf.Tensor:
+    dtype = tf_dtype(feature.dtype)
+    if feature.encoding != "raw":
+        return decode.from_list(values, dtype)
+    size = known_size(feature.shape) * dtype.size
+    problem = f"does not hold the {size} raw bytes that its shape in the schema needs"
+    values = checked(values, tf.strings.length(values) == size, feature.key, problem)
+    return tf.reshape(decode.from_raw(values, dtype), [-1, *feature.shape])
+
+
+def _parse(
+    features: Collection[Feature], records: tf.Tensor, rows: tf.TensorShape
+) -> dict[str, Value]:
+    context: dict[str, Value] = {}
+    lists: dict[str, Value] = {}
+    for feature in features:
+        if _is_plain(feature):
+            shape = () if feature.encoding == "raw" else feature.shape
+            context[feature.key] = tf.io.FixedLenFeature(shape, tf_dtype(feature.stored_dtype))
+        else:
+            for part in feature.parts:
+                spec = tf.io.RaggedFeature(tf_dtype(part.stored_dtype), row_splits_dtype=tf.int64)
+                (lists if feature.sequence else context)[part.key] = spec
+    # The parser of SequenceExamples refuses a context feature with no kind; this one does not.
+    context = context and tf.io.parse_example(records, context)
+    lists = lists and tf.io.parse_sequence_example(records, None, lists)[1]
+
+    finder = functools.cache(lambda sequence: KeyFinder(records, sequence))
+    values = {}
+    for feature in features:
+        parsed = lists if feature.sequence else context
+        present = None
+        if feature.masked:
+            present = parsed[feature.values_key].row_lengths() > 0
+            if _missing_looks_empty(feature):
+                present |= finder(feature.sequence).has(feature.values_key)
+        if _is_plain(feature):
+            batch = _plain(feature, parsed[feature.key])
+        else:
+            stored = {}
+            for part in feature.parts:
+                column = Column(parsed[part.key].flat_values, parsed[part.key].nested_row_splits)
+                stored[part.key] = decode.decode_lists(part, column, feature.key)
+            batch = rebuild(feature, stored, present, rows.rank == 0)
+        values[feature.key] = finish(feature, batch, present, rows)
+    return values
+
+
+def parse_features(record_type: RecordType, records: Value) -> dict[str, Value]:
+    """Parses a vector of records, or a scalar, into values by key."""
+    with tf.device(CPU):
+        records = tf.convert_to_tensor(records, tf.string)
+        if records.shape.rank not in (0, 1, None):
+            raise ValueError(f"records must be a scalar or a vector, not {records.shape}")
+        if records.shape.rank == 0:
+            return _parse(record_type.features.values(), tf.reshape(records, [1]), records.shape)
+        records = tf.ensure_shape(records, [None])
+        return _parse(record_type.features.values(), records, records.shape)
+
+
+def _missing_looks_empty(feature: Feature) -> bool:
+    """Whether a row that is there can have an empty list, which the parser takes for none."""
+    if feature.sequence:
+        return not feature.shape[0]
+    return feature.encoding != "raw" and not (feature.is_fixed and known_size(feature.shape))

@@ -1,0 +1,48 @@
+"""Builds `read`'s Dataset, from stock ops only."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tf_serialize._model.optional import no_autograph
+from tf_serialize._model.record_type import RecordType
+from tf_serialize._model.structure import Packer, Value
+from tf_serialize._store.shards import ShardFile, count_records
+from tf_serialize._tf import records
+from tf_serialize._tf.parse import parse_features
+
+
+def parsed_dataset(
+    files: Sequence[ShardFile],
+    record_type: RecordType,
+    pack: Packer,
+    batch_size: int | None,
+    shuffle: bool,
+    seed: int | None,
+    drop_remainder: bool,
+) -> tf.data.Dataset:
+    @no_autograph
+    def parse(serialized: tf.Tensor) -> Value:
+        return pack(parse_features(record_type, serialized))
+
+    count = count_records(files)
+    size = batch_size or records.chunk_size(files)
+    drop = drop_remainder and batch_size is not None
+    if shuffle:
+        batches = records.shuffled_records(files, seed).batch(size, drop)
+    else:
+        chunk = size * max(records.chunk_size(files) // size, 1)
+        batches = records.chunks_in_order(files, chunk).rebatch(size, drop)
+    if batch_size is None and not all(f.survives_unbatch for f in record_type.features.values()):
+        dataset = batches.unbatch().map(parse, tf.data.AUTOTUNE, deterministic=True)
+    else:
+        dataset = batches.map(parse, tf.data.AUTOTUNE, deterministic=True)
+        dataset = dataset.prefetch(2) if batch_size else dataset.prefetch(2).unbatch()
+    if count is not None and batch_size:
+        count = count // size if drop else -(-count // size)
+    options = tf.data.Options()
+    # Sharding by file would break the written order and the known cardinality.
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+    return records.with_cardinality(dataset, count).with_options(options)

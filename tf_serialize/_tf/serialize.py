@@ -1,0 +1,217 @@
+"""The graph functions that turn features into Example and SequenceExample records."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_serialize._model import encodings as encoding_rules
+from tf_serialize._model.column import Column
+from tf_serialize._model.dtypes import DType
+from tf_serialize._model.encodings import Encodings
+from tf_serialize._model.feature import RAGGED, SPARSE, Feature
+from tf_serialize._model.optional import no_autograph
+from tf_serialize._model.record_type import RecordType
+from tf_serialize._model.structure import Tree, Value, flatten
+from tf_serialize._tf.fit import fitted_arguments
+from tf_serialize._tf.graph import AnyTensor
+from tf_serialize._tf.library import CPU, ops
+from tf_serialize._tf.lower import lower_tensor, op_arguments
+from tf_serialize._tf.masked import masked, unmasked
+from tf_serialize._tf.specs import feature_of
+
+# For each graph, and each name of a node that serializes: what its records hold, if that is known.
+_record_types: weakref.WeakKeyDictionary[tf.Graph, dict[str, RecordType | None]]
+_record_types = weakref.WeakKeyDictionary()
+
+
+def record_type_made_by(op: tf.Operation) -> RecordType | None:
+    return _record_types.get(op.graph, {}).get(op.name)
+
+
+def _is_exact_python_float(value: Value, tensor: AnyTensor) -> bool:
+    """A Python float is a float64, but a literal such as 1.5 deserves no warning."""
+    if not isinstance(value, float | list) or tensor.dtype != tf.float64:
+        return False
+    values = tf.get_static_value(getattr(tensor, "flat_values", tensor))
+    with np.errstate(over="ignore"):
+        return values is not None and np.array_equal(np.float32(values), values, equal_nan=True)
+
+
+def _rows_mode(columns: Iterable[Column]) -> str:
+    """Applies the rule that a scalar means one record, or leaves it to the kernel."""
+    tensors = [t for column in columns for t in (column.values, column.present) if t is not None]
+    ranks = {tensor.shape.rank for tensor in tensors}
+    if 0 in ranks:
+        return "single"
+    return "auto" if None in ranks and all(isinstance(t, tf.Tensor) for t in tensors) else "batch"
+
+
+def _run_op(
+    arguments: Mapping[str, Any], inputs: Iterable[Column], known: RecordType | None
+) -> tf.Tensor:
+    """Runs the op, and gives its result the static shape that the inputs imply."""
+    records = ops.tfs_serialize_example(**arguments)
+    if arguments["rows"] == "single":
+        records.set_shape([])
+    elif arguments["rows"] == "batch":
+        sizes = (column.values.shape[0] for column in inputs if column.values.shape.rank)
+        records.set_shape([next((size for size in sizes if size is not None), None)])
+    if tf.is_symbolic_tensor(records):
+        _record_types.setdefault(records.graph, {})[records.op.name] = known
+    return records
+
+
+def _bare_feature(
+    key: str, value: AnyTensor, encoding: str | None, sequence: bool, batched: bool
+) -> Feature:
+    """Without a schema no shape is stored or checked, so the sizes here are placeholders."""
+    feature = Feature(
+        key, DType[value.dtype.name], (1,) * sequence, encoding=encoding, sequence=sequence
+    )
+    if isinstance(value, tf.RaggedTensor) and (rank := value.ragged_rank + (not batched)):
+        return replace(feature, shape=(None,) * rank, kind=RAGGED, ragged_rank=rank)
+    if not isinstance(value, tf.SparseTensor):
+        return feature
+    if value.shape.rank is None or value.shape.rank < batched + sequence:
+        raise ValueError(
+            f"feature {key!r} is sparse, so it needs a known rank of at least "
+            f"{batched + sequence}, but has the shape {value.shape}"
+        )
+    rank = 1 + sequence if encoding == "list" else value.shape.rank - batched
+    return replace(feature, shape=(1,) * rank, kind=SPARSE)
+
+
+def _described(
+    tree: Tree, bare: Mapping[str, Feature], inputs: Mapping[str, Column], batched: bool
+) -> RecordType | None:
+    """Returns the type by which the records can be parsed, if there is one."""
+    features = {}
+    try:
+        for key, f in bare.items():
+            feature = feature_of(key, tf.type_spec_from_value(masked(inputs[key])), batched)
+            features[key] = replace(feature, encoding=f.encoding, sequence=f.sequence)
+        # Only a Schema stores shapes, so these records lack them.
+        lacks_shapes = any(feature.stores_shape for feature in features.values())
+        return None if lacks_shapes else RecordType.of(tree.pack(features))
+    except ValueError:
+        return None
+
+
+def _serialize(
+    values: Mapping[str, Value],
+    tree: Tree,
+    sequences: Collection[str] | None,
+    encodings: Encodings,
+    single: bool,
+) -> tf.Tensor:
+    with tf.device(CPU):
+        inputs = {key: unmasked(key, value) for key, value in values.items()}
+        dtypes = {key: DType.of(key, column.values.dtype.name) for key, column in inputs.items()}
+        chosen = encoding_rules.resolve(encodings, dtypes)
+        inexact = {
+            k: d
+            for k, d in dtypes.items()
+            if not _is_exact_python_float(values[k], inputs[k].values)
+        }
+        encoding_rules.warn_of_rounding(inexact, chosen)
+        rows = "single" if single else _rows_mode(inputs.values())
+        batched = rows != "single"
+        bare = {
+            key: _bare_feature(key, column.values, chosen[key], key in (sequences or ()), batched)
+            for key, column in inputs.items()
+        }
+        parts = [part for feature in bare.values() for part in feature.parts]
+        columns = [c for key, f in bare.items() for c in lower_tensor(f, inputs[key], batched)]
+        arguments = op_arguments(parts, columns, rows, sequences is not None)
+        traced = rows != "auto" and not tf.executing_eagerly()
+        known = _described(tree, bare, inputs, batched) if traced else None
+        return _run_op(arguments, inputs.values(), known)
+
+
+def serialize_as(record_type: RecordType, batch: Value, *more: Value) -> tf.Tensor:
+    # Dataset.map unpacks a tuple, even one of a single item.
+    unpacked = more or (record_type.tree.kind == "tuple" and len(record_type.tree.children) == 1)
+    data = (batch, *more) if unpacked and (more or type(batch) is not tuple) else batch
+    with tf.device(CPU):
+        return _run_op(*fitted_arguments(record_type, data), record_type)
+
+
+def _serialize_sequences(
+    context: Value, sequences: Value, encodings: Encodings, single: bool
+) -> tf.Tensor:
+    values, _ = flatten(context)
+    lists, _ = flatten(sequences)
+    for key in values.keys() & lists.keys():
+        raise ValueError(f"two features have the key {key!r}: one in the context, one a sequence")
+    values, tree = flatten(values | lists)
+    return _serialize(values, tree, lists.keys(), encodings, single)
+
+
+@no_autograph
+def serialize_example(features: Value, *more: Value, encodings: Encodings = None) -> tf.Tensor:
+    """Serializes a batch of features as `tf.train.Example` records.
+
+    The first dimension is the batch. If any feature is a scalar there is no batch, and the
+    result is one record.
+
+    >>> serialize_example({"id": [1, 2], "name": ["a", "b"]}).shape
+    TensorShape([2])
+
+    Args:
+      features: a dense, ragged, sparse or `Masked` tensor, a NumPy array or a Python value, or
+        any nesting of dicts and tuples of those.
+      *more: the other items of a tuple, as `Dataset.map` passes them.
+      encodings: "raw" or "list" for all numeric features, or a dict from key to either.
+
+    Returns:
+      A string tensor of shape `[N]`, or a scalar.
+    """
+    return _serialize(*flatten((features, *more) if more else features), None, encodings, False)
+
+
+@no_autograph
+def serialize_single_example(
+    features: Value, *more: Value, encodings: Encodings = None
+) -> tf.Tensor:
+    """Serializes features as one `tf.train.Example`, whatever their shapes.
+
+    The arguments are those of `serialize_example`. Returns a scalar string tensor.
+    """
+    return _serialize(*flatten((features, *more) if more else features), None, encodings, True)
+
+
+@no_autograph
+def serialize_sequence_example(
+    context: Value, sequences: Value, *, encodings: Encodings = None
+) -> tf.Tensor:
+    """Serializes a batch as `tf.train.SequenceExample` records.
+
+    >>> serialize_sequence_example({"id": [7]}, {"xy": tf.zeros([1, 5, 2])}).shape
+    TensorShape([1])
+
+    Args:
+      context: features as for `serialize_example`, or None.
+      sequences: features of shape `[N, steps, ...]`. The steps may be ragged.
+      encodings: as for `serialize_example`.
+
+    Returns:
+      A string tensor of shape `[N]`, or a scalar if a context feature is a scalar.
+    """
+    return _serialize_sequences(context, sequences, encodings, False)
+
+
+@no_autograph
+def serialize_single_sequence_example(
+    context: Value, sequences: Value, *, encodings: Encodings = None
+) -> tf.Tensor:
+    """Serializes one `tf.train.SequenceExample`. Each sequence has the shape `[steps, ...]`.
+
+    Returns a scalar string tensor.
+    """
+    return _serialize_sequences(context, sequences, encodings, True)

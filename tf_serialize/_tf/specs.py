@@ -1,0 +1,55 @@
+"""Converts between features and TensorFlow's own descriptions of data."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import replace
+
+import tensorflow as tf
+
+from tf_serialize._model.dtypes import DType
+from tf_serialize._model.feature import RAGGED, SPARSE, Feature
+from tf_serialize._model.record_type import RecordType
+from tf_serialize._model.stock_specs import Call
+from tf_serialize._model.structure import Value, flatten
+from tf_serialize._tf.graph import tf_dtype
+from tf_serialize._tf.masked import Masked
+
+
+def feature_of(key: str, spec: tf.TypeSpec, batched: bool) -> Feature:
+    masked = isinstance(spec, Masked.Spec)
+    spec = spec.values if masked else spec
+    if not isinstance(spec, tf.TensorSpec | tf.RaggedTensorSpec | tf.SparseTensorSpec):
+        raise TypeError(f"feature {key!r} must be a tensor's spec, not {type(spec).__name__}")
+    if spec.shape.rank is None:
+        raise ValueError(f"feature {key!r} has an unknown rank; set one with tf.ensure_shape")
+    if spec.shape.rank < batched:
+        raise ValueError(f"feature {key!r} is a scalar, so these are rows: pass batched=False")
+    shape = tuple(spec.shape.as_list()[batched:])
+    feature = Feature(key, DType.of(key, spec.dtype.name), shape, masked=masked)
+    if isinstance(spec, tf.SparseTensorSpec):
+        return replace(feature, kind=SPARSE)
+    if isinstance(spec, tf.RaggedTensorSpec) and (rank := spec.ragged_rank + 1 - batched):
+        # A missing row is an empty one, so a masked feature's rows have no fixed length.
+        shape = (None, *shape[1:]) if masked else shape
+        splits_dtype = DType[spec.row_splits_dtype.name]
+        return replace(
+            feature, shape=shape, kind=RAGGED, ragged_rank=rank, splits_dtype=splits_dtype
+        )
+    return feature if batched else feature.with_ragged_batches()
+
+
+def record_type_of(element_spec: Value, batched: bool) -> RecordType:
+    specs, tree = flatten(element_spec)
+    return RecordType.of(tree.pack({key: feature_of(key, s, batched) for key, s in specs.items()}))
+
+
+def make(value: object) -> Value:
+    """Makes the objects of `tf.io` that a stock spec stands for."""
+    if isinstance(value, Call):
+        return operator.attrgetter(value.name)(tf.io)(**make(value.arguments))
+    if isinstance(value, dict):
+        return {name: make(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(make, value))
+    return tf_dtype(value) if isinstance(value, DType) else value

@@ -1,0 +1,1 @@
+"""The public functions and classes. They only connect the layers below."""

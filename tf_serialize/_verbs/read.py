@@ -1,0 +1,62 @@
+"""Reads an output, or another tool's TFRecord files, with stock TensorFlow ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from tf_serialize._model.feature import Feature
+from tf_serialize._model.structure import as_names, select, split_label
+from tf_serialize._store import infer
+from tf_serialize._store.find import Paths, to_paths
+from tf_serialize._store.locate import locate
+from tf_serialize._store.shards import count_records
+from tf_serialize._verbs.schema import Schema, record_type_in
+
+if TYPE_CHECKING:
+    from tf_serialize._tf.graph import Dataset
+
+
+def read(
+    path: Paths,
+    *,
+    batch_size: int | None = None,
+    columns: str | Iterable[str] | None = None,
+    label: str | Iterable[str] | None = None,
+    shuffle: bool = False,
+    seed: int | None = None,
+    drop_remainder: bool = False,
+    schema: Schema | None = None,
+) -> Dataset:
+    """Returns the data in TFRecord files, parsed. The Dataset uses stock ops only.
+
+    Args:
+      path: an output of `write`, or any TFRecord file, folder or pattern, or a list of those.
+      batch_size: the records in a batch, or None for single rows.
+      columns: the keys to parse. The name of a nested dict stands for all that it holds.
+      label: a key, or several. Elements are then `(the other features, the label)`.
+      shuffle: shuffles across and within shards, anew in each epoch.
+      seed: makes the shuffle repeatable.
+      drop_remainder: drops a last, smaller batch.
+      schema: parses with this. Otherwise files that have no stored schema are first read whole
+        to infer one.
+    """
+    from tf_serialize._tf.read import parsed_dataset
+
+    if batch_size is not None and batch_size < 1:
+        raise ValueError(f"`batch_size` must be at least 1, not {batch_size}")
+    record_type = record_type_in(schema)
+    files = locate(to_paths(path))
+    for file in files:
+        file.check_size()
+    label = label if isinstance(label, str | None) else as_names(label)
+    wanted = None if columns is None else as_names(columns) + as_names(label)
+    record_type = record_type or infer.stored_type(files)
+    if record_type is None:
+        record_type = infer.inferred_type(infer.survey(files), count_records(files) or 0, wanted)
+    if wanted is not None:
+        select("label", as_names(label), record_type.features)
+        record_type = record_type.keep(select("columns", wanted, record_type.features))
+    record_type = record_type.map(Feature.with_ragged_batches)
+    pack = split_label(record_type.tree, record_type.features, label)
+    return parsed_dataset(files, record_type, pack, batch_size, shuffle, seed, drop_remainder)

@@ -1,0 +1,121 @@
+"""Writes a dataset that `tfds.builder_from_directory` loads. Needs the `tfds` extra."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from tf_serialize._columns.options import DataOptions
+from tf_serialize._model.optional import require
+from tf_serialize._model.record_type import RecordType, merge_masks
+from tf_serialize._model.structure import Value
+from tf_serialize._store.commit import Transaction
+from tf_serialize._store.layout import Layout
+from tf_serialize._store.options import FileOptions
+from tf_serialize._store.output import Staged
+from tf_serialize._store.paths import AnyPath, FilePath, to_path
+from tf_serialize._verbs.write import drain, source_of
+
+require("tensorflow_datasets", "tf_serialize.tfds", "tfds")
+
+import tensorflow_datasets as _tfds  # noqa: E402
+
+from tf_serialize.tfds._features import features_of  # noqa: E402
+
+__all__ = ["write"]
+
+_INFO = "dataset_info.json"
+
+
+def _check_names(name: str, splits: Mapping[str, Value]) -> None:
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise ValueError(f"TFDS needs a `name` in snake_case, not {name!r}")
+    if not isinstance(splits, Mapping) or not splits:
+        raise ValueError("`splits` must be a dict from split name to data")
+    for split in splits:
+        if not re.fullmatch(r"\w+", split, re.ASCII) or split.lower() == "all":
+            raise ValueError(f"TFDS cannot have a split called {split!r}")
+
+
+def _check_supervised_keys(keys: Value, features: _tfds.features.FeaturesDict) -> None:
+    if isinstance(keys, str):
+        if keys not in features:
+            raise ValueError(f"`supervised_keys` names {keys!r}; there are {sorted(features)}")
+    elif keys is not None:
+        for key in keys.values() if isinstance(keys, Mapping) else keys:
+            _check_supervised_keys(key, features)
+
+
+def _write_split(
+    split: str, data: Value, folder: FilePath, options: FileOptions, supervised_keys: Value
+) -> tuple[Staged, RecordType]:
+    def describe(record_type: RecordType | None) -> RecordType:
+        if record_type is None:
+            raise ValueError(f"the split {split!r} holds ready records, whose features are unknown")
+        _check_supervised_keys(supervised_keys, features_of(record_type))
+        return record_type
+
+    # TFDS yields rows, and there is no `batched` here to say otherwise.
+    source = source_of(data, DataOptions(rows_by_default=True, media_as_bytes=True))
+    describe(source.record_type)
+    staged, record_type = drain(source, options.open_writer(folder, f"{split}-"), None, f"{split}-")
+    if not any(shard.records for shard in staged.shards):
+        raise ValueError(f"the split {split!r} is empty, which TFDS cannot read")
+    # Only now is it known whether any row was missing.
+    return staged, describe(record_type)
+
+
+def write(
+    splits: Mapping[str, Value], path: AnyPath, *, name: str, supervised_keys: Value = None
+) -> None:
+    """Writes a TFDS dataset into a folder, all or nothing.
+
+    Args:
+      splits: for each split, anything that `tf_serialize.write` takes. A `tf.data.Dataset` must
+        yield rows, not batches.
+      path: a folder that does not exist, or is empty. If it is called like `1.2.0`, that is the
+        version; otherwise the version is 1.0.0.
+      name: the dataset's name, in snake_case.
+      supervised_keys: the `(input, label)` keys for `as_supervised=True`.
+    """
+    _check_names(name, splits)
+    layout = Layout.of(to_path(path)).resolved()
+    if layout.is_single_file:
+        raise ValueError(f"{layout.path} names one file, but a TFDS dataset is a folder")
+    options = FileOptions().checked(layout)
+    with Transaction(layout, options.sync) as transaction:
+        if any(not entry.startswith(".") for entry in layout.folder.names()):
+            raise FileExistsError(f"{layout.path} is not empty")
+        files: dict[str, str] = {}
+        infos, record_types = [], []
+        for split, data in splits.items():
+            staged, record_type = _write_split(
+                split, data, transaction.folder, options, supervised_keys
+            )
+            record_types.append(record_type)
+            if merge_masks(record_types) is None:
+                raise ValueError(
+                    f"the split {split!r} differs from the first:\n{record_type}\n{record_types[0]}"
+                )
+            for number, shard in enumerate(staged.names("shard")):
+                files[f"{name}-{split}.tfrecord-{number:05}-of-{len(staged.shards):05}"] = shard
+            lengths = [shard.records for shard in staged.shards]
+            infos.append(_tfds.core.SplitInfo(split, lengths, sum(s.size for s in staged.shards)))
+
+        version = layout.path.name
+        version = version if _tfds.core.Version.is_valid(version) else "1.0.0"
+        identity = _tfds.core.DatasetIdentity(
+            name, _tfds.core.Version(version), layout.path.text, ""
+        )
+        info = _tfds.core.DatasetInfo(
+            builder=identity, features=features_of(record_types[0]), supervised_keys=supervised_keys
+        )
+        info.set_file_format("tfrecord")
+        info.set_splits(_tfds.core.SplitDict(infos))
+        metadata = transaction.folder / "metadata"
+        metadata.make_folder()
+        info.write_to_directory(metadata.text)
+        for entry in sorted(metadata.names(), key=lambda entry: entry == _INFO):
+            (metadata / entry).flush()
+            files[entry] = f"metadata/{entry}"
+        transaction.commit(files, replaces=[])

@@ -1,0 +1,60 @@
+"""Describes a schema's records in TFDS's terms."""
+
+from __future__ import annotations
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from tf_serialize._model.dtypes import DType
+from tf_serialize._model.feature import SPARSE, Feature
+from tf_serialize._model.record_type import RecordType
+from tf_serialize._model.structure import Tree, Value, flatten
+
+
+def _problem(feature: Feature) -> str | None:
+    problems = {
+        "has missing rows": feature.masked,
+        "is sparse": feature.kind == SPARSE,
+        "is a feature list": feature.sequence,
+        "is complex, or stored as raw bytes": feature.encoding == "raw",
+        "is bfloat16": feature.dtype is DType.bfloat16,
+        "has a dimension of size 0": 0 in feature.shape,
+        "has several unknown dimensions": feature.stores_shape,
+        "has a fixed dimension between ragged ones": any(feature.shape[: feature.ragged_rank]),
+    }
+    return next((problem for problem, applies in problems.items() if applies), None)
+
+
+def _connector(feature: Feature) -> tfds.features.FeatureConnector:
+    if problem := _problem(feature):
+        raise ValueError(f"feature {feature.key!r} {problem}, which TFDS cannot represent")
+    shape = feature.shape[feature.ragged_rank :]
+    if "names" in feature.info and not shape and feature.dtype is DType.int64:
+        connector = tfds.features.ClassLabel(names=feature.info["names"])
+    elif feature.info.get("media") == "Image":
+        connector = tfds.features.Image(shape=(None, None, 3))
+    else:
+        dtype = np.str_ if feature.dtype is DType.string else feature.dtype.numpy.type
+        connector = tfds.features.Tensor(shape=shape, dtype=dtype)
+    for _ in range(feature.ragged_rank):
+        connector = tfds.features.Sequence(connector)
+    return connector
+
+
+def features_of(record_type: RecordType) -> tfds.features.FeaturesDict:
+    """TFDS nests only dicts, so a tuple becomes a dict with the names in its keys."""
+
+    def convert(tree: Tree) -> Value:
+        if tree.kind == "feature":
+            return _connector(record_type.features[tree.name])
+        children = [
+            (name, child)
+            for name, child in tree.children
+            if flatten(child.pack(record_type.features))[0]
+        ]
+        return {name: convert(child) for name, child in children}
+
+    converted = convert(record_type.tree)
+    return tfds.features.FeaturesDict(
+        converted if isinstance(converted, dict) else {"x": converted}
+    )
