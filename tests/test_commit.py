@@ -156,5 +156,5 @@ def test_sync_waits_for_every_file_and_then_for_its_folder(tmp_path, name):
         synced = synced - moved | {target[0] + path.removeprefix(source) for path in moved}
         synced |= {source} if call == "sync" else set()
     files = {str(path) for path in root.rglob("*") if path.is_file()}
-    assert len(files) >= 3 and files <= synced
+    assert len(files) == 4 and files <= synced
     assert log[-1] == ["sync", str(root)]

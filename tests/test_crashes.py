@@ -272,7 +272,7 @@ def test_only_listed_files_are_ever_removed(tmp_path):
     with pytest.raises(FileExistsError, match="overwrite=True"):
         write_records(tmp_path, NEW)
     write_records(tmp_path, NEW, overwrite=True)
-    names = ["manifest.json", "other.tfrecord", "part-00000-of-00001.tfrecord"]
+    names = ["manifest.json", "other.tfrecord", "part-00000-of-00001.tfrecord", "shard-00000.seek"]
     assert sorted(os.listdir(tmp_path)) == names
     with pytest.raises(FileExistsError, match="no manifest"):
         write_records(tmp_path / "other.tfrecord", NEW, overwrite=True)

@@ -8,6 +8,7 @@ import pytest
 import reference
 
 import tf_serialize as tfs
+from tf_serialize._cli import main
 
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("spark")]
 
@@ -105,7 +106,9 @@ def test_a_retried_task_loses_and_duplicates_nothing(spark, write, tmp_path):
     manifest = write(frame, tmp_path / "out", shard_bytes=10_000)
     assert reference.stock_records(manifest.files) == reference.examples({"id": range(3000)})
     assert sorted(os.listdir(tmp_path)) == ["failed", "out"]
-    assert len(os.listdir(tmp_path / "out")) == len(manifest.files) + 1
+    assert len(os.listdir(tmp_path / "out")) == 2 * len(manifest.files) + 1
+    assert main(["verify", str(tmp_path / "out")]) == 0
+    assert tfs.Reader(tmp_path / "out")[[2999, 1500]]["id"].tolist() == [2999, 1500]
 
 
 def test_an_attempt_that_ends_but_loses_is_not_committed(spark, write, tmp_path, monkeypatch):
@@ -115,7 +118,7 @@ def test_an_attempt_that_ends_but_loses_is_not_committed(spark, write, tmp_path,
     monkeypatch.setattr(type(frame), "collect", lambda self: collect(self) and collect(self))
     manifest = write(frame, tmp_path / "out")
     assert reference.stock_records(manifest.files) == reference.examples({"id": range(200)})
-    assert os.listdir(tmp_path) == ["out"] and len(os.listdir(tmp_path / "out")) == 3
+    assert os.listdir(tmp_path) == ["out"] and len(os.listdir(tmp_path / "out")) == 5
 
 
 def test_a_failed_job_leaves_no_output(spark, write, tmp_path):

@@ -46,7 +46,7 @@ def test_file_is_identical_to_the_stock_writers(tmp_path, make, options):
     reference.stock_write(tmp_path / "stock", EXPECTED)
     assert (manifest.num_records, manifest.files) == (1000, [str(tmp_path / "ours.tfrecord")])
     files = contents(tmp_path)
-    assert files.keys() == {"ours.tfrecord", "ours.manifest.json", "stock"}
+    assert files.keys() == {"ours.tfrecord", "ours.manifest.json", "ours.seek", "stock"}
     assert files["ours.tfrecord"] == files["stock"]
 
 

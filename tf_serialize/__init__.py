@@ -1,13 +1,15 @@
-"""Write tf.train.Example records and TFRecord files, fast."""
+"""Write and read tf.train.Example records and TFRecord files, fast."""
 
 import importlib as _importlib
 import typing as _typing
 
 import wrapt as _wrapt
 
+from tf_serialize._model.ragged import Ragged
 from tf_serialize._native.library import library_path
 from tf_serialize._store import paths as _paths
 from tf_serialize._verbs.read import read
+from tf_serialize._verbs.reader import Reader
 from tf_serialize._verbs.schema import Schema
 from tf_serialize._verbs.write import write, write_to
 from tf_serialize._verbs.writer import Writer
@@ -23,6 +25,8 @@ if _typing.TYPE_CHECKING:
 
 __all__ = [
     "Masked",
+    "Ragged",
+    "Reader",
     "Schema",
     "Writer",
     "library_path",

@@ -8,6 +8,7 @@
 #include <memory>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tf_serialize needs a little-endian CPU");
 
@@ -37,6 +38,11 @@ char* Store(T value, char* out) {
 inline char* Copy(std::string_view bytes, char* out) {
   if (!bytes.empty()) std::memcpy(out, bytes.data(), bytes.size());
   return out + bytes.size();
+}
+
+template <typename T>
+std::string_view BytesOf(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
 // A growing run of bytes that, unlike std::string, never clears what is about to be overwritten.

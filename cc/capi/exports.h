@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <cstdio>
 #include <string>
-#include <vector>
 
 #include "cc/base/status.h"
+#include "cc/example/plan.h"
 
 #define TFS_EXPORT extern "C" __attribute__((visibility("default")))
 
@@ -19,6 +19,15 @@ struct ExportedStatus {
   int32_t code;
   int32_t error_number;
   char message[4096];
+};
+
+struct ExportedFeature {
+  const char* key;
+  int64_t key_size, type, raw, is_list;
+
+  Feature ToFeature() const {
+    return {std::string(key, key_size), static_cast<ValueType>(type), raw != 0, is_list != 0};
+  }
 };
 
 template <typename Body>

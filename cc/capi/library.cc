@@ -1,3 +1,4 @@
+#include "cc/base/cpus.h"
 #include "cc/capi/exports.h"
 #include "cc/example/varint.h"
 #include "cc/record/registry.h"
@@ -5,6 +6,8 @@
 namespace tfs {
 
 TFS_EXPORT const char* tfs_vector_path() { return VarintPaths().back().name; }
+
+TFS_EXPORT int tfs_available_cpus() { return AvailableCpus(); }
 
 TFS_EXPORT Registry* tfs_registry() { return &TheRegistry(); }
 

@@ -20,11 +20,6 @@ class RecordViews : public RecordSink {
   std::vector<std::string_view> views;
 };
 
-Status FindRecords(int64_t handle, std::shared_ptr<const RecordSet>* set) {
-  *set = TheRegistry().record_sets.Find(handle);
-  return *set ? Status() : Status(Code::kFailedPrecondition, "the files are closed");
-}
-
 }  // namespace
 
 // It takes over the `indexes` that are not null, and sets them to null.
@@ -47,12 +42,17 @@ TFS_EXPORT void tfs_records_open(int64_t count, const char* const* paths,
 
 TFS_EXPORT void tfs_records_close(int64_t handle) { TheRegistry().record_sets.Remove(handle); }
 
+// The set must be open.
+TFS_EXPORT int64_t tfs_records_record_bytes(int64_t handle) {
+  return TheRegistry().record_sets.Find(handle)->record_bytes();
+}
+
 // Appends all the records to a writer, in the written order.
 TFS_EXPORT void tfs_records_copy(int64_t handle, int64_t writer_handle, ExportedStatus* status) {
   Report(status, [&] {
     std::shared_ptr<const RecordSet> set;
     std::shared_ptr<RecordWriter> writer;
-    TFS_RETURN_IF_ERROR(FindRecords(handle, &set));
+    TFS_RETURN_IF_ERROR(FindRecordSet(handle, &set));
     TFS_RETURN_IF_ERROR(FindWriter(writer_handle, &writer));
     Pass pass(set, {}, false);
     const int64_t step = 1 + kCopyBytes / set->record_bytes();
@@ -66,12 +66,21 @@ TFS_EXPORT void tfs_records_copy(int64_t handle, int64_t writer_handle, Exported
   });
 }
 
+// Checks the stored index of the set's first file against that file.
+TFS_EXPORT void tfs_records_verify_index(int64_t handle, ExportedStatus* status) {
+  Report(status, [&] {
+    std::shared_ptr<const RecordSet> set;
+    TFS_RETURN_IF_ERROR(FindRecordSet(handle, &set));
+    return set->file(0).VerifyIndex();
+  });
+}
+
 // Calls `receive` with the bytes of one row, which lies within the set.
 TFS_EXPORT void tfs_records_get(int64_t handle, int64_t row, void (*receive)(const char*, size_t),
                                 ExportedStatus* status) {
   Report(status, [&] {
     std::shared_ptr<const RecordSet> set;
-    TFS_RETURN_IF_ERROR(FindRecords(handle, &set));
+    TFS_RETURN_IF_ERROR(FindRecordSet(handle, &set));
     Pass pass(set, {}, false);
     RecordViews records;
     HeldWindows held;

@@ -13,7 +13,7 @@ struct ExportedScanResult {
 
 struct ExportedKey {
   const char* key;
-  uint64_t key_size, is_list, kinds, records, bytes, fewest, most, split_list;
+  uint64_t key_size, is_list, kinds, records, bytes, fewest, most, split_list, unusual;
 };
 
 TFS_EXPORT bool tfs_is_frame_header(const char* bytes, uint64_t size) {
@@ -33,8 +33,8 @@ TFS_EXPORT void tfs_survey_delete(Survey* survey) { delete survey; }
 TFS_EXPORT bool tfs_survey_key(const Survey* survey, uint64_t index, ExportedKey* out) {
   if (index >= survey->keys().size()) return false;
   const KeySummary& key = survey->keys()[index];
-  *out = {key.key.data(), key.key.size(), key.is_list, key.kinds,     key.records,
-          key.bytes,      key.fewest,     key.most,    key.split_list};
+  *out = {key.key.data(), key.key.size(), key.is_list, key.kinds,      key.records,
+          key.bytes,      key.fewest,     key.most,    key.split_list, key.unusual};
   return true;
 }
 

@@ -35,14 +35,6 @@ struct ExportedOptions {
   int64_t max_threads;  // 0 for no limit but the CPUs.
 };
 
-struct ExportedFeature {
-  const char* key;
-  int64_t key_size;
-  int64_t type;
-  int64_t raw;
-  int64_t is_list;
-};
-
 TFS_EXPORT void tfs_writer_open(const ExportedOptions* from, int64_t* handle,
                                 ExportedStatus* status) {
   Report(status, [&] {
@@ -69,10 +61,7 @@ TFS_EXPORT void tfs_plan_create(const ExportedFeature* from, int64_t count, int6
                                 Plan** out, ExportedStatus* status) {
   Report(status, [&] {
     std::vector<Feature> features;
-    for (; count > 0; ++from, --count) {
-      features.push_back({std::string(from->key, from->key_size),
-                          static_cast<ValueType>(from->type), from->raw != 0, from->is_list != 0});
-    }
+    for (; count > 0; ++from, --count) features.push_back(from->ToFeature());
     auto plan = std::make_unique<Plan>();
     TFS_RETURN_IF_ERROR(Plan::Create(
         std::move(features), is_sequence ? Message::kSequenceExample : Message::kExample, &*plan));

@@ -1,5 +1,5 @@
-// Conversions to float32 bits. TensorFlow runs kernels with flush-to-zero set in graphs but not in
-// eager mode, so no denormal may pass through the floating-point unit.
+// Conversions to and from float32 bits. TensorFlow runs kernels with flush-to-zero set in graphs
+// but not in eager mode, so no denormal may pass through the floating-point unit.
 
 #ifndef TFS_CC_EXAMPLE_FLOATS_H_
 #define TFS_CC_EXAMPLE_FLOATS_H_
@@ -32,6 +32,26 @@ inline uint32_t FromFloat64(double value) {
   // A denormal's bits count units of 2^-149. Adding 2^52 rounds that count into the low bits.
   const double units = magnitude * 0x1p149 + 0x1p52;
   return (std::signbit(value) ? 0x80000000 : 0) | Load<uint32_t>(&units);
+}
+
+inline double ToFloat64(uint32_t bits) {
+  if ((bits & 0x7F800000) != 0) return Load<float>(&bits);
+  const double magnitude = (bits & 0x007FFFFF) * 0x1p-149;
+  return bits >> 31 ? -magnitude : magnitude;
+}
+
+inline uint16_t ToBFloat16(uint32_t bits) { return bits >> 16; }
+
+// Rounds to nearest, ties to even.
+inline uint16_t ToFloat16(uint32_t bits) {
+  const uint32_t sign = bits >> 16 & 0x8000;
+  const uint32_t magnitude = bits & 0x7FFFFFFF;
+  if (magnitude > 0x7F800000) return sign | 0x7C00 | std::max(magnitude >> 13 & 0x3FF, 1u);
+  if (magnitude >= 0x477FF000) return sign | 0x7C00;
+  // Below 2^-14 the result counts units of 2^-24. Adding a half rounds that count into the low
+  // bits.
+  if (magnitude < 0x38800000) return sign | (BitsOf(Load<float>(&magnitude) + 0.5f) & 0x7FF);
+  return sign | (magnitude - ((127 - 15) << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;
 }
 
 // Whether a finite value rounds to infinity.

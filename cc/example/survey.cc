@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cc/base/text.h"
+#include "cc/example/canonical.h"
 #include "cc/example/plan.h"
 
 namespace tfs {
@@ -16,7 +17,7 @@ struct Field {
   std::string_view bytes;
 };
 
-// Takes the next field. Returns false if it is cut short, or of a sort that no Example has.
+// Takes the next field. Returns false if it is cut short, or is not of the plain form.
 bool TakeField(std::string_view& message, Field* field) {
   if (message.empty()) return false;
   field->tag = message[0];
@@ -41,7 +42,7 @@ bool TakeField(std::string_view& message, Field* field) {
   return true;
 }
 
-bool CountValues(char kind, std::string_view list, KeySummary& summary, uint64_t* count) {
+bool CountValues(char kind, std::string_view list, bool* split, uint64_t* count) {
   uint64_t num_fields = 0;
   bool packed = false;
   for (Field field; !list.empty(); ++num_fields) {
@@ -61,69 +62,86 @@ bool CountValues(char kind, std::string_view list, KeySummary& summary, uint64_t
       *count += std::count_if(bytes.begin(), bytes.end(), [](char b) { return (b & 0x80) == 0; });
     }
   }
-  summary.split_list |= packed && num_fields > 1;
-  return true;
-}
-
-bool AddFeature(std::string_view feature, KeySummary& summary) {
-  uint64_t count = 0;
-  if (!feature.empty()) {
-    Field list;
-    if (!TakeField(feature, &list) || (list.tag & 7) != 2 || !feature.empty()) return false;
-    if (!CountValues(list.tag, list.bytes, summary, &count)) return false;
-    summary.kinds |= 1 << (list.tag >> 3);
-  }
-  summary.fewest = std::min(summary.fewest, count);
-  summary.most = std::max(summary.most, count);
+  *split |= packed && num_fields > 1;
   return true;
 }
 
 }  // namespace
 
-KeySummary* Survey::Find(std::string_view key, bool is_list) {
-  const auto found = by_key_[is_list].find(key);
-  if (found != by_key_[is_list].end()) return found->second;
-  if (!IsUtf8(key)) return nullptr;
-  KeySummary& summary = keys_.emplace_back();
-  summary.key = key;
-  summary.is_list = is_list;
-  return by_key_[is_list][summary.key] = &summary;
+bool Survey::ReadFeature(std::string_view feature, Entry& entry) {
+  uint64_t count = 0;
+  if (!feature.empty()) {
+    Field list;
+    if (!TakeField(feature, &list) || (list.tag & 7) != 2 || !feature.empty()) return false;
+    if (!CountValues(list.tag, list.bytes, &entry.split_list, &count)) return false;
+    entry.kinds |= 1 << (list.tag >> 3);
+  }
+  entry.fewest = std::min(entry.fewest, count);
+  entry.most = std::max(entry.most, count);
+  return true;
 }
 
-bool Survey::AddEntry(std::string_view entry, bool is_list) {
-  const size_t size = FieldSize(entry.size());
+bool Survey::ReadEntry(std::string_view bytes, bool is_list) {
+  Entry entry = {};
+  entry.bytes = FieldSize(bytes.size());
   Field key, value;
-  if (!TakeField(entry, &key) || key.tag != kField1) return false;
-  if (!TakeField(entry, &value) || value.tag != kField2 || !entry.empty()) return false;
-  KeySummary* const summary = Find(key.bytes, is_list);
-  if (summary == nullptr) return false;
-  summary->bytes += size;
-  if (!is_list && value.bytes.empty()) return true;  // No kind: the same as no key.
-  summary->records += summary->last_record != num_records_;
-  summary->last_record = num_records_;
-  if (!is_list) return AddFeature(value.bytes, *summary);
-  for (Field step; !value.bytes.empty();) {
+  if (!TakeField(bytes, &key) || key.tag != kField1) return false;
+  if (!TakeField(bytes, &value) || value.tag != kField2 || !bytes.empty()) return false;
+  // A Feature with no kind is the same as no key.
+  entry.present = is_list || !value.bytes.empty();
+  if (!is_list && entry.present && !ReadFeature(value.bytes, entry)) return false;
+  for (Field step; is_list && !value.bytes.empty();) {
     if (!TakeField(value.bytes, &step) || step.tag != kField1) return false;
-    if (!AddFeature(step.bytes, *summary)) return false;
+    if (!ReadFeature(step.bytes, entry)) return false;
+  }
+
+  auto found = by_key_[is_list].find(key.bytes);
+  if (found == by_key_[is_list].end()) {
+    if (!IsUtf8(key.bytes) || keys_.size() > kMaxFeatures) return false;
+    KeySummary& summary = keys_.emplace_back(KeySummary{std::string(key.bytes), is_list});
+    found = by_key_[is_list].emplace(summary.key, Known{&summary, 0}).first;
+  }
+  auto& [summary, place] = found->second;
+  // Where a key comes twice, the second replaces the first.
+  if (place >= entries_.size() || entries_[place].summary != summary) {
+    place = entries_.size();
+    entries_.emplace_back();
+  }
+  entry.summary = summary;
+  entries_[place] = entry;
+  return true;
+}
+
+bool Survey::ReadPlain(std::string_view record) {
+  entries_.clear();
+  for (Field map; !record.empty();) {
+    if (!TakeField(record, &map) || (map.tag != kField1 && map.tag != kField2)) return false;
+    for (Field entry; !map.bytes.empty();) {
+      if (!TakeField(map.bytes, &entry) || entry.tag != kField1) return false;
+      if (!ReadEntry(entry.bytes, map.tag == kField2)) return false;
+    }
   }
   return true;
 }
 
 Status Survey::Add(std::string_view record) {
-  const auto refuse = [] {
-    return InvalidArgument("it is not a tf.train.Example or tf.train.SequenceExample");
-  };
-  for (Field map; !record.empty();) {
-    if (!TakeField(record, &map) || (map.tag != kField1 && map.tag != kField2)) return refuse();
-    for (Field entry; !map.bytes.empty();) {
-      if (!TakeField(map.bytes, &entry) || entry.tag != kField1) return refuse();
-      if (!AddEntry(entry.bytes, map.tag == kField2)) return refuse();
-      if (keys_.size() > kMaxFeatures) {
-        return InvalidArgument("the records have more than ", kMaxFeatures, " features");
-      }
-    }
+  const bool plain = ReadPlain(record);
+  std::string rewritten;
+  const bool sound = plain || (Canonicalize(record, true, &rewritten) && ReadPlain(rewritten));
+  if (keys_.size() > kMaxFeatures) {
+    return InvalidArgument("the records have more than ", kMaxFeatures, " features");
   }
-  ++num_records_;
+  if (!sound) return InvalidArgument("it is not a tf.train.Example or tf.train.SequenceExample");
+  for (const Entry& entry : entries_) {
+    KeySummary& summary = *entry.summary;
+    summary.kinds |= entry.kinds;
+    summary.records += entry.present;
+    summary.bytes += entry.bytes;
+    summary.fewest = std::min(summary.fewest, entry.fewest);
+    summary.most = std::max(summary.most, entry.most);
+    summary.split_list |= entry.split_list;
+    summary.unusual |= !plain;
+  }
   return {};
 }
 

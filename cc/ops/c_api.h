@@ -12,7 +12,7 @@ extern "C" {
 
 #ifndef TFS_HAVE_TENSORFLOW_HEADERS
 enum TF_Code : unsigned { TF_OK = 0 };
-enum TF_DataType : unsigned { TF_INT32 = 3, TF_STRING = 7, TF_INT64 = 9 };
+enum TF_DataType : unsigned { TF_INT32 = 3, TF_STRING = 7, TF_INT64 = 9, TF_BOOL = 10 };
 using TF_Bool = unsigned char;
 // The layout differs between versions, so only the TF_String functions may look inside.
 struct TF_TString {

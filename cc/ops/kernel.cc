@@ -99,11 +99,9 @@ Status Call::Input(int index, Tensor* tensor) {
   return status_.ToStatus();
 }
 
-Status Call::Output(int index, TF_DataType type, std::initializer_list<int64_t> dims,
-                    Tensor* tensor) {
+Status Call::Output(int index, TF_DataType type, const int64_t* dims, int rank, Tensor* tensor) {
   // The size in bytes is unused: TensorFlow works it out from the type and the dimensions.
-  *tensor =
-      Tensor(TF_AllocateOutput(context_, index, type, dims.begin(), dims.size(), 0, status_.get()));
+  *tensor = Tensor(TF_AllocateOutput(context_, index, type, dims, rank, 0, status_.get()));
   return status_.ToStatus();
 }
 

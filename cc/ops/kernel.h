@@ -81,7 +81,10 @@ class Call {
   explicit Call(TF_OpKernelContext* context) : context_(context) {}
 
   Status Input(int index, Tensor* tensor);
-  Status Output(int index, TF_DataType type, std::initializer_list<int64_t> dims, Tensor* tensor);
+  Status Output(int index, TF_DataType type, const int64_t* dims, int rank, Tensor* tensor);
+  Status Output(int index, TF_DataType type, std::initializer_list<int64_t> dims, Tensor* tensor) {
+    return Output(index, type, dims.begin(), dims.size(), tensor);
+  }
   void Fail(const Status& status) { TF_OpKernelContext_Failure(context_, status_.Set(status)); }
 
  private:

@@ -40,6 +40,8 @@ class DeflateEnvelope {
   // Takes every chunk, in order.
   void Add(const DeflatedChunk& chunk);
   std::string Trailer() const;
+  // How much input the chunks so far hold.
+  uint64_t size() const { return size_; }
 
  private:
   Compression compression_;

@@ -22,6 +22,11 @@ Status FindWriter(int64_t handle, std::shared_ptr<RecordWriter>* writer) {
                 "the writer that it was traced with");
 }
 
+Status FindRecordSet(int64_t handle, std::shared_ptr<const RecordSet>* set) {
+  *set = TheRegistry().record_sets.Find(handle);
+  return *set ? Status() : Status(Code::kFailedPrecondition, "the files are closed");
+}
+
 // The package makes every local path absolute.
 bool IsUrl(std::string_view path) { return path.substr(0, 1) != "/"; }
 

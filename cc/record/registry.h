@@ -23,6 +23,7 @@ Registry& TheRegistry();
 void UseRegistry(Registry* registry);
 
 Status FindWriter(int64_t handle, std::shared_ptr<RecordWriter>* writer);
+Status FindRecordSet(int64_t handle, std::shared_ptr<const RecordSet>* set);
 
 bool IsUrl(std::string_view path);
 // A ReadableOpener for local paths and URLs alike.

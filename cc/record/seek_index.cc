@@ -53,7 +53,7 @@ void SeekIndexBuilder::EndSpan() {
 }
 
 void SeekIndexBuilder::EndPage() {
-  const std::string_view page(reinterpret_cast<char*>(page_.data()), page_.size() * sizeof(Span));
+  const std::string_view page = BytesOf(page_);
   output_.Append(page);
   Put(num_records_, directory_);
   Put(num_bytes_, directory_);

@@ -27,10 +27,14 @@ class Shard::DeflateTask : public Pipeline::Task {
   }
 
   Status Commit() override {
+    // The chunk before has ended with a flush, so one with no history can be inflated on its own.
+    if (history_size_ == 0 && shard_.envelope_.size() != 0 && chunk_.input_size != 0) {
+      shard_.restarts_.push_back({shard_.envelope_.size(), shard_.summary_.bytes, nullptr});
+    }
     shard_.envelope_.Add(chunk_);
     if (last_) chunk_.bytes.Append(shard_.envelope_.Trailer());
     TFS_RETURN_IF_ERROR(shard_.WriteFile(chunk_.bytes.view()));
-    return last_ ? shard_.file_->Close() : Status();
+    return last_ ? shard_.CloseFile() : Status();
   }
 
  private:
@@ -44,11 +48,14 @@ class Shard::DeflateTask : public Pipeline::Task {
 Shard::Shard(const WriterOptions& options, Pipeline& pipeline)
     : options_(options),
       pipeline_(pipeline),
-      chunk_bytes_(std::clamp(kAllChunksBytes / std::max<int64_t>(options.num_shards, 1),
-                              kMinChunkBytes, kMaxChunkBytes)),
+      chunk_bytes_(
+          std::clamp(kAllChunksBytes / std::max<int64_t>(options.num_shards, 1), kMinChunkBytes,
+                     options.compression == Compression::kNone ? kMaxChunkBytes : kRestartBytes)),
+      seek_index_(options.compression == Compression::kNone ? kSpanBytes : kCompressedSpanBytes),
       envelope_(options.compression) {}
 
 Status Shard::Open(size_t number) {
+  number_ = number;
   TFS_RETURN_IF_ERROR(options_.open(Concat(options_.prefix, number, ".shard"), &file_));
   if (options_.index) {
     TFS_RETURN_IF_ERROR(options_.open(Concat(options_.prefix, number, ".index"), &index_file_));
@@ -58,6 +65,8 @@ Status Shard::Open(size_t number) {
 
 Status Shard::Append(std::string_view frames, uint64_t count) {
   if (options_.index) TFS_RETURN_IF_ERROR(AppendToIndex(frames));
+  seek_index_.AddFrames(frames);
+  if (seek_index_.output().size() >= chunk_bytes_ / 4) TFS_RETURN_IF_ERROR(WriteSeekIndex());
   summary_.records += count;
   framed_bytes_ += frames.size();
   if (options_.compression == Compression::kNone && frames.size() >= kMaxChunkBytes / 8) {
@@ -95,13 +104,16 @@ Status Shard::Flush(bool last) {
   if (options_.compression == Compression::kNone) {
     if (pending_.size() != 0) TFS_RETURN_IF_ERROR(WriteFile(pending_.view()));
     pending_.Clear();
-    return last ? file_->Close() : Status();
+    return last ? CloseFile() : Status();
   }
   TFS_RETURN_IF_ERROR(pipeline_.WaitForRoom(Pipeline::kDeflate));
   Buffer next;
-  if (!last) {
-    next.Reserve(std::min(kDeflateWindow, chunk_bytes_) + chunk_bytes_);
-    next.Append(pending_.view().substr(pending_.size() - std::min(kDeflateWindow, chunk_bytes_)));
+  since_restart_ += chunk_bytes_;
+  if (since_restart_ >= kRestartBytes) since_restart_ = 0;
+  if (!last && since_restart_ != 0) {
+    const size_t history = std::min(kDeflateWindow, chunk_bytes_);
+    next.Reserve(history + chunk_bytes_);
+    next.Append(pending_.view().substr(pending_.size() - history));
   }
   pipeline_.Add(Pipeline::kDeflate,
                 std::make_unique<DeflateTask>(*this, std::move(pending_), history_size_, last),
@@ -117,6 +129,22 @@ Status Shard::Finish() {
   if (!options_.index) return {};
   TFS_RETURN_IF_ERROR(index_file_->Append(std::string(std::move(pending_index_))));
   return index_file_->Close();
+}
+
+// The file is made only now, so that a small shard never holds two open.
+Status Shard::WriteSeekIndex() {
+  if (seek_file_ == nullptr) {
+    TFS_RETURN_IF_ERROR(options_.open(Concat(options_.prefix, number_, ".seek"), &seek_file_));
+  }
+  const Buffer bytes = std::move(seek_index_.output());
+  return seek_file_->Append(bytes.view());
+}
+
+Status Shard::CloseFile() {
+  TFS_RETURN_IF_ERROR(file_->Close());
+  summary_.seek_index = seek_index_.Finish(std::exchange(restarts_, {}));
+  TFS_RETURN_IF_ERROR(WriteSeekIndex());
+  return seek_file_->Close();
 }
 
 Status Shard::WriteFile(std::string_view bytes) {

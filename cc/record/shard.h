@@ -9,11 +9,13 @@
 #include "cc/record/deflate.h"
 #include "cc/record/file.h"
 #include "cc/record/pipeline.h"
+#include "cc/record/seek_index.h"
 
 namespace tfs {
 
 struct WriterOptions {
-  // Shard n is written to <prefix><n>.shard, and its index to <prefix><n>.index.
+  // Shard n is written to <prefix><n>.shard, its seek index to <prefix><n>.seek, and the list of
+  // its offsets, if `index` is set, to <prefix><n>.index.
   std::string prefix;
   FileOpener open;
   // Records are dealt to this many shards in turn. If 0, a shard ends before the record that
@@ -30,9 +32,10 @@ struct ShardSummary {
   uint64_t records = 0;
   uint64_t bytes = 0;   // Of the file.
   uint64_t crc32c = 0;  // Of the file.
+  SeekIndexSummary seek_index;
 };
 
-// One TFRecord file, and its index. Its calls come from commits of the pipeline's kFrame stage.
+// One TFRecord file, and its indexes. Its calls come from commits of the pipeline's kFrame stage.
 class Shard {
  public:
   Shard(const WriterOptions& options, Pipeline& pipeline);
@@ -52,17 +55,25 @@ class Shard {
   Status AppendToIndex(std::string_view frames);
   Status Flush(bool last);
   Status WriteFile(std::string_view bytes);
+  Status WriteSeekIndex();
+  Status CloseFile();
 
   const WriterOptions& options_;
   Pipeline& pipeline_;
   // It follows from the options alone, so the deflated bytes do not depend on threads or batches.
   const size_t chunk_bytes_;
+  size_t number_ = 0;
   std::unique_ptr<File> file_;
+  std::unique_ptr<File> seek_file_;
   std::unique_ptr<File> index_file_;
   Buffer pending_;  // The history for deflate, then bytes not yet passed on.
   size_t history_size_ = 0;
   std::string pending_index_;
   uint64_t framed_bytes_ = 0;
+  SeekIndexBuilder seek_index_;
+  size_t since_restart_ = 0;
+  // Only the commits of the kDeflate stage touch these two.
+  std::vector<Restart> restarts_;
   DeflateEnvelope envelope_;
   ShardSummary summary_;
 };

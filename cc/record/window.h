@@ -7,19 +7,10 @@
 #include <mutex>
 #include <vector>
 
+#include "cc/example/record_sink.h"
 #include "cc/record/order.h"
 
 namespace tfs {
-
-// Takes records whose CRCs have been checked. Each has kReadSlack readable bytes after it.
-class RecordSink {
- public:
-  virtual ~RecordSink() = default;
-  // After an error, `refused` is the number of the record at fault among these.
-  virtual Status Add(const std::string_view* records, size_t count, size_t* refused) = 0;
-  // Whether it goes on looking at the records' memory after Add() has returned.
-  virtual bool keeps_views() const = 0;
-};
 
 // The records of one selection, in memory. All the threads that need it load it together.
 class Window {

@@ -79,7 +79,11 @@ def _add_convert(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     switch = argparse.BooleanOptionalAction
     add("sources", nargs="+", metavar="SOURCE", help="files, folders or patterns, all of one kind")
-    add("output", metavar="OUTPUT", help="a folder, or one file if it ends in .tfrecord[.gz]")
+    add(
+        "output",
+        metavar="OUTPUT",
+        help="a folder, one .tfrecord[.gz] file, or a .parquet, .arrow or .jsonl file to export to",
+    )
     add("--columns", type=_names, action="extend", metavar="A,B", help="write only these")
     add(
         "--encodings", type=_encodings, metavar="raw|list|A=raw,B=list", help="how to store numbers"
@@ -125,7 +129,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     def command(name: str, purpose: str, **options: Value) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose, **options)
 
-    purpose = "write Parquet, Arrow, CSV, NumPy, Hugging Face or TFRecord files as TFRecord"
+    purpose = (
+        "write Parquet, Arrow, CSV, NumPy, Hugging Face or TFRecord files as TFRecord, or back"
+    )
     _add_convert(command("convert", purpose, argument_default=argparse.SUPPRESS))
     inspect = command("inspect", "show the schema, the sizes and the first records")
     verify = command("verify", "check every CRC, and the manifest if there is one")
@@ -134,6 +140,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     inspect.add_argument(
         "-n", "--records", type=_size, default=3, metavar="N", help="how many to show"
     )
+    inspect.add_argument("--row", type=int, metavar="N", help="show only this row, in full")
     form = inspect.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON")
     form.add_argument("--code", action="store_true", help="print TensorFlow code that reads them")
@@ -147,6 +154,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
             argv.append(argv.pop(index))
             break
     arguments = parser.parse_args(argv)
+    if arguments.command == "inspect" and arguments.code and arguments.row is not None:
+        inspect.error("argument --row: not allowed with argument --code")
     if "csv_options" in arguments:
         arguments.csv_options = dict(arguments.csv_options)
     return arguments

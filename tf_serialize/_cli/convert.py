@@ -7,6 +7,7 @@ import time
 
 from rich.filesize import decimal
 
+from tf_serialize._cli.export import export, is_export
 from tf_serialize._cli.terminal import printable
 from tf_serialize._model.text import counted
 from tf_serialize._store.paths import to_path
@@ -17,14 +18,17 @@ _NOT_OPTIONS = ("command", "sources", "output")
 
 def run(arguments: argparse.Namespace) -> int:
     options = {name: v for name, v in vars(arguments).items() if name not in _NOT_OPTIONS}
-    sources = arguments.sources
+    sources, where = arguments.sources, arguments.output
     start = time.perf_counter()
-    result = write(sources[0] if len(sources) == 1 else sources, arguments.output, **options)
+    if is_export(where):
+        count, files = export(sources, to_path(where), **options), [where]
+    else:
+        result = write(sources[0] if len(sources) == 1 else sources, where, **options)
+        manifests = list(result.values()) if isinstance(result, dict) else [result]
+        count = sum(manifest.num_records for manifest in manifests)
+        files = [file for manifest in manifests for file in manifest.files]
+        where += f" ({', '.join(result)})" if isinstance(result, dict) else ""
     seconds = time.perf_counter() - start
-    manifests = list(result.values()) if isinstance(result, dict) else [result]
-    count = sum(manifest.num_records for manifest in manifests)
-    sizes = [to_path(file).size() for manifest in manifests for file in manifest.files]
-    where = arguments.output + (f" ({', '.join(result)})" if isinstance(result, dict) else "")
-    files = f"{counted(len(sizes), 'file')}, {decimal(sum(sizes))}"
-    print(printable(f"Wrote {count:,} records to {where}: {files}, in {seconds:.1f} s"))
+    size = f"{counted(len(files), 'file')}, {decimal(sum(to_path(f).size() for f in files))}"
+    print(printable(f"Wrote {count:,} records to {where}: {size}, in {seconds:.1f} s"))
     return 0

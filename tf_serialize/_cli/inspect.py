@@ -7,6 +7,7 @@ import base64
 import json
 from typing import Any
 
+from google.protobuf.message import DecodeError
 from rich.filesize import decimal
 
 from tf_serialize._cli.code import reader_code
@@ -18,20 +19,22 @@ from tf_serialize._native.scan import KeyCounts
 from tf_serialize._store import infer
 from tf_serialize._store.find import to_paths
 from tf_serialize._store.locate import locate
-from tf_serialize._store.shards import count_records, open_records
+from tf_serialize._store.shards import ShardFile, count_records, open_records
 
 _SHOWN_VALUES = 8
 _SHOWN_CHARACTERS = 60
 
 
-def _short(value: object) -> str:
+def _shown(value: object, short: bool) -> str:
     if isinstance(value, list):
-        more = f", ... {len(value):,} in all" if len(value) > _SHOWN_VALUES else ""
-        return f"[{', '.join(map(_short, value[:_SHOWN_VALUES]))}{more}]"
+        some = value[:_SHOWN_VALUES] if short else value
+        more = f", ... {len(value):,} in all" if len(some) < len(value) else ""
+        return f"[{', '.join(_shown(item, short) for item in some)}{more}]"
     if isinstance(value, dict):
         return f"<{len(base64.b64decode(value['base64'])):,} bytes>"
     if isinstance(value, str):
-        return repr(value[:_SHOWN_CHARACTERS]) + "..." * (len(value) > _SHOWN_CHARACTERS)
+        cut = short and len(value) > _SHOWN_CHARACTERS
+        return f"{value[:_SHOWN_CHARACTERS]!r}..." if cut else repr(value)
     return (
         f"{value:.7g}" if isinstance(value, float) else "missing" if value is None else str(value)
     )
@@ -46,6 +49,27 @@ def _describe_key(counts: KeyCounts) -> dict[str, Any]:
         "feature_list": bool(counts.is_list),
         "problem": infer.unreadable(counts),
     }
+
+
+def _record_lines(number: int, record: dict[str, Any], short: bool = True) -> list[str]:
+    shown = [(printable(key), _shown(values, short)) for key, values in record.items()]
+    return [f"Record {number}", *align(shown)]
+
+
+def _show_row(files: list[ShardFile], row: int, as_json: bool) -> int:
+    """With a stored seek index, it reads only the few kilobytes around the row."""
+    records, count = open_records(files), count_records(files) or 0
+    if not -count <= row < count:
+        raise IndexError(f"there is no row {row:,}: the files hold {counted(count, 'record')}")
+    try:
+        record = stored_values(records.record(row % count))
+    except DecodeError:
+        raise ValueError(
+            f"row {row:,} is not a tf.train.Example or tf.train.SequenceExample"
+        ) from None
+    lines = _record_lines(row % count, record, short=False)
+    print(json.dumps(record, indent=2) if as_json else "\n".join(map(printable, lines)))
+    return 0
 
 
 def _print_report(report: dict[str, Any], record_type: RecordType | None) -> None:
@@ -67,8 +91,7 @@ def _print_report(report: dict[str, Any], record_type: RecordType | None) -> Non
         )
     lines += ["", "Stored", *align(rows)]
     for number, record in enumerate(report["first_records"]):
-        shown = [(printable(key), _short(values)) for key, values in record.items()]
-        lines += ["", f"Record {number}", *align(shown)]
+        lines += ["", *_record_lines(number, record)]
     print("\n".join(map(printable, lines)))
 
 
@@ -76,7 +99,10 @@ def run(arguments: argparse.Namespace) -> int:
     files = locate(to_paths(arguments.paths))
     for file in files:
         file.check_size()
-    record_type = infer.stored_type(files)
+    if arguments.row is not None:
+        return _show_row(files, arguments.row, arguments.json)
+    catalog = infer.stored_catalog(files)
+    record_type = catalog.select() if catalog else None
     found = {} if arguments.code and record_type else infer.survey(files, index=True)
     count = count_records(files) or 0
     readable = {key: counts for key, counts in found.items() if not infer.unreadable(counts)}

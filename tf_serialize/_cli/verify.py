@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from rich.filesize import decimal
 
@@ -16,7 +15,7 @@ from tf_serialize._native.scan import scan_file
 from tf_serialize._native.writer import ShardSummary
 from tf_serialize._store.find import to_paths
 from tf_serialize._store.locate import locate
-from tf_serialize._store.shards import ShardFile
+from tf_serialize._store.shards import ShardFile, in_parallel, open_records
 from tf_serialize._verbs.progress import progress_bar
 
 
@@ -35,17 +34,12 @@ def _check_index(file: ShardFile, found: ShardSummary) -> None:
 
 
 def _check(file: ShardFile, advance: Callable[[int], None]) -> ShardSummary:
-    if not file.path.exists():
-        file.check_size()
-    found, stream_bytes = scan_file(file.path.text, file.compression, advance=advance)
-    if file.summary and found.records != file.summary.records:
-        raise data_loss(
-            f"{file.path} is damaged: record {found.records} at offset {stream_bytes}: the file "
-            f"ends here, but its manifest lists {file.summary.records} records"
-        )
     file.check_size()
-    if file.summary and found.crc32c != file.summary.crc32c:
+    found, _ = scan_file(file.path.text, file.compression, advance=advance)
+    if file.summary and found[:3] != file.summary[:3]:
         raise data_loss(f"{file.path}: its checksum is not the one in its manifest")
+    if file.seek_path:
+        open_records([replace(file, dealt_to=0)]).verify_index()
     if file.manifest and file.manifest.indexed:
         _check_index(file, found)
     return found
@@ -55,25 +49,15 @@ def run(arguments: argparse.Namespace) -> int:
     files = locate(to_paths(arguments.paths))
     read: list[int] = []
     sound: list[ShardSummary] = []
-    stopping = False
-
-    def advance(size: int) -> None:
-        if stopping:
-            raise KeyboardInterrupt
-        read.append(size)
-
     with (
         progress_bar(None, len(files), lambda: (len(sound), sum(read)), "files"),
-        ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool,
+        in_parallel(_check, files, read.append) as results,
     ):
-        try:
-            for future in [pool.submit(_check, file, advance) for file in files]:
-                try:
-                    sound.append(future.result())
-                except OSError as error:
-                    complain(str(error))
-        finally:
-            stopping = True
+        for result in results:
+            try:
+                sound.append(result.result())
+            except OSError as error:
+                complain(str(error))
     if len(sound) < len(files):
         return 1
     count, size = sum(s.records for s in sound), sum(s.size for s in sound)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tf_serialize._columns.lists import fold_uniform, split_lists
+from tf_serialize._columns.lists import column_of_ragged, fold_uniform, split_lists
 from tf_serialize._columns.lower import lower
 from tf_serialize._columns.nulls import Fill, filled, split_mask
 from tf_serialize._columns.options import FROM_ROWS
@@ -15,6 +15,7 @@ from tf_serialize._model.column import Column, count_rows, slice_rows
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import DENSE, RAGGED, SPARSE, Feature, Shape
 from tf_serialize._model.optional import is_instance
+from tf_serialize._model.ragged import Ragged
 from tf_serialize._model.structure import Value
 
 if TYPE_CHECKING:
@@ -34,26 +35,40 @@ def _feature(key: str, dtype: np.dtype, shape: Shape) -> Feature:
     return Feature(key, DType[dtype.name], shape)
 
 
-def _column_of(key: str, array: Value, fill: Fill, first_row: int, ragged_rank: int) -> Column:
-    if is_instance(array, "tensorflow", "RaggedTensor"):
+def _kinds_in(values: np.ndarray) -> set[type]:
+    if values.dtype != object:
+        return {str if values.dtype.kind in "UT" else bytes}
+    return set(map(type, np.ma.getdata(values).ravel().tolist()))
+
+
+def _column_of(
+    key: str, array: Value, fill: Fill, first_row: int, ragged_rank: int
+) -> tuple[Column, set[type]]:
+    """Also returns the types among the values, if those are strings."""
+    if isinstance(array, Ragged):
+        column = column_of_ragged(key, array, fill, first_row)
+    elif is_instance(array, "tensorflow", "RaggedTensor"):
         offsets = tuple(level.numpy().astype(np.int64) for level in array.nested_row_splits)
-        return Column(array.flat_values.numpy(), offsets)
-    if isinstance(array, list):
-        return fold_uniform(split_lists(key, array, fill, first_row), ragged_rank)
-    if hasattr(array, "_type_spec") and not hasattr(array, "numpy"):
+        column = Column(array.flat_values.numpy(), offsets)
+    elif isinstance(array, list):
+        column = fold_uniform(split_lists(key, array, fill, first_row), ragged_rank)
+    elif hasattr(array, "_type_spec") and not hasattr(array, "numpy"):
         raise TypeError(
             f"feature {key!r} is a {type(array).__name__}, which an iterable's batches cannot "
             "hold; pass them as a tf.data.Dataset"
         )
-    array = np.asanyarray(array)
-    if not array.ndim:
-        raise ValueError(
-            f"feature {key!r} is a scalar, but the first dimension must be the rows. {FROM_ROWS}"
-        )
-    if array.dtype != object or set(map(type, array.ravel().tolist())) <= {str, bytes}:
-        return Column(array)
-    column = split_lists(key, array.tolist(), fill, first_row)
-    return fold_uniform(column, ragged_rank) if array.ndim > 1 else column
+    else:
+        array = np.asanyarray(array)
+        if not array.ndim:
+            raise ValueError(
+                f"feature {key!r} is a scalar, but the first dimension must be the rows. "
+                + FROM_ROWS
+            )
+        if (kinds := _kinds_in(array)) <= {str, bytes}:
+            return Column(array), kinds
+        column = split_lists(key, array.tolist(), fill, first_row)
+        column = fold_uniform(column, ragged_rank) if array.ndim > 1 else column
+    return column, _kinds_in(column.values)
 
 
 class ArraySlicer:
@@ -65,13 +80,18 @@ class ArraySlicer:
     def __init__(
         self, key: str, array: Value, fill: Fill, first_row: int, ragged_rank: int
     ) -> None:
-        self.always_masked = np.ma.isMaskedArray(array)
+        has_mask = isinstance(array, Ragged) and array.present is not None
+        self.always_masked = has_mask or np.ma.isMaskedArray(array)
         self._fill = fill
-        self._column = column = _column_of(key, array, fill, first_row, ragged_rank)
+        column, kinds = _column_of(key, array, fill, first_row, ragged_rank)
+        self._column = column
         self.num_rows = count_rows(column)
         depth = len(column.offsets)
         feature = _feature(key, column.values.dtype, (None,) * depth + column.values.shape[1:])
-        self.feature = replace(feature, kind=RAGGED if depth else DENSE, ragged_rank=depth)
+        text = feature.dtype is DType.string and all(issubclass(kind, str) for kind in kinds)
+        self.feature = replace(
+            feature, kind=RAGGED if depth else DENSE, ragged_rank=depth, text=text
+        )
         if self.feature.stores_shape:
             raise ValueError(f"feature {key!r} has lists of arrays with a dimension of size 0")
 

@@ -9,11 +9,14 @@ import numpy as np
 
 from tf_serialize._columns import nulls
 from tf_serialize._model.column import Column, offsets_of
+from tf_serialize._model.ragged import Ragged, to_column
 from tf_serialize._model.structure import MAX_DEPTH, Value
 
 
 def _is_list(item: Value) -> bool:
-    return isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim > 0)
+    return isinstance(item, list | tuple | Ragged) or (
+        isinstance(item, np.ndarray) and item.ndim > 0
+    )
 
 
 def leaf_array(key: str, items: Sequence[Value]) -> np.ndarray:
@@ -94,3 +97,14 @@ def fold_uniform(column: Column[np.ndarray], keep: int = 0) -> Column[np.ndarray
         offsets.pop()
         values = values.reshape(len(lengths), lengths[0], *values.shape[1:])
     return Column(values, tuple(offsets), column.present)
+
+
+def column_of_ragged(
+    key: str, ragged: Ragged, fill: nulls.Fill = nulls.no_fill, first_row: int = 0
+) -> Column[np.ndarray]:
+    column = to_column(ragged)
+    values, missing = nulls.unmask(column.values)
+    if missing is not None and missing.any():
+        # Row by row, a null inside a list is filled or named.
+        return split_lists(key, list(ragged), fill, first_row)
+    return Column(values, column.offsets, column.present)

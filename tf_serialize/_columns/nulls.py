@@ -14,7 +14,6 @@ Fill = Callable[[Value], Value]
 
 # These are known by name, so that pandas need not be imported.
 _NULL_TYPES = ("NoneType", "MaskedConstant", "NAType")
-_TEXT_KINDS = "SUTOV"
 
 
 def no_fill(_: Value) -> None:
@@ -56,23 +55,30 @@ def null_inside(key: str, row: int) -> ValueError:
     )
 
 
+def fill_value(argument: str, key: str, value: Value, dtype: np.dtype) -> np.ndarray:
+    """Returns the value that an argument gives for a feature, in the feature's dtype."""
+    text = dtype.kind == "O"
+    try:
+        cast = np.array(value, dtype)
+        exact = dtype.kind not in "biu" or cast.item() == value
+        if isinstance(value, str | bytes) == text and exact and not cast.ndim:
+            return cast
+    except (TypeError, ValueError, OverflowError):
+        pass
+    held = "text" if text else dtype.name
+    raise ValueError(f"{option(argument)} has {value!r} for {key!r}, which holds {held}")
+
+
 def filled(key: str, values: np.ndarray, missing: np.ndarray, fill: Fill) -> np.ndarray | None:
     """Returns a copy with the gaps filled, or None if nothing fills them."""
-    kind = values.dtype.kind
-    text = kind in _TEXT_KINDS
-    value = fill("" if text else np.nan if kind in "fc" else 0)
+    # NumPy gives bfloat16 the kind of raw bytes.
+    text = values.dtype.kind in "SUTO" or values.dtype.type is np.void
+    value = fill("" if text else 0 if values.dtype.kind in "biumM" else np.nan)
     if value is None:
         return None
     # Fixed-width text would cut the value short.
-    dtype = np.dtype(object) if text else values.dtype
-    try:
-        cast = np.array(value, dtype)
-        if isinstance(value, str | bytes) == text and (kind not in "biu" or cast.item() == value):
-            return np.where(missing, cast, values.astype(dtype, copy=False))
-    except (TypeError, ValueError, OverflowError):
-        pass
-    held = "text" if text else values.dtype.name
-    raise ValueError(f"{option('fill_nulls')} has {value!r} for {key!r}, which holds {held}")
+    values = values.astype(object, copy=False) if text else values
+    return np.where(missing, fill_value("fill_nulls", key, value, values.dtype), values)
 
 
 def split_mask(

@@ -15,9 +15,10 @@ class DType(enum.Enum):
 
     @classmethod
     def of(cls, key: str, name: str) -> DType:
-        if name not in cls.__members__:
-            raise TypeError(f"feature {key!r} has the unsupported dtype {name}")
-        return cls[name]
+        try:
+            return cls[name]
+        except KeyError:
+            raise TypeError(f"feature {key!r} has the unsupported dtype {name}") from None
 
     @property
     def numpy(self) -> np.dtype:

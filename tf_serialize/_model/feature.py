@@ -45,6 +45,8 @@ class Feature:
     alias: str | None = None
     # What the source knew beyond the dtype, such as a time's unit or the names of classes.
     info: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    # Whether its strings were text. The records are the same either way, so equality ignores it.
+    text: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         problem = None
@@ -88,6 +90,11 @@ class Feature:
     def is_fixed(self) -> bool:
         """Whether every unit has the same number of values."""
         return self.kind != SPARSE and None not in self.block_shape
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether every row is one list of a known length."""
+        return self.is_fixed and not self.sequence
 
     @property
     def stores_shape(self) -> bool:
@@ -139,6 +146,11 @@ class Feature:
         shape = [part(self.shape_key)] if self.stores_shape else []
         return [*map(part, self.lengths_keys + self.indices_keys), values, *shape]
 
+    @property
+    def values_part(self) -> int:
+        """Which of the parts holds the values, and tells whether the row is present."""
+        return len(self.parts) - 1 - self.stores_shape
+
     def with_ragged_batches(self) -> Feature:
         """Returns the same stored form, for batches whose rows may differ in shape."""
         if self.kind != DENSE or None not in self.shape:
@@ -155,6 +167,7 @@ class Feature:
             "encoding": self.encoding,
             "sequence": self.sequence,
             "alias": self.alias,
+            "text": self.text,
             "info": dict(self.info),
         }
         required = {"dtype": self.dtype.name, "shape": list(self.shape), "kind": self.kind}

@@ -8,11 +8,11 @@ from typing import Any
 
 from tf_serialize._model import encodings as encoding_rules
 from tf_serialize._model.encodings import Encodings
-from tf_serialize._model.feature import Feature
+from tf_serialize._model.feature import SPARSE, Feature
 from tf_serialize._model.structure import MAX_FEATURES, Tree, flatten, select, structure_from_json
 from tf_serialize._model.text import align, option
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def check_version(document: object, what: str) -> None:
@@ -66,6 +66,12 @@ class RecordType:
             lambda f: f if f.masked == (f.key in keys) else replace(f, masked=not f.masked)
         )
 
+    def without_text(self, keys: Collection[str]) -> RecordType:
+        """Notes that these features have turned out to hold bytes."""
+        if not any(self.features[key].text for key in keys):
+            return self
+        return self.map(lambda f: replace(f, text=f.text and f.key not in keys))
+
     def with_options(self, encodings: Encodings, sequences: Iterable[str]) -> RecordType:
         """Applies the user's options, and warns of rounding."""
         dtypes = {key: feature.dtype for key, feature in self.features.items()}
@@ -98,7 +104,7 @@ class RecordType:
     def __str__(self) -> str:
         rows = [("feature", "dtype", "shape", "kind", "notes")]
         for key, f in self.features.items():
-            flags = [f.encoding, "masked" * f.masked, "sequence" * f.sequence]
+            flags = [f.encoding, "text" * f.text, "masked" * f.masked, "sequence" * f.sequence]
             flags += [
                 f"{len(value)} {name}" if isinstance(value, list) else f"{name}={value!r}"
                 for name, value in f.info.items()
@@ -109,17 +115,12 @@ class RecordType:
         return "\n".join([title, *align(rows)])
 
 
-def merge_masks(types: Sequence[RecordType]) -> RecordType | None:
-    """Returns one type for all, if they differ only in which features have missing rows."""
-    if len({each.with_masks(()) for each in set(types)}) != 1:
-        return None
-    return types[0].with_masks({k for each in types for k, f in each.features.items() if f.masked})
-
-
-def _describe(feature: Feature) -> str:
+def describe(feature: Feature) -> str:
     notes = {name: value for name, value in feature.info.items() if name != "names"}
     classes = f" with the classes {feature.info['names']}" if "names" in feature.info else ""
-    return f"{feature.dtype.name} {feature.shape}{f' {notes}' if notes else ''}{classes[:200]}"
+    traits = ["sparse" * (feature.kind == SPARSE), "raw" * (feature.encoding == "raw")]
+    traits += ["sequence" * feature.sequence, feature.dtype.name, str(feature.shape)]
+    return " ".join(filter(None, [*traits, str(notes or "")])) + classes[:200]
 
 
 def require_same(first: dict[str, Feature], other: dict[str, Feature], where: str) -> None:
@@ -131,6 +132,6 @@ def require_same(first: dict[str, Feature], other: dict[str, Feature], where: st
     for key, feature in first.items():
         if other[key] != feature:
             raise ValueError(
-                f"the column {key!r} is {_describe(other[key])} in {where}, but "
-                f"{_describe(feature)} in the first. {advice}"
+                f"the column {key!r} is {describe(other[key])} in {where}, but "
+                f"{describe(feature)} in the first. {advice}"
             )

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextvars import ContextVar
+from typing import SupportsIndex
 
 from rich.cells import cell_len
 
+NO_LIMIT = 2**63 - 1
 # The command line sets this, so that messages name its flags in place of Python's arguments.
 on_command_line = ContextVar("on_command_line", default=False)
 
@@ -16,6 +18,19 @@ def option(name: str, switched_on: bool = False) -> str:
     if on_command_line.get():
         return "--" + name.removesuffix("_options").replace("_", "-")
     return f"{name}=True" if switched_on else f"`{name}`"
+
+
+def whole_number(name: str, value: SupportsIndex, low: int, high: int = NO_LIMIT) -> int:
+    """Checks an argument that must be an integer within these bounds."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{option(name)} must be an integer, not {value!r}")
+    number = value.__index__()
+    if not low <= number <= high:
+        limit = (
+            f"at least {low}" if number < low and high == NO_LIMIT else f"from {low} to {high:,}"
+        )
+        raise ValueError(f"{option(name)} must be {limit}, not {value}")
+    return number
 
 
 def counted(count: int, noun: str) -> str:

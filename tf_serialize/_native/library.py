@@ -66,9 +66,11 @@ def data_loss(message: str) -> Exception:
     return ERRORS[DATA_LOSS](message)
 
 
-def declare(name: str, result: type | None, *arguments: type) -> Callable[..., Any]:
-    """Returns one of the C functions. Calls to it release the GIL."""
-    return ctypes.CFUNCTYPE(result, *arguments)((name, _core))
+def declare(
+    name: str, result: type | None, *arguments: type, keeps_gil: bool = False
+) -> Callable[..., Any]:
+    """Returns one of the C functions. Calls to it release the GIL, unless `keeps_gil` is set."""
+    return (ctypes.PYFUNCTYPE if keeps_gil else ctypes.CFUNCTYPE)(result, *arguments)((name, _core))
 
 
 def fallible(name: str, *argument_types: type) -> Callable[..., None]:
@@ -90,3 +92,8 @@ def fallible(name: str, *argument_types: type) -> Callable[..., None]:
 def vector_path() -> str:
     """Returns the name of the varint code that was chosen for this CPU."""
     return str(declare("tfs_vector_path", ctypes.c_char_p)().decode())
+
+
+def num_threads() -> int:
+    """Returns how many threads to read with: the CPUs that this process may use, up to 16."""
+    return min(int(declare("tfs_available_cpus", ctypes.c_int)()), 16)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import weakref
 from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int64, c_size_t, c_void_p
@@ -15,7 +16,9 @@ from tf_serialize._native.writer import NativeWriter
 _Receiver = ctypes.CFUNCTYPE(None, c_void_p, c_size_t)
 _open = fallible("tfs_records_open", c_int64, *[c_void_p] * 4, POINTER(c_int64))
 _close = declare("tfs_records_close", None, c_int64)
+_record_bytes = declare("tfs_records_record_bytes", c_int64, c_int64)
 _copy = fallible("tfs_records_copy", c_int64, c_int64)
+_verify_index = fallible("tfs_records_verify_index", c_int64)
 _get = fallible("tfs_records_get", c_int64, c_int64, _Receiver)
 
 
@@ -38,7 +41,22 @@ class RecordSet:
         paths = ((c_char_p * count)(*names) for names in (files.paths, files.index_paths))
         _open(count, *paths, (c_int64 * len(files.numbers))(*files.numbers), pointers, handle)
         self.files, self.handle = files, handle.value
-        weakref.finalize(self, _close, self.handle)
+        weakref.finalize(self, _close, self.handle).atexit = False
+
+    def __reduce__(self) -> tuple[type, tuple[FileList]]:
+        return RecordSet, (self.files,)
+
+    @property
+    def paths(self) -> list[str]:
+        return list(map(os.fsdecode, self.files.paths))
+
+    def rows_in(self, size: int) -> int:
+        """Returns about how many records take `size` bytes, and at least 1."""
+        return max(size // int(_record_bytes(self.handle)), 1)
+
+    def verify_index(self) -> None:
+        """Checks the stored seek index of the first file against that file."""
+        _verify_index(self.handle)
 
     def copy_to(self, writer: NativeWriter) -> None:
         writer.interruptibly(lambda: _copy(self.handle, writer.handle))

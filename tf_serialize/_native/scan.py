@@ -25,10 +25,22 @@ class KeyCounts(NamedTuple):
     fewest: int
     most: int
     split_list: bool
+    unusual: bool
+
+    def plus(self, other: KeyCounts) -> KeyCounts:
+        return self._replace(
+            kinds=self.kinds | other.kinds,
+            records=self.records + other.records,
+            size=self.size + other.size,
+            fewest=min(self.fewest, other.fewest),
+            most=max(self.most, other.most),
+            split_list=self.split_list | other.split_list,
+            unusual=self.unusual | other.unusual,
+        )
 
 
 class _Key(ctypes.Structure):
-    _fields_ = (("key", c_void_p), ("key_size", c_uint64), ("numbers", c_uint64 * 7))
+    _fields_ = (("key", c_void_p), ("key_size", c_uint64), ("numbers", c_uint64 * 8))
 
 
 is_frame_header = declare("tfs_is_frame_header", c_bool, c_char_p, c_uint64)

@@ -46,10 +46,13 @@ class ShardSummary(NamedTuple):
     records: int
     size: int
     crc32c: int
+    # The same two of its seek index. The size is 0 if it has none.
+    seek_size: int = 0
+    seek_crc32c: int = 0
 
 
 class NativeWriter:
-    """Writes `<prefix><n>.shard`, and `<prefix><n>.index`. It must be released."""
+    """Writes `<prefix><n>.shard`, `.seek` and, if asked, `.index`. It must be released."""
 
     def __init__(self, options: Options) -> None:
         handle = c_int64()
@@ -119,7 +122,7 @@ class NativeWriter:
         return records.value, size.value
 
     def close(self) -> list[ShardSummary]:
-        shards = np.empty((MAX_SHARDS, 3), np.uint64)
+        shards = np.empty((MAX_SHARDS, len(ShardSummary._fields)), np.uint64)
         count = c_int64()
         self.interruptibly(lambda: _close(self.handle, shards.ctypes.data, count))
         return [ShardSummary(*row) for row in shards[: count.value].tolist()]

@@ -71,7 +71,8 @@ def _tfrecord_source(paths: Sequence[FilePath], options: DataOptions) -> Source:
     files = locate(paths)
     for file in files:
         file.check_size()
-    record_type, records = infer.stored_type(files), open_records(files)
+    catalog, records = infer.stored_catalog(files), open_records(files)
+    record_type = catalog.select() if catalog else None
 
     def write(writer: NativeWriter) -> RecordType | None:
         records.copy_to(writer)
@@ -80,9 +81,7 @@ def _tfrecord_source(paths: Sequence[FilePath], options: DataOptions) -> Source:
     return Source(write, count_records(files), record_type)
 
 
-def files_source(given: Iterable[AnyPath], options: DataOptions) -> Source:
-    named = to_paths(given)
-    notes: list[FilePath] = []
+def _data_files(named: Sequence[FilePath], notes: list[FilePath]) -> list[FilePath]:
     paths = find(
         named,
         lambda path: path,
@@ -91,6 +90,18 @@ def files_source(given: Iterable[AnyPath], options: DataOptions) -> Source:
     )
     if not paths:
         raise FileNotFoundError(f"there are no data files in {', '.join(map(str, named))}")
+    return paths
+
+
+def kinds_of_files(given: Iterable[AnyPath]) -> dict[str, FilePath]:
+    """Returns a file of each kind that the paths name."""
+    return {_kind(path, DataOptions()): path for path in _data_files(to_paths(given), [])}
+
+
+def files_source(given: Iterable[AnyPath], options: DataOptions) -> Source:
+    named = to_paths(given)
+    notes: list[FilePath] = []
+    paths = _data_files(named, notes)
     examples = {_kind(path, options): path for path in reversed(paths)}
     if len(examples) > 1:
         mix = " and ".join(f"{path} is {kind}" for kind, path in examples.items())

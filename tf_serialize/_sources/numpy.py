@@ -82,6 +82,7 @@ def arrays_source(
     def write(writer: NativeWriter) -> RecordType:
         plan = Plan(features)
         missing: set[str] = set()
+        binary: set[str] = set()
         written = 0
         prepared = (_prepare(batch, options, written, described) for batch in remaining)
         for number, (arrays, _, rows) in enumerate(itertools.chain([head], prepared)):
@@ -89,6 +90,7 @@ def arrays_source(
                 continue
             where = names[number] if names else f"batch {number}"
             require_same(described, {k: a.feature for k, a in arrays.items()}, where)
+            binary.update(key for key, array in arrays.items() if not array.feature.text)
             copied = sum(array.copied_bytes for array in arrays.values())
             step = max(rows * _SLICE_BYTES // max(copied, _SLICE_BYTES), 1)
             for start in range(0, rows, step):
@@ -102,7 +104,7 @@ def arrays_source(
                         missing.add(f.key)
                 writer.append_columns(plan, columns, len(part))
                 written += len(part)
-        return record_type.with_masks(missing)
+        return record_type.with_masks(missing).without_text(binary)
 
     return Source(write, head[2] if whole else num_records, record_type)
 

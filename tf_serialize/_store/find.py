@@ -14,7 +14,7 @@ Paths = AnyPath | Iterable[AnyPath]
 _Found = TypeVar("_Found")
 
 # What a folder or a pattern brings along that is not data.
-_NOTE = re.compile(r"[._].*|.*\.(json|idx|index|crc|txt|md)|README|LICENSE", re.DOTALL)
+_NOTE = re.compile(r"[._].*|.*\.(json|seek|idx|index|crc|txt|md)|README|LICENSE", re.DOTALL)
 
 
 class Listing(NamedTuple):

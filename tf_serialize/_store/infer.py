@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tf_serialize._model.catalog import Catalog
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import DENSE, RAGGED, Feature, Shape
-from tf_serialize._model.record_type import RecordType, merge_masks
-from tf_serialize._model.structure import select
-from tf_serialize._native.scan import KeyCounts, Survey
-from tf_serialize._store.shards import ShardFile, scan
+from tf_serialize._model.record_type import RecordType
+from tf_serialize._native.scan import KeyCounts
+from tf_serialize._store.shards import ShardFile, count_records, scan
 
 _KINDS = {1 << 1: DType.string, 1 << 2: DType.float32, 1 << 3: DType.int64}
 
 
 def survey(files: Sequence[ShardFile], index: bool = False) -> dict[str, KeyCounts]:
     """A feature list whose key the context has too is called `<key>/steps`."""
-    scan(files, surveyed := Survey(), index)
     found: dict[str, KeyCounts] = {}
-    for counts in sorted(surveyed, key=lambda counts: counts.is_list):
+    for counts in sorted(scan(files, True, index), key=lambda counts: counts.is_list):
         key = counts.key
         while key in found:
             key += "/steps"
@@ -26,13 +25,15 @@ def survey(files: Sequence[ShardFile], index: bool = False) -> dict[str, KeyCoun
     return found
 
 
-def unreadable(counts: KeyCounts) -> str | None:
-    """Returns why TensorFlow's parser would fail on this key, or misread it."""
+def unreadable(counts: KeyCounts, by_stock_ops: bool = True) -> str | None:
+    """Returns why a key cannot be read. TensorFlow's own parser takes less than ours."""
     kinds = [dtype.name for bit, dtype in _KINDS.items() if counts.kinds & bit]
     if len(kinds) > 1:
         return f"is {' in some records and '.join(kinds)} in others"
-    if counts.split_list:
+    if by_stock_ops and counts.split_list:
         return "has a list in several packed runs, of which TensorFlow would read only the first"
+    if by_stock_ops and counts.unusual:
+        return "is in a record of an unusual form, which tfs.Reader takes but TensorFlow may not"
     return None
 
 
@@ -54,27 +55,30 @@ def _feature(key: str, counts: KeyCounts, num_records: int) -> Feature:
     )
 
 
-def inferred_type(
-    found: dict[str, KeyCounts], num_records: int, wanted: Sequence[str] | None = None
-) -> RecordType:
+def inferred_type(found: dict[str, KeyCounts], num_records: int) -> RecordType:
     if not found:
         raise ValueError("the files hold no features to infer a schema from; pass `schema`")
-    features = {}
-    for key in found if wanted is None else select("columns", wanted, found):
-        if problem := unreadable(found[key]):
-            raise ValueError(f"feature {key!r} {problem}; leave it out with `columns`")
-        features[key] = _feature(key, found[key], num_records)
-    return RecordType.of(features)
+    return RecordType.of({key: _feature(key, counts, num_records) for key, counts in found.items()})
 
 
-def stored_type(files: Sequence[ShardFile]) -> RecordType | None:
+def stored_catalog(files: Sequence[ShardFile]) -> Catalog | None:
     """Returns what the files' manifests say, or None if any file has no stored schema."""
-    manifests = {id(file.manifest): file.manifest for file in files}.values()
-    types = [manifest.record_type for manifest in manifests if manifest and manifest.record_type]
-    if len(types) < len(manifests):
-        return None
-    merged = merge_masks(types)
-    if merged is None:
-        paths = ", ".join(manifest.layout.path.text for manifest in manifests if manifest)
-        raise ValueError(f"these outputs have different schemas: {paths}")
-    return merged
+    types: dict[int, tuple[str, RecordType]] = {}
+    for manifest in {id(file.manifest): file.manifest for file in files}.values():
+        if manifest is None or manifest.record_type is None:
+            return None
+        types.setdefault(
+            id(manifest.record_type), (manifest.layout.path.text, manifest.record_type)
+        )
+    return Catalog(dict(types.values()))
+
+
+def catalog_of(files: Sequence[ShardFile], given: RecordType | None, by_stock_ops: bool) -> Catalog:
+    """Checks the files' sizes. If no schema is given or stored, it reads them whole."""
+    for file in files:
+        file.check_size()
+    if known := Catalog({"`schema`": given}) if given else stored_catalog(files):
+        return known
+    found = survey(files, index=not by_stock_ops)
+    problems = {k: why for k, counts in found.items() if (why := unreadable(counts, by_stock_ops))}
+    return Catalog({"the files": inferred_type(found, count_records(files) or 0)}, problems)

@@ -47,6 +47,10 @@ class Layout:
             return [f"{self.stem}.idx"]
         return [f"part-{i:05}-of-{count:05}.idx" for i in range(count)]
 
+    def seek_name(self, shard: int) -> str:
+        # It must not match the patterns by which users find shards, such as part-* and *-of-*.
+        return f"{self.stem}.seek" if self.is_single_file else f"shard-{shard:05}.seek"
+
     def resolved(self) -> Layout:
         """Follows links, so that writers who use two names for one folder meet."""
         if not self.path.is_local:

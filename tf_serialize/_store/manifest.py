@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import zlib
 from dataclasses import dataclass
@@ -38,6 +39,11 @@ class Manifest:
         return self.layout.index_names(len(self.shards)) if self.indexed else []
 
     @property
+    def seek_names(self) -> list[str]:
+        """Outputs of format version 1 have no seek indexes."""
+        return [self.layout.seek_name(i) for i, shard in enumerate(self.shards) if shard.seek_size]
+
+    @property
     def paths(self) -> list[FilePath]:
         folder = self.layout.folder
         return [folder / name for name in self.shard_names]
@@ -51,13 +57,20 @@ class Manifest:
             "order": "round_robin" if self.dealt else "sequential",
             "index": self.indexed,
             "shards": [
-                {"name": name, "records": s.records, "bytes": s.size, "crc32c": f"{s.crc32c:08x}"}
-                for name, s in zip(self.shard_names, self.shards, strict=True)
+                _file(name, s.size, s.crc32c)
+                | {"records": s.records, "seek_index": _file(seek, s.seek_size, s.seek_crc32c)}
+                for name, seek, s in zip(
+                    self.shard_names, self.seek_names, self.shards, strict=True
+                )
             ],
             "schema": self.record_type and self.record_type.to_document(),
         }
         document["checksum"] = _checksum(document)
         return json.dumps(document, indent=2, sort_keys=True) + "\n"
+
+
+def _file(name: str, size: int, crc32c: int) -> dict[str, object]:
+    return {"name": name, "bytes": size, "crc32c": f"{crc32c:08x}"}
 
 
 def _checksum(document: dict[str, Any]) -> str:
@@ -71,6 +84,18 @@ def _count(value: object) -> int:
     return value
 
 
+def _shard(listed: dict[str, Any]) -> ShardSummary:
+    files = [listed, listed["seek_index"]] if "seek_index" in listed else [listed]
+    numbers = (n for file in files for n in (file["bytes"], int(file["crc32c"], 16)))
+    return ShardSummary(*map(_count, (listed["records"], *numbers)))
+
+
+# Outputs that are read together mostly have the same schema, which is then parsed only once.
+@functools.lru_cache(maxsize=8)
+def _record_type(text: str) -> RecordType:
+    return RecordType.from_document(json.loads(text))
+
+
 def _from_document(layout: Layout, document: dict[str, Any]) -> Manifest:
     listed = document["shards"]
     if not 0 < len(listed) <= MAX_SHARDS or document["compression"] not in SUFFIXES:
@@ -81,11 +106,8 @@ def _from_document(layout: Layout, document: dict[str, Any]) -> Manifest:
         layout = owner if owner.stem == layout.stem else layout
     manifest = Manifest(
         layout,
-        document["schema"] and RecordType.from_document(document["schema"]),
-        tuple(
-            ShardSummary(_count(s["records"]), _count(s["bytes"]), int(s["crc32c"], 16))
-            for s in listed
-        ),
+        document["schema"] and _record_type(json.dumps(document["schema"])),
+        tuple(map(_shard, listed)),
         document["compression"],
         {"round_robin": True, "sequential": False}[document["order"]],
         bool(document["index"]),

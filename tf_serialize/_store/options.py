@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 import os
 from dataclasses import dataclass, replace
-from typing import SupportsIndex
 
-from tf_serialize._model.text import option
+from tf_serialize._model.text import option, whole_number
 from tf_serialize._native import writer
 from tf_serialize._native.writer import COMPRESSIONS, MAX_SHARDS, NativeWriter
 from tf_serialize._store.layout import Layout
@@ -15,16 +13,6 @@ from tf_serialize._store.paths import FilePath
 
 DEFAULT_SHARD_BYTES = 256 << 20
 _DEFAULT_LEVEL = 6
-_NO_LIMIT = 2**63 - 1
-
-
-def _in_range(name: str, value: SupportsIndex, low: int, high: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{option(name)} must be an integer, not {value!r}")
-    if not low <= operator.index(value) <= high:
-        limit = f"at least {low}" if high == _NO_LIMIT else f"from {low} to {high:,}"
-        raise ValueError(f"{option(name)} must be {limit}, not {value}")
-    return operator.index(value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +32,10 @@ class FileOptions:
             raise ValueError(
                 f"{option('compression')} is 'gzip', 'zlib' or None, not {self.compression!r}"
             )
-        shard_bytes = _in_range("shard_bytes", self.shard_bytes, 1, _NO_LIMIT)
+        shard_bytes = whole_number("shard_bytes", self.shard_bytes, 1)
         num_shards = self.num_shards
         if num_shards is not None:
-            num_shards = _in_range("num_shards", num_shards, 1, MAX_SHARDS)
+            num_shards = whole_number("num_shards", num_shards, 1, MAX_SHARDS)
             if shard_bytes != DEFAULT_SHARD_BYTES:
                 raise ValueError(
                     f"give either {option('num_shards')} or {option('shard_bytes')}, not both"
@@ -64,7 +52,7 @@ class FileOptions:
                 compression = "GZIP"
         level = _DEFAULT_LEVEL
         if self.compression_level is not None:
-            level = _in_range("compression_level", self.compression_level, 0, 9)
+            level = whole_number("compression_level", self.compression_level, 0, 9)
             if not compression:
                 raise ValueError(f"{option('compression_level')} needs {option('compression')}")
         if self.index and compression:

@@ -71,7 +71,7 @@ class Output:
             raise FileExistsError(
                 f"{layout.path} exists; pass {option('overwrite', True)} to replace it"
             )
-        return [*old.shard_names, *old.index_names, layout.manifest_path.name]
+        return [*old.shard_names, *old.seek_names, *old.index_names, layout.manifest_path.name]
 
     def open_writer(self) -> NativeWriter:
         return self.options.open_writer(self.transaction.folder)
@@ -89,9 +89,10 @@ class Output:
             indexed=bool(self.options.index),
             uncompressed_bytes=sum(staged.uncompressed_bytes for staged in written),
         )
-        suffixes = ["shard", "index"] if self.options.index else ["shard"]
+        suffixes = ["shard", "seek", *["index"] * manifest.indexed]
         names = [name for suffix in suffixes for staged in written for name in staged.names(suffix)]
-        files = dict(zip(manifest.shard_names + manifest.index_names, names, strict=True))
+        final_names = manifest.shard_names + manifest.seek_names + manifest.index_names
+        files = dict(zip(final_names, names, strict=True))
         (self.transaction.folder / "manifest").write_text(manifest.to_json(), self.options.sync)
         files[self.layout.manifest_path.name] = "manifest"
         self.transaction.commit(files, self.files_to_replace())

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import itertools
 import os
+import threading
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import TypeVar
 
-from tf_serialize._native.library import data_loss
+from tf_serialize._native.library import data_loss, num_threads
 from tf_serialize._native.records import FileList, RecordSet
-from tf_serialize._native.scan import IndexInMemory, Survey, is_frame_header, scan_file
+from tf_serialize._native.scan import IndexInMemory, KeyCounts, Survey, is_frame_header, scan_file
 from tf_serialize._native.writer import COMPRESSIONS, ShardSummary
 from tf_serialize._store.manifest import Manifest
 from tf_serialize._store.paths import FilePath
+
+_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -25,17 +32,24 @@ class ShardFile:
     stream_bytes: int = 0  # Its size before compression, roughly. It comes with the summary.
     # On the first of the files to which records were dealt in turn, how many those are.
     dealt_to: int = 0
+    seek_path: str = ""  # Where its seek index is stored, if it has one.
     index: IndexInMemory | None = None
 
     def check_size(self) -> None:
-        if self.summary is None:
-            return
-        if not self.path.exists():
-            raise FileNotFoundError(f"{self.path} is missing, but its manifest lists it")
-        if (size := self.path.size()) != self.summary.size:
-            raise data_loss(
-                f"{self.path} has {size} bytes, but its manifest says {self.summary.size}"
-            )
+        try:
+            if self.summary is None or self.path.size() == self.summary.size:
+                return
+        except Exception:
+            if self.path.exists():
+                raise
+            raise FileNotFoundError(f"{self.path} is missing, but its manifest lists it") from None
+        # Reading the file tells at which record it went wrong.
+        found, end = scan_file(self.path.text, self.compression)
+        raise data_loss(
+            f"{self.path} is damaged: record {found.records} at offset {end}: the file ends here, "
+            f"after {found.size} bytes, but its manifest lists {self.summary.records} records in "
+            f"{self.summary.size} bytes"
+        )
 
 
 def shards_of(manifest: Manifest) -> list[ShardFile]:
@@ -44,6 +58,9 @@ def shards_of(manifest: Manifest) -> list[ShardFile]:
         ShardFile(path, manifest.compression, manifest, shard, int(average * shard.records))
         for path, shard in zip(manifest.paths, manifest.shards, strict=True)
     ]
+    folder = manifest.layout.folder
+    for file, name in zip(files, manifest.seek_names, strict=False):
+        file.seek_path = (folder / name).text
     files[0].dealt_to = len(files) * manifest.dealt
     return files
 
@@ -72,23 +89,64 @@ def starts_with_a_record(path: FilePath) -> bool:
     return bool(is_frame_header(head, len(head)))
 
 
-def scan(files: Sequence[ShardFile], survey: Survey | None = None, index: bool = False) -> None:
-    """Reads the files whole, and gives each that has no manifest its summary."""
+def scan(files: Sequence[ShardFile], survey: bool, index: bool) -> list[KeyCounts]:
+    """Reads the files whole, and gives each that has no manifest its summary.
+
+    With `index`, each that has no seek index gets one. With `survey`, it counts what they hold.
+    """
     total = sum(file.path.size() for file in files) if index else 0
-    for file in files:
-        built = IndexInMemory(total) if index else None
-        summary, stream_bytes = scan_file(file.path.text, file.compression, survey, built)
+    surveys: dict[int, Survey] = collections.defaultdict(Survey)
+
+    def scan_one(file: ShardFile, advance: Callable[[int], None]) -> None:
+        built = IndexInMemory(total) if index and not file.seek_path else None
+        own_survey = surveys[threading.get_ident()] if survey else None
+        found, stream_bytes = scan_file(
+            file.path.text, file.compression, own_survey, built, advance
+        )
         if file.manifest is None:
-            file.summary, file.stream_bytes = summary, stream_bytes
+            file.summary, file.stream_bytes = found, stream_bytes
         # A file that differs from its manifest keeps no index, so reading it names the damage.
-        file.index = built if summary == file.summary else None
+        file.index = built if found == file.summary else None
+
+    with in_parallel(scan_one, files) as results:
+        for result in results:
+            result.result()
+    counts: dict[tuple[str, bool], KeyCounts] = {}
+    for new in itertools.chain(*surveys.values()):
+        known = counts.get((new.key, new.is_list))
+        counts[new.key, new.is_list] = known.plus(new) if known else new
+    return list(counts.values())
+
+
+@contextlib.contextmanager
+def in_parallel(
+    work: Callable[[ShardFile, Callable[[int], None]], _Result],
+    files: Sequence[ShardFile],
+    advance: Callable[[int], None] = lambda size: None,
+) -> Iterator[list[Future[_Result]]]:
+    """Starts `work` on each file. It must report its progress, which is how leaving stops it."""
+    stopping = False
+
+    def report(size: int) -> None:
+        if stopping:
+            raise KeyboardInterrupt
+        advance(size)
+
+    pool = ThreadPoolExecutor(num_threads())
+    try:
+        yield [pool.submit(work, file, report) for file in files]
+    finally:
+        stopping = True
+        pool.shutdown(cancel_futures=True)
 
 
 def open_records(files: Sequence[ShardFile]) -> RecordSet:
-    scan([file for file in files if file.summary is None], index=True)
-    listed = FileList([os.fsencode(file.path.text) for file in files], [b""] * len(files), [])
+    scan([file for file in files if file.summary is None], survey=False, index=True)
+    listed = FileList([], [], [])
     for file in files:
         assert file.summary
-        compression = COMPRESSIONS.index(file.compression)
-        listed.numbers.extend((compression, *file.summary, file.stream_bytes, file.dealt_to, 0, 0))
+        listed.paths.append(os.fsencode(file.path.text))
+        listed.index_paths.append(os.fsencode(file.seek_path))
+        listed.numbers.extend((COMPRESSIONS.index(file.compression), *file.summary[:3]))
+        listed.numbers.extend((file.stream_bytes, file.dealt_to, *file.summary[3:]))
     return RecordSet(listed, [file.index for file in files])

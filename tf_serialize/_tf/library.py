@@ -14,8 +14,8 @@ ops = library.load(library.library_path(), tf.load_op_library)
 _registry = library.declare("tfs_registry", ctypes.c_void_p)()
 ctypes.CDLL(library.library_path()).tfs_use_registry(ctypes.c_void_p(_registry))
 
-for _op in ("TfsSerializeExample", "TfsSparseRows", "TfsWriteExamples", "TfsWriteRecords"):
-    tf.no_gradient(_op)
+for _op in ("SerializeExample", "SparseRows", "WriteExamples", "WriteRecords", "ReadBatch"):
+    tf.no_gradient(f"Tfs{_op}")
 
 
 class DataLossError(tf.errors.DataLossError, library.DataLossError):

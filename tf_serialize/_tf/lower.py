@@ -57,6 +57,15 @@ def lower_tensor(feature: Feature, column: Column[AnyTensor], batched: bool) -> 
     return lower(feature, Column(value.flat_values, offsets, column.present), _take)
 
 
+def layout_of(part: Feature, num_offsets: int, has_presence: bool) -> int:
+    return (
+        (0, _ROW_OFFSETS, _ROW_OFFSETS | _STEP_OFFSETS)[num_offsets]
+        | _PRESENCE * has_presence
+        | _RAW * (part.encoding == "raw")
+        | _FEATURE_LIST * part.sequence
+    )
+
+
 def op_arguments(
     parts: Sequence[Feature], columns: Sequence[Column], rows: str, sequence_example: bool
 ) -> dict[str, Any]:
@@ -64,11 +73,8 @@ def op_arguments(
     check_parts(parts)
     keys = [part.key for part in parts]
     layouts = [
-        (0, _ROW_OFFSETS, _ROW_OFFSETS | _STEP_OFFSETS)[len(column.offsets)]
-        | _PRESENCE * (column.present is not None)
-        | _RAW * (part.encoding == "raw")
-        | _FEATURE_LIST * part.sequence
-        for part, column in zip(parts, columns, strict=True)
+        layout_of(p, len(c.offsets), c.present is not None)
+        for p, c in zip(parts, columns, strict=True)
     ]
     return {
         "values": [column.values for column in columns],

@@ -20,11 +20,7 @@ from tf_serialize._tf.rebuild import finish, rebuild
 
 def _is_plain(feature: Feature) -> bool:
     """Whether a FixedLenFeature can do all the work."""
-    return (
-        feature.is_fixed
-        and not (feature.masked or feature.sequence)
-        and known_size(feature.shape) > 0
-    )
+    return feature.is_flat and not feature.masked and known_size(feature.shape) > 0
 
 
 def _plain(feature: Feature, values: tf.Tensor) -> tf.Tensor:

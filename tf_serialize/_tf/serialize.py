@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -14,7 +15,7 @@ from tf_serialize._model import encodings as encoding_rules
 from tf_serialize._model.column import Column
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.encodings import Encodings
-from tf_serialize._model.feature import RAGGED, SPARSE, Feature
+from tf_serialize._model.feature import DENSE, RAGGED, SPARSE, Feature
 from tf_serialize._model.optional import no_autograph
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten
@@ -67,24 +68,32 @@ def _run_op(
     return records
 
 
+# In eager mode this would otherwise be much of the cost of a call.
+@functools.lru_cache(maxsize=4096)
+def _placeholder(
+    key: str, dtype: DType, kind: str, rank: int, encoding: str | None, sequence: bool
+) -> Feature:
+    """Without a schema no shape is stored or checked, so only the kind and the rank matter."""
+    shape = (None if kind == RAGGED else 1,) * rank
+    return Feature(
+        key, dtype, shape, kind, rank * (kind == RAGGED), encoding=encoding, sequence=sequence
+    )
+
+
 def _bare_feature(
     key: str, value: AnyTensor, encoding: str | None, sequence: bool, batched: bool
 ) -> Feature:
-    """Without a schema no shape is stored or checked, so the sizes here are placeholders."""
-    feature = Feature(
-        key, DType[value.dtype.name], (1,) * sequence, encoding=encoding, sequence=sequence
-    )
-    if isinstance(value, tf.RaggedTensor) and (rank := value.ragged_rank + (not batched)):
-        return replace(feature, shape=(None,) * rank, kind=RAGGED, ragged_rank=rank)
-    if not isinstance(value, tf.SparseTensor):
-        return feature
-    if value.shape.rank is None or value.shape.rank < batched + sequence:
-        raise ValueError(
-            f"feature {key!r} is sparse, so it needs a known rank of at least "
-            f"{batched + sequence}, but has the shape {value.shape}"
-        )
-    rank = 1 + sequence if encoding == "list" else value.shape.rank - batched
-    return replace(feature, shape=(1,) * rank, kind=SPARSE)
+    kind, rank = DENSE, int(sequence)
+    if isinstance(value, tf.RaggedTensor):
+        kind, rank = RAGGED, value.ragged_rank + (not batched)
+    elif isinstance(value, tf.SparseTensor):
+        if value.shape.rank is None or value.shape.rank < batched + sequence:
+            raise ValueError(
+                f"feature {key!r} is sparse, so it needs a known rank of at least "
+                f"{batched + sequence}, but has the shape {value.shape}"
+            )
+        kind, rank = SPARSE, 1 + sequence if encoding == "list" else value.shape.rank - batched
+    return _placeholder(key, DType[value.dtype.name], kind, rank, encoding, sequence)
 
 
 def _described(

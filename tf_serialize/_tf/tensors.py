@@ -8,8 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from tf_serialize._columns import nulls
-from tf_serialize._columns.lists import fold_uniform, leaf_array, split_lists
+from tf_serialize._columns.lists import column_of_ragged, fold_uniform, leaf_array, split_lists
 from tf_serialize._model.column import Column
+from tf_serialize._model.ragged import Ragged
 from tf_serialize._model.structure import MAX_DEPTH, Value
 from tf_serialize._tf.graph import AnyTensor
 
@@ -45,6 +46,8 @@ def _array_or_rows(value: object) -> np.ndarray | list:
 
 
 def _column_of(key: str, value: Value) -> Column[np.ndarray]:
+    if isinstance(value, Ragged):
+        return column_of_ragged(key, value)
     if isinstance(value, str | bytes | int | float | complex):
         return Column(leaf_array(key, [value]).reshape(()))
     if not isinstance(value, list | tuple):

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.structure import as_names, select, split_label
 from tf_serialize._store import infer
 from tf_serialize._store.find import Paths, to_paths
 from tf_serialize._store.locate import locate
-from tf_serialize._store.shards import count_records
 from tf_serialize._verbs.schema import Schema, record_type_in
 
 if TYPE_CHECKING:
@@ -45,18 +42,8 @@ def read(
 
     if batch_size is not None and batch_size < 1:
         raise ValueError(f"`batch_size` must be at least 1, not {batch_size}")
-    record_type = record_type_in(schema)
-    files = locate(to_paths(path))
-    for file in files:
-        file.check_size()
-    label = label if isinstance(label, str | None) else as_names(label)
-    wanted = None if columns is None else as_names(columns) + as_names(label)
-    record_type = record_type or infer.stored_type(files)
-    if record_type is None:
-        record_type = infer.inferred_type(infer.survey(files), count_records(files) or 0, wanted)
-    if wanted is not None:
-        select("label", as_names(label), record_type.features)
-        record_type = record_type.keep(select("columns", wanted, record_type.features))
-    record_type = record_type.map(Feature.with_ragged_batches)
-    pack = split_label(record_type.tree, record_type.features, label)
+    given, files = record_type_in(schema), locate(to_paths(path))
+    record_type, pack = infer.catalog_of(files, given, by_stock_ops=True).for_reading(
+        columns, label
+    )
     return parsed_dataset(files, record_type, pack, batch_size, shuffle, seed, drop_remainder)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.optional import require
-from tf_serialize._model.record_type import RecordType, merge_masks
+from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value
 from tf_serialize._store.commit import Transaction
 from tf_serialize._store.layout import Layout
@@ -93,7 +93,7 @@ def write(
                 split, data, transaction.folder, options, supervised_keys
             )
             record_types.append(record_type)
-            if merge_masks(record_types) is None:
+            if record_type != record_types[0]:
                 raise ValueError(
                     f"the split {split!r} differs from the first:\n{record_type}\n{record_types[0]}"
                 )

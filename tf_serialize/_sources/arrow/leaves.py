@@ -91,7 +91,10 @@ class Leaf:
         # A null row is an empty one, so a ragged feature's rows have no fixed length.
         shape = (None, *shape[1:]) if rank else shape
         info = self.info | _time_info(self.type)
-        return Feature(self.key, dtype, shape, RAGGED if rank else DENSE, rank, info=info)
+        text = self.type in (pa.string(), pa.large_string(), pa.string_view())
+        return Feature(
+            self.key, dtype, shape, RAGGED if rank else DENSE, rank, info=info, text=text
+        )
 
 
 def _time_info(kind: pa.DataType) -> dict[str, str]:

@@ -173,6 +173,8 @@ def streams_source(streams: Iterable[Stream], options: DataOptions, count: int |
             for batch in _batches(stream, batch_writer.names):
                 batch_writer.write(writer, batch, written)
                 written += batch.num_rows
-        return record_type.with_masks(set().union(*(known.missing for known in writers)))
+        missing = set().union(*(known.missing for known in writers))
+        binary = {key for known in writers for key, f in known.described.items() if not f.text}
+        return record_type.with_masks(missing).without_text(binary)
 
     return Source(write, count, record_type)

@@ -1,0 +1,176 @@
+#include "cc/example/canonical.h"
+
+#include <map>
+#include <vector>
+
+#include "cc/base/text.h"
+#include "cc/example/list_codec.h"
+
+namespace tfs {
+namespace {
+
+enum WireType { kVarint, kFixed64, kDelimited, kStartGroup, kEndGroup, kFixed32 };
+enum Kind { kNoKind, kBytesList, kFloatList, kInt64List };
+
+// Protobuf's limit on nesting.
+constexpr int kMaxGroupDepth = 100;
+
+struct Field {
+  uint64_t number;
+  int type;
+  std::string_view bytes;
+
+  bool IsMessage(uint64_t wanted) const { return number == wanted && type == kDelimited; }
+};
+
+bool TakeVarint(std::string_view& bytes, uint64_t* value) {
+  *value = 0;
+  for (size_t i = 0; i < 10 && i < bytes.size(); ++i) {
+    *value |= uint64_t{bytes[i] & 0x7Fu} << 7 * i;
+    if ((bytes[i] & 0x80) != 0) continue;
+    bytes.remove_prefix(i + 1);
+    return true;
+  }
+  return false;
+}
+
+bool TakeField(std::string_view& message, Field* field, int depth = 0) {
+  uint64_t tag, size = 0;
+  if (!TakeVarint(message, &tag) || tag > UINT32_MAX || tag < 8) return false;
+  *field = {tag >> 3, static_cast<int>(tag & 7), {}};
+  std::string_view rest = message;
+  switch (field->type) {
+    case kVarint:
+      if (!TakeVarint(rest, &size)) return false;
+      size = message.size() - rest.size();
+      break;
+    case kFixed64:
+    case kFixed32:
+      size = field->type == kFixed64 ? 8 : 4;
+      break;
+    case kDelimited:
+      if (!TakeVarint(message, &size)) return false;
+      break;
+    case kStartGroup:
+      for (Field inner; depth < kMaxGroupDepth && TakeField(message, &inner, depth + 1);) {
+        if (inner.type == kEndGroup) return inner.number == field->number;
+      }
+      return false;
+    default:
+      return field->type == kEndGroup && depth > 0;
+  }
+  if (size > message.size()) return false;
+  field->bytes = message.substr(0, size);
+  message.remove_prefix(size);
+  return true;
+}
+
+// Calls `visit` for each field, as long as it returns true.
+template <typename Visit>
+bool ForEachField(std::string_view message, Visit visit) {
+  for (Field field; !message.empty();) {
+    if (!TakeField(message, &field) || !visit(field)) return false;
+  }
+  return true;
+}
+
+void AppendField(int number, std::string_view bytes, std::string& out) {
+  char header[1 + 10];
+  out.append(header, WriteFieldHeader(number << 3 | kDelimited, bytes.size(), header)) += bytes;
+}
+
+bool AreVarints(std::string_view bytes) {
+  for (uint64_t unused; !bytes.empty();) {
+    if (!TakeVarint(bytes, &unused)) return false;
+  }
+  return true;
+}
+
+// A Feature message, into which further ones are merged.
+class List {
+ public:
+  bool Merge(std::string_view feature) {
+    return ForEachField(feature, [this](const Field& list) {
+      if (list.type != kDelimited || list.number > kInt64List) return true;
+      // The kinds are a oneof, so another kind replaces what was there.
+      if (list.number != kind_) payload_.clear();
+      kind_ = list.number;
+      return ForEachField(list.bytes, [this](const Field& value) { return AddValues(value); });
+    });
+  }
+
+  std::string Serialize() const {
+    std::string list, feature;
+    if (kind_ != kBytesList && !payload_.empty()) AppendField(1, payload_, list);
+    if (kind_ != kNoKind) AppendField(kind_, kind_ == kBytesList ? payload_ : list, feature);
+    return feature;
+  }
+
+ private:
+  bool AddValues(const Field& field) {
+    if (kind_ == kBytesList) {
+      if (field.IsMessage(1)) AppendField(1, field.bytes, payload_);
+      return true;
+    }
+    const bool floats = kind_ == kFloatList;
+    const bool unpacked = field.number == 1 && field.type == (floats ? kFixed32 : kVarint);
+    if (!field.IsMessage(1) && !unpacked) return true;
+    payload_ += field.bytes;
+    return floats ? field.bytes.size() % sizeof(float) == 0 : AreVarints(field.bytes);
+  }
+
+  uint64_t kind_ = kNoKind;
+  std::string payload_;
+};
+
+// From each key to its serialized Feature or FeatureList.
+using Map = std::map<std::string_view, std::string>;
+
+bool AddEntry(std::string_view entry, bool is_list, Map& map) {
+  std::string_view key;
+  List feature;
+  std::string steps;
+  const auto add_step = [&steps](const Field& field) {
+    if (!field.IsMessage(1)) return true;
+    List step;
+    if (!step.Merge(field.bytes)) return false;
+    AppendField(1, step.Serialize(), steps);
+    return true;
+  };
+  const bool sound = ForEachField(entry, [&](const Field& field) {
+    if (field.IsMessage(1)) return IsUtf8(key = field.bytes);
+    if (!field.IsMessage(2)) return true;
+    return is_list ? ForEachField(field.bytes, add_step) : feature.Merge(field.bytes);
+  });
+  map[key] = is_list ? std::move(steps) : feature.Serialize();
+  return sound;
+}
+
+}  // namespace
+
+bool Canonicalize(std::string_view record, bool with_lists, std::string* out) {
+  Map maps[2];
+  bool recognised = record.empty();
+  const bool sound = ForEachField(record, [&](const Field& map) {
+    if (!map.IsMessage(1) && !(with_lists && map.IsMessage(2))) return true;
+    recognised = true;
+    return ForEachField(map.bytes, [&](const Field& entry) {
+      return !entry.IsMessage(1) || AddEntry(entry.bytes, map.number == 2, maps[map.number - 1]);
+    });
+  });
+  if (!sound || !recognised) return false;
+  out->clear();
+  for (int number = 1; number <= 1 + with_lists; ++number) {
+    std::string entries, entry;
+    for (const auto& [key, value] : maps[number - 1]) {
+      entry.clear();
+      AppendField(1, key, entry);
+      AppendField(2, value, entry);
+      AppendField(1, entry, entries);
+    }
+    AppendField(number, entries, *out);
+  }
+  return true;
+}
+
+}  // namespace tfs

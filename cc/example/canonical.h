@@ -1,0 +1,19 @@
+#ifndef TFS_CC_EXAMPLE_CANONICAL_H_
+#define TFS_CC_EXAMPLE_CANONICAL_H_
+
+#include <string>
+#include <string_view>
+
+namespace tfs {
+
+// Protobuf accepts many spellings of one message: unknown fields, repeated keys, a value before
+// its key, lists that are unpacked or come in several runs. This rewrites any of them in the plain
+// form that the encoder writes, with the values that protobuf would give.
+//
+// Returns false if protobuf would refuse the record, or if it has only unknown fields. Without
+// `with_lists` it is taken for an Example, to which the feature lists are an unknown field.
+bool Canonicalize(std::string_view record, bool with_lists, std::string* out);
+
+}  // namespace tfs
+
+#endif  // TFS_CC_EXAMPLE_CANONICAL_H_

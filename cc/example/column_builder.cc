@@ -1,0 +1,227 @@
+#include "cc/example/column_builder.h"
+
+#include <algorithm>
+
+#include "cc/example/floats.h"
+
+namespace tfs {
+namespace {
+
+// Narrow integers pass through a buffer of this many, which stays in the nearest cache.
+constexpr size_t kChunkValues = 512;
+
+const char* KindName(char tag) {
+  return tag == kField1 ? "a BytesList" : tag == kField2 ? "a FloatList" : "an Int64List";
+}
+
+template <typename T>
+void Narrow(const uint64_t* values, size_t count, char* out) {
+  for (size_t i = 0; i < count; ++i) Store(static_cast<T>(values[i]), out + i * sizeof(T));
+}
+
+template <typename T, T (*convert)(uint32_t)>
+void Convert(const char* floats, size_t count, char* out) {
+  for (size_t i = 0; i < count; ++i) Store(convert(Load<uint32_t>(floats, i)), out + i * sizeof(T));
+}
+
+}  // namespace
+
+ColumnBuilder::ColumnBuilder(Request request)
+    : request_(std::move(request)),
+      codec_(request_.feature.type, request_.feature.raw),
+      width_(codec_.value_width()),
+      read_varints_(VarintReaders().back().read) {
+  const ValueType type = request_.feature.type;
+  if (width_ < 8) range_ = type == ValueType::kBool ? 1 : (uint64_t{1} << 8 * width_) - 1;
+  if (type == ValueType::kInt8 || type == ValueType::kInt16 || type == ValueType::kInt32) {
+    lowest_ = ~(range_ / 2);
+  }
+}
+
+void ColumnBuilder::Start(int64_t num_rows, char* direct) {
+  num_rows_ = num_rows;
+  values_.Clear();
+  fixed_values_ = direct;
+  if (request_.size == Request::kAnySize) {
+    row_offsets_.assign(num_rows + 1, 0);
+    step_offsets_.assign(request_.feature.is_list, 0);
+  } else if (!request_.is_direct()) {
+    fixed_values_ = values_.Reserve(num_rows * request_.size * width_);
+  }
+  if (request_.optional) present_.assign(num_rows, 1);
+}
+
+int64_t ColumnBuilder::num_values() const {
+  return request_.size == Request::kAnySize ? values_.size() / width_ : num_rows_ * request_.size;
+}
+
+template <typename... Parts>
+[[gnu::cold]] bool ColumnBuilder::Misfit(const Parts&... parts) {
+  problem_ = Concat("feature ", Quote(request_.feature.key), " ", parts...);
+  return false;
+}
+
+void ColumnBuilder::Rewind(int64_t row) {
+  problem_.clear();
+  if (request_.optional) present_[row] = 1;
+  if (request_.size != Request::kAnySize) return;
+  row_offsets_[row + 1] = row_offsets_[row];
+  if (request_.feature.is_list) step_offsets_.resize(row_offsets_[row] + 1);
+  values_.Clear();
+  values_.Extend((request_.feature.is_list ? step_offsets_.back() : row_offsets_[row]) * width_);
+}
+
+bool ColumnBuilder::AddMissing(int64_t row) {
+  Rewind(row);
+  if (request_.optional) present_[row] = 0;
+  if (request_.size <= 0) return true;
+  if (!request_.optional) return Misfit("is missing, which the schema forbids");
+  char* const values = fixed_values_ + row * request_.size * width_;
+  if (codec_.is_string()) {
+    std::fill_n(reinterpret_cast<std::string_view*>(values), request_.size, std::string_view());
+  } else {
+    std::memset(values, 0, request_.size * width_);
+  }
+  return true;
+}
+
+bool ColumnBuilder::Add(int64_t row, std::string_view message) {
+  // A Feature with no kind is the same as no key.
+  if (message.empty() && !request_.feature.is_list) return AddMissing(row);
+  Rewind(row);
+  if (request_.feature.is_list) {
+    if (!AddSteps(message)) return false;
+    row_offsets_[row + 1] = step_offsets_.size() - 1;
+    return true;
+  }
+  int64_t count = 0;
+  if (!AddFeature(message, row, &count)) return false;
+  if (request_.size == Request::kAnySize) {
+    row_offsets_[row + 1] += count;
+    return true;
+  }
+  if (count == request_.size) return true;
+  if (count == 0 && request_.optional) return AddMissing(row);
+  return Misfit("has ", count, " values, but its shape in the schema has ", request_.size);
+}
+
+bool ColumnBuilder::AddSteps(std::string_view feature_list) {
+  for (const char* in = feature_list.begin(), *end = feature_list.end(); in != end;) {
+    size_t size;
+    if (*in != kField1 || (in = ReadDelimited(in + 1, end, &size)) == nullptr) return false;
+    int64_t count = 0;
+    if (size != 0 && !AddFeature({in, size}, 0, &count)) return false;
+    step_offsets_.push_back(step_offsets_.back() + count);
+    in += size;
+  }
+  return true;
+}
+
+// Sets `count` even if the values were too many to be stored.
+bool ColumnBuilder::AddFeature(std::string_view feature, int64_t row, int64_t* count) {
+  const char* const end = feature.end();
+  size_t size;
+  const char* const list = ReadDelimited(feature.data() + 1, end, &size);
+  if (list == nullptr || list + size != end) return false;
+  const char tag = feature[0];
+  if (tag != codec_.kind_tag()) {
+    return Misfit("is ", KindName(tag), ", but the schema calls for ", KindName(codec_.kind_tag()));
+  }
+  if (size == 0) return true;
+  if (tag == kField1) return AddStrings({list, size}, row, count);
+  const char* const packed = ReadDelimited(list + 1, end, &size);
+  if (*list != kField1 || packed == nullptr || packed + size != end) return false;
+  if (size == 0) return true;
+  return tag == kField2 ? AddFloats({packed, size}, row, count)
+                        : AddIntegers({packed, size}, row, count);
+}
+
+// Returns where `count` values go that follow the row's `first` ones, or null if they are too many.
+inline char* ColumnBuilder::Room(int64_t row, int64_t first, int64_t count) {
+  if (request_.size != Request::kAnySize) {
+    return first + count > request_.size ? nullptr
+                                         : fixed_values_ + (row * request_.size + first) * width_;
+  }
+  char* const out = values_.Reserve(count * width_);
+  values_.Extend(count * width_);
+  return out;
+}
+
+bool ColumnBuilder::AddStrings(std::string_view list, int64_t row, int64_t* count) {
+  for (const char* in = list.begin(), *end = list.end(); in != end;) {
+    size_t size;
+    if (*in != kField1 || (in = ReadDelimited(in + 1, end, &size)) == nullptr) return false;
+    const std::string_view bytes(in, size);
+    in += size;
+    if (codec_.is_string()) {
+      if (char* const out = Room(row, (*count)++, 1)) Store(bytes, out);
+      continue;
+    }
+    if (size % width_ != 0) return Misfit("holds raw bytes that are not whole values of its dtype");
+    if (char* const out = Room(row, *count, size / width_)) {
+      Copy(bytes, out);
+      // Any other byte in a bool is undefined behaviour to those who read it.
+      if (request_.feature.type == ValueType::kBool) {
+        for (size_t i = 0; i < size; ++i) out[i] = out[i] != 0;
+      }
+    }
+    *count += size / width_;
+  }
+  return true;
+}
+
+bool ColumnBuilder::AddFloats(std::string_view packed, int64_t row, int64_t* count) {
+  if (packed.size() % sizeof(float) != 0) return false;
+  *count = packed.size() / sizeof(float);
+  char* const out = Room(row, 0, *count);
+  if (out == nullptr) return true;
+  switch (request_.feature.type) {
+    case ValueType::kFloat64:
+      Convert<double, ToFloat64>(packed.data(), *count, out);
+      break;
+    case ValueType::kFloat16:
+      Convert<uint16_t, ToFloat16>(packed.data(), *count, out);
+      break;
+    case ValueType::kBFloat16:
+      Convert<uint16_t, ToBFloat16>(packed.data(), *count, out);
+      break;
+    default:
+      Copy(packed, out);
+  }
+  return true;
+}
+
+bool ColumnBuilder::AddIntegers(std::string_view packed, int64_t row, int64_t* count) {
+  if ((packed.back() & 0x80) != 0) return false;
+  const char *in = packed.begin(), *const end = packed.end();
+  if (width_ == 8 && request_.size == Request::kAnySize) {
+    // No varint is shorter than a byte.
+    *count = read_varints_(in, end, values_.Reserve(8 * packed.size()), packed.size());
+    values_.Extend(8 * *count);
+  } else if (width_ == 8) {
+    *count = read_varints_(in, end, Room(row, 0, 0), request_.size);
+  }
+  // Narrow integers take this way, and so do any that are too many and need only be counted.
+  while (in != end) {
+    uint64_t chunk[kChunkValues];
+    const size_t size = read_varints_(in, end, reinterpret_cast<char*>(chunk), kChunkValues);
+    if (size == 0) return false;
+    // The range is one less than a power of two, so one test serves all the values.
+    uint64_t bits = 0;
+    for (size_t i = 0; i < size; ++i) bits |= chunk[i] - lowest_;
+    if (bits > range_) {
+      const auto fits = [this](uint64_t value) { return Fits(value); };
+      const int64_t value = *std::find_if_not(chunk, chunk + size, fits);
+      return Misfit("holds ", value, ", which its dtype in the schema cannot");
+    }
+    if (char* const out = Room(row, *count, size)) {
+      (width_ == 1   ? Narrow<uint8_t>
+       : width_ == 2 ? Narrow<uint16_t>
+                     : Narrow<uint32_t>)(chunk, size, out);
+    }
+    *count += size;
+  }
+  return true;
+}
+
+}  // namespace tfs

@@ -1,0 +1,224 @@
+#include "cc/example/decoder.h"
+
+#include "cc/example/canonical.h"
+
+namespace tfs {
+namespace {
+
+constexpr size_t kUnknownKey = 2;
+// The three nested headers between a key and a short value, and what adds 1 to their lengths.
+constexpr size_t kTailSize = 6;
+constexpr uint64_t kTailLengths = 0x010001000100;
+constexpr uint64_t kMaxShortValue = 0x7F - 4;
+
+}  // namespace
+
+Decoder::Key::Key(std::string_view name) : next(this), other_next(this) {
+  char header[1 + 10];
+  field.assign(header, WriteFieldHeader(kField1, name.size(), header)) += name;
+  field_size = field.size();
+  std::memcpy(head, field.data(), std::min(field_size, sizeof(head)));
+  std::memset(mask, 0xFF, std::min(field_size, sizeof(mask)));
+}
+
+inline bool Decoder::Key::Begins(const char* entry, size_t size) const {
+  const uint64_t difference = ((Load<uint64_t>(entry, 0) & mask[0]) ^ head[0]) |
+                              ((Load<uint64_t>(entry, 1) & mask[1]) ^ head[1]);
+  return difference == 0 && size > field_size &&
+         (__builtin_expect(field_size <= sizeof(head), true) ||
+          std::memcmp(entry + sizeof(head), &field[sizeof(head)], field_size - sizeof(head)) == 0);
+}
+
+Decoder::Decoder() {
+  // No entry begins with one of these, since their masks hide what their heads ask for.
+  for (size_t i = 0; i <= kUnknownKey; ++i) keys_.emplace_back("").mask[0] = 0;
+}
+
+Status Decoder::Create(const std::vector<Request>& requests, std::unique_ptr<Decoder>* out) {
+  std::vector<Feature> features;
+  for (const Request& request : requests) features.push_back(request.feature);
+  Plan plan;  // What cannot be encoded cannot be decoded either.
+  TFS_RETURN_IF_ERROR(Plan::Create(std::move(features), Message::kSequenceExample, &plan));
+
+  std::unique_ptr<Decoder> decoder(new Decoder);
+  for (const Request& request : requests) {
+    const Feature& feature = request.feature;
+    if (request.size < Request::kAnySize || request.size > static_cast<int64_t>(kMaxRecordBytes) ||
+        (feature.is_list && request.size != Request::kAnySize)) {
+      return FeatureError(feature, " cannot have ", request.size, " values in a record");
+    }
+    ColumnBuilder& column = decoder->columns_.emplace_back(request);
+    Key* const key = decoder->AddKey(feature.key, feature.is_list);
+    decoder->wanted_.push_back(key);
+    decoder->has_strings_ |= column.codec().is_string();
+    decoder->has_lists_ |= feature.is_list;
+    key->column = &column;
+    const char kind = column.codec().kind_tag();
+    const char tail[8] = {kField2, 4, kind, 2, kField1, 0};
+    key->tail = Load<uint64_t>(tail);
+    if (request.size != 1) continue;
+    if (kind == kField3) {
+      key->shortcut =
+          column.codec().value_width() == 8 ? Shortcut::kInt64 : Shortcut::kNarrowInteger;
+    } else if (kind == kField2 && feature.type == ValueType::kFloat32) {
+      key->shortcut = Shortcut::kFloat32;
+    } else if (column.codec().is_string()) {
+      key->shortcut = Shortcut::kString;
+    }
+  }
+  *out = std::move(decoder);
+  return {};
+}
+
+Decoder::Key* Decoder::AddKey(std::string_view name, bool is_list) {
+  Key& key = keys_.emplace_back(name);
+  key.next = key.other_next = &keys_[kUnknownKey];
+  return by_name_[is_list][std::string_view(key.field).substr(key.field_size - name.size())] = &key;
+}
+
+void Decoder::Start(int64_t num_rows, char* const* direct) {
+  for (size_t i = 0; i < wanted_.size(); ++i) {
+    ColumnBuilder& column = *wanted_[i]->column;
+    column.Start(num_rows, column.request().is_direct() ? direct[i] : nullptr);
+    wanted_[i]->values = column.fixed_values();
+  }
+  row_ = 0;
+  rewritten_.clear();
+}
+
+// Returns null if the entry does not begin with a key. Otherwise sets `value` to what follows it.
+[[gnu::noinline]] Decoder::Key* Decoder::FindKey(Key* previous, const char* entry, size_t size,
+                                                 bool is_list, const char** value) {
+  Key* key = previous->other_next;
+  if (key->Begins(entry, size)) {
+    *value = entry + key->field_size;
+  } else {
+    size_t length;
+    const char* const name = ReadDelimited(entry + 1, entry + size, &length);
+    if (*entry != kField1 || name == nullptr || name + length == entry + size) return nullptr;
+    *value = name + length;
+    const auto found = by_name_[is_list].find({name, length});
+    if (found != by_name_[is_list].end()) {
+      key = found->second;
+    } else if (!IsUtf8({name, length})) {
+      return nullptr;
+    } else {
+      const bool learns = keys_.size() < wanted_.size() + kMaxFeatures && length <= kMaxShortValue;
+      key = learns ? AddKey({name, length}, is_list) : &keys_[kUnknownKey];
+    }
+  }
+  previous->other_next = std::exchange(previous->next, key);
+  return key;
+}
+
+// Returns false, with nothing done, unless what follows the key is one short value that fits.
+inline bool Decoder::TakeShortcut(const Key& key, const char* value, const char* end) {
+  const char* const bytes = value + kTailSize;
+  const uint64_t size = end - bytes;
+  if (size > kMaxShortValue ||
+      (Load<uint64_t>(value) & 0xFFFFFFFFFFFF) != key.tail + size * kTailLengths) {
+    return false;
+  }
+  uint64_t number;
+  if (key.shortcut == Shortcut::kInt64) {
+    if (ReadVarint(bytes, &number) != end) return false;
+    Store(number, key.values + row_ * sizeof(number));
+  } else if (key.shortcut == Shortcut::kFloat32) {
+    if (size != sizeof(float)) return false;
+    std::memcpy(key.values + row_ * sizeof(float), bytes, sizeof(float));
+  } else if (key.shortcut == Shortcut::kString) {
+    Store(std::string_view(bytes, size), key.values + row_ * sizeof(std::string_view));
+  } else {
+    if (ReadVarint(bytes, &number) != end || !key.column->Fits(number)) return false;
+    const int64_t width = key.column->codec().value_width();
+    char* const out = key.values + row_ * width;
+    width == 1   ? Store<uint8_t>(number, out)
+    : width == 2 ? Store<uint16_t>(number, out)
+                 : Store<uint32_t>(number, out);
+  }
+  return true;
+}
+
+inline bool Decoder::ReadMap(const char* in, const char* end, bool is_list) {
+  const uint64_t this_try = try_;
+  size_t num_found = 0;
+  for (Key* key = &keys_[is_list]; in != end;) {
+    size_t size;
+    const char* const entry = ReadDelimited(in + 1, end, &size);
+    if (*in != kField1 || entry == nullptr) return false;
+    in = entry + size;
+    const char* value;
+    if (__builtin_expect(key->next->Begins(entry, size), true)) {
+      key = key->next;
+      value = entry + key->field_size;
+    } else if (const char* found; (key = FindKey(key, entry, size, is_list, &found)) != nullptr) {
+      value = found;
+    } else {
+      return false;
+    }
+    if (key->column != nullptr) {
+      if (key->last_try == this_try) return false;
+      key->last_try = this_try;
+      ++num_found;
+      if (key->shortcut != Shortcut::kNone && TakeShortcut(*key, value, in)) continue;
+    }
+    const char* const message = ReadDelimited(value + 1, in, &size);
+    if (*value != kField2 || message == nullptr || message + size != in) return false;
+    if (key->column != nullptr && !key->column->Add(row_, {message, size})) {
+      failed_ = key->column;
+      return false;
+    }
+  }
+  num_found_ += num_found;
+  return true;
+}
+
+// Returns false if the record is not in the plain form, or does not fit the requests.
+inline bool Decoder::ReadPlain(std::string_view record) {
+  ++try_;
+  num_found_ = 0;
+  for (const char* in = record.begin(), *end = record.end(); in != end;) {
+    size_t size;
+    const char* const map = ReadDelimited(in + 1, end, &size);
+    const bool is_list = *in == kField2;
+    if ((*in != kField1 && !is_list) || map == nullptr) return false;
+    in = map + size;
+    if ((!is_list || has_lists_) && !ReadMap(map, in, is_list)) return false;
+  }
+  for (size_t i = 0; num_found_ < wanted_.size(); ++i) {
+    if (wanted_[i]->last_try == try_) continue;
+    ++num_found_;
+    if (!wanted_[i]->column->AddMissing(row_)) {
+      failed_ = wanted_[i]->column;
+      return false;
+    }
+  }
+  return true;
+}
+
+// What seemed not to fit may be replaced later in the record, so only this second try can tell.
+[[gnu::noinline]] Status Decoder::ReadUnusual(std::string_view record) {
+  if (!has_strings_) rewritten_.clear();
+  std::string& plain = rewritten_.emplace_back();
+  if (!Canonicalize(record, has_lists_, &plain)) {
+    return InvalidArgument("it is not a tf.train.Example or tf.train.SequenceExample");
+  }
+  const size_t size = plain.size();
+  plain.resize(size + kReadSlack);
+  for (ColumnBuilder& column : columns_) column.Rewind(row_);
+  failed_ = nullptr;
+  if (ReadPlain({plain.data(), size})) return {};
+  return failed_ ? InvalidArgument(failed_->problem())
+                 : Status(Code::kInternal, "a rewritten record is not in the plain form");
+}
+
+Status Decoder::Add(const std::string_view* records, size_t count, size_t* refused) {
+  for (size_t i = 0; i < count; ++i, ++row_) {
+    if (__builtin_expect(ReadPlain(records[i]), true)) continue;
+    *refused = i;
+    TFS_RETURN_IF_ERROR(ReadUnusual(records[i]));
+  }
+  return {};
+}
+
+}  // namespace tfs

@@ -1,0 +1,121 @@
+"""The part of `convert` that writes TFRecord files as Parquet, Arrow or JSON Lines."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from typing import IO, TYPE_CHECKING
+
+from tf_serialize._model.optional import require
+from tf_serialize._model.text import option
+from tf_serialize._sources.files import kinds_of_files
+from tf_serialize._store.commit import Transaction
+from tf_serialize._store.layout import Layout
+from tf_serialize._store.paths import FilePath
+from tf_serialize._verbs.progress import progress_bar
+from tf_serialize._verbs.reader import Reader, arrow_batches
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# Rows become Python objects this many at a time.
+_JSON_ROWS = 1024
+
+
+def _write_parquet(schema: pa.Schema, batches: Iterable[pa.RecordBatch], file: IO[bytes]) -> None:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetWriter(file, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _write_arrow(schema: pa.Schema, batches: Iterable[pa.RecordBatch], file: IO[bytes]) -> None:
+    import pyarrow as pa
+
+    with pa.ipc.new_file(file, schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _json_type(kind: pa.DataType) -> pa.DataType:
+    """Times become text in Arrow, since Python's own cannot hold all of them."""
+    import pyarrow as pa
+
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _json_type(field.type)) for field in kind])
+    if pa.types.is_nested(kind):
+        return pa.list_(_json_type(kind.value_type), getattr(kind, "list_size", -1))
+    if pa.types.is_temporal(kind):
+        return pa.int64() if pa.types.is_duration(kind) else pa.string()
+    return pa.float32() if kind == pa.float16() else kind
+
+
+def _write_json_lines(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], file: IO[bytes]
+) -> None:
+    import pyarrow as pa
+
+    from tf_serialize._cli.records import json_value
+
+    plain = pa.schema([(field.name, _json_type(field.type)) for field in schema])
+    encode = json.JSONEncoder(ensure_ascii=False, default=json_value).encode
+    for batch in batches:
+        for start in range(0, batch.num_rows, _JSON_ROWS):
+            rows = batch.slice(start, _JSON_ROWS).cast(plain).to_pylist()
+            file.write("".join(f"{encode(row)}\n" for row in rows).encode())
+
+
+_WRITERS = {".parquet": _write_parquet, ".arrow": _write_arrow, ".jsonl": _write_json_lines}
+
+
+def is_export(output: str) -> bool:
+    """A slash at the end makes any name a folder of shards."""
+    suffix = os.path.splitext(output)[1].lower()
+    if suffix == ".csv":
+        raise ValueError(f"CSV cannot hold lists, bytes or types; export to {', '.join(_WRITERS)}")
+    return suffix in _WRITERS
+
+
+def export(
+    sources: Sequence[str],
+    path: FilePath,
+    columns: Sequence[str] | None = None,
+    overwrite: bool = False,
+    sync: bool = True,
+    progress: bool | None = None,
+    **others: object,
+) -> int:
+    """Streams the records into one file, all or nothing. Returns how many they were."""
+    suffix = os.path.splitext(path.name)[1].lower()
+    for name in others:
+        raise ValueError(f"{option(name)} does not apply to a {suffix} file")
+    for kind, file in kinds_of_files(sources).items():
+        if kind != "TFRecord":
+            raise ValueError(
+                f"only TFRecord files can be exported to {suffix}, but {file} is {kind}"
+            )
+    require("pyarrow", f"writing a {suffix} file")
+    with Transaction(Layout(path, path.name).resolved(), sync) as transaction:
+        if path.is_folder():
+            raise IsADirectoryError(f"{path} is a folder, but the export is one file")
+        if path.exists() and not overwrite:
+            raise FileExistsError(f"{path} exists; pass {option('overwrite', True)} to replace it")
+        reader = Reader(sources, columns=columns)
+        stream, done = arrow_batches(reader), [0, 0]
+
+        def counting(batch: pa.RecordBatch) -> pa.RecordBatch:
+            done[:] = done[0] + batch.num_rows, done[1] + batch.nbytes
+            return batch
+
+        staged = transaction.folder / "export"
+        with (
+            progress_bar(progress, len(reader), lambda: (done[0], done[1])),
+            staged.open("wb") as out,
+        ):
+            _WRITERS[suffix](stream.schema, map(counting, stream), out)
+        if sync:
+            staged.flush()
+        transaction.commit({path.name: staged.name}, replaces=[path.name] * overwrite)
+    return len(reader)

@@ -1,0 +1,108 @@
+"""Turns decoded columns into Arrow record batches. Importing this needs pyarrow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from tf_serialize._columns.rebuild import Rebuilt, by_feature, rebuild
+from tf_serialize._model.column import Column, count_rows
+from tf_serialize._model.dtypes import DType
+from tf_serialize._model.feature import Feature
+from tf_serialize._model.record_type import RecordType
+from tf_serialize._model.structure import Tree
+
+_UNITS = ("s", "ms", "us", "ns")
+# For each of NumPy's other units that Arrow can hold exactly, the unit that it becomes.
+_COARSE_TIMES = {"Y": "D", "M": "D", "W": "D", "D": "D", "h": "s", "m": "s"}
+_COARSE_DURATIONS = dict.fromkeys("WDhm", "s")
+
+
+def _times(values: np.ndarray, info: Mapping[str, str]) -> pa.Array:
+    kind, unit = info["type"], info["unit"]
+    if kind == "time":
+        narrow = unit in ("s", "ms")
+        return pa.array(values.astype(np.int32) if narrow else values).view(
+            (pa.time32 if narrow else pa.time64)(unit)
+        )
+    if kind == "date" and unit == "ms":
+        return pa.array(values).view(pa.date64())
+    # NumPy's units can have a count, as in 10s.
+    letter, base = "m" if kind == "duration" else "M", unit.lstrip("0123456789")
+    coarse = _COARSE_DURATIONS if kind == "duration" else _COARSE_TIMES
+    if base not in _UNITS and base not in coarse:
+        return pa.array(values)
+    target = coarse.get(base, base)
+    counts = values.view(f"{letter}8[{unit}]").astype(f"{letter}8[{target}]").view(np.int64)
+    if target == "D":
+        return pa.array(counts).cast(pa.int32()).view(pa.date32())
+    zone = info.get("timezone")
+    return pa.array(counts).view(
+        pa.duration(target) if kind == "duration" else pa.timestamp(target, zone)
+    )
+
+
+def _leaves(feature: Feature, values: np.ndarray) -> pa.Array:
+    if feature.dtype is DType.string:
+        return pa.array(values, pa.binary()).cast(pa.string() if feature.text else pa.binary())
+    return _times(values, feature.info) if "unit" in feature.info else pa.array(values)
+
+
+def _with_nulls(array: pa.Array, present: np.ndarray | None) -> pa.Array:
+    if present is None or present.all():
+        return array
+    buffers = [pa.array(present).buffers()[1], *array.buffers()[1 : array.type.num_buffers]]
+    children = [array.values] if pa.types.is_nested(array.type) else None
+    return pa.Array.from_buffers(array.type, len(array), buffers, children=children)
+
+
+def _array(feature: Feature, column: Rebuilt) -> pa.Array:
+    if isinstance(column, dict):
+        own = [feature if n == "sparse_values" else Feature(n, DType.int64) for n in column]
+        present = column["sparse_values"].present
+        mask = None if present is None else pa.array(~present)
+        return pa.StructArray.from_arrays(
+            list(map(_array, own, column.values())), column, mask=mask
+        )
+    values = column.values
+    # Arrow has neither of these types.
+    if feature.dtype is DType.bfloat16:
+        values = values.astype(np.float32)
+    elif values.dtype.kind == "c":
+        values = values[..., None].view(values.real.dtype)
+    array = _leaves(feature, values.ravel())
+    for axis in reversed(range(1, values.ndim)):
+        kind, count = pa.list_(array.type, values.shape[axis]), math.prod(values.shape[:axis])
+        array = pa.Array.from_buffers(kind, count, [None], children=[array])
+    for level in reversed(column.offsets):
+        array = pa.ListArray.from_arrays(pa.array(level, pa.int32()), array)
+    return _with_nulls(array, column.present)
+
+
+def _nested(tree: Tree, arrays: Mapping[str, pa.Array]) -> pa.Array:
+    if tree.kind == "feature":
+        return arrays[tree.name]
+    children = {name: _nested(child, arrays) for name, child in tree.children}
+    return pa.StructArray.from_arrays(list(children.values()), list(children))
+
+
+def as_record_batch(record_type: RecordType, parts: Sequence[Column]) -> pa.RecordBatch:
+    """A nested dict or tuple becomes a struct."""
+    arrays = {}
+    for feature, own in by_feature(record_type.features.values(), parts):
+        try:
+            arrays[feature.key] = _array(feature, rebuild(feature, own))
+        except pa.ArrowException as error:
+            rows = count_rows(own[0])
+            raise ValueError(
+                f"Arrow cannot hold {rows} rows of {feature.key!r}: {error}"
+            ) from error
+    # Keeping all the keys drops the places that hold no feature.
+    tree = record_type.tree.keep(arrays)
+    assert tree
+    if tree.kind == "feature":
+        return pa.record_batch(arrays)
+    return pa.RecordBatch.from_struct_array(_nested(tree, arrays))

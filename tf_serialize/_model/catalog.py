@@ -1,0 +1,110 @@
+"""What can be read from several outputs together, whose schemas may differ."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tf_serialize._model.dtypes import DType
+from tf_serialize._model.feature import DENSE, RAGGED, SPARSE, Feature
+from tf_serialize._model.record_type import RecordType, describe
+from tf_serialize._model.structure import Packer, Tree, as_names, select, split_label
+from tf_serialize._model.text import option
+
+
+def _join_trees(a: Tree, b: Tree) -> Tree | None:
+    """Returns the structure that holds the features of both, or None if there is none."""
+    if a == b or "none" in (a.kind, b.kind):
+        return b if a.kind == "none" else a
+    ours, theirs = dict(a.children), dict(b.children)
+    if (a.kind, a.name) != (b.kind, b.name) or (a.kind != "dict" and list(ours) != list(theirs)):
+        return None
+    children = []
+    for name in sorted(ours | theirs) if a.kind == "dict" else ours:
+        child = _join_trees(ours.get(name, Tree("none")), theirs.get(name, Tree("none")))
+        if child is None:
+            return None
+        children.append((name, child))
+    return replace(a, children=tuple(children))
+
+
+def _stored_form(feature: Feature) -> Feature:
+    """Drops what makes no difference to the records of the rows that are present."""
+    same_as_default = feature.encoding == "list" and feature.kind != SPARSE
+    encoding = None if same_as_default else feature.encoding
+    plain = replace(feature, masked=False, encoding=encoding, splits_dtype=DType.int64)
+    return plain.with_ragged_batches()
+
+
+def _reads(general: Feature, other: Feature) -> bool:
+    """Whether records that were written as `other` can be read as `general`."""
+    general, other = _stored_form(general), _stored_form(other)
+    if general.kind != RAGGED or other.kind != DENSE:
+        return general == other
+    rank = general.ragged_rank
+    shape = (None,) * rank + other.shape[rank:]
+    widened = replace(other, shape=shape, kind=RAGGED, ragged_rank=rank)
+    return general == widened and general.values_key == other.values_key
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A feature that cannot be read is an error only once it is asked for."""
+
+    types: Mapping[str, RecordType]  # For each different schema, an output that has it.
+    problems: Mapping[str, str] = field(default_factory=dict)  # Why a key cannot be read.
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # The class of a namedtuple that came from JSON cannot be pickled.
+        documents = {name: each.to_document() for name, each in self.types.items()}
+        return _from_documents, (documents, self.problems)
+
+    @functools.cached_property
+    def _keys(self) -> set[str]:
+        return {key for each in self.types.values() for key in each.features}
+
+    def _merged(self, key: str) -> Feature:
+        advice = f"leave it out with {option('columns')}"
+        if key in self.problems:
+            raise ValueError(f"feature {key!r} {self.problems[key]}; {advice}")
+        found = {name: t.features[key] for name, t in self.types.items() if key in t.features}
+        if len(self.types) == 1:
+            return found.popitem()[1]
+        owner = max(found, key=lambda name: found[name].with_ragged_batches().kind == RAGGED)
+        for name, feature in found.items():
+            if not _reads(found[owner], feature):
+                raise ValueError(
+                    f"these outputs have different schemas: the column {key!r} is "
+                    f"{describe(found[owner])} in {owner}, but {describe(feature)} in {name}; "
+                    + advice
+                )
+        masked = len(found) < len(self.types) or any(f.masked for f in found.values())
+        return replace(found[owner], masked=masked, text=all(f.text for f in found.values()))
+
+    def select(self, columns: Iterable[str] | None = None) -> RecordType:
+        keys = self._keys if columns is None else select("columns", columns, self._keys)
+        if not keys:
+            raise ValueError(f"{option('columns')} is empty")
+        features = {key: self._merged(key) for key in sorted(keys)}
+        tree: Tree | None = Tree("none")
+        for each in self.types.values():
+            part = each.tree if columns is None else each.tree.keep(keys)
+            tree = tree and _join_trees(tree, part or Tree("none"))
+        # Structures that do not fit together still share their keys.
+        return RecordType.of(tree.pack(features) if tree else features)
+
+    def for_reading(
+        self, columns: str | Iterable[str] | None, label: str | Iterable[str] | None
+    ) -> tuple[RecordType, Packer]:
+        """Returns what must be decoded, and what makes an element of that."""
+        label = label if isinstance(label, str | None) else as_names(label)
+        select("label", as_names(label), self._keys)
+        record_type = self.select(None if columns is None else as_names(columns) + as_names(label))
+        record_type = record_type.map(Feature.with_ragged_batches)
+        return record_type, split_label(record_type.tree, record_type.features, label)
+
+
+def _from_documents(documents: dict[str, Any], problems: Mapping[str, str]) -> Catalog:
+    return Catalog({name: RecordType.from_document(d) for name, d in documents.items()}, problems)

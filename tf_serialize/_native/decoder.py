@@ -1,0 +1,144 @@
+"""Decodes records into NumPy columns, in C++."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import weakref
+from collections.abc import Sequence
+from ctypes import POINTER, c_int64, c_uint64, c_void_p
+from typing import NamedTuple
+
+import numpy as np
+
+from tf_serialize._model.column import Column
+from tf_serialize._model.feature import Feature
+from tf_serialize._native.columns import BYTES_HEADER, FeatureStruct
+from tf_serialize._native.library import declare, fallible
+from tf_serialize._native.records import RecordSet
+
+_create_pass = fallible(
+    "tfs_pass_create", c_int64, c_int64, c_uint64, c_uint64, *[c_int64] * 3, POINTER(c_void_p)
+)
+_delete_pass = declare("tfs_pass_delete", None, c_void_p)
+_create = fallible("tfs_decoder_create", c_void_p, c_int64, POINTER(c_void_p))
+_delete = declare("tfs_decoder_delete", None, c_void_p)
+_decode = fallible("tfs_decode", *[c_void_p] * 3, c_int64, c_int64, c_void_p, c_void_p)
+_make_bytes = declare("tfs_decoder_make_bytes", None, *[c_void_p] * 4, keeps_gil=True)
+_finish = declare("tfs_decoder_finish", None, c_void_p, c_void_p, c_int64)
+_BYTES_FUNCTIONS = (ctypes.pythonapi.PyBytes_FromStringAndSize, ctypes.pythonapi.Py_DecRef)
+
+
+class Order(NamedTuple):
+    """Which rows a pass gives, and in which order. cc/record/order.h describes the shuffle."""
+
+    shuffle: bool = False
+    seed: int = 0
+    epoch: int = 0
+    part: int = 0
+    num_parts: int = 1
+
+    def count_rows(self, total: int) -> int:
+        return total * (self.part + 1) // self.num_parts - total * self.part // self.num_parts
+
+
+class Pass:
+    """One part of one epoch. Any number of threads may read from it."""
+
+    def __init__(self, records: RecordSet, order: Order, reads_ahead: bool) -> None:
+        self.pointer = c_void_p()
+        _create_pass(records.handle, *order, reads_ahead, self.pointer)
+        weakref.finalize(self, _delete_pass, self.pointer).atexit = False
+
+
+class Request(NamedTuple):
+    """How one stored part is decoded. cc/example/column_builder.h has the same."""
+
+    part: Feature
+    shape: tuple[int, ...] | None  # Of a row, if that is fixed.
+    optional: bool
+
+    @property
+    def num_offsets(self) -> int:
+        return (self.shape is None) + self.part.sequence
+
+
+def requests_for(features: Sequence[Feature]) -> list[Request]:
+    return [
+        Request(
+            part,
+            tuple(n or 0 for n in f.shape) if f.is_flat else None,
+            f.masked and i == f.values_part,
+        )
+        for f in features
+        for i, part in enumerate(f.parts)
+    ]
+
+
+class _RequestStruct(ctypes.Structure):
+    _fields_ = (("feature", FeatureStruct), ("size", c_int64), ("optional", c_int64))
+
+
+def _address(array: np.ndarray | None) -> int | None:
+    return None if array is None else array.ctypes.data
+
+
+class Decoder:
+    """Only one thread at a time may use it."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._requests = requests = requests_for(features)
+        self._dtypes = [request.part.dtype.numpy for request in requests]
+        # These go straight into their arrays, and need nothing more unless they are optional.
+        self._direct = [
+            r.shape is not None and d != np.dtype(object)
+            for r, d in zip(requests, self._dtypes, strict=True)
+        ]
+        self._unfinished = [i for i, r in enumerate(requests) if r.optional or not self._direct[i]]
+        structs = [
+            _RequestStruct(
+                FeatureStruct.of(part),
+                -1 if shape is None else min(math.prod(shape), 2**62),
+                optional,
+            )
+            for part, shape, optional in requests
+        ]
+        self._pointer = c_void_p()
+        _create((_RequestStruct * len(structs))(*structs), len(structs), self._pointer)
+        weakref.finalize(self, _delete, self._pointer).atexit = False
+
+    def decode(self, source: Pass, rows: range | np.ndarray) -> list[Column[np.ndarray]]:
+        """Returns a column for each part of each feature.
+
+        A range gives positions in the pass. A vector of int64 gives rows of the whole set.
+        """
+        count, size = len(rows), len(self._requests)
+        values = [
+            np.empty((count, *(request.shape or ())), dtype) if direct else None
+            for request, dtype, direct in zip(
+                self._requests, self._dtypes, self._direct, strict=True
+            )
+        ]
+        chosen = (None, rows.start) if isinstance(rows, range) else (rows.ctypes.data, 0)
+        counts = (c_int64 * (2 * size))()
+        direct = (c_void_p * size)(*map(_address, values))
+        _decode(self._pointer, source.pointer, *chosen, count, direct, counts)
+
+        columns: list[Column] = list(map(Column, values))
+        arrays = (c_void_p * (4 * size))()
+        for i in self._unfinished:
+            request, own = self._requests[i], values[i]
+            if own is None:
+                shape = counts[2 * i] if request.shape is None else (count, *request.shape)
+                own = np.empty(shape, self._dtypes[i])
+            sizes = (count + 1, counts[2 * i + 1])[: request.num_offsets]
+            offsets = tuple(np.empty(n, np.int64) for n in sizes)
+            present = np.empty(count, bool) if request.optional else None
+            columns[i] = Column(own, offsets, present)
+            arrays[4 * i : 4 * i + 4] = list(
+                map(_address, (own, *(*offsets, None, None)[:2], present))
+            )
+        if self._unfinished:
+            _make_bytes(self._pointer, arrays, *_BYTES_FUNCTIONS)
+            _finish(self._pointer, arrays, BYTES_HEADER)
+        return columns

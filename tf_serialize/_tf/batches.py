@@ -1,0 +1,151 @@
+"""Builds `Reader.dataset`: a range of numbers, mapped to batches by an op that has no state."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from tf_serialize._columns.forms import Fillers
+from tf_serialize._columns.rebuild import by_feature
+from tf_serialize._model.column import Column
+from tf_serialize._model.feature import Feature
+from tf_serialize._model.optional import no_autograph
+from tf_serialize._model.structure import Packer, Value
+from tf_serialize._native.decoder import Order, requests_for
+from tf_serialize._native.library import num_threads
+from tf_serialize._native.records import RecordSet
+from tf_serialize._tf.graph import AnyTensor, tf_dtype
+from tf_serialize._tf.library import CPU, ops
+from tf_serialize._tf.lower import layout_of
+from tf_serialize._tf.masked import Masked
+from tf_serialize._tf.rebuild import finish, rebuild
+from tf_serialize._tf.records import with_cardinality
+
+
+def _read_columns(
+    records: RecordSet,
+    features: Mapping[str, Feature],
+    order: Order,
+    rows: range,
+    number: tf.Tensor,
+    epoch: tf.Tensor,
+) -> list[Column]:
+    requests = requests_for(list(features.values()))
+    values, offsets, present = ops.tfs_read_batch(
+        number,
+        epoch,
+        paths=records.files.paths,
+        index_paths=records.files.index_paths,
+        files=records.files.numbers,
+        handle=records.handle,
+        value_types=[tf_dtype(r.part.dtype) for r in requests],
+        num_offsets=sum(r.num_offsets for r in requests),
+        num_masks=sum(r.optional for r in requests),
+        keys=[r.part.key for r in requests],
+        layouts=[layout_of(r.part, r.num_offsets, r.optional) for r in requests],
+        ranks=[len(r.shape or ()) for r in requests],
+        dims=[size for r in requests for size in r.shape or ()],
+        batch_size=rows.step,
+        start=rows.start,
+        shuffle=order.shuffle,
+        seed=order.seed,
+        part=order.part,
+        num_parts=order.num_parts,
+    )
+    for vector in [*offsets, *present]:
+        vector.set_shape([None])
+    levels, masks = iter(offsets), iter(present)
+    columns = []
+    for request, tensor in zip(requests, values, strict=True):
+        tensor.set_shape([None, *(request.shape or ())])
+        own = tuple(itertools.islice(levels, request.num_offsets))
+        columns.append(Column(tensor, own, next(masks) if request.optional else None))
+    return columns
+
+
+def _padded(value: AnyTensor | Masked, filler: np.ndarray) -> AnyTensor:
+    tensor = value.values if isinstance(value, Masked) else value
+    if isinstance(tensor, tf.RaggedTensor):
+        return tensor.to_tensor(tf.constant(filler, tensor.dtype))
+    if not isinstance(value, Masked) or isinstance(tensor, tf.SparseTensor):
+        return tensor
+    present = value.present[(..., *[None] * (tensor.shape.rank - value.present.shape.rank))]
+    return tf.ensure_shape(
+        tf.where(present, tensor, tf.constant(filler, tensor.dtype)), tensor.shape
+    )
+
+
+def _epochs(seed: int) -> tf.data.Dataset:
+    """Repeats one number for ever. Each pass gets another, and all workers get the same ones."""
+    first = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
+    repeated = first.flat_map(
+        no_autograph(lambda epoch: tf.data.Dataset.from_tensors(epoch).repeat())
+    )
+    return with_cardinality(repeated, tf.data.INFINITE_CARDINALITY)
+
+
+def reader_dataset(
+    records: RecordSet,
+    features: Mapping[str, Feature],
+    pack: Packer,
+    fillers: Fillers,
+    order: Order,
+    new_epoch_each_pass: bool,
+    rows: range,
+    shape: tf.TensorShape,
+) -> tf.data.Dataset:
+    """`rows` steps from one batch to the next. `shape` is what an element has ahead of a row."""
+
+    @no_autograph
+    def read(number: tf.Tensor, epoch: tf.Tensor | int = order.epoch) -> Value:
+        values = {}
+        with tf.device(CPU):
+            columns = _read_columns(records, features, order, rows, number, epoch)
+            for feature, parts in by_feature(features.values(), columns):
+                batch, present = parts[0].values, parts[feature.values_part].present
+                if not feature.is_flat:
+                    stored = {p.key: c for p, c in zip(feature.parts, parts, strict=True)}
+                    batch = rebuild(feature, stored, present, shape.rank == 0)
+                value = finish(feature, batch, present, shape)
+                filler = fillers.get(feature.key)
+                values[feature.key] = value if filler is None else _padded(value, filler)
+        return pack(values)
+
+    # The range is the only source of the elements, so the tf.data service can divide it.
+    numbers = tf.data.Dataset.range(len(rows))
+    if new_epoch_each_pass:
+        numbers = tf.data.Dataset.zip((numbers, _epochs(order.seed)))
+    options = tf.data.Options()
+    # Otherwise a checkpoint would hold the batches that are waiting in tf.data's buffers.
+    options.experimental_symbolic_checkpoint = True
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+    dataset = numbers.map(read, num_threads(), deterministic=True).with_options(options)
+    # While the files stay open, each pass finds the indexes that have been loaded or built.
+    dataset._tf_serialize_records = records
+    return dataset
+
+
+def batches_dataset(
+    records: RecordSet,
+    features: Mapping[str, Feature],
+    pack: Packer,
+    fillers: Fillers,
+    order: Order,
+    new_epoch_each_pass: bool,
+    rows: range,
+    size: int | None,
+    all_full: bool,
+) -> tf.data.Dataset:
+    """`rows` are positions in the pass. Without a `size`, the elements are single rows."""
+    arguments = (records, features, pack, fillers, order, new_epoch_each_pass)
+    if size is not None:
+        return reader_dataset(
+            *arguments, rows[::size], tf.TensorShape([size if all_full else None])
+        )
+    if fillers or not all(feature.survives_unbatch for feature in features.values()):
+        return reader_dataset(*arguments, rows, tf.TensorShape([]))
+    chunks = reader_dataset(*arguments, rows[:: records.rows_in(256 << 10)], tf.TensorShape([None]))
+    return with_cardinality(chunks.unbatch(), len(rows))
