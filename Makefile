@@ -57,8 +57,9 @@ $(VENV)/.installed: pyproject.toml | compiler
 	touch $@
 
 # By name, pip takes the installed checkout as it is. By path, it would compile it again.
+# PyTorch is pinned so that pip takes a CPU build of that version wherever it is offered one.
 $(VENV)/.heavy: $(VENV)/.installed
-	$(BIN)/pip install -q 'tf_serialize[tfds,spark]'
+	$(BIN)/pip install -q 'tf_serialize[tfds,spark]' torch==2.13.0 grain
 	touch $@
 
 $(LIBRARY): $(CC_FILES) cc/exports.lds setup.py | compiler
