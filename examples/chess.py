@@ -1,4 +1,4 @@
-"""A chess network's positions as raw bytes with gzip, fed by tfs.read and by a Python generator."""
+"""A chess network's positions as raw bytes with gzip, fed by a Reader and by a Python generator."""
 
 import gzip
 import struct
@@ -53,8 +53,8 @@ with tempfile.TemporaryDirectory() as folder:
     generator = tf.data.Dataset.from_generator(
         lambda: decode_in_python(manifest.files), output_signature=spec
     )
-    ours, our_sum = feed(tfs.read(folder, batch_size=BATCH))
+    ours, our_sum = feed(tfs.Reader(folder).dataset(BATCH))
     python, python_sum = feed(generator.batch(BATCH).prefetch(2))
     assert our_sum == python_sum
-    print(f"tfs.read: {ours:,.0f} positions/s; Python generator: {python:,.0f}", end="; ")
+    print(f"Reader: {ours:,.0f} positions/s; Python generator: {python:,.0f}", end="; ")
     print(f"{ours / python:.1f} times")

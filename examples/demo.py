@@ -62,8 +62,6 @@ with tempfile.TemporaryDirectory() as folder:
     run(with_the_stock_writer, f"{folder}/stock.tfrecord", REPEATS)
     run(as_in_the_tutorial, f"{folder}/tutorial.tfrecord", 5)
 
-    images, labels = next(
-        iter(tfs.read(f"{folder}/digits.tfrecord", batch_size=count, label="label"))
-    )
-    np.testing.assert_array_equal(images["image"], data["image"], strict=True)
-    print(f"tfs.read gives {images['image'].dtype.name} {images['image'].shape}, with no spec")
+    images = tfs.Reader(f"{folder}/digits.tfrecord")[:count]["image"]
+    np.testing.assert_array_equal(images, data["image"], strict=True)
+    print(f"tfs.Reader gives {images.dtype.name} {images.shape}, with no spec")

@@ -30,8 +30,8 @@ def decode(features: dict[str, Any], label: tf.Tensor) -> tuple[tf.Tensor, tf.Te
 with tempfile.TemporaryDirectory() as folder:
     # A folder for each split. The images stay PNG.
     print(tfs.write(dataset, folder, columns=["image/bytes", "label"], num_shards=2))
-    train = tfs.read(f"{folder}/train", label="label", shuffle=True, seed=0).map(decode).batch(32)
-    test = tfs.read(f"{folder}/test", label="label").map(decode).batch(32)
+    train = tfs.Reader(f"{folder}/train").dataset(label="label", shuffle=True).map(decode).batch(32)
+    test = tfs.Reader(f"{folder}/test").dataset(label="label").map(decode).batch(32)
 
     keras.utils.set_random_seed(0)
     model = keras.Sequential([keras.layers.Dense(10, "softmax")])

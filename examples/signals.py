@@ -40,7 +40,7 @@ with tempfile.TemporaryDirectory() as folder:
     manifest = tfs.write(source, folder, sequences=["signal"], encodings={"signal": "raw"})
     print(manifest.schema)
 
-    batches = tfs.read(folder, shuffle=True, seed=0).flat_map(windows).shuffle(500, 0).batch(32)
+    batches = tfs.Reader(folder).dataset(shuffle=True).flat_map(windows).shuffle(500, 0).batch(32)
     keras.utils.set_random_seed(0)
     model = keras.Sequential(
         [

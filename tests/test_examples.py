@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tf_serialize as tfs
+from tf_serialize._model import ragged
 from tf_serialize._tf import serialize
 from tf_serialize._verbs import schema
 
@@ -70,7 +71,7 @@ def test_code_in_the_docs(page, tmp_path, fork):
     assert result.status == 0, result.stderr
 
 
-@pytest.mark.parametrize("module", [serialize, schema])
+@pytest.mark.parametrize("module", [ragged, serialize, schema])
 def test_docstrings(module):
     failed, attempted = doctest.testmod(module, extraglobs={"tf": tf})
     assert attempted and not failed
