@@ -10,12 +10,14 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from benchmarks import chart, encode, memory, others, write
+from benchmarks import chart, encode, memory, others, read, write
 from benchmarks.measure import print_ratios, print_table
 from benchmarks.workloads import WORKLOADS, taxi
 from tf_serialize._native.library import vector_path
 
 PARTS = [
+    "read",
+    "reader",
     "encode",
     "write",
     "sources",
@@ -56,6 +58,21 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary, "work")
         folder.mkdir()
+        if "read" in parts:
+            cases = [(w.name, w, read.BATCH_SIZES[w.name], scale, "") for w in chosen]
+            if (tabular := workloads["tabular"]) in chosen:
+                cases.append(("tabular", tabular, 32, scale / 4, ""))
+                cases.append(("tabular, gzip", tabular, 4096, scale / 2, "GZIP"))
+            rows = [
+                [name, *read.against_stock(w.columns(part), size, folder, compression)]
+                for name, w, size, part, compression in cases
+            ]
+            print_table("Read, as multiples of the stock pipelines", read.HEADER, rows)
+        if "reader" in parts:
+            for measure in (read.some_columns, read.random_rows, read.opening):
+                measure(workloads["tabular"].columns(scale), folder)
+            read.mixing(scale, folder)
+            memory.measure(["Reader.batches", "Reader.dataset"], scale, folder)
         if "encode" in parts:
             rates = {w.name: encode.measure(w, w.columns(scale)) for w in chosen}
             print_ratios("Encode", rates, "tfx-bsl")
@@ -73,11 +90,11 @@ def main() -> None:
             print_table("gzip, as multiples of tf.io.TFRecordWriter", header, rows)
         if "datasets" in parts:
             rows = [
-                [w.name, others.unbatched(data, folder), others.read(data, w.batch_size, folder)]
+                [w.name, others.unbatched(data, folder)]
                 for w in chosen
                 for data in [w.columns(scale * min(DATASET_ROWS / w.rows, 1))]
             ]
-            header = ["workload", "write of rows / iterating them", "read / by hand"]
+            header = ["workload", "write of rows / iterating them"]
             print_table("Datasets", header, rows)
         if "ragged" in parts:
             encode.ragged_against_dense(scale)
@@ -89,7 +106,7 @@ def main() -> None:
         if "tfds" in parts:
             others.tfds(workloads["tabular"].columns(scale), folder)
         if "memory" in parts:
-            memory.measure(scale, folder)
+            memory.measure(["dataset", "npy", "parquet"], scale, folder)
 
 
 main()

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -32,6 +35,13 @@ def best_rates(
             rates[name] = max(rates[name], rows / (time.perf_counter() - start))
             after(name)
     return rates
+
+
+def clear(folder: Path) -> None:
+    """Also waits for the disk, so that one contender's writes do not slow the next."""
+    shutil.rmtree(folder)
+    folder.mkdir()
+    os.sync()
 
 
 def drain(items: Iterable[Any]) -> None:

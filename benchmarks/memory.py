@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import pyarrow.parquet as pq
 import tensorflow as tf
 
 import tf_serialize as tfs
-from benchmarks.measure import print_table
+from benchmarks.measure import clear, print_table
 
 _ROW_VALUES, _BATCH_ROWS = 250, 50_000
 _BATCH_BYTES = 4 * _ROW_VALUES * _BATCH_ROWS
@@ -39,6 +40,8 @@ def _make(kind: str, size: int, path: Path) -> None:
             np.lib.format.write_array_header_1_0(file, header)
             for _ in range(count):
                 batch.tofile(file)
+    elif kind.startswith("Reader."):
+        tfs.write([batch] * count, path, sync=False)
     elif kind == "parquet":
         table = pa.table({f"f{i}": column for i, column in enumerate(batch.reshape(10, -1))})
         with pq.ParquetWriter(
@@ -48,11 +51,24 @@ def _make(kind: str, size: int, path: Path) -> None:
                 writer.write_table(table)
 
 
-def _measure_here(kind: str, size: int, source: str, out: str) -> None:
+def _writing(kind: str, size: int, source: str, out: str) -> tuple[int, Callable[[], int]]:
     data: object = source
     rows = size // (40 if kind == "parquet" else 4 * _ROW_VALUES)
     if kind == "dataset":
         data = tf.data.Dataset.from_tensors({"x": tf.ones([_ROW_VALUES]), "y": 1}).repeat(rows)
+    return rows, lambda: tfs.write(data, out, sync=False, overwrite=True).num_records
+
+
+def _reading(form: str, size: int, source: str, _: str) -> tuple[int, Callable[[], int]]:
+    def count() -> int:
+        return sum(map(len, getattr(tfs.Reader(source), form)(4096, shuffle=True)))
+
+    return size // (4 * _ROW_VALUES), count
+
+
+def _measure_here(kind: str, size: int, source: str, out: str) -> None:
+    prepare = _reading if kind.startswith("Reader.") else _writing
+    rows, run = prepare(kind.removeprefix("Reader."), size, source, out)
     idle = peak = _anonymous_megabytes()
 
     def watch() -> None:
@@ -62,16 +78,15 @@ def _measure_here(kind: str, size: int, source: str, out: str) -> None:
             time.sleep(0.01)
 
     threading.Thread(target=watch, daemon=True).start()
-    if tfs.write(data, out, sync=False, overwrite=True).num_records != rows:
+    if run() != rows:
         raise SystemExit("records are missing")
     print(f"{peak - idle:.0f}")
 
 
-def measure(scale: float, folder: Path) -> None:
-    from benchmarks.write import clear
-
+def measure(kinds: list[str], scale: float, folder: Path) -> None:
     rows = []
-    for kind, batches in [("dataset", 20), ("npy", 10), ("parquet", 10)]:
+    for kind in kinds:
+        batches = 20 if kind == "dataset" else 10
         for times in (1, 10):
             size = max(int(batches * scale), 1) * times * _BATCH_BYTES
             source = folder / f"source.{kind}"
@@ -80,7 +95,7 @@ def measure(scale: float, folder: Path) -> None:
             result = subprocess.run(command, capture_output=True, text=True, check=True)  # type: ignore[arg-type]
             rows.append([kind, f"{size / 1e9:g}", result.stdout.strip()])
             clear(folder)
-    print_table("Peak anonymous memory above an idle import", ["source", "GB", "MB"], rows)
+    print_table("Peak anonymous memory above an idle import", ["case", "GB", "MB"], rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Compression, unbatched Datasets, reading, growth and TFDS."""
+"""Compression, unbatched Datasets, growth and TFDS."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ import tensorflow as tf
 
 import tf_serialize as tfs
 from benchmarks import workloads
-from benchmarks.measure import Contender, best_rates, drain, print_table
+from benchmarks.measure import Contender, best_rates, clear, drain, print_table
 from benchmarks.workloads import Columns
-from benchmarks.write import check_output, clear, stock_write
+from benchmarks.write import check_output, stock_write
 
 
 def gzip(columns: Columns, folder: Path) -> list[str]:
@@ -62,24 +62,6 @@ def unbatched(columns: Columns, folder: Path) -> str:
         ),
     )
     return f"{rates['write'] / rates['iterate']:.2f}"
-
-
-def read(columns: Columns, size: int, folder: Path) -> str:
-    manifest = tfs.write(columns, folder / "out", sync=False)
-    spec = manifest.schema.feature_spec()
-    by_hand = (
-        tf.data.TFRecordDataset(manifest.files)
-        .batch(size)
-        .map(lambda records: tf.io.parse_example(records, spec), tf.data.AUTOTUNE)
-        .prefetch(tf.data.AUTOTUNE)
-    )
-    ours = tfs.read(folder / "out", batch_size=size)
-    tf.nest.map_structure(np.testing.assert_array_equal, next(iter(ours)), next(iter(by_hand)))
-    rates = best_rates(
-        {"ours": Contender(1, lambda: drain(ours)), "by hand": Contender(1, lambda: drain(by_hand))}
-    )
-    clear(folder)
-    return f"{rates['ours'] / rates['by hand']:.2f}"
 
 
 def _table(rows: int, features: int, values: int) -> Any:

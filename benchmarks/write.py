@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ import tensorflow as tf
 
 import tf_serialize as tfs
 from benchmarks import peers, workloads
-from benchmarks.measure import Contender, best_rates, drain, require_same_examples
+from benchmarks.measure import Contender, best_rates, clear, drain, require_same_examples
 from benchmarks.workloads import Columns, Workload
 
 # The contenders that go row by row through Python or tf.data get a part of the rows.
@@ -25,13 +24,6 @@ def stock_write(path: Path, records: Iterable[bytes], options: Any = None) -> No
     with tf.io.TFRecordWriter(str(path), options) as writer:
         for record in records:
             writer.write(record)
-
-
-def clear(folder: Path) -> None:
-    """Also waits for the disk, so that one contender's writes do not slow the next."""
-    shutil.rmtree(folder)
-    folder.mkdir()
-    os.sync()
 
 
 def check_output(path: Path, columns: Columns) -> int:

@@ -11,6 +11,8 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tf_serialize._cli import main
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -47,3 +49,10 @@ def fork(tmp_path_factory):
             return Finished(status, *((folder / name).read_text() for name in ("1", "2")))
 
         yield run
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder. Returns its status, its output and its errors."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: (main(list(map(str, arguments))), *capsys.readouterr())

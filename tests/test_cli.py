@@ -11,16 +11,8 @@ import pytest
 import reference
 
 import tf_serialize as tfs
-from tf_serialize._cli import main
 
 COMMAND = Path(sys.executable).with_name("tf-serialize")
-
-
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
-    return lambda *arguments: (main(list(map(str, arguments))), *capsys.readouterr())
 
 
 @pytest.mark.parametrize("option", ["--help", "--version"])

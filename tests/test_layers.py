@@ -83,6 +83,9 @@ for number, source in enumerate(sources):
 assert main(["convert", "t.parquet", "dealt", "--num-shards", "2", "--compression", "gzip"]) == 0
 assert main(["convert", "dealt", "6.tfrecord"]) == main(["verify", "dealt"]) == 0
 assert main(["inspect", "dealt"]) == main(["inspect", "dealt", "--code"]) == 0
+assert main(["convert", "dealt", "x.parquet"]) == main(["inspect", "dealt", "--row", "1"]) == 0
+reader = tfs.Reader("dealt")
+assert reader[2]["s"] == b"c" and len(next(reader.batches(9, shuffle=True))["i"]) == 3
 print("=====")
 assert main(["inspect", "dealt", "--json"]) == 0
 """

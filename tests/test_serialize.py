@@ -90,6 +90,8 @@ def test_empty_list_keeps_its_kind():
         (np.array([1, 300], ">i4"), [1, 300]),
         (np.arange(6)[::2], [0, 2, 4]),
         (np.array(["é", "bc"]), ["é", "bc"]),
+        (np.array([b"a\0", "b"], object), [b"a\0", b"b"]),
+        (np.array([1, 2], object), [1, 2]),
         ([b"a\0", "b"], [b"a\0", b"b"]),
         (np.array([b"a\0"], "V2"), [b"a\0"]),
         (np.array(["2020-01-01"], "M8[D]"), [18262]),

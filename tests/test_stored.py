@@ -1,11 +1,15 @@
 """What earlier releases stored still opens. The files in stored/ are never rewritten."""
 
+import shutil
 from pathlib import Path
 
+import numpy as np
+import pytest
 import reference
 import tensorflow as tf
 
 import tf_serialize as tfs
+from tf_serialize._cli import main
 
 V1 = Path(__file__).with_name("stored") / "v1"
 
@@ -23,3 +27,35 @@ def test_saved_model_of_format_1():
     model = tf.saved_model.load(str(V1 / "model"))
     expected = {"dense": [0, 7], "sparse/sparse_values": 7, "sparse/sparse_indices_0": 1}
     assert model.serialize(tf.constant([[0, 7]])).numpy().tolist() == [reference.example(expected)]
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_reader_opens_each_format(version):
+    path = V1.with_name(version) / "output"
+    features, label = tfs.Reader(path)[[2, 0, 1]]
+    assert label.dtype == np.uint8 and label.tolist() == [3, 1, 2]
+    assert features["raw"].tolist() == [[0.3], [0.1], [0.2]]
+    assert features["deep"].to_list() == [[[2, 3]], [[1], []], []]
+    assert features["name"].mask.tolist() == [False, False, True]
+    assert features["steps"].to_list() == [[3], [1, 2], []]
+    assert main(["verify", str(path)]) == 0
+
+
+def test_an_output_of_format_1_is_overwritten_whole_and_its_damage_is_found(tmp_path):
+    out = shutil.copytree(V1 / "output", tmp_path / "out")
+    shard = out / "part-00001-of-00002.tfrecord.gz"
+    # This byte of a gzip header changes no record, so only the manifest's checksum can tell.
+    shard.write_bytes(shard.read_bytes()[:4] + b"\1" + shard.read_bytes()[5:])
+    with pytest.raises(OSError, match=f"{shard.name}.*checksum"):
+        tfs.Reader(out)[1]
+    tfs.write(np.arange(2), out, overwrite=True)
+    assert len(list(out.iterdir())) == 3
+
+
+def test_restart_points_of_format_2():
+    reader = tfs.Reader(V1.with_name("v2") / "restarts.tfrecord.gz")
+    records = reference.stock_records(reader.files, "GZIP")
+    assert len(reader) == len(records) == 700
+    for row in (699, 0, 300):
+        assert reference.example(reader[row]) == records[row]
+    assert reader.to_arrow()["text"][699].as_py() == "699 " * 250

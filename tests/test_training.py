@@ -1,6 +1,7 @@
 """The ops inside training graphs: SavedModel, Keras, strategies, devices and the data service."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -112,6 +113,66 @@ def test_keras_with_dict_inputs_labels_and_weights(tmp_path):
     np.testing.assert_allclose(model.evaluate(batches, verbose=0), expected, rtol=1e-4)
 
 
+def test_keras_fits_on_a_reader_with_a_new_order_in_each_epoch(tmp_path):
+    import keras
+
+    x = np.random.default_rng(0).random((64, 2), np.float32)
+    tfs.write({"x": [row[: 1 + i % 2] for i, row in enumerate(x)], "y": x[:, 0]}, tmp_path)
+    dataset = tfs.Reader(tmp_path).dataset(8, label="y", pad=True, shuffle=True)
+    inputs = {"x": keras.Input([2], name="x")}
+    model = keras.Model(inputs, keras.layers.Dense(1)(inputs["x"]))
+    # With no learning, an epoch's first loss changes only with its first batch.
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+    losses = []
+    note = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda _, logs: losses.append(logs["loss"])
+    )
+    history = model.fit(dataset, epochs=2, shuffle=False, callbacks=[note], verbose=0).history
+    assert len(losses) == 16 and losses[0] != losses[8]
+    padded = x * [[1, i % 2] for i in range(64)]
+    expected = np.mean((model({"x": padded})[:, 0] - x[:, 0]) ** 2)
+    np.testing.assert_allclose(history["loss"], [expected] * 2, rtol=1e-4)
+
+
+def test_a_reader_under_a_strategy_gives_every_row_once(tmp_path, fork):
+    code = """
+import tensorflow as tf
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+reader = tfs.Reader(sys.argv[1])
+
+def part(context):
+    shard = (context.input_pipeline_id, context.num_input_pipelines)
+    return reader.dataset(context.get_per_replica_batch_size(8), shuffle=True, shard=shard)
+
+whole = strategy.experimental_distribute_dataset(reader.dataset(8, shuffle=True))
+for batches in (strategy.distribute_datasets_from_function(part), whole):
+    print(*(n for batch in batches for n in strategy.gather(batch, 0).numpy()))
+"""
+    tfs.write(np.arange(64), tmp_path)
+    result = fork(code, tmp_path)
+    orders = [list(map(int, line.split())) for line in result.stdout.splitlines()]
+    assert list(map(sorted, orders)) == [list(range(64))] * 2 != orders, result.stderr
+
+
+def test_a_readers_dataset_runs_no_python_and_needs_only_the_op_library(tmp_path):
+    tfs.write({"n": [1, 2, 3]}, tmp_path / "data", num_shards=2, compression="gzip")
+    model = tf.Module()
+    model.data = tfs.Reader(tmp_path / "data").dataset(2, shuffle=True)
+    model.total = tf.function(
+        lambda: model.data.reduce(np.int64(0), lambda n, b: n + tf.reduce_sum(b["n"])), []
+    )
+    tf.saved_model.save(model, str(tmp_path / "model"))
+    code = """
+import sys, tensorflow as tf
+tf.load_op_library(sys.argv[2])
+print(int(tf.saved_model.load(sys.argv[1]).total()), "tf_serialize" in sys.modules)
+"""
+    library = shutil.copy(tfs.library_path(), tmp_path / "copy.so")
+    assert reference.run_python(code, tmp_path / "model", library).stdout.split() == ["6", "False"]
+
+
 def test_training_step_logs_every_record_once(tmp_path, fork):
     code = """
 import tensorflow as tf
@@ -209,6 +270,10 @@ records = tf.data.Dataset.range(100).batch(7).map(lambda i: tfs.serialize_exampl
 for mode, path in [("distributed_epoch", "once"), ("parallel_epochs", "by_each")]:
     served = records.apply(service.distribute(mode, "grpc://127.0.0.1:5050"))
     tfs.write(served, f"{sys.argv[1]}/{path}.tfrecord")
+reader = tfs.Reader(f"{sys.argv[1]}/once.tfrecord")
+batches = reader.dataset(7, shuffle=True)
+served = batches.apply(service.distribute("distributed_epoch", "grpc://127.0.0.1:5050"))
+tfs.write(served, f"{sys.argv[1]}/read.tfrecord", batched=True)
 for worker in workers:
     worker.kill()
 os._exit(0)
@@ -227,3 +292,4 @@ def test_data_service_with_two_worker_processes(tmp_path):
     expected = reference.examples({"i": range(100)})
     assert sorted(reference.stock_records(tmp_path / "once.tfrecord")) == sorted(expected)
     assert sorted(reference.stock_records(tmp_path / "by_each.tfrecord")) == sorted(expected * 2)
+    assert sorted(reference.stock_records(tmp_path / "read.tfrecord")) == sorted(expected)

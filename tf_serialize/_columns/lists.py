@@ -22,13 +22,13 @@ def _is_list(item: Value) -> bool:
 def leaf_array(key: str, items: Sequence[Value]) -> np.ndarray:
     """Returns an array of numbers, or of objects that are str or bytes."""
     types = set(map(type, items))
-    if items and all(issubclass(kind, str | bytes) for kind in types):
+    if len(items) and all(issubclass(kind, str | bytes) for kind in types):
         return np.array(items, dtype=object)
     numeric = (int, float, complex, np.number, np.bool_, np.datetime64, np.ndarray)
     if not all(issubclass(kind, numeric) for kind in types) or any(map(_is_list, items)):
         names = " and ".join(sorted(kind.__name__ for kind in types))
         raise TypeError(f"feature {key!r} holds {names}; it must hold all numbers or all strings")
-    if not items:
+    if not len(items):
         return np.zeros(0, np.float32)
     if not all(issubclass(kind, int | np.integer) for kind in types):
         return np.array(items)
