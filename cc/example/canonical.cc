@@ -152,8 +152,9 @@ bool Canonicalize(std::string_view record, bool with_lists, std::string* out) {
   Map maps[2];
   bool recognised = record.empty();
   const bool sound = ForEachField(record, [&](const Field& map) {
-    if (!map.IsMessage(1) && !(with_lists && map.IsMessage(2))) return true;
+    if (!map.IsMessage(1) && !map.IsMessage(2)) return true;
     recognised = true;
+    if (map.number == 2 && !with_lists) return true;
     return ForEachField(map.bytes, [&](const Field& entry) {
       return !entry.IsMessage(1) || AddEntry(entry.bytes, map.number == 2, maps[map.number - 1]);
     });

@@ -11,7 +11,7 @@ namespace tfs {
 // form that the encoder writes, with the values that protobuf would give.
 //
 // Returns false if protobuf would refuse the record, or if it has only unknown fields. Without
-// `with_lists` it is taken for an Example, to which the feature lists are an unknown field.
+// `with_lists` the feature lists are passed over unread, as in an Example.
 bool Canonicalize(std::string_view record, bool with_lists, std::string* out);
 
 }  // namespace tfs

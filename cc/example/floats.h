@@ -40,7 +40,12 @@ inline double ToFloat64(uint32_t bits) {
   return bits >> 31 ? -magnitude : magnitude;
 }
 
-inline uint16_t ToBFloat16(uint32_t bits) { return bits >> 16; }
+// Rounds to nearest, ties to even.
+inline uint16_t ToBFloat16(uint32_t bits) {
+  // A NaN that lost all of its payload would be an infinity.
+  if ((bits & 0x7FFFFFFF) > 0x7F800000) return bits >> 16 | ((bits & 0x007F0000) == 0);
+  return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
 
 // Rounds to nearest, ties to even.
 inline uint16_t ToFloat16(uint32_t bits) {

@@ -42,6 +42,13 @@ bool TakeField(std::string_view& message, Field* field) {
   return true;
 }
 
+bool AreVarints(std::string_view bytes) {
+  const auto has_bit = [](char byte, int bit) { return (byte & bit) != 0; };
+  // Ten bytes in a row that all go on are a varint that is too long.
+  return (bytes.empty() || !has_bit(bytes.back(), 0x80)) &&
+         std::search_n(bytes.begin(), bytes.end(), 10, 0x80, has_bit) == bytes.end();
+}
+
 bool CountValues(char kind, std::string_view list, bool* split, uint64_t* count) {
   uint64_t num_fields = 0;
   bool packed = false;
@@ -58,7 +65,7 @@ bool CountValues(char kind, std::string_view list, bool* split, uint64_t* count)
       if (bytes.size() % sizeof(float) != 0) return false;
       *count += bytes.size() / sizeof(float);
     } else {
-      if (!bytes.empty() && (bytes.back() & 0x80) != 0) return false;
+      if (!AreVarints(bytes)) return false;
       *count += std::count_if(bytes.begin(), bytes.end(), [](char b) { return (b & 0x80) == 0; });
     }
   }
