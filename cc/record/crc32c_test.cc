@@ -47,5 +47,27 @@ TEST(Crc32c, EveryPathAtEveryLength) {
   }
 }
 
+TEST(Crc32c, EveryPathStopsAtTheFrameWithAFlippedByte) {
+  std::mt19937 random(1);
+  for (size_t size = 0; size < 3200; size += size < 40 ? 1 : size < 250 ? 51 : 2830) {
+    // The block is as long as the frame, so the sanitizers see a stray read.
+    std::vector<char> sound(size + kFrameOverhead);
+    for (char& byte : sound) byte = random();
+    Store(MaskCrc(BitByBit({sound.data() + kFrameHeader, size})), &sound[kFrameHeader + size]);
+    Store<uint64_t>(size, sound.data());
+    Store(MaskCrc(BitByBit({sound.data(), 8})), &sound[8]);
+    for (const CrcPath& path : CrcPaths()) {
+      std::vector<char> other = sound;
+      const char* const frames[] = {sound.data(), other.data(), sound.data()};
+      ASSERT_EQ(path.count_sound_frames(frames, 3), 3u) << path.name << " " << size;
+      for (size_t at = 0; at < other.size(); ++at) {
+        other[at] ^= 1 << at % 8;
+        ASSERT_EQ(path.count_sound_frames(frames, 3), 1u) << path.name << " " << size << " " << at;
+        other[at] = sound[at];
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tfs

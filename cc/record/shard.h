@@ -17,7 +17,7 @@ struct WriterOptions {
   // Shard n is written to <prefix><n>.shard, its seek index to <prefix><n>.seek, and the list of
   // its offsets, if `index` is set, to <prefix><n>.index.
   std::string prefix;
-  FileOpener open;
+  FileOpener open;  // Two threads may call it at once.
   // Records are dealt to this many shards in turn. If 0, a shard ends before the record that
   // would take it past `shard_bytes`, counted before compression.
   int64_t num_shards = 0;

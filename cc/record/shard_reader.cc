@@ -12,6 +12,8 @@ namespace {
 // Deflate cannot shrink anything by more than this.
 constexpr uint64_t kMaxDeflateRatio = 1032;
 constexpr uint64_t kVerifyBytes = 4 << 20;
+// So much memory is taken on the word of an index. For more, the file must be seen to be that long.
+constexpr uint64_t kTrustedBytes = 32 << 20;
 
 // Walks over a span's frames, and notes those of the `wanted` records, which count from the
 // span's first. Returns whether they are the frames that the index describes.
@@ -82,7 +84,8 @@ Status ShardReader::LoadIndex(std::unique_ptr<SeekIndex>* index) const {
                         ? bytes == description_.bytes
                         : bytes / kMaxDeflateRatio <= description_.bytes &&
                               (*index)->restarts().back().file_offset < description_.bytes;
-  if (fits && (*index)->num_records() == description_.records) return {};
+  const uint64_t records = (*index)->num_records();
+  if (fits && records == description_.records && records <= bytes / kFrameOverhead) return {};
   return DataLoss("describes another file");
 }
 
@@ -98,6 +101,19 @@ Status ShardReader::ScanForIndex(std::unique_ptr<SeekIndex>* index) const {
     return Damaged(0, "the file has been replaced, since its checksum is not the expected one");
   }
   return scan.TakeIndex(index);
+}
+
+// Shortens an extent that lies far past the file's end. It still covers all that is there.
+Status ShardReader::Limit(Extent* extent) const {
+  const uint64_t ratio = description_.compression == Compression::kNone ? 1 : kMaxDeflateRatio;
+  for (; extent->bytes > kTrustedBytes; extent->bytes /= 2) {
+    char byte;
+    size_t count;
+    TFS_RETURN_IF_ERROR(
+        file_->Read((extent->offset + extent->bytes / 2) / ratio, 1, &byte, &count));
+    if (count != 0) break;
+  }
+  return {};
 }
 
 Status ShardReader::ReadBytes(const SeekIndex& index, const Extent& extent, char* out,
@@ -122,6 +138,7 @@ Status ShardReader::Read(Range records, Buffer* memory, const char** frames) con
   TFS_RETURN_IF_ERROR(GetIndex(records.begin, &index));
   thread_local Extent extent;
   TFS_RETURN_IF_ERROR(IndexError(records.begin, index->Find(records, &extent)));
+  TFS_RETURN_IF_ERROR(Limit(&extent));
 
   char* const start = memory->Reserve(extent.bytes + kReadSlack);
   size_t count = 0;

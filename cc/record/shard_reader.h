@@ -48,6 +48,7 @@ class ShardReader {
   Status GetIndex(int64_t record, const SeekIndex** index) const;
   Status LoadIndex(std::unique_ptr<SeekIndex>* index) const;
   Status ScanForIndex(std::unique_ptr<SeekIndex>* index) const;
+  Status Limit(Extent* extent) const;
   Status ReadBytes(const SeekIndex& index, const Extent& extent, char* out, size_t* count) const;
   Status IndexError(int64_t record, const Status& status) const;
   Status Diagnose(int64_t record, const Span& span, std::string_view bytes,

@@ -38,12 +38,14 @@ struct Disk {
     options.num_threads = threads;
     options.level = 1;
     options.open = [this](const std::string& path, std::unique_ptr<File>* file) {
+      const std::lock_guard lock(mutex);
       *file = std::make_unique<MemoryFile>(*this, files[path]);
       return Status();
     };
     return options;
   }
 
+  std::mutex mutex;
   std::map<std::string, std::string> files;
   std::function<Status(bool closing)> hook = [](bool) { return Status(); };
 };
@@ -117,6 +119,7 @@ TEST(Writer, BytesDependOnNeitherThreadsNorBatches) {
       Strings found(records.size());
       size_t count = 0, shard = 0;
       for (const auto& [name, file] : *outputs.begin()) {
+        if (name != Concat(shard, ".shard")) continue;
         const Strings held = Read(compression == Compression::kNone ? file : Inflate(file));
         for (size_t i = 0; i < held.size(); ++i, ++count) {
           found.at(num_shards ? i * num_shards + shard : count) = held[i];
@@ -137,7 +140,7 @@ TEST(Writer, ShardEndsBeforeTheRecordThatWouldPassItsSize) {
     options.index = true;
     const std::string large(99, 'x');
     ASSERT_TRUE(WriteAll(options, {"a", "b", "c", large, large}, batch).ok());
-    EXPECT_EQ(disk.files.size(), 8u);
+    EXPECT_EQ(disk.files.size(), 12u);
     EXPECT_EQ(Read(disk.files["0.shard"]), (Strings{"a", "b"}));
     EXPECT_EQ(disk.files["0.index"], "0 17\n17 17\n");
     EXPECT_EQ(Read(disk.files["1.shard"]), Strings{"c"});
