@@ -289,5 +289,6 @@ print(*next(tfs.Reader(sys.argv[1]).batches(999)))
 
 def test_tensorflows_file_systems():
     reader = reader_of(np.arange(50_000), "ram://reader/out", compression="gzip", num_shards=2)
-    assert reader[[49_999, 3]].tolist() == [49_999, 3]
+    tf.io.gfile.remove("ram://reader/out/shard-00001.seek")
+    assert reader[[49_999, 3, 2]].tolist() == [49_999, 3, 2]
     np.testing.assert_array_equal(reader.dataset(10**6).get_single_element(), np.arange(50_000))

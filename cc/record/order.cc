@@ -106,15 +106,17 @@ int64_t Order::BlockAt(int64_t turn) const {
 void Order::SelectBlocks(Range positions, Selection* selection) const {
   const int64_t total = set_.size();
   // Each epoch cuts its blocks elsewhere, so that the same records do not always stay together.
-  const int64_t rotation = Below(Derive(key_, kRotation), total);
+  int64_t rotation = Below(Derive(key_, kRotation), total);
+  // Across dealt files, that would split every block in two.
+  if (set_.widest_deal() > 1) rotation -= rotation % block_size_;
   while (positions.size() > 0) {
     const int64_t turn = positions.begin / block_size_, within = positions.begin % block_size_;
     // What is left over after the whole blocks comes last.
     const int64_t block = turn < total / block_size_ ? BlockAt(turn) : turn;
-    const int64_t place = (block * block_size_ + within + rotation) % total;
-    const int64_t count = std::min({block_size_ - within, positions.size(), total - place});
-    selection->places.push_back({place, place + count});
-    positions.begin += count;
+    const int64_t first = (block * block_size_ + within + rotation) % total;
+    const int64_t most = std::min(block_size_ - within, positions.size());
+    selection->places.push_back(set_.FirstPlaces({first, first + most}, block_size_));
+    positions.begin += selection->places.back().size();
   }
 }
 

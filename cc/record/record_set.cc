@@ -90,6 +90,24 @@ int64_t RecordSet::PlaceOf(int64_t row) const {
   return starts_[group.begin + within % group.size()] + within / group.size();
 }
 
+Range RecordSet::FirstPlaces(Range positions, int64_t tile) const {
+  const Range group = groups_[FileAt(positions.begin)];
+  const int64_t width = group.size(), rows = starts_[group.end] - starts_[group.begin];
+  if (width == 1) return {positions.begin, std::min(positions.end, starts_[group.end])};
+  int64_t within = positions.begin - starts_[group.begin];
+  const int64_t round = std::min(within, rows - rows % (tile * width)) / (tile * width);
+  within -= round * tile * width;
+  // In the last round the tiles are shorter, and the first few have one record more than the rest.
+  const int64_t left = std::min(rows - round * tile * width, tile * width);
+  int64_t file = 0, size = left / width + 1;
+  if (const int64_t longer = left % width; within >= longer * size) {
+    within -= longer * size--;
+    file = longer;
+  }
+  const int64_t place = starts_[group.begin + file + within / size] + round * tile + within % size;
+  return {place, place + std::min(size - within % size, positions.size())};
+}
+
 RecordSet::Run RecordSet::FirstRun(Range rows) const {
   const Range group = groups_[FileAt(rows.begin)];
   return {{rows.begin, std::min(rows.end, starts_[group.end])}, group.size()};

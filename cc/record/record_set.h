@@ -47,6 +47,11 @@ class RecordSet {
   // The longest such run that begins where `rows` does.
   Run FirstRun(Range rows) const;
 
+  // A third way to count, for a shuffle: `tile` records of one dealt file, then of the next, and so
+  // on in turn. Blocks of that size then lie in one file each, yet follow the written order.
+  // Returns the places of the longest consecutive run that begins where `positions` does.
+  Range FirstPlaces(Range positions, int64_t tile) const;
+
  private:
   Status AddGroups();
 

@@ -15,6 +15,7 @@ from tf_serialize._native.scan import scan_file
 from tf_serialize._native.writer import ShardSummary
 from tf_serialize._store.find import to_paths
 from tf_serialize._store.locate import locate
+from tf_serialize._store.paths import to_path
 from tf_serialize._store.shards import ShardFile, in_parallel, open_records
 from tf_serialize._verbs.progress import progress_bar
 
@@ -39,6 +40,11 @@ def _check(file: ShardFile, advance: Callable[[int], None]) -> ShardSummary:
     if file.summary and found[:3] != file.summary[:3]:
         raise data_loss(f"{file.path}: its checksum is not the one in its manifest")
     if file.seek_path:
+        if not to_path(file.seek_path).exists():
+            raise FileNotFoundError(
+                f"{file.seek_path} is missing. The records of {file.path.name} are sound, but "
+                "Reader must scan them first; `convert` writes them anew, with an index"
+            )
         open_records([replace(file, dealt_to=0)]).verify_index()
     if file.manifest and file.manifest.indexed:
         _check_index(file, found)

@@ -40,6 +40,7 @@ def serve_urls(open_file: Callable[[str, str], IO[bytes]]) -> None:
                 writing.pop(url).close()
             status.code = 0
         except Exception as error:
+            status.error_number = getattr(error, "errno", None) or 0
             status.message = str(error).encode(errors="replace")[:4000]
 
     _servers.append(_Server(answer))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from typing import IO
 
 import tensorflow as tf
@@ -27,6 +28,8 @@ class TensorFlowPath(FilePath):
         return tf.io.gfile.glob(self.text)
 
     def open(self, mode: str) -> IO[bytes]:
+        if mode == "rb" and not self.exists():
+            raise FileNotFoundError(errno.ENOENT, "No such file", self.text)
         return tf.io.gfile.GFile(self.text, mode)
 
     def make_folder(self) -> None:
