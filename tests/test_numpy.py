@@ -160,7 +160,7 @@ def test_a_ragged_tensor_does_not_change_the_other_features(written):
 
 def test_a_later_batch_of_lists_may_happen_to_be_uniform(written):
     batches = [{"a": [[1, 2], [3]]}, {"a": [[4], [5]]}]
-    assert written(batches) == reference.examples({"a": [[1, 2], [3], [4], [5]]})
+    assert written(batches, batched=True) == reference.examples({"a": [[1, 2], [3], [4], [5]]})
 
 
 @pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
@@ -215,11 +215,13 @@ def test_npy_and_npz_files(tmp_path, written):
         ({"a": np.zeros(2, np.longdouble)}, "'a' has the unsupported dtype"),
         ({"a": objects("x", 1)}, "'a' holds int and str"),
         ({"a": np.array(["\ud800"])}, "'a' holds text"),
-        ([{"a": 1}], "'a' is a scalar.*join single rows"),
+        ({"a": 1}, "'a' is a scalar.*a list of them"),
         ([[1, 2], [3]], "could be rows or batches"),
         ([{"a": tf.sparse.eye(2)}], "'a' is a SparseTensor.*Dataset"),
-        ([{"a": np.int32([1])}, {"a": np.int64([1])}], r"'a' is int64 \(\) in batch 1, but int32"),
-        ([{"a": np.int32([1])}, {"b": np.int32([1])}], "batch 1 lacks the column 'a'"),
+        (
+            iter([{"a": np.int32([1])}, {"a": np.ones(1)}]),
+            r"'a' is float64 \(\) in batch 1, but int32",
+        ),
         ([], "no batch"),
         (3, "of the type int"),
     ],

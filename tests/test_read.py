@@ -110,7 +110,7 @@ def test_a_folder_tells_what_it_lacks_or_leaves_out(tmp_path):
 
 def test_arguments_of_the_wrong_type(tmp_path):
     with pytest.raises(TypeError, match=r"`schema` is a tfs\.Schema"):
-        tfs.read(tmp_path, schema={"i": tf.io.FixedLenFeature([], tf.int64)})
+        tfs.read(tmp_path, schema=["i"])
     with pytest.raises(TypeError, match=r"the path must be .*not dict"):
         tfs.write("out", {"i": [1]})
 

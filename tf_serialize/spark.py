@@ -18,7 +18,7 @@ from tf_serialize._store.options import FileOptions
 from tf_serialize._store.output import Source, Staged, open_output
 from tf_serialize._store.paths import AnyPath, FilePath, to_path
 from tf_serialize._store.workspace import CLAIM
-from tf_serialize._verbs.schema import Manifest, public_manifest
+from tf_serialize._verbs.schema import Manifest, declared_in, public_manifest
 from tf_serialize._verbs.write import drain
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ require("pyspark", "tf_serialize.spark", "spark")
 
 import pyarrow as _pa  # noqa: E402
 
-from tf_serialize._sources.arrow.source import Stream, record_type_of, streams_source  # noqa: E402
+from tf_serialize._sources.arrow.source import Stream, streams_source  # noqa: E402
 
 __all__ = ["write"]
 
@@ -65,7 +65,7 @@ def _write_partition(
         source = streams_source([Stream("the partition", first.schema, read)], options, None)
     prefix = f"{task.partitionId()}-{uuid.uuid4().hex}-"
     writer = files.open_writer(folder, prefix, max_threads=task.cpus())
-    staged, record_type = drain(source, writer, False, prefix)
+    staged, record_type = drain(source, folder, files, False, prefix, writer)
     assert record_type
     missing = [key for key, feature in record_type.features.items() if feature.masked]
     yield _pa.record_batch({"report": [json.dumps([task.partitionId(), staged, missing])]})
@@ -97,13 +97,16 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Manifest:
     Returns:
       The manifest.
     """
-    data_options = DataOptions(**{n: options.pop(n) for n in _DATA_OPTIONS if n in options})
+    declared = declared_in(options.pop("schema", None))
+    data_options = DataOptions(
+        schema=declared, **{n: options.pop(n) for n in _DATA_OPTIONS if n in options}
+    )
     options.pop("progress", None)  # Spark shows its own.
     names = data_options.top_level(dataframe.columns)
     dataframe = dataframe.select(*map(_quoted, names))
-    record_type = record_type_of(
-        Stream("the DataFrame", _arrow_schema(dataframe), lambda _: ()), data_options
-    )
+    no_rows = Stream("the DataFrame", _arrow_schema(dataframe), lambda _: ())
+    record_type = streams_source([no_rows], data_options, 0).record_type
+    assert record_type
     # Spark would take a dot in a name for a step into a struct, so the columns travel by number.
     dataframe = dataframe.toDF(*(f"c{i}" for i in range(len(names))))
 
@@ -121,5 +124,5 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Manifest:
             written.append(Staged(prefix, [ShardSummary(*shard) for shard in shards], size))
             missing.update(keys)
         # Even an output with no records has a shard.
-        written = written or [drain(Source(lambda _: None), output.open_writer(), False)[0]]
+        written = written or [drain(Source(lambda _: None), folder, output.options, False)[0]]
         return public_manifest(output.commit(written, record_type.with_masks(missing)))

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from tf_serialize._cli.terminal import printable
 from tf_serialize._model.structure import Value
+from tf_serialize._verbs.schema import Schema
 
 _LIST_OPTIONS = ("names", "column_names")
 _MAP_OPTIONS = ("types", "dtypes", "column_types", "columns")
@@ -57,6 +60,15 @@ def _encodings(text: str) -> Value:
     return text if text.isalpha() else _pairs(text)
 
 
+def _schema(text: str) -> Value:
+    if not os.path.isfile(text):
+        return _pairs(text)
+    try:
+        return Schema.from_json(Path(text).read_bytes())
+    except (OSError, ValueError) as error:
+        raise argparse.ArgumentTypeError(f"{text}: {error}") from None
+
+
 def _csv_option(text: str) -> tuple[str, Value]:
     name, found, value = text.partition("=")
     if not found:
@@ -97,6 +109,13 @@ def _add_convert(parser: argparse.ArgumentParser) -> None:
         metavar="A=VALUE,...",
         help="replace nulls inside lists, by default with the type's zero",
     )
+    add(
+        "--schema",
+        type=_schema,
+        metavar="FILE|A=DTYPE,...",
+        help="a schema's JSON, or dtypes for some keys",
+    )
+    add("--single-file", action="store_true", help="write one file, whatever OUTPUT is called")
     add("--num-shards", type=int, metavar="N", help="deal the records to N shards")
     add("--shard-bytes", type=_size, metavar="SIZE", help="the most in one shard (default: 256M)")
     add("--compression", type=str.lower, choices=["gzip", "zlib"])
@@ -129,9 +148,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     def command(name: str, purpose: str, **options: Value) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose, **options)
 
-    purpose = (
-        "write Parquet, Arrow, CSV, NumPy, Hugging Face or TFRecord files as TFRecord, or back"
-    )
+    purpose = "write Parquet, Arrow, CSV, JSON Lines, NumPy, images or sounds as TFRecord, or back"
     _add_convert(command("convert", purpose, argument_default=argparse.SUPPRESS))
     inspect = command("inspect", "show the schema, the sizes and the first records")
     verify = command("verify", "check every CRC, and the manifest if there is one")

@@ -14,6 +14,7 @@ from tf_serialize._native.library import data_loss
 from tf_serialize._native.scan import scan_file
 from tf_serialize._native.writer import ShardSummary
 from tf_serialize._store.find import to_paths
+from tf_serialize._store.layout import Layout
 from tf_serialize._store.locate import locate
 from tf_serialize._store.paths import to_path
 from tf_serialize._store.shards import ShardFile, in_parallel, open_records
@@ -21,7 +22,7 @@ from tf_serialize._verbs.progress import progress_bar
 
 
 def _check_index(file: ShardFile, found: ShardSummary) -> None:
-    stem = file.path.name.rpartition(".tfrecord")[0]
+    stem = Layout.single(file.path).stem
     path = file.path.parent / f"{stem}.idx"
     count = end = 0
     with path.open("rb") as lines:

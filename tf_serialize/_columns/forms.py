@@ -17,14 +17,27 @@ from tf_serialize._model.structure import Value, select
 Fillers = Mapping[str, np.ndarray]
 
 
-def fillers_for(features: Mapping[str, Feature], pad: bool | Mapping[str, Value] | None) -> Fillers:
-    """Returns, for each feature that `pad` applies to, its filler in its own dtype."""
+def fillers_for(
+    features: Mapping[str, Feature],
+    pad: bool | Mapping[str, Value] | None,
+    defaults: Mapping[str, Value],
+) -> Fillers:
+    """Returns, for each feature that `pad` applies to, its filler in its own dtype.
+
+    The `defaults` of a feature spec are fillers too, which only a dict in `pad` overrides.
+    """
     if not isinstance(pad, bool | Mapping | None):
         raise TypeError(f"`pad` is True or a dict from key to filler, not {pad!r}")
+    chosen = {
+        key: b"" if f.dtype is DType.string else 0 for key, f in features.items() if pad is True
+    }
+    for key in defaults.keys() & features.keys():
+        value, *others = np.asarray(defaults[key], object).ravel().tolist()
+        if any(other != value for other in others):
+            raise ValueError(f"the default of {key!r} in `schema` must be one value throughout")
+        chosen[key] = value
     if isinstance(pad, Mapping):
-        chosen = {key: v for name, v in pad.items() for key in select("pad", name, features)}
-    else:
-        chosen = {key: b"" if f.dtype is DType.string else 0 for key, f in features.items() if pad}
+        chosen |= {key: v for name, v in pad.items() for key in select("pad", name, features)}
     return {
         key: fill_value(
             "pad", key, v.encode() if isinstance(v, str) else v, features[key].dtype.numpy
@@ -102,10 +115,14 @@ def _rows(column: Rebuilt) -> list[Value]:
     ]
 
 
-def as_rows(features: Mapping[str, Feature], parts: Sequence[Column]) -> list[dict[str, Value]]:
+def as_rows(
+    features: Mapping[str, Feature], parts: Sequence[Column], defaults: Fillers
+) -> list[dict[str, Value]]:
     columns = []
     for feature, own in by_feature(features.values(), parts):
-        if feature.survives_unbatch:
+        if feature.key in defaults:
+            columns.append(list(_padded(own[0], defaults[feature.key], ())))
+        elif feature.survives_unbatch:
             columns.append(_rows(rebuild(feature, own)))
         else:
             each = ([slice_rows(c, i, i + 1) for c in own] for i in range(count_rows(own[0])))

@@ -34,7 +34,9 @@ def without_nulls(items: Sequence[Value]) -> tuple[Sequence[Value], np.ndarray |
 
 def spread(values: np.ndarray, present: np.ndarray) -> np.ndarray:
     """Puts the values where `present` is true, and zeros between them."""
-    result = np.full(len(present), "" if values.dtype == object else 0, values.dtype)
+    result = np.zeros((len(present), *values.shape[1:]), values.dtype)
+    if values.dtype == object:
+        result[...] = ""
     result[present] = values
     return result
 

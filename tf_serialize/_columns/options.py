@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from tf_serialize._model.declared import Declared
 from tf_serialize._model.encodings import Encodings
 from tf_serialize._model.structure import Value, as_names, select, unknown_key
 from tf_serialize._model.text import option
-
-FROM_ROWS = (
-    "An iterable must yield batches; join single rows first, with np.stack, pandas.DataFrame or "
-    "tf.data.Dataset.from_generator"
-)
 
 
 def _is_within(column: str, name: str) -> bool:
@@ -28,6 +24,7 @@ class DataOptions:
     columns: Iterable[str] | None = None
     fill_nulls: bool | Mapping[str, Value] | None = None
     csv_options: Mapping[str, Value] | None = None
+    schema: Declared = field(default_factory=Declared)
     # This is for callers that take only rows, and so have no option `batched`.
     rows_by_default: bool = False
     # TFDS looks for an encoded image under the column's own key.

@@ -7,27 +7,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tf_serialize._model.declared import Declared
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import DENSE, RAGGED, SPARSE, Feature
 from tf_serialize._model.record_type import RecordType, describe
-from tf_serialize._model.structure import Packer, Tree, as_names, select, split_label
+from tf_serialize._model.structure import (
+    Packer,
+    Tree,
+    as_names,
+    join_trees,
+    select,
+    split_label,
+    unknown_key,
+)
 from tf_serialize._model.text import option
-
-
-def _join_trees(a: Tree, b: Tree) -> Tree | None:
-    """Returns the structure that holds the features of both, or None if there is none."""
-    if a == b or "none" in (a.kind, b.kind):
-        return b if a.kind == "none" else a
-    ours, theirs = dict(a.children), dict(b.children)
-    if (a.kind, a.name) != (b.kind, b.name) or (a.kind != "dict" and list(ours) != list(theirs)):
-        return None
-    children = []
-    for name in sorted(ours | theirs) if a.kind == "dict" else ours:
-        child = _join_trees(ours.get(name, Tree("none")), theirs.get(name, Tree("none")))
-        if child is None:
-            return None
-        children.append((name, child))
-    return replace(a, children=tuple(children))
 
 
 def _stored_form(feature: Feature) -> Feature:
@@ -38,7 +31,7 @@ def _stored_form(feature: Feature) -> Feature:
     return plain.with_ragged_batches()
 
 
-def _reads(general: Feature, other: Feature) -> bool:
+def reads(general: Feature, other: Feature) -> bool:
     """Whether records that were written as `other` can be read as `general`."""
     general, other = _stored_form(general), _stored_form(other)
     if general.kind != RAGGED or other.kind != DENSE:
@@ -74,7 +67,7 @@ class Catalog:
             return found.popitem()[1]
         owner = max(found, key=lambda name: found[name].with_ragged_batches().kind == RAGGED)
         for name, feature in found.items():
-            if not _reads(found[owner], feature):
+            if not reads(found[owner], feature):
                 raise ValueError(
                     f"these outputs have different schemas: the column {key!r} is "
                     f"{describe(found[owner])} in {owner}, but {describe(feature)} in {name}; "
@@ -91,9 +84,32 @@ class Catalog:
         tree: Tree | None = Tree("none")
         for each in self.types.values():
             part = each.tree if columns is None else each.tree.keep(keys)
-            tree = tree and _join_trees(tree, part or Tree("none"))
+            tree = tree and join_trees(tree, part or Tree("none"))
         # Structures that do not fit together still share their keys.
         return RecordType.of(tree.pack(features) if tree else features)
+
+    def declaring(self, declared: Declared) -> Catalog:
+        """Gives some keys another dtype or shape. Bytes that are declared as numbers are raw."""
+
+        def changed(found: Feature) -> Feature:
+            feature = declared.applied_to(found)
+            if found.encoding == "raw" and feature.dtype is not found.dtype:
+                raise ValueError(
+                    f"feature {found.key!r} is {describe(found)}, so it has no other dtype"
+                )
+            if found.dtype is DType.string and feature.dtype is not DType.string:
+                return replace(feature, encoding="raw")
+            return feature
+
+        for key in sorted(declared.features.keys() - self._keys):
+            raise unknown_key("schema", key, self._keys)
+        types = {name: each.map(changed) for name, each in self.types.items()}
+        if declared.tree:
+            shared = {
+                name: each.features.keys() & declared.features for name, each in types.items()
+            }
+            types = {name: each.keep(shared[name]) for name, each in types.items()}
+        return Catalog(types, self.problems)
 
     def for_reading(
         self, columns: str | Iterable[str] | None, label: str | Iterable[str] | None

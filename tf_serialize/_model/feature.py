@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.structure import MAX_DEPTH
 
@@ -150,6 +152,27 @@ class Feature:
     def values_part(self) -> int:
         """Which of the parts holds the values, and tells whether the row is present."""
         return len(self.parts) - 1 - self.stores_shape
+
+    @classmethod
+    def of_numpy(cls, key: str, dtype: np.dtype) -> Feature:
+        if dtype.kind in "mM":
+            unit, count = np.datetime_data(dtype)
+            kind = "duration" if dtype.kind == "m" else "timestamp"
+            return cls(
+                key, DType.int64, info={"type": kind, "unit": f"{count}" * (count > 1) + unit}
+            )
+        if dtype.kind in "SUTO" or dtype.type is np.void:
+            return cls(key, DType.string, text=dtype.kind in "UT")
+        if dtype.name not in DType.__members__:
+            raise TypeError(
+                f"feature {key!r} has the unsupported dtype {dtype}; cast it with astype"
+            )
+        return cls(key, DType[dtype.name])
+
+    def with_shape(self, shape: Shape) -> Feature:
+        """Returns a feature that is ragged up to its last unknown dimension, or else dense."""
+        rank = max((axis + 1 for axis, size in enumerate(shape) if size is None), default=0)
+        return replace(self, shape=shape, kind=RAGGED if rank else DENSE, ragged_rank=rank)
 
     def with_ragged_batches(self) -> Feature:
         """Returns the same stored form, for batches whose rows may differ in shape."""

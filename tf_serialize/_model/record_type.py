@@ -10,7 +10,7 @@ from tf_serialize._model import encodings as encoding_rules
 from tf_serialize._model.encodings import Encodings
 from tf_serialize._model.feature import SPARSE, Feature
 from tf_serialize._model.structure import MAX_FEATURES, Tree, flatten, select, structure_from_json
-from tf_serialize._model.text import align, option
+from tf_serialize._model.text import align
 
 FORMAT_VERSION = 2
 
@@ -66,21 +66,18 @@ class RecordType:
             lambda f: f if f.masked == (f.key in keys) else replace(f, masked=not f.masked)
         )
 
-    def without_text(self, keys: Collection[str]) -> RecordType:
-        """Notes that these features have turned out to hold bytes."""
-        if not any(self.features[key].text for key in keys):
-            return self
-        return self.map(lambda f: replace(f, text=f.text and f.key not in keys))
-
     def with_options(self, encodings: Encodings, sequences: Iterable[str]) -> RecordType:
         """Applies the user's options, and warns of rounding."""
         dtypes = {key: feature.dtype for key, feature in self.features.items()}
         chosen = encoding_rules.resolve(encodings, dtypes)
+        chosen = {key: f.encoding or chosen[key] for key, f in self.features.items()}
         lists = select("sequences", sequences, dtypes)
         encoding_rules.warn_of_rounding(dtypes, chosen)
         if not lists and not any(chosen.values()):
             return self
-        return self.map(lambda f: replace(f, encoding=chosen[f.key], sequence=f.key in lists))
+        return self.map(
+            lambda f: replace(f, encoding=chosen[f.key], sequence=f.sequence or f.key in lists)
+        )
 
     def to_document(self) -> dict[str, Any]:
         return {
@@ -121,17 +118,3 @@ def describe(feature: Feature) -> str:
     traits = ["sparse" * (feature.kind == SPARSE), "raw" * (feature.encoding == "raw")]
     traits += ["sequence" * feature.sequence, feature.dtype.name, str(feature.shape)]
     return " ".join(filter(None, [*traits, str(notes or "")])) + classes[:200]
-
-
-def require_same(first: dict[str, Feature], other: dict[str, Feature], where: str) -> None:
-    """Checks a later batch or file of a source, which `where` names, against the first."""
-    advice = f"Make them agree, or leave it out with {option('columns')}"
-    for key in sorted(first.keys() ^ other.keys()):
-        state = "lacks" if key in first else "adds"
-        raise ValueError(f"{where} {state} the column {key!r}, unlike the first. {advice}")
-    for key, feature in first.items():
-        if other[key] != feature:
-            raise ValueError(
-                f"the column {key!r} is {describe(other[key])} in {where}, but "
-                f"{describe(feature)} in the first. {advice}"
-            )

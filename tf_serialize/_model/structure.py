@@ -61,6 +61,28 @@ class Tree:
         return {"namedtuple": self.name, "fields": list(items), "items": list(items.values())}
 
 
+def join_trees(a: Tree, b: Tree, vacant: Collection[str] = ()) -> Tree | None:
+    """Returns the structure that holds the features of both, or None if there is none.
+
+    A `vacant` feature gives way to a dict or a tuple that stands in its place.
+    """
+    if a == b or "none" in (a.kind, b.kind):
+        return b if a.kind == "none" else a
+    for leaf, other in ((a, b), (b, a)):
+        if leaf.kind == "feature" and leaf.name in vacant:
+            return other
+    ours, theirs = dict(a.children), dict(b.children)
+    if (a.kind, a.name) != (b.kind, b.name) or (a.kind != "dict" and list(ours) != list(theirs)):
+        return None
+    children = []
+    for name in sorted(ours | theirs) if a.kind == "dict" else ours:
+        child = join_trees(ours.get(name, Tree("none")), theirs.get(name, Tree("none")), vacant)
+        if child is None:
+            return None
+        children.append((name, child))
+    return Tree(a.kind, a.name, tuple(children), a.namedtuple)
+
+
 def structure_from_json(node: Any) -> Value:
     """Returns the structure that `Tree.to_json` describes, with a key at each feature."""
     if node is None or isinstance(node, str):

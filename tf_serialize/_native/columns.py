@@ -35,11 +35,11 @@ class FeatureStruct(ctypes.Structure):
 class Plan:
     """The keys and types of the columns that a series of batches will have."""
 
-    def __init__(self, features: Sequence[Feature]) -> None:
+    def __init__(self, features: Sequence[Feature], is_sequence: bool) -> None:
         self.parts = [part for feature in features for part in feature.parts]
         structs = (FeatureStruct * len(self.parts))(*map(FeatureStruct.of, self.parts))
         self.pointer = c_void_p()
-        _create_plan(structs, len(structs), any(f.sequence for f in features), self.pointer)
+        _create_plan(structs, len(structs), is_sequence, self.pointer)
         # It is not freed at exit, because an interrupted call may still be using it.
         weakref.finalize(self, _delete_plan, self.pointer).atexit = False
 

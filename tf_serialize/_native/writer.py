@@ -59,6 +59,7 @@ class NativeWriter:
         _open(options, handle)
         self.handle = handle.value
         self._thread: threading.Thread | None = None
+        self._totals: tuple[int, int] | None = None
 
     def interruptibly(self, call: Callable[[], object]) -> None:
         """Runs a long native call on another thread, so that this one can receive Ctrl-C."""
@@ -117,6 +118,8 @@ class NativeWriter:
 
     def progress(self) -> tuple[int, int]:
         """The records so far, and their bytes before compression."""
+        if self._totals:
+            return self._totals
         records, size = c_uint64(), c_uint64()
         _progress(self.handle, records, size)
         return records.value, size.value
@@ -125,6 +128,8 @@ class NativeWriter:
         shards = np.empty((MAX_SHARDS, len(ShardSummary._fields)), np.uint64)
         count = c_int64()
         self.interruptibly(lambda: _close(self.handle, shards.ctypes.data, count))
+        # A progress bar may still ask once the writer has been released.
+        self._totals = self.progress()
         return [ShardSummary(*row) for row in shards[: count.value].tolist()]
 
     def release(self) -> Exception | None:

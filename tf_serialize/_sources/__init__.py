@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from types import ModuleType
 
 import numpy as np
 
-from tf_serialize._columns.options import FROM_ROWS, DataOptions
+from tf_serialize._columns.growth import TEXT
+from tf_serialize._columns.options import DataOptions
+from tf_serialize._columns.rows import has_scalar
 from tf_serialize._model.optional import is_instance, require
+from tf_serialize._model.ragged import Ragged
 from tf_serialize._model.structure import Value, flatten
+from tf_serialize._model.text import option
+from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources import huggingface
-from tf_serialize._sources.files import files_source
-from tf_serialize._sources.numpy import arrays_source, is_scipy_sparse
+from tf_serialize._sources.files import files_source, media_folder
+from tf_serialize._sources.media import MediaFolder, media_source, media_splits
+from tf_serialize._sources.numpy import Batch, arrays_source, is_scipy_sparse
+from tf_serialize._sources.rows import rows_source
+from tf_serialize._sources.sink import Sink
 from tf_serialize._store.output import Source
 
 
@@ -31,41 +41,91 @@ def holds_arrow(data: Value) -> bool:
 
 def _is_batch(data: Value) -> bool:
     is_tensor = is_instance(data, "tensorflow", "Tensor", "Variable")
-    return isinstance(data, Mapping | tuple | np.ndarray) or is_tensor or is_scipy_sparse(data)
+    return (
+        isinstance(data, Mapping | tuple | np.ndarray | Ragged)
+        or is_tensor
+        or is_scipy_sparse(data)
+    )
 
 
-def _batches_source(first: Value, rest: Iterable[Value] | None, options: DataOptions) -> Source:
-    """`rest` is None if `first` is all of the data."""
+def _needs_arrow() -> ModuleType:
+    require("pyarrow", "Arrow data")
+    from tf_serialize._sources.arrow import objects
+
+    return objects
+
+
+def append_batch(sink: Sink, writer: NativeWriter, batch: Value) -> None:
+    if holds_arrow(batch):
+        _needs_arrow().append_object(sink, writer, batch, "this batch")
+    elif _is_batch(batch) or isinstance(batch, list):
+        Batch(batch, sink, "this batch").append_to(writer)
+    else:
+        raise TypeError(f"a batch is arrays or Arrow data, not {type(batch).__name__}")
+
+
+def _batches_source(
+    batches: Iterable[Value], first: Value, sink: Sink, whole: bool = False
+) -> Source:
+    named = (("the table" if whole else f"batch {n}", batch) for n, batch in enumerate(batches))
     if holds_arrow(first):
-        require("pyarrow", "Arrow data")
-        from tf_serialize._sources.arrow.objects import objects_source
+        source: Source = _needs_arrow().objects_source(named, sink, whole)
+        return source
+    return arrays_source(named, sink, whole=whole)
 
-        return objects_source(first, rest, options)
-    return arrays_source(itertools.chain([first], rest or ()), options, whole=rest is None)
+
+def _iterable_source(data: Iterable[Value], options: DataOptions) -> Source:
+    items, again = iter(data), data if isinstance(data, Sequence) else None
+    head = list(itertools.islice(items, 1))
+    if not head and not options.schema.tree:
+        raise ValueError(
+            f"the iterable has no batch or row, so it needs a whole {option('schema')}"
+        )
+    items = itertools.chain(head, items)
+    if not head or options.batched is False or (not options.batched and has_scalar(head[0])):
+        return rows_source(items, options, again)
+    if not options.batched and isinstance(head[0], list):
+        raise ValueError("these lists could be rows or batches: pass batched=False or batched=True")
+    leaves = flatten(head[0])[0].values()
+    if not options.batched and leaves and all(type(leaf) is list for leaf in leaves):
+        warnings.warn(
+            "each item holds only lists, and is taken for a batch whose lists have a value for "
+            "each row. Pass batched=False if the items are rows, and batched=True if they are not",
+            stacklevel=2,
+        )
+    if again is None:
+        return _batches_source(items, head[0], Sink(options))
+    sink = Sink(options, TEXT, lambda final: _batches_source(again, head[0], Sink(final)))
+    return _batches_source(items, head[0], sink)
+
+
+def splits_in(data: Value) -> Mapping[str, Value] | None:
+    """Returns the source for each split, such as "train", if the data has splits."""
+    folder = media_folder(data) if _is_path(data) else None
+    return media_splits(folder) if folder else huggingface.named_splits(data)
 
 
 def open_source(data: Value, options: DataOptions) -> Source:
-    if options.batched is False:
-        raise ValueError(f"`batched=False` applies to a Dataset only. {FROM_ROWS}")
-    if _is_path(data):
-        return files_source([data], options)
-    if isinstance(data, list | tuple) and data and all(map(_is_path, data)):
-        return files_source(data, options)
+    is_paths = _is_path(data) or (
+        isinstance(data, list | tuple) and data and all(map(_is_path, data))
+    )
+    is_whole = _is_batch(data) or _speaks_arrow(data) or isinstance(data, MediaFolder)
+    if options.batched is False and (is_whole or _is_path(data) or huggingface.is_dataset(data)):
+        raise ValueError(
+            "`batched=False` applies to a Dataset, or to a list or an iterator of rows"
+        )
+    if is_paths and options.batched is not False:
+        return files_source([data] if _is_path(data) else data, options)
     options.refuse("data that is not CSV", "csv_options")
+    if isinstance(data, MediaFolder):
+        return media_source(data, options)
     if huggingface.is_dataset(data):
         return huggingface.dataset_source(data, options)
-    if _is_batch(data) or _speaks_arrow(data):
-        return _batches_source(data, None, options)
+    if is_whole:
+        return _batches_source([data], data, Sink(options), whole=True)
     if not isinstance(data, Iterable):
         raise TypeError(
             f"cannot write data of the type {type(data).__name__}: pass a tf.data.Dataset, "
-            "arrays, Arrow data, an iterable of batches, or a path"
+            "arrays, Arrow data, an iterable of rows or batches, or a path"
         )
-    batches = iter(data)
-    for first in batches:
-        if isinstance(first, list) and not options.batched:
-            raise ValueError(
-                "these lists could be rows or batches: pass {'x': lists} for rows, or batched=True"
-            )
-        return _batches_source(first, batches, options)
-    raise ValueError("the iterable has no batch, so there is no schema to write")
+    return _iterable_source(data, options)

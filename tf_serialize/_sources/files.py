@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 import warnings
@@ -12,15 +13,18 @@ from tf_serialize._model.optional import require
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources import huggingface
+from tf_serialize._sources.json_lines import JSON_LINES_NAME, json_lines_source
+from tf_serialize._sources.media import MediaFolder, find_media, media_source
 from tf_serialize._sources.numpy import npy_source, npz_source
 from tf_serialize._store import infer
 from tf_serialize._store.find import find, list_folder, to_paths
 from tf_serialize._store.locate import locate
 from tf_serialize._store.output import Source
-from tf_serialize._store.paths import AnyPath, FilePath
+from tf_serialize._store.paths import AnyPath, FilePath, to_path
 from tf_serialize._store.shards import count_records, open_records, starts_with_a_record
 
 _CSV_NAME = re.compile(r".*\.(csv|tsv|tab|txt)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
+_MARKS_OF_DATASETS = ("state.json", "dataset_dict.json")
 _MAGIC = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff" * 4: "Arrow", b"\x93NUMPY": ".npy"}
 
 
@@ -28,6 +32,8 @@ def _kind(path: FilePath, options: DataOptions) -> str:
     name = path.name.lower()
     if _CSV_NAME.fullmatch(name):
         return "CSV"
+    if JSON_LINES_NAME.fullmatch(name):
+        return "JSON Lines"
     head = path.read_bytes(8)
     for magic, kind in _MAGIC.items():
         if head.startswith(magic):
@@ -40,7 +46,8 @@ def _kind(path: FilePath, options: DataOptions) -> str:
         return "CSV"
     raise ValueError(
         f"{path} is not Parquet, Arrow, .npy, .npz or TFRecord, and is not named as CSV is "
-        "(.csv, .tsv, .tab or .txt, with or without .gz or .zst)"
+        "(.csv, .tsv, .tab or .txt) or as JSON Lines is (.jsonl or .ndjson). For images or sounds, "
+        "name their folder"
     )
 
 
@@ -67,7 +74,7 @@ def _below_root(named: Sequence[FilePath], paths: Sequence[FilePath]) -> list[st
 
 def _tfrecord_source(paths: Sequence[FilePath], options: DataOptions) -> Source:
     options.refuse("TFRecord files, whose records are copied", "encodings", "sequences", "columns")
-    options.refuse("TFRecord files", "fill_nulls")
+    options.refuse("TFRecord files", "fill_nulls", "schema")
     files = locate(paths)
     for file in files:
         file.check_size()
@@ -98,8 +105,29 @@ def kinds_of_files(given: Iterable[AnyPath]) -> dict[str, FilePath]:
     return {_kind(path, DataOptions()): path for path in _data_files(to_paths(given), [])}
 
 
-def files_source(given: Iterable[AnyPath], options: DataOptions) -> Source:
+def media_folder(given: AnyPath) -> MediaFolder | None:
+    """Returns the images or sounds in a folder, if it has any and is no other source."""
+    path = to_path(given)
+    is_plain = path.is_folder() and not any((path / name).exists() for name in _MARKS_OF_DATASETS)
+    folder = find_media(path) if is_plain else None
+    for name in folder.others if folder else ():
+        kind = None
+        with contextlib.suppress(ValueError):
+            kind = _kind(path / name, DataOptions())
+        # Lists of labels or captions often lie beside images.
+        if folder and kind not in (None, "CSV", "JSON Lines"):
+            raise ValueError(
+                f"the files must be of one kind, but {path / name} is {kind} and "
+                f"{path / folder.files[0]} is {folder.medium}"
+            )
+    return folder
+
+
+def files_source(given: Sequence[AnyPath], options: DataOptions) -> Source:
     named = to_paths(given)
+    if len(named) == 1 and (folder := media_folder(given[0])):
+        options.refuse("a folder of images or sounds", "csv_options")
+        return media_source(folder, options)
     notes: list[FilePath] = []
     paths = _data_files(named, notes)
     examples = {_kind(path, options): path for path in reversed(paths)}
@@ -116,11 +144,19 @@ def files_source(given: Iterable[AnyPath], options: DataOptions) -> Source:
         return _tfrecord_source(named, options)
     if kind in (".npy", ".npz"):
         return (npy_source if kind == ".npy" else npz_source)(list(map(str, paths)), options)
+    below = _below_root(named, paths)
+    if kind == "JSON Lines" and not any("=" in path.rpartition("/")[0] for path in below):
+        return json_lines_source(paths, [{}] * len(paths), options)
     require("pyarrow", f"reading {kind}")
     from tf_serialize._sources.arrow.files import ipc_source, parquet_source
     from tf_serialize._sources.arrow.partitions import Partitions
 
-    partitions = Partitions(_below_root(named, paths))
+    partitions = Partitions(below)
+    if kind == "JSON Lines":
+        added = [
+            {n: v[i].as_py() for n, v in partitions.columns.items()} for i in range(len(paths))
+        ]
+        return json_lines_source(paths, added, options)
     if kind != "CSV":
         return (parquet_source if kind == "Parquet" else ipc_source)(paths, partitions, options)
     require("duckdb", "reading CSV")

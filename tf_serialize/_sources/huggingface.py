@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.optional import is_instance
 from tf_serialize._model.structure import Value
+from tf_serialize._sources.sink import Sink
 from tf_serialize._store.output import Source
 from tf_serialize._store.paths import FilePath, to_path
 
@@ -78,7 +79,7 @@ def dataset_source(
         )
     elif dataset.features is None:
         tables = dataset.with_format("arrow").iter(rows)
-        return objects_source(next(tables), tables, options)
+        return objects_source(((f"batch {n}", t) for n, t in enumerate(tables)), Sink(options))
 
     def read(names: list[str]) -> Iterator[pa.RecordBatch]:
         # In this format nothing is decoded, and select, shuffle and filter still apply.

@@ -8,26 +8,23 @@ import io
 import itertools
 import math
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
 import numpy as np
 
 from tf_serialize._columns.arrays import ArraySlicer, SparseSlicer
+from tf_serialize._columns.growth import COMPLEX, Seen
 from tf_serialize._columns.options import DataOptions, common_rows
-from tf_serialize._model.column import Column
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.record_type import RecordType, require_same
+from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten
 from tf_serialize._model.text import option
-from tf_serialize._native.columns import Plan
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._sources.sink import Columns, Sink
 from tf_serialize._store.output import Source
 
 # Arrays that need converting are converted about this much at a time.
 _SLICE_BYTES = 32 << 20
-
-_Arrays = dict[str, ArraySlicer | SparseSlicer]
 
 
 def is_scipy_sparse(value: Value) -> bool:
@@ -40,73 +37,85 @@ def with_fields(value: Value) -> Value:
     return value if names is None else {name: with_fields(value[name]) for name in names}
 
 
-def selected_leaves(batch: Value, options: DataOptions) -> tuple[dict[str, Value], Tree]:
+def _with_fields_as_keys(batch: Value) -> tuple[dict[str, Value], Tree]:
     leaves, tree = flatten(batch)
-    leaves, tree = flatten(tree.pack({key: with_fields(v) for key, v in leaves.items()}))
+    if not any(isinstance(v, np.ndarray) and v.dtype.names is not None for v in leaves.values()):
+        return leaves, tree
+    return flatten(tree.pack({key: with_fields(v) for key, v in leaves.items()}))
+
+
+def selected_leaves(batch: Value, options: DataOptions) -> tuple[dict[str, Value], Tree]:
+    leaves, tree = _with_fields_as_keys(batch)
     kept = tree.keep(options.selected(leaves))
     if kept is None:
         raise ValueError("there is no feature to write")
     return flatten(kept.pack(leaves))[0], kept
 
 
-def _prepare(
-    batch: Value, options: DataOptions, first_row: int, described: Mapping[str, Feature]
-) -> tuple[_Arrays, Tree, int]:
-    def column(key: str, value: Value) -> ArraySlicer | SparseSlicer:
+class Batch:
+    """One batch of arrays. Making it lets the sink's schema grow."""
+
+    def __init__(self, batch: Value, sink: Sink, where: str, num_rows: int | None = None) -> None:
+        leaves, tree = _with_fields_as_keys(batch)
+        self._sink = sink
+        self._slicers = {key: self._slicer(key, leaves[key]) for key in sink.growth.select(leaves)}
+        counts = {key: slicer.num_rows for key, slicer in self._slicers.items()}
+        # Even where no column is wanted, its rows count.
+        counts = counts or {
+            key: np.shape(v)[0] if num_rows is None and hasattr(v, "shape") else num_rows or len(v)
+            for key, v in leaves.items()
+        }
+        self.num_rows = common_rows(counts) if counts else num_rows or 0
+        features = {key: slicer.feature for key, slicer in self._slicers.items()}
+        self.seen = Seen(features, {k for k, s in self._slicers.items() if not s.is_typed}, tree)
+        # The shapes of a batch with no rows say nothing of any other batch.
+        if self.num_rows:
+            sink.observe(self.seen, where)
+
+    def _slicer(self, key: str, value: Value) -> ArraySlicer | SparseSlicer:
         if is_scipy_sparse(value):
             return SparseSlicer(key, value)
-        ragged_rank = described[key].ragged_rank if key in described else 0
-        fill = functools.partial(options.fill_for, key)
-        return ArraySlicer(key, value, fill, first_row, ragged_rank)
+        fill = functools.partial(self._sink.options.fill_for, key)
+        return ArraySlicer(key, value, fill, self._sink.num_rows)
 
-    leaves, kept = selected_leaves(batch, options)
-    arrays = {key: column(key, value) for key, value in leaves.items()}
-    return arrays, kept, common_rows({key: array.num_rows for key, array in arrays.items()})
+    def columns(self, rows: range) -> Columns:
+        return {key: s.column(rows, self._sink.num_rows) for key, s in self._slicers.items()}
+
+    def append_to(self, writer: NativeWriter) -> None:
+        count, features, slicers = self.num_rows, self.seen.features, self._slicers
+        copied = sum(slicer.copied_bytes for slicer in slicers.values())
+        if self._sink.converts(features):
+            copied += 6 * sum(slicer.num_bytes for slicer in slicers.values())
+        step = max(count * _SLICE_BYTES // max(copied, _SLICE_BYTES), 1)
+        masked = [key for key, slicer in slicers.items() if slicer.always_masked]
+        for start in range(0, count, step):
+            rows = range(start, min(start + step, count))
+            self._sink.append(writer, features, self.columns(rows), len(rows), masked)
 
 
 def arrays_source(
-    batches: Iterable[Value],
-    options: DataOptions,
-    whole: bool = False,
+    batches: Iterable[tuple[str, Value]],
+    sink: Sink,
     num_records: int | None = None,
-    names: Sequence[str] = (),
+    whole: bool = False,
 ) -> Source:
-    """`whole` says that there is one batch. `names` are what messages call the batches."""
-    remaining = iter(batches)
-    head = _prepare(next(remaining), options, 0, {})
-    described = {key: array.feature for key, array in head[0].items()}
-    record_type = RecordType.of(head[1].pack(described))
-    record_type = record_type.with_options(options.encodings, options.sequences)
-    features = list(record_type.features.values())
+    """Each batch comes with what messages call it. With `whole`, there is only one."""
+    remaining = (Batch(batch, sink, name) for name, batch in batches)
+    head = next(remaining)
+    preview = sink.trial()
+    preview.observe(head.seen, "the data")
+    if whole:
+        preview.growth.check_options()
 
     def write(writer: NativeWriter) -> RecordType:
-        plan = Plan(features)
-        missing: set[str] = set()
-        binary: set[str] = set()
-        written = 0
-        prepared = (_prepare(batch, options, written, described) for batch in remaining)
-        for number, (arrays, _, rows) in enumerate(itertools.chain([head], prepared)):
-            if not rows:
-                continue
-            where = names[number] if names else f"batch {number}"
-            require_same(described, {k: a.feature for k, a in arrays.items()}, where)
-            binary.update(key for key, array in arrays.items() if not array.feature.text)
-            copied = sum(array.copied_bytes for array in arrays.values())
-            step = max(rows * _SLICE_BYTES // max(copied, _SLICE_BYTES), 1)
-            for start in range(0, rows, step):
-                part = range(start, min(start + step, rows))
-                columns: list[Column] = []
-                for f in features:
-                    array = arrays[f.key]
-                    columns += array.columns(f, part, written, f.key in options.named_fills)
-                    present = columns[-1].present
-                    if present is not None and (array.always_masked or not present.all()):
-                        missing.add(f.key)
-                writer.append_columns(plan, columns, len(part))
-                written += len(part)
-        return record_type.with_masks(missing).without_text(binary)
+        for batch in itertools.chain([head], remaining):
+            batch.append_to(writer)
+        if not sink.num_rows:
+            sink.observe(head.seen, "the data")
+        return sink.finish()
 
-    return Source(write, head[2] if whole else num_records, record_type)
+    known = preview.growth.record_type() if whole else None
+    return Source(write, head.num_rows if whole else num_records, known)
 
 
 @contextlib.contextmanager
@@ -124,7 +133,8 @@ def npy_source(paths: Sequence[str], options: DataOptions) -> Source:
         return array
 
     total = sum(math.prod(load(path).shape[:1]) for path in paths)
-    return arrays_source(map(load, paths), options, num_records=total, names=paths)
+    sink = Sink(options, COMPLEX, functools.partial(npy_source, paths))
+    return arrays_source(((path, load(path)) for path in paths), sink, total, len(paths) == 1)
 
 
 def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -181,12 +191,5 @@ def _npz_batches(path: str, options: DataOptions) -> Iterator[dict[str, np.ndarr
 
 
 def npz_source(paths: Sequence[str], options: DataOptions) -> Source:
-    names: list[str] = []
-
-    def batches() -> Iterator[Value]:
-        for path in paths:
-            for batch in _npz_batches(path, options):
-                names.append(path)
-                yield batch
-
-    return arrays_source(batches(), options, names=names)
+    batches = ((path, batch) for path in paths for batch in _npz_batches(path, options))
+    return arrays_source(batches, Sink(options, COMPLEX, functools.partial(npz_source, paths)))

@@ -17,6 +17,10 @@ _Found = TypeVar("_Found")
 _NOTE = re.compile(r"[._].*|.*\.(json|seek|idx|index|crc|txt|md)|README|LICENSE", re.DOTALL)
 
 
+def is_note(name: str) -> bool:
+    return bool(_NOTE.fullmatch(name))
+
+
 class Listing(NamedTuple):
     """The names in a folder, each kind sorted."""
 
@@ -28,10 +32,9 @@ class Listing(NamedTuple):
 def list_folder(folder: FilePath) -> Listing:
     listing = Listing([], [], [])
     for name in folder.names():
-        is_note = _NOTE.fullmatch(name)
         if not (folder / name).is_folder():
-            (listing.notes if is_note else listing.files).append(name)
-        elif not is_note or "=" in name:  # A partition's key may start with an underscore.
+            (listing.notes if is_note(name) else listing.files).append(name)
+        elif not is_note(name) or "=" in name:  # A partition's key may start with an underscore.
             listing.folders.append(name)
     return listing
 
@@ -59,6 +62,6 @@ def find(
         for match in matches:
             if match.is_folder():
                 found += of_folder(match)
-            elif literal or never_a_note(match.name) or not _NOTE.fullmatch(match.name):
+            elif literal or never_a_note(match.name) or not is_note(match.name):
                 found.append(of_file(match))
     return found

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tf_serialize._model.catalog import Catalog
+from tf_serialize._model.declared import Declared
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import DENSE, RAGGED, Feature, Shape
 from tf_serialize._model.record_type import RecordType
@@ -73,12 +74,17 @@ def stored_catalog(files: Sequence[ShardFile]) -> Catalog | None:
     return Catalog(dict(types.values()))
 
 
-def catalog_of(files: Sequence[ShardFile], given: RecordType | None, by_stock_ops: bool) -> Catalog:
-    """Checks the files' sizes. If no schema is given or stored, it reads them whole."""
+def catalog_of(files: Sequence[ShardFile], declared: Declared, by_stock_ops: bool) -> Catalog:
+    """Checks the files' sizes. If no whole schema is given or stored, it reads them whole."""
     for file in files:
         file.check_size()
-    if known := Catalog({"`schema`": given}) if given else stored_catalog(files):
-        return known
-    found = survey(files, index=not by_stock_ops)
-    problems = {k: why for k, counts in found.items() if (why := unreadable(counts, by_stock_ops))}
-    return Catalog({"the files": inferred_type(found, count_records(files) or 0)}, problems)
+    if declared.is_whole:
+        return Catalog({"`schema`": declared.record_type})
+    catalog = stored_catalog(files)
+    if catalog is None:
+        found = survey(files, index=not by_stock_ops)
+        problems = {
+            k: why for k, counts in found.items() if (why := unreadable(counts, by_stock_ops))
+        }
+        catalog = Catalog({"the files": inferred_type(found, count_records(files) or 0)}, problems)
+    return catalog.declaring(declared) if declared else catalog

@@ -25,6 +25,14 @@ class Layout:
         single = _SINGLE_FILE.fullmatch(path.name)
         return cls(path, single[1] if single else None)
 
+    @classmethod
+    def single(cls, path: FilePath) -> Layout:
+        """Takes the path for one file, whatever it is called."""
+        stem = cls.of(path).stem
+        return cls(
+            path, os.path.splitext(path.name.removesuffix(".gz"))[0] if stem is None else stem
+        )
+
     @property
     def is_single_file(self) -> bool:
         return self.stem is not None

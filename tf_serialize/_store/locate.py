@@ -22,7 +22,7 @@ _NUMBERED = re.compile(r"(.*)-(\d{5})-of-(\d{5})(.*)", re.DOTALL)
 
 def _lost_files(folder: FilePath, listing: Listing) -> Iterator[str]:
     """Yields the single files of which only the manifest is left."""
-    present = {Layout.of(folder / name).manifest_path.name for name in listing.files}
+    present = {Layout.single(folder / name).manifest_path.name for name in listing.files}
     for name in set(listing.notes) - present:
         if name.endswith(".manifest.json"):
             # Another tool's file may have such a name.
@@ -73,6 +73,11 @@ def locate(paths: Sequence[FilePath]) -> list[ShardFile]:
         for layout in [*layouts, Layout.of(path)]:
             if layout.folder == path.parent and path.text in listed_in(layout):
                 return listed_in(layout)[path.text]
+        # Beside a file of any other name, what is called like a manifest may be another tool's.
+        if not Layout.of(path).is_single_file and manifests.may_be_ours(Layout.single(path)):
+            listed = listed_in(Layout.single(path))
+            if path.text in listed:
+                return listed[path.text]
         return ShardFile(path, find_compression(path))
 
     def of_folder(folder: FilePath) -> list[ShardFile]:

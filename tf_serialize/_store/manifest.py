@@ -102,7 +102,7 @@ def _from_document(layout: Layout, document: dict[str, Any]) -> Manifest:
         raise ValueError("its shards or its compression are invalid")
     if layout.is_single_file and "/" not in listed[0]["name"]:
         # x.tfrecord and x.tfrecord.gz have one name for their manifests.
-        owner = Layout.of(layout.folder / listed[0]["name"])
+        owner = Layout.single(layout.folder / listed[0]["name"])
         layout = owner if owner.stem == layout.stem else layout
     manifest = Manifest(
         layout,
@@ -136,3 +136,9 @@ def load(layout: Layout) -> Manifest | None:
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is not a usable manifest: {cause}") from error
+
+
+def may_be_ours(layout: Layout) -> bool:
+    """It may also be missing, as it is while a commit is unfinished."""
+    path = layout.manifest_path
+    return not path.exists() or path.read_bytes(15) == b'{\n  "checksum":'

@@ -24,6 +24,7 @@ class FileOptions:
     index: bool = False
     overwrite: bool = False
     sync: bool = True
+    single_file: bool = False
 
     def checked(self, layout: Layout) -> FileOptions:
         """Returns the options as they apply to this path, or says why they cannot."""
@@ -43,6 +44,8 @@ class FileOptions:
         if layout.is_single_file:
             if num_shards not in (None, 1) or shard_bytes != DEFAULT_SHARD_BYTES:
                 raise ValueError(f"{layout.path} names one file; for shards, name a folder")
+            if layout.path.name.endswith((".seek", ".idx", ".json")):
+                raise ValueError(f"{layout.path} is named like a file that lies beside the records")
             num_shards = 1
             if layout.path.name.endswith(".gz"):
                 if compression == "ZLIB":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.text import option
+from tf_serialize._native.records import RecordSet
 from tf_serialize._native.writer import MAX_SHARDS, NativeWriter, ShardSummary
 from tf_serialize._store import manifest as manifests
 from tf_serialize._store.commit import Transaction
@@ -16,6 +18,7 @@ from tf_serialize._store.layout import SHARD_NAME, Layout
 from tf_serialize._store.manifest import Manifest
 from tf_serialize._store.options import FileOptions
 from tf_serialize._store.paths import FilePath
+from tf_serialize._store.shards import ShardFile, open_records
 
 
 class Source(NamedTuple):
@@ -26,6 +29,16 @@ class Source(NamedTuple):
     num_records: int | None = None
     # The type as far as it is known beforehand. Writing may find that some rows are missing.
     record_type: RecordType | None = None
+
+
+class RedoError(Exception):
+    """A source has ended, and some of its records must be written in another way.
+
+    `source` makes what replaces them. Its argument opens the records that were written.
+    """
+
+    def __init__(self, source: Callable[[Callable[[], RecordSet]], Source]) -> None:
+        self.source = source
 
 
 class Staged(NamedTuple):
@@ -41,6 +54,19 @@ class Staged(NamedTuple):
 
     def names(self, suffix: str) -> list[str]:
         return [f"{self.prefix}{number}.{suffix}" for number in range(len(self.shards))]
+
+    def open(self, folder: FilePath, options: FileOptions) -> RecordSet:
+        size = self.uncompressed_bytes // len(self.shards)
+        files = [
+            ShardFile(
+                folder / name, options.compression, None, shard, size, 0, (folder / seek).text
+            )
+            for name, seek, shard in zip(
+                self.names("shard"), self.names("seek"), self.shards, strict=True
+            )
+        ]
+        files[0].dealt_to = options.num_shards or 0
+        return open_records(files)
 
 
 @dataclass
@@ -73,9 +99,6 @@ class Output:
             )
         return [*old.shard_names, *old.seek_names, *old.index_names, layout.manifest_path.name]
 
-    def open_writer(self) -> NativeWriter:
-        return self.options.open_writer(self.transaction.folder)
-
     def commit(self, written: Sequence[Staged], record_type: RecordType | None) -> Manifest:
         shards = tuple(shard for staged in written for shard in staged.shards)
         if len(shards) > MAX_SHARDS:
@@ -102,12 +125,20 @@ class Output:
 @contextmanager
 def open_output(path: FilePath, options: FileOptions) -> Iterator[Output]:
     """Claims a path. Unless the output is committed inside the block, nothing is left of it."""
-    layout = Layout.of(path).resolved()
+    layout = (Layout.single(path) if options.single_file else Layout.of(path)).resolved()
+    if not layout.is_single_file and path.name.endswith((".record", ".tfrec")):
+        warnings.warn(
+            f"{path} will be a folder of shards; {option('single_file', True)} makes it one file",
+            stacklevel=2,
+        )
+    if layout.is_single_file and path.is_folder():
+        raise IsADirectoryError(f"{path} is a folder, but the output is one file")
     options = options.checked(layout)
     if layout.folder.exists() and not layout.folder.is_folder():
         raise NotADirectoryError(
             f"{layout.folder} is a file, but the output needs a folder there. Only a path that "
-            "ends in .tfrecord or .tfrecords, with or without .gz, is one file"
+            f"ends in .tfrecord or .tfrecords, with or without .gz, is one file without "
+            f"{option('single_file', True)}"
         )
     with Transaction(layout, options.sync) as transaction:
         output = Output(layout, options, transaction)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping
 
-import numpy as np
 import tensorflow as tf
 
 from tf_serialize._columns.forms import Fillers
@@ -17,11 +16,10 @@ from tf_serialize._model.structure import Packer, Value
 from tf_serialize._native.decoder import Order, requests_for
 from tf_serialize._native.library import num_threads
 from tf_serialize._native.records import RecordSet
-from tf_serialize._tf.graph import AnyTensor, tf_dtype
+from tf_serialize._tf.graph import tf_dtype
 from tf_serialize._tf.library import CPU, ops
 from tf_serialize._tf.lower import layout_of
-from tf_serialize._tf.masked import Masked
-from tf_serialize._tf.rebuild import finish, rebuild
+from tf_serialize._tf.rebuild import finish, padded, rebuild
 from tf_serialize._tf.records import with_cardinality
 
 
@@ -66,18 +64,6 @@ def _read_columns(
     return columns
 
 
-def _padded(value: AnyTensor | Masked, filler: np.ndarray) -> AnyTensor:
-    tensor = value.values if isinstance(value, Masked) else value
-    if isinstance(tensor, tf.RaggedTensor):
-        return tensor.to_tensor(tf.constant(filler, tensor.dtype))
-    if not isinstance(value, Masked) or isinstance(tensor, tf.SparseTensor):
-        return tensor
-    present = value.present[(..., *[None] * (tensor.shape.rank - value.present.shape.rank))]
-    return tf.ensure_shape(
-        tf.where(present, tensor, tf.constant(filler, tensor.dtype)), tensor.shape
-    )
-
-
 def _epochs(seed: int) -> tf.data.Dataset:
     """Repeats one number for ever. Each pass gets another, and all workers get the same ones."""
     first = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
@@ -111,7 +97,7 @@ def reader_dataset(
                     batch = rebuild(feature, stored, present, shape.rank == 0)
                 value = finish(feature, batch, present, shape)
                 filler = fillers.get(feature.key)
-                values[feature.key] = value if filler is None else _padded(value, filler)
+                values[feature.key] = value if filler is None else padded(value, filler)
         return pack(values)
 
     # The range is the only source of the elements, so the tf.data service can divide it.

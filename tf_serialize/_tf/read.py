@@ -6,18 +6,21 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tf_serialize._columns.forms import Fillers
 from tf_serialize._model.optional import no_autograph
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Packer, Value
 from tf_serialize._store.shards import ShardFile, count_records
 from tf_serialize._tf import records
 from tf_serialize._tf.parse import parse_features
+from tf_serialize._tf.rebuild import padded
 
 
 def parsed_dataset(
     files: Sequence[ShardFile],
     record_type: RecordType,
     pack: Packer,
+    defaults: Fillers,
     batch_size: int | None,
     shuffle: bool,
     seed: int | None,
@@ -25,7 +28,8 @@ def parsed_dataset(
 ) -> tf.data.Dataset:
     @no_autograph
     def parse(serialized: tf.Tensor) -> Value:
-        return pack(parse_features(record_type, serialized))
+        values = parse_features(record_type, serialized)
+        return pack(values | {key: padded(values[key], filler) for key, filler in defaults.items()})
 
     count = count_records(files)
     size = batch_size or records.chunk_size(files)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from tf_serialize._model.column import Column
@@ -225,3 +226,15 @@ def finish(
         return value
     present.set_shape(rows if rows.rank else [1])
     return Masked(value, present if rows.rank else present[0])
+
+
+def padded(value: AnyTensor | Masked, filler: np.ndarray) -> AnyTensor:
+    tensor = value.values if isinstance(value, Masked) else value
+    if isinstance(tensor, tf.RaggedTensor):
+        return tensor.to_tensor(tf.constant(filler, tensor.dtype))
+    if not isinstance(value, Masked) or isinstance(tensor, tf.SparseTensor):
+        return tensor
+    present = value.present[(..., *[None] * (tensor.shape.rank - value.present.shape.rank))]
+    return tf.ensure_shape(
+        tf.where(present, tensor, tf.constant(filler, tensor.dtype)), tensor.shape
+    )

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from tf_serialize._columns.forms import fillers_for
+from tf_serialize._model.structure import Value
 from tf_serialize._store import infer
 from tf_serialize._store.find import Paths, to_paths
 from tf_serialize._store.locate import locate
-from tf_serialize._verbs.schema import Schema, record_type_in
+from tf_serialize._verbs.schema import declared_in
 
 if TYPE_CHECKING:
     from tf_serialize._tf.graph import Dataset
@@ -23,7 +25,7 @@ def read(
     shuffle: bool = False,
     seed: int | None = None,
     drop_remainder: bool = False,
-    schema: Schema | None = None,
+    schema: Value = None,
 ) -> Dataset:
     """Returns the data in TFRecord files, parsed. The Dataset uses stock ops only.
 
@@ -35,15 +37,17 @@ def read(
       shuffle: shuffles across and within shards, anew in each epoch.
       seed: makes the shuffle repeatable.
       drop_remainder: drops a last, smaller batch.
-      schema: parses with this. Otherwise files that have no stored schema are first read whole
-        to infer one.
+      schema: as for `Reader`.
     """
     from tf_serialize._tf.read import parsed_dataset
 
     if batch_size is not None and batch_size < 1:
         raise ValueError(f"`batch_size` must be at least 1, not {batch_size}")
-    given, files = record_type_in(schema), locate(to_paths(path))
+    given, files = declared_in(schema), locate(to_paths(path))
     record_type, pack = infer.catalog_of(files, given, by_stock_ops=True).for_reading(
         columns, label
     )
-    return parsed_dataset(files, record_type, pack, batch_size, shuffle, seed, drop_remainder)
+    defaults = fillers_for(record_type.features, None, given.defaults)
+    return parsed_dataset(
+        files, record_type, pack, defaults, batch_size, shuffle, seed, drop_remainder
+    )

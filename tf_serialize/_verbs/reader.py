@@ -21,7 +21,7 @@ from tf_serialize._store.batches import TASK_BYTES, ColumnReader
 from tf_serialize._store.find import Paths, to_paths
 from tf_serialize._store.locate import locate
 from tf_serialize._store.shards import count_records, open_records
-from tf_serialize._verbs.schema import Schema, record_type_in
+from tf_serialize._verbs.schema import Schema, declared_in
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -42,7 +42,8 @@ class Reader:
     Args:
       path: an output of `write`, or any TFRecord file, folder or pattern, or a list of those.
       columns: the keys to decode. The name of a nested dict stands for all that it holds.
-      schema: decodes with this. Otherwise it is the stored one, or is inferred from all records.
+      schema: a `Schema` or a `tf.io` feature spec to decode with; or a `pyarrow.Schema` or a dict
+        from key to dtype or `(dtype, shape)`, which changes the stored or inferred one.
       storage_options: must be None or empty, since URLs go through TensorFlow's file systems.
     """
 
@@ -51,29 +52,31 @@ class Reader:
         path: Paths,
         *,
         columns: str | Iterable[str] | None = None,
-        schema: Schema | None = None,
+        schema: Value = None,
         storage_options: Mapping[str, Value] | None = None,
     ) -> None:
         if storage_options:
             raise ValueError(
                 "URLs go through TensorFlow's file systems, which take no `storage_options`"
             )
-        given, files = record_type_in(schema), locate(to_paths(path))
+        given, files = declared_in(schema), locate(to_paths(path))
         self._catalog = infer.catalog_of(files, given, by_stock_ops=False)
         self._columns = None if columns is None else as_names(columns)
+        self._defaults = dict(given.defaults)
         self._records = open_records(files)
         self._size = count_records(files) or 0
         self._prepare()
 
     def _prepare(self) -> None:
         self._type, _ = self._catalog.for_reading(self._columns, None)
+        self._fillers = fillers_for(self._type.features, None, self._defaults)
         self._reader = ColumnReader(self._records, list(self._type.features.values()))
 
     def __getstate__(self) -> tuple[Value, ...]:
-        return self._catalog, self._columns, self._records, self._size
+        return self._catalog, self._columns, self._records, self._size, self._defaults
 
     def __setstate__(self, state: tuple[Value, ...]) -> None:
-        self._catalog, self._columns, self._records, self._size = state
+        self._catalog, self._columns, self._records, self._size, self._defaults = state
         self._prepare()
 
     @functools.cached_property
@@ -103,7 +106,7 @@ class Reader:
         return rows.astype(np.int64) % max(self._size, 1)
 
     def _packed_rows(self, columns: list[Column]) -> list[Value]:
-        return list(map(self._type.tree.pack, as_rows(self._type.features, columns)))
+        return list(map(self._type.tree.pack, as_rows(self._type.features, columns, self._fillers)))
 
     def __getitem__(self, index: SupportsIndex | slice | Sequence[int] | np.ndarray) -> Value:
         rows: range | np.ndarray
@@ -119,7 +122,9 @@ class Reader:
             return self._packed_rows(self._reader.read(np.array([row % self._size])))[0]
         else:
             rows = self._rows(index)
-        (batch,) = as_batches(self._type.features, self._reader.read(rows), max(len(rows), 1), {})
+        (batch,) = as_batches(
+            self._type.features, self._reader.read(rows), max(len(rows), 1), self._fillers
+        )
         return self._type.tree.pack(batch)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Value]:
@@ -187,7 +192,10 @@ class Reader:
         size = whole_number("batch_size", batch_size, 1)
         order, rows = self._plan(size, shuffle, seed, epoch, shard, start, drop_remainder)
         record_type, pack = self._catalog.for_reading(self._columns, label)
-        features, fillers = record_type.features, fillers_for(record_type.features, pad)
+        features, fillers = (
+            record_type.features,
+            fillers_for(record_type.features, pad, self._defaults),
+        )
 
         def finish(columns: list[Column]) -> list[Value]:
             return list(map(pack, as_batches(features, columns, size, fillers)))
@@ -221,7 +229,7 @@ class Reader:
             size or 1, shuffle, seed, 0 if epoch is None else epoch, shard, start, drop_remainder
         )
         record_type, pack = self._catalog.for_reading(self._columns, label)
-        fillers = fillers_for(record_type.features, pad)
+        fillers = fillers_for(record_type.features, pad, self._defaults)
         fresh = order.shuffle and epoch is None
         return batches_dataset(
             self._records,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from tf_serialize._model.declared import Declared, from_dict, from_specs
 from tf_serialize._model.encodings import Encodings
-from tf_serialize._model.optional import no_autograph
+from tf_serialize._model.optional import is_instance, no_autograph
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.stock_specs import stock_specs
 from tf_serialize._model.structure import Value
@@ -102,13 +103,28 @@ class Schema:
         return str(self._record_type)
 
 
-def record_type_in(schema: Schema | None) -> RecordType | None:
-    """Checks the argument `schema`, and returns what it describes."""
-    if not isinstance(schema, Schema | None):
-        raise TypeError(
-            f"`schema` is a tfs.Schema, such as Schema.from_spec makes, not {type(schema).__name__}"
-        )
-    return schema._record_type if schema else None
+def declared_in(schema: Value) -> Declared:
+    """Returns what the argument `schema` says, in any of its forms."""
+    if schema is None:
+        return Declared()
+    if isinstance(schema, Schema):
+        return Declared.exactly(schema._record_type)
+    if isinstance(schema, Mapping):
+        return from_dict(schema)
+    if (
+        isinstance(schema, tuple)
+        and len(schema) == 2
+        and all(isinstance(s, Mapping | None) for s in schema)
+    ):
+        return from_specs(schema[0] or {}, schema[1] or {})
+    if is_instance(schema, "pyarrow", "Schema"):
+        from tf_serialize._sources.arrow.source import declared_by
+
+        return declared_by(schema)
+    raise TypeError(
+        "`schema` is a tfs.Schema, a pyarrow.Schema, a tf.io feature spec, or a dict from key to "
+        f"dtype or (dtype, shape), not {type(schema).__name__}"
+    )
 
 
 @dataclass(frozen=True, repr=False)

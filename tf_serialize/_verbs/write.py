@@ -12,16 +12,15 @@ from tf_serialize._model.optional import is_instance
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value, flatten
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._sources import holds_arrow, open_source
-from tf_serialize._sources.huggingface import named_splits
+from tf_serialize._sources import holds_arrow, open_source, splits_in
 from tf_serialize._sources.numpy import selected_leaves
 from tf_serialize._store.layout import Layout
 from tf_serialize._store.locate import locate
 from tf_serialize._store.options import DEFAULT_SHARD_BYTES, FileOptions
-from tf_serialize._store.output import Source, Staged, open_output
+from tf_serialize._store.output import RedoError, Source, Staged, open_output
 from tf_serialize._store.paths import AnyPath, FilePath, to_path
 from tf_serialize._verbs.progress import progress_bar
-from tf_serialize._verbs.schema import Manifest, public_manifest
+from tf_serialize._verbs.schema import Manifest, declared_in, public_manifest
 
 if TYPE_CHECKING:
     from tf_serialize._tf.graph import Dataset
@@ -32,16 +31,16 @@ def _needs_the_ops(value: object) -> bool:
     return is_composite or is_instance(value, "tf_serialize._tf.masked", "Masked")
 
 
+def holds_composite_tensors(data: Value) -> bool:
+    return any(map(_needs_the_ops, flatten(data)[0].values())) and not holds_arrow(data)
+
+
 def source_of(data: Value, options: DataOptions) -> Source:
     if is_instance(data, "tensorflow", "data.Dataset"):
         from tf_serialize._tf.source import dataset_source
 
         return dataset_source(data, options)
-    if (
-        options.batched is not False
-        and any(map(_needs_the_ops, flatten(data)[0].values()))
-        and not holds_arrow(data)
-    ):
+    if options.batched is not False and holds_composite_tensors(data):
         from tf_serialize._tf.source import tensors_source
 
         return tensors_source(*selected_leaves(data, options), options)
@@ -49,15 +48,27 @@ def source_of(data: Value, options: DataOptions) -> Source:
 
 
 def drain(
-    source: Source, writer: NativeWriter, progress: bool | None, prefix: str = ""
+    source: Source,
+    folder: FilePath,
+    files: FileOptions,
+    progress: bool | None,
+    prefix: str = "",
+    writer: NativeWriter | None = None,
 ) -> tuple[Staged, RecordType | None]:
-    """Writes all of the source, and closes and releases the writer."""
+    """Writes all of the source into the hidden folder, and releases the writer."""
+    writer = writer or files.open_writer(folder, prefix)
     try:
         with progress_bar(progress, source.num_records, writer.progress):
-            record_type = source.write(writer)
-            return Staged.close(writer, prefix), record_type
+            try:
+                record_type = source.write(writer)
+                return Staged.close(writer, prefix), record_type
+            except RedoError as error:
+                redo, first_try = error.source, Staged.close(writer, prefix)
     finally:
         writer.release()
+    return drain(
+        redo(lambda: first_try.open(folder, files)), folder, files, progress, f"{prefix}again-"
+    )
 
 
 def _write_all(
@@ -70,7 +81,7 @@ def _write_all(
     with contextlib.ExitStack() as stack:
         outputs = [stack.enter_context(open_output(path, files)) for path in targets]
         written = [
-            drain(source_of(data, options), output.open_writer(), progress)
+            drain(source_of(data, options), output.transaction.folder, output.options, progress)
             for output, data in zip(outputs, targets.values(), strict=True)
         ]
         return [
@@ -97,16 +108,19 @@ def write(
     sync: bool = True,
     progress: bool | None = None,
     csv_options: Mapping[str, Value] | None = None,
+    schema: Value = None,
+    single_file: bool = False,
 ) -> Any:  # A Manifest, or a dict of them. A union would make every caller check which.
     """Writes data as TFRecord files, all or nothing.
 
     Args:
-      data: a `tf.data.Dataset` of features or of ready records; NumPy arrays, or an iterable of
-        batches of them; Arrow data, such as a pandas or Polars frame; a Hugging Face dataset; or
-        the paths of Parquet, Arrow, CSV, NumPy or TFRecord files.
+      data: a `tf.data.Dataset` of features or of ready records; NumPy arrays; Arrow data, such as
+        a pandas or Polars frame; an iterable of rows or of batches; a Hugging Face dataset; the
+        paths of Parquet, Arrow, CSV, JSON Lines, NumPy or TFRecord files; or a folder of images
+        or sounds.
       path: a folder for shards, or one file if it ends in `.tfrecord` or `.tfrecords`, with or
         without `.gz`.
-      batched: whether a Dataset's elements are batches. A scalar feature proves that they are not.
+      batched: whether a Dataset or an iterable yields batches. A scalar proves that it does not.
       encodings: "raw" or "list" for all numeric features, or a dict from key to either.
       sequences: the keys to store as feature lists. With any, records are SequenceExamples.
       columns: the keys to write. The others are not read.
@@ -121,9 +135,12 @@ def write(
       sync: waits until the files are on the disk.
       progress: whether to show a bar. By default, a long write shows one on a terminal.
       csv_options: arguments for DuckDB's `read_csv`.
+      schema: a `Schema`, a `pyarrow.Schema`, a `tf.io` feature spec, or a dict from some of the
+        keys to a dtype or `(dtype, shape)`. A value that does not fit is an error.
+      single_file: writes one file, whatever the path is called.
 
     Returns:
-      The manifest, with `num_records`, `files` and `schema`. A Hugging Face source with splits
+      The manifest, with `num_records`, `files` and `schema`. A source that has splits
       gives a folder for each inside `path`, and a dict of manifests.
     """
     file_options = FileOptions(
@@ -134,12 +151,15 @@ def write(
         index=index,
         overwrite=overwrite,
         sync=sync,
+        single_file=single_file,
     )
-    options = DataOptions(batched, encodings, sequences, columns, fill_nulls, csv_options)
-    target, splits = to_path(path), named_splits(data)
+    options = DataOptions(
+        batched, encodings, sequences, columns, fill_nulls, csv_options, declared_in(schema)
+    )
+    target, splits = to_path(path), splits_in(data)
     if splits is None:
         return _write_all({target: data}, options, file_options, progress)[0]
-    if Layout.of(target).is_single_file:
+    if single_file or Layout.of(target).is_single_file:
         raise ValueError(f"the source has the splits {', '.join(splits)}, so name a folder")
     targets = {target / name: split for name, split in splits.items()}
     return dict(zip(splits, _write_all(targets, options, file_options, progress), strict=True))

@@ -6,16 +6,25 @@ import os
 import threading
 import warnings
 import weakref
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from types import TracebackType
 
+from tf_serialize._columns.options import DataOptions
+from tf_serialize._model.encodings import Encodings
 from tf_serialize._model.optional import no_autograph
+from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value
+from tf_serialize._native.writer import NativeWriter
+from tf_serialize._sources import append_batch
+from tf_serialize._sources.rows import RowBuffer
+from tf_serialize._sources.sink import Sink
 from tf_serialize._store.options import FileOptions
-from tf_serialize._store.output import Output, Staged, open_output
+from tf_serialize._store.output import Output, RedoError, Source, open_output
 from tf_serialize._store.paths import AnyPath, to_path
 from tf_serialize._verbs.progress import progress_bar
-from tf_serialize._verbs.schema import Manifest, public_manifest
+from tf_serialize._verbs.schema import Manifest, declared_in, public_manifest
+from tf_serialize._verbs.write import drain, holds_composite_tensors
 
 
 def _discard_unclosed(output: Output, cleanup: ExitStack, pid: int) -> None:
@@ -28,52 +37,139 @@ def _discard_unclosed(output: Output, cleanup: ExitStack, pid: int) -> None:
 
 
 class Writer:
-    """Writes records that arrive over time. The output appears when it is closed, whole.
+    """Writes data that arrives over time. The output appears when it is closed, whole.
 
-    Leaving a `with` block closes it, or discards everything if the block raised.
+    Leaving a `with` block closes it, or discards everything if the block raised. It is safe from
+    several threads.
 
     Args:
       path: a folder for shards, or one file if it ends in `.tfrecord` or `.tfrecords`.
-      **options: `num_shards`, `shard_bytes`, `compression`, `compression_level`, `index`,
-        `overwrite`, `sync` and `progress`, as for `write`. A bar shows only if asked for.
+      schema, encodings, sequences: as for `write`.
+      **options: `columns`, `fill_nulls`, `single_file`, and those from `num_shards` to `progress`,
+        as for `write`. A bar shows only if asked for.
     """
 
-    def __init__(self, path: AnyPath, **options: Value) -> None:
+    def __init__(
+        self,
+        path: AnyPath,
+        *,
+        schema: Value = None,
+        encodings: Encodings = None,
+        sequences: Iterable[str] = (),
+        **options: Value,
+    ) -> None:
         progress = bool(options.pop("progress", False))
+        columns, fill_nulls = options.pop("columns", None), options.pop("fill_nulls", None)
+        self._sink = Sink(
+            DataOptions(None, encodings, sequences, columns, fill_nulls, None, declared_in(schema))
+        )
         with ExitStack() as stack:
             self._output = stack.enter_context(open_output(to_path(path), FileOptions(**options)))
-            self._native = self._output.open_writer()
+            self._native = self._output.options.open_writer(self._output.transaction.folder)
             stack.callback(self._native.release)
             stack.enter_context(progress_bar(progress, None, self._native.progress))
             self._cleanup = stack.pop_all()
-        self._closing = threading.Lock()
+        self._rows = RowBuffer(self._sink, self._native)
+        self._lock = threading.Lock()
+        self._takes_records = False
+        self._failure: BaseException | None = None
         self._manifest: Manifest | None = None
+        self._process = os.getpid()
         self._unclosed = weakref.finalize(
-            self, _discard_unclosed, self._output, self._cleanup, os.getpid()
+            self, _discard_unclosed, self._output, self._cleanup, self._process
         )
+
+    def _check_open(self) -> None:
+        path = self._output.layout.path
+        if os.getpid() != self._process:
+            raise ValueError(f"the Writer of {path} belongs to the process that forked this one")
+        if not self._unclosed.alive:
+            raise ValueError(f"the Writer of {path} is closed")
+        if self._failure:
+            raise ValueError(f"the Writer of {path} has failed: {self._failure}") from self._failure
+
+    def add(self, row: Value) -> None:
+        """Adds one row: a dict or tuple of Python or NumPy values, which may be reused afterwards.
+
+        Rows are encoded in blocks, so a bad row's error may come from a later call, or `close`.
+        """
+        with self._lock:
+            if self._failure or not self._unclosed.alive or os.getpid() != self._process:
+                self._check_open()
+            if self._rows.add(row):
+                self._keeping_errors(self._rows.flush)
+
+    def add_batch(self, batch: Value) -> None:
+        """Adds anything that `write` takes as one batch, such as a dict of arrays or a table."""
+
+        def append() -> None:
+            self._rows.flush()
+            if holds_composite_tensors(batch):
+                from tf_serialize._tf.declared import as_arrays
+
+                append_batch(self._sink, self._native, as_arrays(batch))
+            else:
+                append_batch(self._sink, self._native, batch)
+
+        with self._lock:
+            self._check_open()
+            self._keeping_errors(append)
+
+    def _keeping_errors(self, step: Callable[[], None]) -> None:
+        """A step that fails may have written a part of its rows, so nothing may be committed."""
+        try:
+            step()
+        except BaseException as error:
+            self._failure = error
+            raise
 
     @no_autograph
     def write(self, records: Value) -> None:
-        """Writes a string tensor of any rank, in C order.
+        """Writes ready records: a string tensor of any rank, in C order.
 
-        It is a graph op, so it also works inside a `tf.function`. Calls from several threads are
-        safe, and each call's records stay together.
+        It is a graph op, so it also works inside a `tf.function`. One call's records stay
+        together.
         """
         from tf_serialize._tf.source import write_records
 
-        if not self._unclosed.alive:
-            raise ValueError(f"the Writer of {self._output.layout.path} is closed")
+        self._check_open()
+        self._takes_records = True
+        if self._rows or self._sink.num_rows:
+            with self._lock:
+                self._keeping_errors(self._rows.flush)
         write_records(records, self._native.handle)
+
+    def _finish(self, _: NativeWriter) -> RecordType | None:
+        if self._failure:
+            raise self._failure
+        self._rows.flush()
+        sink, declared = self._sink, self._sink.options.schema
+        if not self._takes_records:
+            return sink.finish() if sink.num_rows or declared.tree else None
+        # Nothing is known of ready records, but what the user has declared.
+        try:
+            grown = sink.finish() if sink.num_rows or declared.tree else None
+        except RedoError:
+            raise ValueError(
+                "a Writer that takes both ready records and rows needs a whole `schema`"
+            ) from None
+        return grown if declared.tree else None
 
     def close(self) -> Manifest:
         """Commits the output, or raises the first error that writing met."""
-        with self._closing:
+        output = self._output
+        with self._lock:
+            if os.getpid() != self._process:
+                self._check_open()
             if self._unclosed.detach():
                 with self._cleanup:
-                    committed = self._output.commit([Staged.close(self._native)], None)
-                    self._manifest = public_manifest(committed)
+                    folder, source = output.transaction.folder, Source(self._finish)
+                    staged, record_type = drain(
+                        source, folder, output.options, False, "", self._native
+                    )
+                    self._manifest = public_manifest(output.commit([staged], record_type))
         if self._manifest is None:
-            raise ValueError(f"the Writer of {self._output.layout.path} failed, and wrote nothing")
+            raise ValueError(f"the Writer of {output.layout.path} failed, and wrote nothing")
         return self._manifest
 
     def __enter__(self) -> Writer:
@@ -84,5 +180,5 @@ class Writer:
     ) -> None:
         if kind is None:
             self.close()
-        elif self._unclosed.detach():
+        elif os.getpid() == self._process and self._unclosed.detach():
             self._cleanup.close()

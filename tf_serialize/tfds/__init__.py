@@ -57,8 +57,9 @@ def _write_split(
 
     # TFDS yields rows, and there is no `batched` here to say otherwise.
     source = source_of(data, DataOptions(rows_by_default=True, media_as_bytes=True))
-    describe(source.record_type)
-    staged, record_type = drain(source, options.open_writer(folder, f"{split}-"), None, f"{split}-")
+    if source.record_type:
+        describe(source.record_type)
+    staged, record_type = drain(source, folder, options, None, f"{split}-")
     if not any(shard.records for shard in staged.shards):
         raise ValueError(f"the split {split!r} is empty, which TFDS cannot read")
     # Only now is it known whether any row was missing.

@@ -16,7 +16,7 @@ from tf_serialize._columns.lower import lower
 from tf_serialize._model.column import Column, offsets_of
 from tf_serialize._model.feature import Feature
 from tf_serialize._model.text import option
-from tf_serialize._sources.arrow.leaves import Leaf, Step
+from tf_serialize._sources.arrow.leaves import Leaf, Step, zero_of
 
 
 def _decode(array: pa.Array) -> pa.Array:
@@ -157,23 +157,32 @@ class _Walk:
         return array
 
 
-def flat_arrays(
-    leaf: Leaf,
-    feature: Feature,
-    array: pa.Array,
-    first_row: int,
-    fill: pa.Scalar | None,
-    fill_rows: bool,
-) -> Iterator[pa.Array]:
-    """Yields the feature's columns. With `fill_rows`, a column of scalars is filled too."""
+def unpack(
+    leaf: Leaf, array: pa.Array, first_row: int, fill: pa.Scalar | None, fill_rows: bool
+) -> Column:
+    """The values stay an Arrow array. With `fill_rows`, a column of scalars is filled too."""
     walk = _Walk(leaf, first_row, fill)
     try:
-        values = walk.values(array, fill_rows)
+        return Column(walk.values(array, fill_rows), tuple(walk.offsets), walk.present)
     except pa.ArrowException as error:
         raise ValueError(f"Arrow cannot unpack the column {leaf.key!r}: {error}") from error
-    for column in lower(feature, Column(values, tuple(walk.offsets))):
+
+
+def flat_arrays(feature: Feature, unpacked: Column) -> Iterator[pa.Array]:
+    """Yields an array for each of the feature's parts."""
+    for column in lower(feature, unpacked):
         array = pa.array(column.values) if isinstance(column.values, np.ndarray) else column.values
         for depth, level in reversed(list(enumerate(column.offsets))):
-            mask = None if depth or walk.present is None else pa.array(~walk.present)
+            mask = None if depth or column.present is None else pa.array(~column.present)
             array = pa.LargeListArray.from_arrays(level, array, mask=mask)
         yield array
+
+
+def to_numpy(leaf: Leaf, unpacked: Column) -> Column[np.ndarray]:
+    values, present = unpacked.values, unpacked.present
+    if values.null_count:
+        present, values = (
+            _valid(values),
+            values.fill_null(fill_scalar(leaf, zero_of(leaf)).cast(values.type)),
+        )
+    return Column(values.to_numpy(zero_copy_only=False), unpacked.offsets, present)

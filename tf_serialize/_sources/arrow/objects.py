@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypeAlias
@@ -12,10 +11,13 @@ import pyarrow as pa
 
 from tf_serialize._columns.options import DataOptions, common_rows
 from tf_serialize._model.optional import is_instance
+from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten
 from tf_serialize._model.text import option
-from tf_serialize._sources.arrow.source import Stream, streams_source
+from tf_serialize._native.writer import NativeWriter
+from tf_serialize._sources.arrow.source import Stream, append_stream, streams_source
 from tf_serialize._sources.numpy import with_fields
+from tf_serialize._sources.sink import Sink
 from tf_serialize._store.output import Source
 
 if TYPE_CHECKING:
@@ -156,11 +158,21 @@ def _stream(name: str, data: _Batches, tree: Tree | None) -> Stream:
     return Stream(name, data.schema, read, tree)
 
 
-def objects_source(first: Value, rest: Iterable[Value] | None, options: DataOptions) -> Source:
-    head, tree = _as_arrow(first, options)
-    if rest is None:
-        shape = getattr(head, "shape", None) or (getattr(first, "height", None),)
-        return streams_source([_stream("the table", head, tree)], options, shape[0])
-    batches = itertools.chain([(head, tree)], (_as_arrow(batch, options) for batch in rest))
-    streams = (_stream(f"batch {number}", *batch) for number, batch in enumerate(batches))
-    return streams_source(streams, options, None)
+def append_object(sink: Sink, writer: NativeWriter, data: Value, name: str) -> None:
+    append_stream(sink, writer, _stream(name, *_as_arrow(data, sink.options)))
+
+
+def objects_source(batches: Iterable[tuple[str, Value]], sink: Sink, whole: bool = False) -> Source:
+    """Each batch comes with what messages call it. With `whole`, there is only one."""
+    if whole:
+        ((name, data),) = batches
+        table, tree = _as_arrow(data, sink.options)
+        shape = getattr(table, "shape", None) or (getattr(data, "height", None),)
+        return streams_source([_stream(name, table, tree)], sink.options, shape[0])
+
+    def write(writer: NativeWriter) -> RecordType:
+        for name, batch in batches:
+            append_object(sink, writer, batch, name)
+        return sink.finish(absent_is_empty=False)
+
+    return Source(write)

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from tf_serialize._columns.growth import COMPLEX, Seen
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.record_type import RecordType, require_same
-from tf_serialize._model.structure import Tree, Value
+from tf_serialize._model.catalog import reads
+from tf_serialize._model.column import Column
+from tf_serialize._model.declared import Declared
+from tf_serialize._model.record_type import RecordType
+from tf_serialize._model.structure import Tree, Value, flatten
 from tf_serialize._model.text import option
 from tf_serialize._native.columns import Plan
 from tf_serialize._native.library import NullInListError
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources.arrow.leaves import Leaf, is_ready, leaves_of, zero_of
-from tf_serialize._sources.arrow.lower import fill_scalar, flat_arrays
+from tf_serialize._sources.arrow.lower import fill_scalar, flat_arrays, to_numpy, unpack
+from tf_serialize._sources.sink import Sink
 from tf_serialize._store.output import Source
 
 # Limits on a slice of a batch: what is copied to convert it, the bitmaps that C++ unpacks, and
@@ -55,65 +59,96 @@ def _nest(leaves: Iterable[Leaf]) -> dict[str, Value]:
         node = root
         for name in leaf.path[:-1]:
             node = node.setdefault(name, {})
-        node[leaf.path[-1]] = leaf.feature()
+        node[leaf.path[-1]] = leaf
     return root
 
 
-def _selected_leaves(stream: Stream, options: DataOptions) -> dict[str, Leaf]:
+def _leaves(stream: Stream, options: DataOptions) -> dict[str, Leaf]:
     leaves = leaves_of(stream.schema)
-    if options.media_as_bytes:
-        kept = [leaf for leaf in leaves.values() if not leaf.optional]
-        kept = [replace(x, path=x.path[:-1]) if "media" in x.info else x for x in kept]
-        leaves = {leaf.key: leaf for leaf in kept}
-    try:
-        chosen = options.selected(leaves)
-    except ValueError as error:
-        raise ValueError(f"{stream.name}: {error}") from None
-    return {key: leaf for key, leaf in leaves.items() if key in chosen}
+    if not options.media_as_bytes:
+        return leaves
+    kept = [leaf for leaf in leaves.values() if not leaf.optional]
+    kept = [replace(x, path=x.path[:-1]) if "media" in x.info else x for x in kept]
+    return {leaf.key: leaf for leaf in kept}
 
 
-def record_type_of(stream: Stream, options: DataOptions) -> RecordType:
-    structure = _nest(_selected_leaves(stream, options).values())
-    kept = stream.tree and stream.tree.keep(structure)
+def _tree(leaves: Iterable[Leaf], outer: Tree | None) -> Tree:
+    structure = _nest(leaves)
+    kept = outer and outer.keep(structure)
     # The fields of a bare struct keep their `x/`.
     if kept and not (kept.kind == "feature" and isinstance(structure["x"], dict)):
         structure = kept.pack(structure)
-    return RecordType.of(structure).with_options(options.encodings, options.sequences)
+    return flatten(structure)[1] if structure else Tree("none")
+
+
+def declared_by(schema: pa.Schema) -> Declared:
+    """A field that is not nullable must be in every row."""
+    leaves = leaves_of(schema)
+    required = (
+        key for key, x in leaves.items() if len(x.path) == 1 and not schema.field(key).nullable
+    )
+    features = {key: leaf.feature() for key, leaf in leaves.items()}
+    return Declared(features, tree=_tree(leaves.values(), None), required=frozenset(required))
 
 
 class BatchWriter:
     """Writes batches of one Arrow schema. Columns that are ready cost no Python at all."""
 
-    def __init__(self, stream: Stream, record_type: RecordType, options: DataOptions) -> None:
-        self.arrow_schema = stream.schema
-        leaves = _selected_leaves(stream, options)
-        self.described = {key: leaf.feature() for key, leaf in leaves.items()}
-        self.names = list(dict.fromkeys(leaf.path[0] for leaf in leaves.values()))
-        self._named_fills = options.named_fills
-        ready, self._converted = [], []
+    def __init__(self, stream: Stream, sink: Sink) -> None:
+        self.arrow_schema, self._sink, options = stream.schema, sink, sink.options
+        every = _leaves(stream, options)
+        self._leaves = leaves = {key: every[key] for key in sink.growth.select(every)}
+        self._fills = {}
         for key, leaf in leaves.items():
-            feature = record_type.features.get(key, self.described[key])
             fill = "" if leaf.optional else options.fill_for(key, zero_of(leaf))
-            fills = fill is not None and (leaf.steps or key in self._named_fills)
-            if is_ready(leaf) and not feature.sequence and not fills:
-                ready.append((leaf, feature))
-            else:
-                scalar = None if fill is None else fill_scalar(leaf, fill)
-                self._converted.append((leaf, feature, scalar))
-        self._ready = [leaf.path[0] for leaf, _ in ready]
-        features = [f for _, f in ready] + [f for _, f, _ in self._converted]
+            if fill is not None and (leaf.steps or key in options.named_fills):
+                self._fills[key] = fill_scalar(leaf, fill)
+        untyped = {
+            k for k, leaf in leaves.items() if leaf.type == pa.null() and k not in self._fills
+        }
+        described = {key: leaf.feature() for key, leaf in leaves.items()}
+        self.seen = Seen(described, untyped, _tree(leaves.values(), stream.tree))
+        self.names = (
+            list(dict.fromkeys(leaf.path[0] for leaf in leaves.values())) or stream.schema.names[:1]
+        )
+        self._version = -1
+
+    def _prepare(self) -> None:
+        """Decides how each column is written, for the schema as it is now."""
+        growth, leaves = self._sink.growth, self._leaves
+        self._version, targets = growth.version, {key: growth.target(key) for key in leaves}
+        unfilled = (growth.options.named_fills.keys() - leaves.keys()) & growth.features.keys()
+        # Any column that needs casting or reshaping sends the batch through NumPy.
+        self._as_it_is = (
+            bool(leaves)
+            and not unfilled
+            and all(
+                len(f.shape) >= targets[key].sequence
+                and reads(
+                    targets[key],
+                    replace(f, encoding=targets[key].encoding, sequence=targets[key].sequence),
+                )
+                for key, f in self.seen.features.items()
+            )
+        )
+        ready = [
+            k
+            for k, x in leaves.items()
+            if is_ready(x) and not targets[k].sequence and k not in self._fills
+        ]
+        ready = ready if self._as_it_is else []
+        self._ready = [leaves[key].path[0] for key in ready]
+        self._converted = [(leaves[k], targets[k]) for k in sorted(leaves.keys() - ready)]
+        features = [targets[key] for key in ready] + [target for _, target in self._converted]
+        self._typed = [feature for feature in features if not growth.is_vacant(feature.key)]
         self._keys = [feature.key for feature in features for _ in feature.parts]
-        self._plan = Plan(features)
+        self._plan = Plan(features, self._sink.is_sequence) if self._as_it_is else None
         self._missing = np.zeros(len(self._keys), np.uint8)
-        self._max_rows = max(_CELLS // len(self._keys), 1)
+        self._max_rows = max(_CELLS // max(len(self._keys), 1), 1)
         if self._converted:
             loads = any("media" in leaf.info for leaf in leaves.values())
             self._max_rows = min(self._max_rows, _MEDIA_ROWS if loads else _CONVERTED_ROWS)
         self._last_schema, self._in_order = None, False
-
-    @property
-    def missing(self) -> set[str]:
-        return {self._keys[index] for index in np.flatnonzero(self._missing)}
 
     def _flat(self, batch: pa.RecordBatch, first_row: int) -> pa.RecordBatch:
         if self._last_schema is None or not batch.schema.equals(self._last_schema):
@@ -122,24 +157,46 @@ class BatchWriter:
         if not self._converted:
             return ready
         columns = ready.columns
-        for leaf, feature, fill in self._converted:
-            column = batch.column(leaf.path[0])
-            columns += flat_arrays(
-                leaf, feature, column, first_row, fill, leaf.key in self._named_fills
-            )
+        for leaf, feature in self._converted:
+            columns += flat_arrays(feature, self._unpacked(leaf, batch, first_row))
         return pa.RecordBatch.from_arrays(columns, names=self._keys)
 
-    def write(self, writer: NativeWriter, batch: pa.RecordBatch, first_row: int) -> None:
-        rows, step = batch.num_rows, self._max_rows
-        if self._converted and rows:
-            size = batch.select(list({leaf.path[0] for leaf, *_ in self._converted}))
-            step = min(step, rows * _CONVERTED_BYTES // (size.get_total_buffer_size() + 1) + 1)
-        for start in range(0, rows, step):
-            part = batch if step >= rows else batch.slice(start, step)
-            try:
-                writer.append_arrow(self._plan, self._flat(part, first_row + start), self._missing)
-            except NullInListError as error:
-                raise ValueError(f"{error}; {option('fill_nulls')} puts a value there") from None
+    def _unpacked(self, leaf: Leaf, batch: pa.RecordBatch, first_row: int) -> Column:
+        fill, fill_rows = self._fills.get(leaf.key), leaf.key in self._sink.options.named_fills
+        return unpack(leaf, batch.column(leaf.path[0]), first_row, fill, fill_rows)
+
+    def _in_numpy(self, batch: pa.RecordBatch) -> dict[str, Column[np.ndarray]]:
+        first = self._sink.num_rows
+        return {k: to_numpy(x, self._unpacked(x, batch, first)) for k, x in self._leaves.items()}
+
+    def write(self, writer: NativeWriter, batches: Iterable[pa.RecordBatch]) -> None:
+        """The sink has observed `seen`."""
+        sink = self._sink
+        if self._version != sink.growth.version:
+            self._prepare()
+        for batch in batches:
+            rows, step = batch.num_rows, self._max_rows
+            if self._converted and rows:
+                size = batch.select(list({leaf.path[0] for leaf, _ in self._converted}))
+                step = min(step, rows * _CONVERTED_BYTES // (size.get_total_buffer_size() + 1) + 1)
+            for start in range(0, rows, step):
+                self._write_slice(writer, batch if step >= rows else batch.slice(start, step))
+
+    def _write_slice(self, writer: NativeWriter, batch: pa.RecordBatch) -> None:
+        sink = self._sink
+        if self._plan is None:
+            sink.append(writer, self.seen.features, self._in_numpy(batch), batch.num_rows)
+            return
+        sink.begin(self._typed)
+        try:
+            writer.append_arrow(self._plan, self._flat(batch, sink.num_rows), self._missing)
+        except NullInListError as error:
+            raise ValueError(f"{error}; {option('fill_nulls')} puts a value there") from None
+        missing = {self._keys[index] for index in np.flatnonzero(self._missing)}
+        if missing & sink.options.schema.required:
+            # This finds the row, and raises the error.
+            sink.fitted(self.seen.features, self._in_numpy(batch), batch.num_rows)
+        sink.end(self._leaves, missing, batch.num_rows)
 
 
 def _batches(stream: Stream, names: list[str]) -> Iterator[pa.RecordBatch]:
@@ -147,34 +204,35 @@ def _batches(stream: Stream, names: list[str]) -> Iterator[pa.RecordBatch]:
         yield from stream.read(names)
 
 
-def streams_source(streams: Iterable[Stream], options: DataOptions, count: int | None) -> Source:
-    """If `streams` is a list, all their schemas are checked before anything is written."""
-    remaining = iter(streams)
-    first = next(remaining)
-    record_type = record_type_of(first, options)
-    writers = [BatchWriter(first, record_type, options)]
+def _observed(sink: Sink, stream: Stream) -> BatchWriter:
+    known = sink.arrow_writer
+    if not (
+        isinstance(known, BatchWriter)
+        and known.arrow_schema.equals(stream.schema, check_metadata=True)
+    ):
+        sink.arrow_writer = known = BatchWriter(stream, sink)
+    sink.observe(known.seen, stream.name)
+    return known
 
-    def writer_for(stream: Stream) -> BatchWriter:
-        for known in writers:
-            if known.arrow_schema.equals(stream.schema, check_metadata=True):
-                return known
-        added = BatchWriter(stream, record_type, options)
-        require_same(writers[0].described, added.described, stream.name)
-        writers.append(added)
-        return added
 
-    for stream in streams if isinstance(streams, list) else ():
-        writer_for(stream)
+def append_stream(sink: Sink, writer: NativeWriter, stream: Stream) -> None:
+    batch_writer = _observed(sink, stream)
+    batch_writer.write(writer, _batches(stream, batch_writer.names))
+
+
+def streams_source(streams: Sequence[Stream], options: DataOptions, count: int | None) -> Source:
+    """All the streams' schemas are joined, and the options checked, before anything is written."""
+    sink = Sink(options, COMPLEX)
+    for stream in streams:
+        _observed(sink, stream)
+    try:
+        sink.growth.check_options()
+    except ValueError as error:
+        raise ValueError(f"{streams[0].name}: {error}") from None
 
     def write(writer: NativeWriter) -> RecordType:
-        written = 0
-        for stream in itertools.chain([first], remaining):
-            batch_writer = writer_for(stream)
-            for batch in _batches(stream, batch_writer.names):
-                batch_writer.write(writer, batch, written)
-                written += batch.num_rows
-        missing = set().union(*(known.missing for known in writers))
-        binary = {key for known in writers for key, f in known.described.items() if not f.text}
-        return record_type.with_masks(missing).without_text(binary)
+        for stream in streams:
+            append_stream(sink, writer, stream)
+        return sink.finish(absent_is_empty=False)
 
-    return Source(write, count, record_type)
+    return Source(write, count, sink.growth.record_type())

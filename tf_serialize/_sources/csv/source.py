@@ -8,6 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from tf_serialize._columns.options import DataOptions
+from tf_serialize._model.dtypes import DType
 from tf_serialize._model.text import option
 from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, streams_source
@@ -69,7 +70,11 @@ def csv_source(paths: Sequence[str], partitions: Partitions, options: DataOption
                 f"only one of {first.path} and {file.path} has the column {name!r}; choose the "
                 f"ones that they share with {option('columns')}"
             )
-    untyped = [] if given.get("all_varchar") else [n for n in names if n not in first.types]
+    # What is declared as text must keep its spelling, such as the 0 of 1.50.
+    text = {key for key, f in options.schema.features.items() if f.dtype is DType.string}
+    untyped = (
+        [] if given.get("all_varchar") else [n for n in names if n not in {*first.types, *text}]
+    )
     columns = start_columns(first, untyped, all_readings(first.delimiter, given))
     count = sum(survey(file, columns) for file in files)
     chosen = choose_readings(first, columns)

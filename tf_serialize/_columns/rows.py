@@ -1,0 +1,148 @@
+"""Turns rows, each a dict or tuple of Python values, into a batch of lists."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from tf_serialize._columns.growth import COMPLEX, FLOAT, INTEGER, TEXT
+from tf_serialize._columns.nulls import is_null
+from tf_serialize._model.ragged import Ragged
+from tf_serialize._model.structure import MAX_DEPTH, Tree, Value, check_key
+
+_NUMBERS = (int, float, complex, np.number, np.bool_, np.datetime64)
+# The values of these types are small, and cannot change.
+FIXED_TYPES = frozenset(
+    {type(None), bool, int, float, *(t for t in np.sctypeDict.values() if issubclass(t, _NUMBERS))}
+)
+_VALUE_BYTES = 16
+
+
+def snapshot(value: Value, depth: int = 0) -> tuple[Value, int]:
+    """Returns a copy that later changes to the value do not reach, and about how large it is."""
+    kind = type(value)
+    if kind in FIXED_TYPES:
+        return value, _VALUE_BYTES
+    if isinstance(value, str | bytes):
+        return value, _VALUE_BYTES + len(value)
+    if kind is np.ndarray and value.dtype != object and value.ndim:
+        return value.copy(), 128 + value.nbytes
+    if kind is list and FIXED_TYPES.issuperset(map(type, value)):
+        return value.copy(), _VALUE_BYTES * (4 + len(value))
+    if depth > 2 * MAX_DEPTH:
+        raise ValueError(f"a row is nested more than {MAX_DEPTH} deep")
+    if isinstance(value, Mapping | list | tuple | Ragged | range):
+        items = value.values() if isinstance(value, Mapping) else value
+        pairs = [snapshot(item, depth + 1) for item in items]
+        copies, size = [copy for copy, _ in pairs], _VALUE_BYTES + sum(size for _, size in pairs)
+        if isinstance(value, Mapping):
+            return dict(zip(value, copies, strict=True)), size
+        return getattr(value, "_make", tuple)(copies) if isinstance(value, tuple) else copies, size
+    if isinstance(value, bytearray | memoryview):
+        return snapshot(bytes(value))
+    if is_null(value):
+        return None, _VALUE_BYTES
+    if hasattr(value, "nested_row_splits"):
+        return snapshot([row for row in value], depth + 1)  # noqa: C416 (it has no len)
+    if not hasattr(value, "__array__"):
+        # The error for this names its key, once it is in a column.
+        return value, _VALUE_BYTES
+    array = np.array(value.numpy() if hasattr(value, "numpy") else value, subok=True)
+    if array.dtype == object or not array.ndim:
+        return snapshot(array.tolist() if array.ndim else array[()], depth + 1)
+    return array, 128 + array.nbytes
+
+
+def has_scalar(value: Value) -> bool:
+    """Whether an item of an iterable holds anything that has no dimension for rows."""
+    if isinstance(value, Mapping | tuple):
+        return any(map(has_scalar, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, (str, bytes, *_NUMBERS)) or getattr(value, "shape", None) == ()
+
+
+def _innermost(values: Sequence[Value]) -> tuple[Sequence[Value], set[type]]:
+    """Returns what lies inside all the Python lists among the values, and its types."""
+    kinds = set(map(type, values))
+    while list in kinds:
+        lists = values if len(kinds) == 1 else (v if type(v) is list else (v,) for v in values)
+        values = list(itertools.chain.from_iterable(lists))
+        kinds = set(map(type, values))
+    return values, kinds - {type(None)}
+
+
+def _inside_lists(change: Callable[[Value], Value], value: Value) -> Value:
+    if type(value) is list:
+        return [_inside_lists(change, item) for item in value]
+    return None if value is None else change(value)
+
+
+def _kind(kind: type) -> int:
+    if issubclass(kind, float | np.floating):
+        return FLOAT
+    if issubclass(kind, complex | np.complexfloating):
+        return COMPLEX
+    return TEXT if issubclass(kind, str | bytes | np.object_) else INTEGER
+
+
+def as_text(values: Sequence[Value]) -> list[Value]:
+    """Spells the numbers among the values as JSON does."""
+
+    def spelled(value: Value) -> Value:
+        if isinstance(value, np.ndarray):
+            return _inside_lists(spelled, value.tolist())
+        return str(value).lower() if isinstance(value, _NUMBERS) else value
+
+    return [_inside_lists(spelled, value) for value in values]
+
+
+class Transposed:
+    """A batch of the same rows: the same dicts and tuples, with a list at each leaf.
+
+    A list of dicts becomes a dict of lists, as in Arrow. `known` is the structure of earlier rows,
+    which tells what an empty list of dicts would have held.
+    """
+
+    def __init__(self, rows: Sequence[Value], known: Tree) -> None:
+        self.kinds: dict[int, set[int]] = {}  # For the id of each leaf, the kinds of its values.
+        # The key of a list of dicts that has a field which earlier rows did not have.
+        self.grown_list: str | None = None
+        self.batch = self._columns(rows, known, ())
+
+    def _columns(self, values: Sequence[Value], known: Tree, path: tuple[str, ...]) -> Value:
+        items, kinds = _innermost(values)
+        in_lists = items is not values
+        before = dict(known.children)
+        if kinds == {dict} or (not kinds and known.kind == "dict"):
+            names = set().union(*filter(None, items))
+            if in_lists and known.kind != "none" and not names <= before.keys():
+                self.grown_list = "/".join(path)
+            columns = {}
+            for name in names.union(before) if in_lists else names:
+                if in_lists:
+                    inner = [_inside_lists(lambda d, name=name: d.get(name), v) for v in values]  # type: ignore[misc]
+                else:
+                    inner = [None if value is None else value.get(name) for value in values]
+                inside = (*path, check_key(name, path))
+                columns[name] = self._columns(inner, before.get(name, Tree("none")), inside)
+            return columns
+        if not in_lists and len(kinds) == 1 and issubclass(kind := next(iter(kinds)), tuple):
+            sizes = {len(value) for value in values if value is not None}
+            if len(sizes) > 1:
+                raise ValueError(f"the tuples in {'/'.join(path) or 'the rows'} differ in length")
+            fields = zip(*(value or (None,) * min(sizes) for value in values), strict=True)
+            trees = itertools.chain(before.values(), itertools.repeat(Tree("none")))
+            parts = (
+                self._columns(list(f), t, (*path, str(i)))
+                for i, (f, t) in enumerate(zip(fields, trees, strict=False))
+            )
+            return getattr(kind, "_make", tuple)(parts)
+        if np.ndarray in kinds:
+            kinds = {
+                item.dtype.type if type(item) is np.ndarray else type(item)
+                for item in items
+                if item is not None and np.size(item)
+            }
+        self.kinds[id(values)] = set(map(_kind, kinds))
+        return values

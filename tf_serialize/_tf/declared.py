@@ -1,0 +1,105 @@
+"""Brings tensors to a schema that they do not bring with them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import tensorflow as tf
+
+from tf_serialize._columns.options import DataOptions
+from tf_serialize._model.column import Column
+from tf_serialize._model.feature import Feature
+from tf_serialize._model.ragged import from_column
+from tf_serialize._model.record_type import RecordType, describe
+from tf_serialize._model.structure import Value, flatten, unknown_key
+from tf_serialize._tf.graph import checked, tf_dtype
+from tf_serialize._tf.masked import Masked, masked, unmasked
+
+
+def _as_array(key: str, value: Value) -> Value:
+    if not isinstance(value, Masked | tf.SparseTensor):
+        return value
+    column = unmasked(key, value)
+    tensor, present = column.values, None if column.present is None else column.present.numpy()
+    if isinstance(tensor, tf.RaggedTensor):
+        offsets = tuple(level.numpy().astype(np.int64) for level in tensor.nested_row_splits)
+        return from_column(Column(tensor.flat_values.numpy(), offsets, present))
+    if isinstance(tensor, tf.Tensor):
+        mask = np.empty(tensor.shape, bool)
+        mask.T[...] = ~np.asarray(present)
+        return np.ma.MaskedArray(tensor.numpy(), mask)
+    if tensor.shape.rank != 2 or present is not None or tensor.dtype == tf.string:
+        raise TypeError(
+            f"feature {key!r} is sparse, and not a plain matrix of numbers; give the Writer a "
+            "schema, and `write` its `serialize` of the batch"
+        )
+    import scipy.sparse
+
+    return scipy.sparse.coo_matrix((tensor.values.numpy(), tensor.indices.numpy().T), tensor.shape)
+
+
+def as_arrays(batch: Value) -> Value:
+    """Returns an eager batch in the forms that NumPy data has."""
+    leaves, tree = flatten(batch)
+    return tree.pack({key: _as_array(key, value) for key, value in leaves.items()})
+
+
+def _cast(key: str, values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    cast = tf.cast(values, dtype)
+    if dtype.is_floating:
+        finite = tf.math.is_finite(values) if values.dtype.is_floating else True
+        fits = tf.equal(tf.math.is_finite(cast), finite)
+    else:
+        negative = [tf.cast(v, tf.float64) < 0 for v in (values, cast)]
+        fits = tf.equal(tf.cast(cast, values.dtype), values) & tf.equal(*negative)
+    return checked(cast, fits, key, f"holds a value that {dtype.name} cannot")
+
+
+def _typed(found: Feature, target: Feature, value: Value) -> Value:
+    if found.dtype is target.dtype:
+        return value
+    if {"string", "complex64", "complex128"} & {found.dtype.name, target.dtype.name}:
+        raise TypeError(
+            f"feature {found.key!r} is {describe(found)}, but in the schema it is {describe(target)}"
+        )
+    column = unmasked(found.key, value)
+    tensor, dtype = column.values, tf_dtype(target.dtype)
+    if isinstance(tensor, tf.RaggedTensor):
+        tensor = tensor.with_flat_values(_cast(found.key, tensor.flat_values, dtype))
+    elif isinstance(tensor, tf.SparseTensor):
+        tensor = tensor.with_values(_cast(found.key, tensor.values, dtype))
+    else:
+        tensor = _cast(found.key, tensor, dtype)
+    return masked(replace(column, values=tensor))
+
+
+def declared_type(
+    found: RecordType, options: DataOptions
+) -> tuple[RecordType, Callable[[Value], Value]]:
+    """Returns the type to write a Dataset's elements as, and what casts an element to that."""
+    declared = options.schema
+    for key in sorted(found.features.keys() - declared.features.keys()) if declared.tree else ():
+        raise ValueError(
+            f"feature {key!r} is not in the schema; add it there, or leave it out with `columns`"
+        )
+    for key in (
+        sorted(declared.features.keys() - found.features.keys()) if not options.columns else ()
+    ):
+        raise unknown_key("schema", key, found.features)
+
+    def target(feature: Feature) -> Feature:
+        given = declared.applied_to(feature)
+        may_lack = feature.masked and feature.key not in declared.required
+        return replace(given, masked=given.masked or may_lack, text=False)
+
+    final = found.map(target).with_options(options.encodings, options.sequences)
+
+    def cast(element: Value) -> Value:
+        values, tree = flatten(element)
+        return tree.pack(
+            {k: _typed(found.features[k], final.features[k], v) for k, v in values.items()}
+        )
+
+    return final, cast
