@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -19,20 +18,13 @@ from tf_serialize._model.feature import DENSE, RAGGED, SPARSE, Feature
 from tf_serialize._model.optional import no_autograph
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten
+from tf_serialize._tf.calls import Call, MakeArguments, count_ops, fingerprint, note_call
 from tf_serialize._tf.fit import fitted_arguments
 from tf_serialize._tf.graph import AnyTensor
 from tf_serialize._tf.library import CPU, ops
 from tf_serialize._tf.lower import lower_tensor, op_arguments
 from tf_serialize._tf.masked import masked, unmasked
 from tf_serialize._tf.specs import feature_of
-
-# For each graph, and each name of a node that serializes: what its records hold, if that is known.
-_record_types: weakref.WeakKeyDictionary[tf.Graph, dict[str, RecordType | None]]
-_record_types = weakref.WeakKeyDictionary()
-
-
-def record_type_made_by(op: tf.Operation) -> RecordType | None:
-    return _record_types.get(op.graph, {}).get(op.name)
 
 
 def _is_exact_python_float(value: Value, tensor: AnyTensor) -> bool:
@@ -53,9 +45,7 @@ def _rows_mode(columns: Iterable[Column]) -> str:
     return "auto" if None in ranks and all(isinstance(t, tf.Tensor) for t in tensors) else "batch"
 
 
-def _run_op(
-    arguments: Mapping[str, Any], inputs: Iterable[Column], known: RecordType | None
-) -> tf.Tensor:
+def _run_op(arguments: Mapping[str, Any], inputs: Iterable[Column]) -> tf.Tensor:
     """Runs the op, and gives its result the static shape that the inputs imply."""
     records = ops.tfs_serialize_example(**arguments)
     if arguments["rows"] == "single":
@@ -63,9 +53,19 @@ def _run_op(
     elif arguments["rows"] == "batch":
         sizes = (column.values.shape[0] for column in inputs if column.values.shape.rank)
         records.set_shape([next((size for size in sizes if size is not None), None)])
-    if tf.is_symbolic_tensor(records):
-        _record_types.setdefault(records.graph, {})[records.op.name] = known
     return records
+
+
+def _note(
+    records: tf.Tensor,
+    values: Mapping[str, Value],
+    first_op: int,
+    known: RecordType | None,
+    make_arguments: MakeArguments,
+) -> None:
+    inputs = {key: fingerprint(value, records.graph) for key, value in values.items()}
+    rows = records.op.get_attr("rows").decode()
+    note_call(records, Call(inputs, range(first_op, count_ops()), rows, known, make_arguments))
 
 
 # In eager mode this would otherwise be much of the cost of a call.
@@ -112,6 +112,23 @@ def _described(
         return None
 
 
+def _lowered(
+    inputs: Mapping[str, Column[AnyTensor]],
+    encodings: Mapping[str, str | None],
+    sequences: Collection[str] | None,
+    rows: str,
+) -> tuple[dict[str, Any], dict[str, Feature]]:
+    """Returns the op's arguments, and the features by which they were made."""
+    batched = rows != "single"
+    bare = {
+        key: _bare_feature(key, column.values, encodings[key], key in (sequences or ()), batched)
+        for key, column in inputs.items()
+    }
+    parts = [part for feature in bare.values() for part in feature.parts]
+    columns = [c for key, f in bare.items() for c in lower_tensor(f, inputs[key], batched)]
+    return op_arguments(parts, columns, rows, sequences is not None), bare
+
+
 def _serialize(
     values: Mapping[str, Value],
     tree: Tree,
@@ -119,6 +136,7 @@ def _serialize(
     encodings: Encodings,
     single: bool,
 ) -> tf.Tensor:
+    first_op = count_ops()
     with tf.device(CPU):
         inputs = {key: unmasked(key, value) for key, value in values.items()}
         dtypes = {key: DType.of(key, column.values.dtype.name) for key, column in inputs.items()}
@@ -130,25 +148,33 @@ def _serialize(
         }
         encoding_rules.warn_of_rounding(inexact, chosen)
         rows = "single" if single else _rows_mode(inputs.values())
-        batched = rows != "single"
-        bare = {
-            key: _bare_feature(key, column.values, chosen[key], key in (sequences or ()), batched)
-            for key, column in inputs.items()
-        }
-        parts = [part for feature in bare.values() for part in feature.parts]
-        columns = [c for key, f in bare.items() for c in lower_tensor(f, inputs[key], batched)]
-        arguments = op_arguments(parts, columns, rows, sequences is not None)
-        traced = rows != "auto" and not tf.executing_eagerly()
-        known = _described(tree, bare, inputs, batched) if traced else None
-        return _run_op(arguments, inputs.values(), known)
+        arguments, bare = _lowered(inputs, chosen, sequences, rows)
+        records = _run_op(arguments, inputs.values())
+    if tf.is_symbolic_tensor(records):
+
+        def make_arguments(others: Mapping[str, Value], rows: str) -> dict[str, Any]:
+            columns = {key: unmasked(key, value) for key, value in others.items()}
+            return _lowered(columns, chosen, sequences, rows)[0]
+
+        known = None if rows == "auto" else _described(tree, bare, inputs, rows == "batch")
+        _note(records, values, first_op, known, make_arguments)
+    return records
 
 
 def serialize_as(record_type: RecordType, batch: Value, *more: Value) -> tf.Tensor:
     # Dataset.map unpacks a tuple, even one of a single item.
     unpacked = more or (record_type.tree.kind == "tuple" and len(record_type.tree.children) == 1)
     data = (batch, *more) if unpacked and (more or type(batch) is not tuple) else batch
+    first_op = count_ops()
     with tf.device(CPU):
-        return _run_op(*fitted_arguments(record_type, data), record_type)
+        records = _run_op(*fitted_arguments(record_type, data))
+    if tf.is_symbolic_tensor(records):
+
+        def make_arguments(others: Mapping[str, Value], _: str) -> dict[str, Any]:
+            return fitted_arguments(record_type, others)[0]
+
+        _note(records, flatten(data)[0], first_op, record_type, make_arguments)
+    return records
 
 
 def _serialize_sequences(
@@ -159,7 +185,7 @@ def _serialize_sequences(
     for key in values.keys() & lists.keys():
         raise ValueError(f"two features have the key {key!r}: one in the context, one a sequence")
     values, tree = flatten(values | lists)
-    return _serialize(values, tree, lists.keys(), encodings, single)
+    return _serialize(values, tree, frozenset(lists), encodings, single)
 
 
 @no_autograph

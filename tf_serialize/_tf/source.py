@@ -1,15 +1,15 @@
-"""Writes a tf.data.Dataset. The whole loop runs inside TensorFlow."""
+"""Writes a tf.data.Dataset. The whole loop runs inside TensorFlow, less any needless steps."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 
 import tensorflow as tf
 
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import DENSE, known_size
+from tf_serialize._model.feature import RAGGED
 from tf_serialize._model.optional import no_autograph
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten, select
@@ -18,7 +18,8 @@ from tf_serialize._store.output import Source
 from tf_serialize._tf.fit import fitted_arguments
 from tf_serialize._tf.library import CPU, ops
 from tf_serialize._tf.masked import Masked, masked, unmasked
-from tf_serialize._tf.origin import record_type_of_records
+from tf_serialize._tf.origin import SerializingMap, record_type_of_records, serializing_map
+from tf_serialize._tf.slices import slices_of
 from tf_serialize._tf.specs import record_type_of
 
 # Larger batches are no faster, and are much slower for strings of tens of kilobytes.
@@ -29,11 +30,20 @@ _MAX_ADAPTIVE_ROWS = 512
 # Dense rows are first stacked by this many, which spreads the cost of grouping them. Twice as
 # many would be faster for tiny rows, but rows of 4 MB would then take 300 MB.
 _STACK = 8
+# How the messages of the encoder begin, unlike those of the files.
+_ENCODER_ERROR = "feature "
 
 
 def _run(dataset: tf.data.Dataset, step: Callable[[Value], tf.Tensor]) -> None:
+    @no_autograph
+    def reducer(_: tf.Tensor, element: Value) -> tf.Tensor:
+        state = step(element)
+        # With any other shape than that of the first state, `reduce` would trace this again.
+        state.set_shape([])
+        return state
+
     with tf.device(CPU):
-        dataset.reduce(tf.constant(0, tf.int64), no_autograph(lambda _, element: step(element)))
+        dataset.reduce(tf.constant(0, tf.int64), reducer)
 
 
 def _run_in_adaptive_batches(rows: tf.data.Dataset, step: Callable[[Value], tf.Tensor]) -> None:
@@ -71,7 +81,10 @@ def _count(dataset: tf.data.Dataset, rows_each: int | None) -> int | None:
 
 
 def _source(
-    run: Callable[[int], None], count: int | None, record_type: RecordType | None
+    run: Callable[[int], None],
+    count: int | None,
+    record_type: RecordType | None,
+    replaces_map: bool = False,
 ) -> Source:
     """`run` writes everything, given the writer's handle."""
 
@@ -79,8 +92,12 @@ def _source(
         try:
             writer.interruptibly(lambda: run(writer.handle))
         except tf.errors.OpError as error:
+            own = writer.release()
+            # A map reports a bad feature as TensorFlow's error, so what stands in for it does too.
+            if replaces_map and str(own).startswith(_ENCODER_ERROR):
+                raise
             # If the writer itself has failed, its own error is clearer than the graph's long one.
-            raise writer.release() or error from None
+            raise own or error from None
         return record_type
 
     return Source(write, count, record_type)
@@ -91,9 +108,30 @@ def write_records(records: Value, handle: int) -> tf.Tensor:
         return ops.tfs_write_records(tf.convert_to_tensor(records, tf.string), handle)
 
 
+def _values_spec(spec: tf.TypeSpec) -> tf.TypeSpec:
+    return spec.values if isinstance(spec, Masked.Spec) else spec
+
+
 def _can_stack(spec: tf.TypeSpec) -> bool:
     """Whether `Dataset.batch` takes any such rows, and keeps the shape of each."""
     return isinstance(spec, tf.RaggedTensorSpec) or bool(spec.shape.is_fully_defined())
+
+
+def _run_stacked(
+    rows: tf.data.Dataset, specs: Collection[tf.TypeSpec], step: Callable[[Value], tf.Tensor]
+) -> None:
+    """`specs` are those of a row's values, without their masks."""
+    if all(isinstance(spec, tf.TensorSpec) and spec.dtype != tf.string for spec in specs):
+        row_bytes = sum(spec.shape.num_elements() * spec.dtype.size for spec in specs)
+        _run(rows.batch(min(_BATCH_BYTES // (row_bytes + 1) + 1, _MAX_BATCH_ROWS)), step)
+    else:
+        _run_in_adaptive_batches(rows, step)
+
+
+def _places(element_spec: Value) -> dict[str, int]:
+    """For each key, the place of its value among an element's flattened leaves."""
+    places = list(range(len(tf.nest.flatten(element_spec))))
+    return flatten(tf.nest.pack_sequence_as(element_spec, places))[0]
 
 
 def _without_others(dataset: tf.data.Dataset, kept: Tree) -> tf.data.Dataset:
@@ -108,10 +146,11 @@ def _features_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
         tree if options.columns is None else tree.keep(select("columns", options.columns, wrapped))
     )
     assert kept
+    slices, whole_spec = slices_of(dataset), dataset.element_spec
     if kept != tree:
         dataset = _without_others(dataset, kept)
         wrapped, _ = flatten(dataset.element_spec)
-    specs = [s.values if isinstance(s, Masked.Spec) else s for s in wrapped.values()]
+    specs = [_values_spec(spec) for spec in wrapped.values()]
     shapes = [getattr(spec, "shape", tf.TensorShape(None)) for spec in specs]
     masks = [s.present.shape for s in wrapped.values() if isinstance(s, Masked.Spec)]
     batched = options.batched
@@ -124,23 +163,74 @@ def _features_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
         batched = False
     record_type = record_type_of(dataset.element_spec, bool(batched))
     record_type = record_type.with_options(options.encodings, options.sequences)
-    features = record_type.features.values()
+    stores_shapes = any(feature.stores_shape for feature in record_type.features.values())
 
     def write_all(handle: int) -> None:
         def step(element: Value) -> tf.Tensor:
             arguments, _ = fitted_arguments(record_type, element)
             return ops.tfs_write_examples(writer=handle, **arguments)
 
-        if batched or not all(map(_can_stack, specs)) or any(f.stores_shape for f in features):
+        if slices and slices.batched == bool(batched) and not stores_shapes:
+            places = _places(whole_spec)
+            slices.feed({key: places[key] for key in wrapped}, step)
+        elif batched or stores_shapes or not all(map(_can_stack, specs)):
             # The writer gathers single rows into blocks, and nothing need be padded.
             _run(dataset, step)
-        elif all(f.kind == DENSE and f.dtype is not DType.string for f in features):
-            row_bytes = sum(known_size(f.shape) * f.dtype.numpy.itemsize for f in features)
-            _run(dataset.batch(min(_BATCH_BYTES // (row_bytes + 1) + 1, _MAX_BATCH_ROWS)), step)
         else:
-            _run_in_adaptive_batches(dataset, step)
+            _run_stacked(dataset, specs, step)
 
     return _source(write_all, _count(dataset, shapes[0][0] if batched else 1), record_type)
+
+
+def _encodes_stacked(found: SerializingMap, specs: Mapping[str, tf.TypeSpec]) -> bool:
+    """Whether a call on single rows gives the same records, and errors, on a stack of them."""
+    if found.call.rows != "single" or found.has_checks or not all(map(_can_stack, specs.values())):
+        return False
+    features = found.call.record_type.features if found.call.record_type else {}
+    # A stack of ragged rows is ragged, though each row may pass for a dense one.
+    return not any(
+        f.stores_shape or (isinstance(specs[key], tf.RaggedTensorSpec) and f.kind != RAGGED)
+        for key, f in features.items()
+    )
+
+
+def _write_without_map(found: SerializingMap, handle: int) -> None:
+    """Encodes the map's input straight into frames."""
+    dataset, call, places = found.features, found.call, found.places
+
+    def picked(element: Value) -> dict[str, Value]:
+        leaves = tf.nest.flatten(element)
+        return {key: leaves[place] for key, place in places.items()}
+
+    def value_specs() -> dict[str, tf.TypeSpec]:
+        return {key: _values_spec(spec) for key, spec in picked(dataset.element_spec).items()}
+
+    def write(values: Mapping[str, Value], rows: str = "batch") -> tf.Tensor:
+        return ops.tfs_write_examples(writer=handle, **call.make_arguments(values, rows))
+
+    slices = None if found.has_checks else slices_of(dataset)
+    if slices and (
+        call.rows == "batch" if slices.batched else _encodes_stacked(found, value_specs())
+    ):
+        slices.feed(places, write)
+        return
+    used = sorted(set(places.values()))
+    if call.rows == "single" and len(used) < len(tf.nest.flatten(dataset.element_spec)):
+        # What the call does not use may be large, or impossible to stack.
+        dataset = dataset.map(no_autograph(lambda *x: tuple(tf.nest.flatten(x)[i] for i in used)))
+        places = {key: used.index(place) for key, place in places.items()}
+    if _encodes_stacked(found, value_specs()):
+        _run_stacked(dataset, value_specs().values(), lambda batch: write(picked(batch)))
+    else:
+        _run(dataset, lambda element: write(picked(element), call.rows))
+
+
+def _write_ready_records(dataset: tf.data.Dataset, handle: int) -> None:
+    if slices := slices_of(dataset):
+        slices.feed({"records": 0}, lambda batch: write_records(batch["records"], handle))
+    else:
+        run = _run_in_adaptive_batches if dataset.element_spec.shape.rank == 0 else _run
+        run(dataset, lambda records: write_records(records, handle))
 
 
 def dataset_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
@@ -151,12 +241,10 @@ def dataset_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
     if not (isinstance(spec, tf.TensorSpec) and spec.dtype == tf.string):
         return _features_source(dataset, options)
     options.refuse("a Dataset of ready records", "encodings", "sequences", "columns")
-    run = _run_in_adaptive_batches if spec.shape.rank == 0 else _run
-    return _source(
-        lambda handle: run(dataset, lambda records: write_records(records, handle)),
-        _count(dataset, spec.shape.num_elements()),
-        record_type_of_records(dataset),
-    )
+    count, record_type = _count(dataset, spec.shape.num_elements()), record_type_of_records(dataset)
+    if found := serializing_map(dataset):
+        return _source(partial(_write_without_map, found), count, record_type, replaces_map=True)
+    return _source(partial(_write_ready_records, dataset), count, record_type)
 
 
 def tensors_source(values: Mapping[str, Value], tree: Tree, options: DataOptions) -> Source:

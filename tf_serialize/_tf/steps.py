@@ -1,0 +1,104 @@
+"""The steps of a tf.data.Dataset.
+
+TensorFlow has no public view of them, so this file, and no other, looks at its private attributes.
+A step that is unknown, or whose insides are not as expected, ends the view.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from tf_serialize._model.structure import Value
+
+
+@dataclass(frozen=True)
+class Step:
+    """`kind` is the name of TensorFlow's class, without "Parallel" and "Dataset"."""
+
+    kind: str
+    input: tf.data.Dataset
+    count: int = 0  # The argument of Take and Skip, or the size of a Batch.
+    drop_remainder: bool = False
+    graph: tf.Graph | None = None  # The traced function of a Map.
+
+
+@dataclass(frozen=True)
+class SlicedLeaf:
+    """One feature of `from_tensor_slices`. If ragged or sparse, it is held as a variant a row."""
+
+    batch_spec: tf.TypeSpec
+    tensors: tuple[tf.Tensor, ...]
+
+    @property
+    def num_rows(self) -> int:
+        return int(self.tensors[0].shape[0])
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether even all of the rows must be copied to make a batch."""
+        return any(tensor.dtype == tf.variant for tensor in self.tensors)
+
+    def batch(self, rows: range) -> Value:
+        """Returns what `Dataset.batch` would make of these rows."""
+        tensors = list(self.tensors)
+        if len(rows) != self.num_rows:
+            tensors = [tensor[rows.start : rows.stop] for tensor in tensors]
+        return self.batch_spec._from_compatible_tensor_list(tensors)
+
+
+def _kind(dataset: tf.data.Dataset) -> str | None:
+    if not type(dataset).__module__.startswith("tensorflow."):
+        return None
+    return type(dataset).__name__.lstrip("_").removeprefix("Parallel").removesuffix("Dataset")
+
+
+def _last_step(dataset: tf.data.Dataset) -> Step | None:
+    kind = _kind(dataset)
+    if kind is None:
+        return None
+    try:
+        before = dataset._input_dataset
+        if not isinstance(before, tf.data.Dataset):
+            return None
+        if kind == "Map":
+            graph = dataset._map_func.function.graph
+            return Step(kind, before, graph=graph) if graph.inputs and graph.outputs else None
+        if kind == "Batch":
+            return Step(kind, before, int(dataset._batch_size), bool(dataset._drop_remainder))
+        return Step(kind, before, int(dataset._count) if kind in ("Take", "Skip") else 0)
+    except (AttributeError, TypeError):
+        return None
+
+
+def steps_of(dataset: tf.data.Dataset) -> Iterator[Step]:
+    """Yields the steps from the last one backwards."""
+    while step := _last_step(dataset):
+        yield step
+        dataset = step.input
+
+
+def sliced_leaves(dataset: tf.data.Dataset) -> list[SlicedLeaf] | None:
+    """Returns what `from_tensor_slices` holds, in the order of `tf.nest.flatten`."""
+    if _kind(dataset) != "TensorSlice":
+        return None
+    try:
+        tensors = list(dataset._tensors)
+        specs = [spec._batch(None) for spec in tf.nest.flatten(dataset.element_spec)]
+        counts = [len(spec._flat_tensor_specs) for spec in specs]
+    except (AttributeError, TypeError, ValueError, NotImplementedError):
+        return None
+    if (
+        sum(counts) != len(tensors)
+        or not all(isinstance(t, tf.Tensor) and not tf.is_symbolic_tensor(t) for t in tensors)
+        or not all(hasattr(spec, "_from_compatible_tensor_list") for spec in specs)
+    ):
+        return None
+    remaining = iter(tensors)
+    return [
+        SlicedLeaf(spec, tuple(itertools.islice(remaining, count)))
+        for spec, count in zip(specs, counts, strict=True)
+    ]
