@@ -278,11 +278,14 @@ def test_rows_that_cannot_be_stacked_are_encoded_one_by_one(written):
 def broken_datasets():
     pairs = tfs.Schema.from_spec({"a": tf.TensorSpec([2], tf.int32)}, batched=False)
     uneven = tf.data.Dataset.from_tensors({"a": [1, 2], "b": [1]})
+    # A negative number takes ten bytes.
+    huge = from_slices({"a": np.full([1, 215_000_000], -1, np.int8)})
     return {
         "shape in the schema": from_slices({"a": tf.ragged.constant([[1, 2], [3]])}).map(
             pairs.serialize
         ),
         "has 2 rows, but feature": uneven.map(tfs.serialize_example),
+        "limit of 2 GiB": huge.map(tfs.serialize_single_example),
     }
 
 
