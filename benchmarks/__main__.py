@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from benchmarks import chart, encode, memory, others, read, write
+from benchmarks import chart, datasets, encode, memory, others, read, rows, write
 from benchmarks.measure import print_ratios, print_table
 from benchmarks.workloads import WORKLOADS, taxi
 from tf_serialize._native.library import vector_path
@@ -23,14 +23,13 @@ PARTS = [
     "sources",
     "gzip",
     "datasets",
+    "rows",
     "ragged",
     "call",
     "growth",
     "tfds",
     "memory",
 ]
-# tf.data takes microseconds for each row, so the Dataset cases have no more rows than this.
-DATASET_ROWS = 400_000
 
 
 def describe_machine() -> str:
@@ -63,11 +62,11 @@ def main() -> None:
             if (tabular := workloads["tabular"]) in chosen:
                 cases.append(("tabular", tabular, 32, scale / 4, ""))
                 cases.append(("tabular, gzip", tabular, 4096, scale / 2, "GZIP"))
-            rows = [
+            table = [
                 [name, *read.against_stock(w.columns(part), size, folder, compression)]
                 for name, w, size, part, compression in cases
             ]
-            print_table("Read, as multiples of the stock pipelines", read.HEADER, rows)
+            print_table("Read, as multiples of the stock pipelines", read.HEADER, table)
         if "reader" in parts:
             for measure in (read.some_columns, read.random_rows, read.opening):
                 measure(workloads["tabular"].columns(scale), folder)
@@ -85,17 +84,14 @@ def main() -> None:
             print_ratios("Write from each source", rates, "Dataset")
         if "gzip" in parts:
             tables = [w for w in chosen if w.name in ("tabular", "taxi")]
-            rows = [[w.name, *others.gzip(w.columns(scale / 10), folder)] for w in tables]
+            table = [[w.name, *others.gzip(w.columns(scale / 10), folder)] for w in tables]
             header = ["workload", "default: rate", "size", "level 1: rate", "size"]
-            print_table("gzip, as multiples of tf.io.TFRecordWriter", header, rows)
+            print_table("gzip, as multiples of tf.io.TFRecordWriter", header, table)
         if "datasets" in parts:
-            rows = [
-                [w.name, others.unbatched(data, folder)]
-                for w in chosen
-                for data in [w.columns(scale * min(DATASET_ROWS / w.rows, 1))]
-            ]
-            header = ["workload", "write of rows / iterating them"]
-            print_table("Datasets", header, rows)
+            datasets.measure(scale, folder)
+        if "rows" in parts:
+            rows.python_rows(scale, folder)
+            rows.image_folder(scale, folder)
         if "ragged" in parts:
             encode.ragged_against_dense(scale)
         if "call" in parts:

@@ -1,4 +1,4 @@
-"""Compression, unbatched Datasets, growth and TFDS."""
+"""Compression, growth and TFDS."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ import tensorflow as tf
 
 import tf_serialize as tfs
 from benchmarks import workloads
-from benchmarks.measure import Contender, best_rates, clear, drain, print_table
+from benchmarks.measure import Contender, best_rates, clear, print_table
 from benchmarks.workloads import Columns
-from benchmarks.write import check_output, stock_write
+from benchmarks.write import stock_write
 
 
 def gzip(columns: Columns, folder: Path) -> list[str]:
@@ -46,22 +46,6 @@ def gzip(columns: Columns, folder: Path) -> list[str]:
         after,
     )
     return [f"{of[n] / of['stock']:.3f}" for n in ("default", "level 1") for of in (rates, sizes)]
-
-
-def unbatched(columns: Columns, folder: Path) -> str:
-    rows = tf.data.Dataset.from_tensor_slices(columns)
-    rates = best_rates(
-        {
-            "write": Contender(
-                1, lambda: tfs.write(rows, folder / "out", batched=False, sync=False)
-            ),
-            "iterate": Contender(1, lambda: drain(rows.batch(4096))),
-        },
-        lambda name: (
-            clear(folder) if name == "iterate" and check_output(folder / "out", columns) else None
-        ),
-    )
-    return f"{rates['write'] / rates['iterate']:.2f}"
 
 
 def _table(rows: int, features: int, values: int) -> Any:

@@ -198,3 +198,10 @@ def test_another_tools_manifest_beside_a_file_is_not_ours(tmp_path):
     reference.stock_write(tmp_path / "x.record", EXPECTED)
     (tmp_path / "x.manifest.json").write_text("{}")
     assert len(tfs.Reader(tmp_path / "x.record")) == 2
+
+
+def test_ready_records_get_the_schema_that_is_given(tmp_path):
+    ready = tf.data.Dataset.from_tensor_slices(EXPECTED)
+    assert tfs.write(ready, tmp_path / "a", schema=FORMS["Schema"]).schema == FORMS["Schema"]
+    with pytest.raises(ValueError, match="must describe them whole"):
+        tfs.write(ready, tmp_path / "b", schema={"id": "int32"})

@@ -232,6 +232,7 @@ def test_options_may_name_keys_that_appear_late(out, tiny_blocks):
     ]
     for name in ("columns", "sequences", "fill_nulls", "encodings", "schema"):
         value = {"fill_nulls": {"nope": 0}, "encodings": {"nope": "raw"}, "schema": {"nope": int}}
+        value["sequences"] = ["nope"]
         with pytest.raises(ValueError, match=f"`{name}` names 'nope'"):
             write(iter([{"id": 0}]), out, **{name: value.get(name, ["id", "nope"])})
 

@@ -20,8 +20,10 @@ def option(name: str, switched_on: bool = False) -> str:
     return f"{name}=True" if switched_on else f"`{name}`"
 
 
-def whole_number(name: str, value: SupportsIndex, low: int, high: int = NO_LIMIT) -> int:
+def whole_number(name: str, value: SupportsIndex | float, low: int, high: int = NO_LIMIT) -> int:
     """Checks an argument that must be an integer within these bounds."""
+    # R's numbers are floats.
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{option(name)} must be an integer, not {value!r}")
     number = value.__index__()

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
+
 from tf_serialize._columns.growth import TEXT, kind_of
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rows import FIXED_TYPES, Transposed, as_text, snapshot
+from tf_serialize._model.dtypes import DType
+from tf_serialize._model.feature import Feature
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value, flatten
 from tf_serialize._native.writer import NativeWriter
@@ -53,13 +57,28 @@ def _batch_of(sink: Sink, rows: Sequence[Value], where: str) -> Batch | None:
     return Batch(tree.pack(leaves), sink, where, len(rows))
 
 
+def _check_range(feature: Feature, values: np.ndarray) -> None:
+    """The encoder checks this too, but cannot tell which file and line a row came from."""
+    if feature.dtype is DType.float64 and feature.encoding != "raw":
+        with np.errstate(over="ignore"):
+            lost = np.isfinite(values) & ~np.isfinite(values.astype(np.float32))
+        for value in values[lost][:1]:
+            raise ValueError(
+                f"feature {feature.key!r}: {value} is too large for float32; "
+                'the encoding "raw" keeps every bit'
+            )
+
+
 def _check_each(sink: Sink, rows: Sequence[Value], name: Callable[[int], str]) -> None:
     """Raises the error of the first row that is at fault. It changes only the sink."""
     for number, row in enumerate(rows):
         try:
             batch = _batch_of(sink, [row], "this row")
             assert batch
-            sink.end(sink.fitted(batch.seen.features, batch.columns(range(1)), 1), (), 1)
+            fitted = sink.fitted(batch.seen.features, batch.columns(range(1)), 1)
+            for key, parts in fitted.items():
+                _check_range(sink.growth.target(key), parts[0].values)
+            sink.end(fitted, (), 1)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{name(number)}: {error}") from None
 

@@ -72,12 +72,15 @@ class Transaction:
     def __init__(self, layout: Layout, sync: bool) -> None:
         self._layout, self._sync = layout, sync
         self._workspace = Workspace(layout, self._settle)
-        self.folder = self._workspace.folder
+        self.folder, self._process = self._workspace.folder, os.getpid()
 
     def __enter__(self) -> Transaction:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # A forked child that ends must not clear away what its parent is writing.
+        if os.getpid() != self._process:
+            return
         lost = isinstance(error, OSError) and self._workspace.lost
         try:
             self._settle(self.folder)

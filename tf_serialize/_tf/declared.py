@@ -62,7 +62,8 @@ def _typed(found: Feature, target: Feature, value: Value) -> Value:
         return value
     if {"string", "complex64", "complex128"} & {found.dtype.name, target.dtype.name}:
         raise TypeError(
-            f"feature {found.key!r} is {describe(found)}, but in the schema it is {describe(target)}"
+            f"feature {found.key!r} is {describe(found)}, but in the schema it is "
+            f"{describe(target)}"
         )
     column = unmasked(found.key, value)
     tensor, dtype = column.values, tf_dtype(target.dtype)
@@ -80,6 +81,8 @@ def declared_type(
 ) -> tuple[RecordType, Callable[[Value], Value]]:
     """Returns the type to write a Dataset's elements as, and what casts an element to that."""
     declared = options.schema
+    if not declared:
+        return found.with_options(options.encodings, options.sequences), lambda element: element
     for key in sorted(found.features.keys() - declared.features.keys()) if declared.tree else ():
         raise ValueError(
             f"feature {key!r} is not in the schema; add it there, or leave it out with `columns`"

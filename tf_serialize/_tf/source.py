@@ -15,6 +15,7 @@ from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten, select
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._store.output import Source
+from tf_serialize._tf.declared import declared_type
 from tf_serialize._tf.fit import fitted_arguments
 from tf_serialize._tf.library import CPU, ops
 from tf_serialize._tf.masked import Masked, masked, unmasked
@@ -161,13 +162,12 @@ def _features_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
                 "batches: pass batched=False or batched=True"
             )
         batched = False
-    record_type = record_type_of(dataset.element_spec, bool(batched))
-    record_type = record_type.with_options(options.encodings, options.sequences)
+    record_type, cast = declared_type(record_type_of(dataset.element_spec, bool(batched)), options)
     stores_shapes = any(feature.stores_shape for feature in record_type.features.values())
 
     def write_all(handle: int) -> None:
         def step(element: Value) -> tf.Tensor:
-            arguments, _ = fitted_arguments(record_type, element)
+            arguments, _ = fitted_arguments(record_type, cast(element))
             return ops.tfs_write_examples(writer=handle, **arguments)
 
         if slices and slices.batched == bool(batched) and not stores_shapes:
@@ -242,6 +242,10 @@ def dataset_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
         return _features_source(dataset, options)
     options.refuse("a Dataset of ready records", "encodings", "sequences", "columns")
     count, record_type = _count(dataset, spec.shape.num_elements()), record_type_of_records(dataset)
+    if options.schema.is_whole:
+        record_type = options.schema.record_type
+    elif options.schema:
+        raise ValueError("ready records are not converted, so `schema` must describe them whole")
     if found := serializing_map(dataset):
         return _source(partial(_write_without_map, found), count, record_type, replaces_map=True)
     return _source(partial(_write_ready_records, dataset), count, record_type)
