@@ -49,14 +49,15 @@ def test_what_r_has_and_python_lacks(run_r, tmp_path):
         SETUP
         + """
         data <- data.frame(
-          count = c(1L, NA, 3L), flag = c(NA, TRUE, FALSE), kind = factor(c("b", "b", NA), c("z", "b")),
+          count = c(1L, NA, 3L), flag = c(NA, TRUE, FALSE),
+          kind = factor(c("b", "b", NA), c("z", "b")),
           name = c("NA", NA, "é"), size = c(0.5, NA, Inf)
         )
         data$wave <- list(c(1.5, 2.5), 3, NULL)
         tfs$write(tfs_table(data), "all.tfrecord", encodings = "list")
         stopifnot(identical(tfs_frame("all.tfrecord"), data))
 
-        one <- list(grid = matrix(1:2, 1), nan = NaN, only = factor("a"), text = "t", wave = list(3))
+        one <- list(grid = matrix(1:2, 1), nan = NaN, only = factor("a"), text = "t", x = list(3))
         tfs$write(tfs_table(one), "one", encodings = "list")
         back <- as.list(tfs_frame("one"))
         stopifnot(identical(back, replace(one, "grid", list(list(1:2)))))

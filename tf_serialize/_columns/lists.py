@@ -25,7 +25,8 @@ def leaf_array(key: str, items: Sequence[Value]) -> np.ndarray:
     if len(items) and all(issubclass(kind, str | bytes) for kind in types):
         return np.array(items, dtype=object)
     numeric = (int, float, complex, np.number, np.bool_, np.datetime64, np.ndarray)
-    if not all(issubclass(kind, numeric) for kind in types) or any(map(_is_list, items)):
+    has_lists = any(issubclass(kind, np.ndarray) for kind in types) and any(map(_is_list, items))
+    if has_lists or not all(issubclass(kind, numeric) for kind in types):
         names = " and ".join(sorted(kind.__name__ for kind in types))
         raise TypeError(f"feature {key!r} holds {names}; it must hold all numbers or all strings")
     if not len(items):

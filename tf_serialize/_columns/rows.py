@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -63,13 +65,28 @@ def has_scalar(value: Value) -> bool:
 
 
 def _innermost(values: Sequence[Value]) -> tuple[Sequence[Value], set[type]]:
-    """Returns what lies inside all the Python lists among the values, and its types."""
+    """Returns what lies inside all the Python lists among the values, and all its types."""
     kinds = set(map(type, values))
     while list in kinds:
         lists = values if len(kinds) == 1 else (v if type(v) is list else (v,) for v in values)
         values = list(itertools.chain.from_iterable(lists))
         kinds = set(map(type, values))
-    return values, kinds - {type(None)}
+    return values, kinds
+
+
+def _field(rows: Sequence[Value], name: str) -> list[Value]:
+    try:
+        return list(map(operator.itemgetter(name), rows))
+    except (KeyError, TypeError):
+        return [None if row is None else row.get(name) for row in rows]
+
+
+def _plain_numbers(values: Sequence[Value], kinds: set[type]) -> Value:
+    """Makes an array of values that are all of one Python type, so none is looked at again."""
+    with contextlib.suppress(OverflowError):
+        if kinds in ({int}, {float}):
+            return np.fromiter(values, np.int64 if int in kinds else np.float64, len(values))
+    return values
 
 
 def _inside_lists(change: Callable[[Value], Value], value: Value) -> Value:
@@ -111,8 +128,8 @@ class Transposed:
         self.batch = self._columns(rows, known, ())
 
     def _columns(self, values: Sequence[Value], known: Tree, path: tuple[str, ...]) -> Value:
-        items, kinds = _innermost(values)
-        in_lists = items is not values
+        items, all_kinds = _innermost(values)
+        in_lists, kinds = items is not values, all_kinds - {type(None)}
         before = dict(known.children)
         if kinds == {dict} or (not kinds and known.kind == "dict"):
             names = set().union(*filter(None, items))
@@ -123,7 +140,7 @@ class Transposed:
                 if in_lists:
                     inner = [_inside_lists(lambda d, name=name: d.get(name), v) for v in values]  # type: ignore[misc]
                 else:
-                    inner = [None if value is None else value.get(name) for value in values]
+                    inner = _field(values, name)
                 inside = (*path, check_key(name, path))
                 columns[name] = self._columns(inner, before.get(name, Tree("none")), inside)
             return columns
@@ -144,5 +161,6 @@ class Transposed:
                 for item in items
                 if item is not None and np.size(item)
             }
+        values = values if in_lists else _plain_numbers(values, all_kinds)
         self.kinds[id(values)] = set(map(_kind, kinds))
         return values

@@ -93,7 +93,7 @@ class Feature:
         """Whether every unit has the same number of values."""
         return self.kind != SPARSE and None not in self.block_shape
 
-    @property
+    @cached_property
     def is_flat(self) -> bool:
         """Whether every row is one list of a known length."""
         return self.is_fixed and not self.sequence

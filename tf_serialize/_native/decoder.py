@@ -80,7 +80,13 @@ class _RequestStruct(ctypes.Structure):
 
 
 def _address(array: np.ndarray | None) -> int | None:
-    return None if array is None else array.ctypes.data
+    """A decode asks this for each column, and `array.ctypes.data` takes twice as long."""
+    if array is None:
+        return None
+    # Only plain numbers can be seen as a buffer.
+    if array.size and array.dtype.kind in "biuf" and array.dtype.isbuiltin == 1:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return array.ctypes.data
 
 
 class Decoder:

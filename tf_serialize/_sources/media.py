@@ -31,7 +31,9 @@ _MEDIA = dict.fromkeys(_IMAGES.split(), "image") | dict.fromkeys(_SOUNDS.split()
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx")
 _SPLITS = ("train", "validation", "val", "test")
 
-_TASK_BYTES = 2 << 20
+# The threads share this. The writer needs long batches to keep its own threads busy.
+_AHEAD_BYTES = 48 << 20
+_MAX_THREADS = 8
 _MAX_TASK_FILES = 256
 _MAX_FILE_BYTES = 2**31 - 1
 
@@ -52,10 +54,10 @@ class MediaFolder:
 
 def _walk(folder: FilePath, prefix: str, files: list[str], others: list[str]) -> None:
     # Unlike in a folder of tables, a leading underscore hides nothing: cameras name photos so.
-    for name in folder.names():
+    for name, is_folder in folder.entries():
         if name.startswith(".") or name.lower() in _LITTER:
             continue
-        if (folder / name).is_folder():
+        if is_folder:
             _walk(folder / name, f"{prefix}{name}/", files, others)
         elif _medium(name):
             files.append(prefix + name)
@@ -100,21 +102,37 @@ def media_splits(folder: MediaFolder) -> dict[str, MediaFolder] | None:
     return None
 
 
+def _checked_size(path: str, size: int) -> int:
+    if not 0 < size <= _MAX_FILE_BYTES:
+        raise ValueError(f"{path} is {'past the 2 GiB that a record holds' if size else 'empty'}")
+    return size
+
+
+def _read_file(root: FilePath, name: str) -> bytes:
+    if not root.is_local:
+        _checked_size(str(root / name), (root / name).size())
+        return (root / name).read_bytes()
+    # Each system call hands the interpreter to another thread, and `open` makes twice as many.
+    path = f"{root.text}/{name}"
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        size, content = _checked_size(path, os.fstat(descriptor).st_size), b""
+        while len(content) < size and (more := os.read(descriptor, size - len(content))):
+            content += more
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
+    finally:
+        os.close(descriptor)
+    return content
+
+
 def _read_files(root: FilePath, names: Sequence[str]) -> list[bytes]:
-    contents = []
-    for path in map(root.__truediv__, names):
-        size = path.size()
-        if not 0 < size <= _MAX_FILE_BYTES:
-            raise ValueError(
-                f"{path} is {'past the 2 GiB that a record holds' if size else 'empty'}"
-            )
-        contents.append(path.read_bytes())
-    return contents
+    return [_read_file(root, name) for name in names]
 
 
 def _contents(root: FilePath, names: Sequence[str]) -> Iterator[list[bytes]]:
     """Reads ahead in threads. Each task takes as many files as would have filled the last."""
-    threads, taken, count = 2 * num_threads(), 0, 1
+    threads, taken, count = min(num_threads(), _MAX_THREADS), 0, 1
     ahead: collections.deque[Future[list[bytes]]] = collections.deque()
     pool = ThreadPoolExecutor(threads, "tf_serialize")
     try:
@@ -123,7 +141,7 @@ def _contents(root: FilePath, names: Sequence[str]) -> Iterator[list[bytes]]:
                 ahead.append(pool.submit(_read_files, root, names[taken : taken + count]))
                 taken += count
             contents = ahead.popleft().result()
-            fitting = len(contents) * _TASK_BYTES // sum(map(len, contents))
+            fitting = len(contents) * _AHEAD_BYTES // (threads + 1) // sum(map(len, contents))
             count = max(min(fitting, 2 * count, _MAX_TASK_FILES), 1)
             yield contents
     finally:

@@ -20,7 +20,7 @@ from tf_serialize._store.output import Source
 
 BLOCK_BYTES = 4 << 20
 # The rows of a longer block would no longer stay in the cache while it is turned into columns.
-_BLOCK_VALUES = 1 << 15
+_BLOCK_VALUES = 1 << 16
 
 
 def _batch_of(sink: Sink, rows: Sequence[Value], where: str) -> Batch | None:

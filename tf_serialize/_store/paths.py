@@ -42,6 +42,10 @@ class FilePath(abc.ABC):
         with self.open("rb") as file:
             return file.read(most)
 
+    def entries(self) -> list[tuple[str, bool]]:
+        """Returns what a folder holds, sorted, and whether each is a folder itself."""
+        return [(name, (self / name).is_folder()) for name in self.names()]
+
     def write_text(self, text: str, sync: bool) -> None:
         with self.open("wb") as file:
             file.write(text.encode())
@@ -92,6 +96,10 @@ class LocalPath(FilePath):
 
     def names(self) -> list[str]:
         return sorted(os.listdir(self.text)) if self.is_folder() else []
+
+    def entries(self) -> list[tuple[str, bool]]:
+        with os.scandir(self.text) as entries:
+            return sorted((entry.name, entry.is_dir()) for entry in entries)
 
     def glob(self) -> list[str]:
         return glob.glob(self.text, recursive=True)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tf_serialize._columns.forms import fillers_for
 from tf_serialize._model.structure import Value
+from tf_serialize._model.text import whole_number
 from tf_serialize._store import infer
 from tf_serialize._store.find import Paths, to_paths
 from tf_serialize._store.locate import locate
@@ -43,6 +44,9 @@ def read(
 
     if batch_size is not None and batch_size < 1:
         raise ValueError(f"`batch_size` must be at least 1, not {batch_size}")
+    # R's numbers are floats.
+    if isinstance(batch_size, float):
+        batch_size = whole_number("batch_size", batch_size, 1)
     given, files = declared_in(schema), locate(to_paths(path))
     record_type, pack = infer.catalog_of(files, given, by_stock_ops=True).for_reading(
         columns, label

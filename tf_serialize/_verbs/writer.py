@@ -75,6 +75,8 @@ class Writer:
         self._failure: BaseException | None = None
         self._manifest: Manifest | None = None
         self._process = os.getpid()
+        # The one process that may add rows, until the Writer is closed or has failed.
+        self._open_in: int | None = self._process
         self._unclosed = weakref.finalize(
             self, _discard_unclosed, self._output, self._cleanup, self._process
         )
@@ -94,7 +96,7 @@ class Writer:
         Rows are encoded in blocks, so a bad row's error may come from a later call, or `close`.
         """
         with self._lock:
-            if self._failure or not self._unclosed.alive or os.getpid() != self._process:
+            if self._open_in != os.getpid():
                 self._check_open()
             if self._rows.add(row):
                 self._keeping_errors(self._rows.flush)
@@ -120,7 +122,7 @@ class Writer:
         try:
             step()
         except BaseException as error:
-            self._failure = error
+            self._failure, self._open_in = error, None
             raise
 
     @no_autograph
@@ -161,6 +163,7 @@ class Writer:
         with self._lock:
             if os.getpid() != self._process:
                 self._check_open()
+            self._open_in = None
             if self._unclosed.detach():
                 with self._cleanup:
                     folder, source = output.transaction.folder, Source(self._finish)
@@ -181,4 +184,5 @@ class Writer:
         if kind is None:
             self.close()
         elif os.getpid() == self._process and self._unclosed.detach():
+            self._open_in = None
             self._cleanup.close()
