@@ -24,7 +24,7 @@ def whole_number(name: str, value: SupportsIndex | float, low: int, high: int = 
     """Checks an argument that must be an integer within these bounds."""
     # R's numbers are floats.
     value = int(value) if isinstance(value, float) and value.is_integer() else value
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    if isinstance(value, bool | float) or not hasattr(value, "__index__"):
         raise TypeError(f"{option(name)} must be an integer, not {value!r}")
     number = value.__index__()
     if not low <= number <= high:

@@ -85,7 +85,7 @@ def _address(array: np.ndarray | None) -> int | None:
         return None
     # Only plain numbers can be seen as a buffer.
     if array.size and array.dtype.kind in "biuf" and array.dtype.isbuiltin == 1:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     return array.ctypes.data
 
 
