@@ -53,6 +53,7 @@ def test_as_people_save_it(convert, tmp_path, name, data):
     assert tfs.Reader(tmp_path / "out").to_arrow().schema.field("day").type == pa.string()
 
 
+@pytest.mark.filterwarnings("ignore:.*written as text")
 def test_kinds_widen_and_lists_of_objects_are_lists(convert):
     data = b'{"v": 12, "o": []}\n{"v": 0.25, "o": null}\n{"v": "x", "o": [{"a": 1}]}\n{"v": true}'
     assert convert(data) == [

@@ -1,6 +1,7 @@
 """Rows one by one, and a schema that grows with the data."""
 
 import collections
+import datetime
 import itertools
 import os
 import threading
@@ -186,6 +187,7 @@ def test_any_cut_gives_the_same_files_and_the_same_schema(tmp_path_factory, data
     ("late", "dtype", "stored"),
     [(0.5, "float64", [1.0, 2.0, 0.5]), ("x", "string", ["1", "2", "x"])],
 )
+@pytest.mark.filterwarnings("ignore:.*written as text")
 def test_a_change_of_kind(out, request, blocks, late, dtype, stored):
     if blocks == "many":
         request.getfixturevalue("tiny_blocks")
@@ -329,3 +331,37 @@ def test_write_takes_a_readers_rows(out):
     data = {"deep": [[[1], []], None, [[2, 3]]], "s": ["a", None, "c"], "id": np.uint8([1, 2, 3])}
     first = write(data, out.with_name("first"))
     assert records(iter(tfs.Reader(first.files)), out) == reference.stock_records(first.files)
+
+
+@pytest.mark.filterwarnings("ignore:.*written as text")
+@pytest.mark.parametrize("values", [["x", float("nan")], [float("nan"), "x"]])
+@pytest.mark.parametrize("tiny", [False, True])
+def test_nan_never_becomes_text(out, request, values, tiny):
+    if tiny:
+        request.getfixturevalue("tiny_blocks")
+    with pytest.raises(ValueError, match=r"'s'.* NaN"):
+        write([{"s": value} for value in values], out)
+
+
+def test_numbers_that_become_text_get_one_warning(out, tiny_blocks):
+    with pytest.warns(UserWarning, match="'s' has both numbers and text") as caught:
+        write([{"s": 1}, {"s": "n/a"}, {"s": 2}], out)
+    assert len(caught) == 1
+
+
+def test_a_first_row_of_only_none(out):
+    assert records(iter([{"a": None}, {"a": 1}]), out)[1] == reference.example({"a": 1})
+
+
+def test_dates_and_times(out):
+    zone = datetime.timezone(datetime.timedelta(hours=1))
+    row = {
+        "day": datetime.date(1970, 1, 3),
+        "time": datetime.datetime(1970, 1, 1, 1, 0, 2, tzinfo=zone),
+        "span": datetime.timedelta(seconds=3),
+        "stamp": pd.Timestamp(5, unit="ns"),
+    }
+    assert records([row, {"day": row["day"], "stamp": pd.NaT}], out) == [
+        reference.example({"day": 2, "time": 2_000_000, "span": 3_000_000, "stamp": 5}),
+        reference.example({"day": 2}),
+    ]

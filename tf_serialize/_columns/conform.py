@@ -44,6 +44,8 @@ def _cast(column: Column[np.ndarray], seen: Feature, target: Feature) -> np.ndar
     if seen.dtype is wanted:
         return values
     if wanted is DType.string:
+        for index in np.argwhere(values != values)[:1]:
+            raise _MisfitError(column.offsets, index[0], "it holds NaN")
         return np.char.lower(values.astype(str))
     with np.errstate(all="ignore"):
         cast = (values if "complex" in wanted.name else values.real).astype(wanted.numpy)

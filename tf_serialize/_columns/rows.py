@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
 
@@ -20,6 +21,15 @@ FIXED_TYPES = frozenset(
     {type(None), bool, int, float, *(t for t in np.sctypeDict.values() if issubclass(t, _NUMBERS))}
 )
 _VALUE_BYTES = 16
+
+
+def _numpy_time(value: date | timedelta) -> Value:
+    """A time with a zone becomes one in UTC."""
+    if hasattr(value, "to_numpy"):
+        return None if value != value else value.to_numpy()
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(timezone.utc).replace(tzinfo=None)
+    return np.timedelta64(value) if isinstance(value, timedelta) else np.datetime64(value)
 
 
 def snapshot(value: Value, depth: int = 0) -> tuple[Value, int]:
@@ -44,6 +54,8 @@ def snapshot(value: Value, depth: int = 0) -> tuple[Value, int]:
         return getattr(value, "_make", tuple)(copies) if isinstance(value, tuple) else copies, size
     if isinstance(value, bytearray | memoryview):
         return snapshot(bytes(value))
+    if isinstance(value, date | timedelta):
+        return _numpy_time(value), _VALUE_BYTES
     if is_null(value):
         return None, _VALUE_BYTES
     if hasattr(value, "nested_row_splits"):
@@ -61,7 +73,8 @@ def has_scalar(value: Value) -> bool:
     """Whether an item of an iterable holds anything that has no dimension for rows."""
     if isinstance(value, Mapping | tuple):
         return any(map(has_scalar, value.values() if isinstance(value, Mapping) else value))
-    return isinstance(value, (str, bytes, *_NUMBERS)) or getattr(value, "shape", None) == ()
+    is_plain = isinstance(value, (str, bytes, date, timedelta, *_NUMBERS))
+    return is_plain or value is None or getattr(value, "shape", None) == ()
 
 
 def _innermost(values: Sequence[Value]) -> tuple[Sequence[Value], set[type]]:
@@ -103,12 +116,15 @@ def _kind(kind: type) -> int:
     return TEXT if issubclass(kind, str | bytes | np.object_) else INTEGER
 
 
-def as_text(values: Sequence[Value]) -> list[Value]:
+def as_text(key: str, values: Sequence[Value]) -> list[Value]:
     """Spells the numbers among the values as JSON does."""
 
     def spelled(value: Value) -> Value:
         if isinstance(value, np.ndarray):
             return _inside_lists(spelled, value.tolist())
+        # pandas puts NaN for missing text, but nothing here tells that this came from pandas.
+        if value != value:
+            raise ValueError(f"feature {key!r} holds NaN among text; use None for a missing value")
         return str(value).lower() if isinstance(value, _NUMBERS) else value
 
     return [_inside_lists(spelled, value) for value in values]

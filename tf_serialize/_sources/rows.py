@@ -45,8 +45,11 @@ def _batch_of(sink: Sink, rows: Sequence[Value], where: str) -> Batch | None:
         )
         known = kind_of(growth.features[key].dtype) if typed else None
         may_widen = growth.widest is not None or key in sink.options.schema.features
-        if may_widen and TEXT in {*kinds, known} and kinds - {TEXT}:
-            leaves[key] = as_text(values)
+        mixed = {*kinds, known} - {None}
+        if may_widen and TEXT in mixed and len(mixed) > 1:
+            sink.warn_of_text(key)
+        if may_widen and TEXT in mixed and kinds - {TEXT}:
+            leaves[key] = as_text(key, values)
         elif (
             not may_widen
             and len(kinds) > 1

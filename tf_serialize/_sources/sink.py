@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -62,6 +63,7 @@ class Sink:
         self._rows_with: Counter[str] = Counter()  # The rows of the batches that have the key.
         self._last_seen: Seen | None = None
         self._warned = set(options.schema.features if options.schema.is_whole else ())
+        self._warned_of_text = set(options.schema.features)
         # For each run of rows in which no stored form changes: its first row, and its features.
         self._runs: list[tuple[int, dict[str, Feature]]] = [(0, {})]
         self._outdated = False
@@ -99,6 +101,15 @@ class Sink:
                 doubles, {key: targets[key].encoding for key in doubles}
             )
             self._warned.update(doubles)
+
+    def warn_of_text(self, key: str) -> None:
+        """One stray "n/a" should not turn a column of numbers into text unnoticed."""
+        if key not in self._warned_of_text:
+            self._warned_of_text.add(key)
+            warnings.warn(
+                f"feature {key!r} has both numbers and text, so all of it is written as text",
+                stacklevel=2,
+            )
 
     def converts(self, seen: Mapping[str, Feature]) -> bool:
         """Whether columns of these features must be cast or reshaped."""
