@@ -205,3 +205,20 @@ def test_ready_records_get_the_schema_that_is_given(tmp_path):
     assert tfs.write(ready, tmp_path / "a", schema=FORMS["Schema"]).schema == FORMS["Schema"]
     with pytest.raises(ValueError, match="must describe them whole"):
         tfs.write(ready, tmp_path / "b", schema={"id": "int32"})
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_scalar_fits_a_list_but_no_other_rank_changes(tmp_path, source):
+    data = {"id": [1, 2], "v": [[1], [2]]}
+    schema = {"id": (int, [None]), "v": (int, [None])}
+    assert records(SOURCES[source](data), tmp_path, schema=schema) == reference.examples(data)
+    assert tfs.Reader(tmp_path)[:]["id"].to_list() == [[1], [2]]
+    with pytest.raises(ValueError, match=r"'v'.* in the schema it is"):
+        records(SOURCES[source](data), tmp_path, schema={"v": (int, [])})
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [([], tf.float32), ([2], tf.int64)])
+def test_a_schema_must_fit_the_map_that_made_the_records(tmp_path, shape, dtype):
+    ready = tf.data.Dataset.range(2).map(lambda n: {"n": n}).map(tfs.serialize_example)
+    with pytest.raises(ValueError, match="'n' is int64"):
+        tfs.write(ready, tmp_path, schema={"n": tf.io.FixedLenFeature(shape, dtype)})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -57,23 +58,46 @@ def _cast(key: str, values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return checked(cast, fits, key, f"holds a value that {dtype.name} cannot")
 
 
+def _misfit(found: Feature, target: Feature) -> str:
+    return f"feature {found.key!r} is {describe(found)}, but in the schema it is {describe(target)}"
+
+
 def _typed(found: Feature, target: Feature, value: Value) -> Value:
-    if found.dtype is target.dtype:
+    # An Example does not tell a scalar from a list of one.
+    wraps = not found.shape and len(target.shape) == 1
+    if len(found.shape) != len(target.shape) and not wraps:
+        raise ValueError(_misfit(found, target))
+    if found.dtype is target.dtype and not wraps:
         return value
-    if {"string", "complex64", "complex128"} & {found.dtype.name, target.dtype.name}:
-        raise TypeError(
-            f"feature {found.key!r} is {describe(found)}, but in the schema it is "
-            f"{describe(target)}"
-        )
     column = unmasked(found.key, value)
-    tensor, dtype = column.values, tf_dtype(target.dtype)
-    if isinstance(tensor, tf.RaggedTensor):
+    tensor, dtype = column.values[..., None] if wraps else column.values, tf_dtype(target.dtype)
+    if found.dtype is target.dtype:
+        pass
+    elif {"string", "complex64", "complex128"} & {found.dtype.name, target.dtype.name}:
+        raise TypeError(_misfit(found, target))
+    elif isinstance(tensor, tf.RaggedTensor):
         tensor = tensor.with_flat_values(_cast(found.key, tensor.flat_values, dtype))
     elif isinstance(tensor, tf.SparseTensor):
         tensor = tensor.with_values(_cast(found.key, tensor.values, dtype))
     else:
         tensor = _cast(found.key, tensor, dtype)
     return masked(replace(column, values=tensor))
+
+
+def type_of_ready_records(known: RecordType | None, options: DataOptions) -> RecordType | None:
+    """`known` is the type that the map which made the records gave them."""
+    declared = options.schema
+    if not declared:
+        return known
+    if not declared.is_whole:
+        raise ValueError("ready records are not converted, so `schema` must describe them whole")
+    for key, found in known.features.items() if known else ():
+        given = declared.features.get(key, found)
+        sizes = [math.prod(f.shape) for f in (found, given) if f.is_flat]  # type: ignore[arg-type]
+        differ = len(set(sizes)) > 1 and found.encoding == given.encoding
+        if differ or found.stored_dtype != given.stored_dtype:
+            raise ValueError(_misfit(found, given))
+    return declared.record_type
 
 
 def declared_type(

@@ -15,7 +15,7 @@ from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten, select
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._store.output import Source
-from tf_serialize._tf.declared import declared_type
+from tf_serialize._tf.declared import declared_type, type_of_ready_records
 from tf_serialize._tf.fit import fitted_arguments
 from tf_serialize._tf.library import CPU, ops
 from tf_serialize._tf.masked import Masked, masked, unmasked
@@ -241,11 +241,8 @@ def dataset_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
     if not (isinstance(spec, tf.TensorSpec) and spec.dtype == tf.string):
         return _features_source(dataset, options)
     options.refuse("a Dataset of ready records", "encodings", "sequences", "columns")
-    count, record_type = _count(dataset, spec.shape.num_elements()), record_type_of_records(dataset)
-    if options.schema.is_whole:
-        record_type = options.schema.record_type
-    elif options.schema:
-        raise ValueError("ready records are not converted, so `schema` must describe them whole")
+    count = _count(dataset, spec.shape.num_elements())
+    record_type = type_of_ready_records(record_type_of_records(dataset), options)
     if found := serializing_map(dataset):
         return _source(partial(_write_without_map, found), count, record_type, replaces_map=True)
     return _source(partial(_write_ready_records, dataset), count, record_type)
