@@ -90,3 +90,12 @@ def test_what_is_unreadable_or_unclear_is_named(folder, tmp_path, names, spoil, 
     with pytest.raises((OSError, ValueError), match=message):
         tfs.write(tmp_path / "in", tmp_path / "out")
     assert os.listdir(tmp_path) == ["in"]
+
+
+def test_a_failed_split_leaves_no_folder(tmp_path):
+    for name, content in [("train/cat/a.jpg", b"a"), ("test/cat/b.jpg", b"")]:
+        (tmp_path / "in" / name).parent.mkdir(parents=True)
+        (tmp_path / "in" / name).write_bytes(content)
+    with pytest.raises(ValueError, match=r"b\.jpg is empty"):
+        tfs.write(tmp_path / "in", tmp_path / "out")
+    assert not (tmp_path / "out").exists()

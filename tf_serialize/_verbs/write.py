@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -162,7 +163,14 @@ def write(
     if single_file or Layout.of(target).is_single_file:
         raise ValueError(f"the source has the splits {', '.join(splits)}, so name a folder")
     targets = {target / name: split for name, split in splits.items()}
-    return dict(zip(splits, _write_all(targets, options, file_options, progress), strict=True))
+    is_new = target.is_local and not target.exists()
+    try:
+        return dict(zip(splits, _write_all(targets, options, file_options, progress), strict=True))
+    finally:
+        # A failed write leaves the folder that was made for its splits empty.
+        with contextlib.suppress(OSError):
+            if is_new:
+                os.rmdir(target.text)
 
 
 def write_to(path: AnyPath, **options: Value) -> Callable[[Dataset], Dataset]:
