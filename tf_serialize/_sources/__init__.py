@@ -99,10 +99,14 @@ def _iterable_source(data: Iterable[Value], options: DataOptions) -> Source:
     return _batches_source(items, head[0], sink)
 
 
+def looked_into(data: Value) -> Value:
+    """Lists a folder of images or sounds, so that its splits and its rows need only one walk."""
+    return (media_folder(data) if _is_path(data) else None) or data
+
+
 def splits_in(data: Value) -> Mapping[str, Value] | None:
-    """Returns the source for each split, such as "train", if the data has splits."""
-    folder = media_folder(data) if _is_path(data) else None
-    return media_splits(folder) if folder else huggingface.named_splits(data)
+    """Returns the source for each split, such as "train", of what `looked_into` returned."""
+    return media_splits(data) if isinstance(data, MediaFolder) else huggingface.named_splits(data)
 
 
 def open_source(data: Value, options: DataOptions) -> Source:

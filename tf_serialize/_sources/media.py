@@ -32,7 +32,7 @@ _LITTER = ("thumbs.db", "desktop.ini", "__macosx")
 _SPLITS = ("train", "validation", "val", "test")
 
 # The threads share this. The writer needs long batches to keep its own threads busy.
-_AHEAD_BYTES = 48 << 20
+_AHEAD_BYTES = 24 << 20
 _MAX_THREADS = 8
 _MAX_TASK_FILES = 256
 _MAX_FILE_BYTES = 2**31 - 1
@@ -132,7 +132,8 @@ def _read_files(root: FilePath, names: Sequence[str]) -> list[bytes]:
 
 def _contents(root: FilePath, names: Sequence[str]) -> Iterator[list[bytes]]:
     """Reads ahead in threads. Each task takes as many files as would have filled the last."""
-    threads, taken, count = min(num_threads(), _MAX_THREADS), 0, 1
+    # The writer needs the other half of the CPUs.
+    threads, taken, count = min((num_threads() + 1) // 2, _MAX_THREADS), 0, 1
     ahead: collections.deque[Future[list[bytes]]] = collections.deque()
     pool = ThreadPoolExecutor(threads, "tf_serialize")
     try:
@@ -179,7 +180,7 @@ def media_source(folder: MediaFolder, options: DataOptions) -> Source:
         for contents in _contents(folder.root, folder.files):
             rows = slice(sink.num_rows, sink.num_rows + len(contents))
             columns = {
-                content: Column(np.array(contents, object)),
+                content: Column(np.fromiter(contents, object, len(contents))),
                 f"{folder.medium}/path": Column(paths[rows]),
                 "label": Column(labels[rows], (), labels[rows] >= 0),
             }

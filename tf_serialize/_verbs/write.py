@@ -13,7 +13,7 @@ from tf_serialize._model.optional import is_instance
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value, flatten
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._sources import holds_arrow, open_source, splits_in
+from tf_serialize._sources import holds_arrow, looked_into, open_source, splits_in
 from tf_serialize._sources.numpy import selected_leaves
 from tf_serialize._store.layout import Layout
 from tf_serialize._store.locate import locate
@@ -157,6 +157,7 @@ def write(
     options = DataOptions(
         batched, encodings, sequences, columns, fill_nulls, csv_options, declared_in(schema)
     )
+    data = looked_into(data)
     target, splits = to_path(path), splits_in(data)
     if splits is None:
         return _write_all({target: data}, options, file_options, progress)[0]
