@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tf_serialize._columns.nulls import fill_value
+from tf_serialize._columns.nulls import fill_value, mask_rows
 from tf_serialize._columns.rebuild import Rebuilt, by_feature, rebuild
 from tf_serialize._model.column import Column, count_rows, slice_rows
 from tf_serialize._model.dtypes import DType
@@ -71,11 +71,7 @@ def _batch(column: Rebuilt, filler: np.ndarray | None, shape: Sequence[int | Non
         return _padded(column, filler, shape)
     if column.offsets:
         return from_column(column)
-    if column.present is None:
-        return column.values
-    mask = np.empty(column.values.shape, bool)
-    mask.T[...] = ~column.present
-    return np.ma.MaskedArray(column.values, mask)
+    return column.values if column.present is None else mask_rows(column.values, column.present)
 
 
 def _cut(column: Rebuilt, start: int, stop: int) -> Rebuilt:

@@ -91,10 +91,10 @@ def split_lists(
     return Column(values, tuple(map(offsets_of, lengths)), present)
 
 
-def fold_uniform(column: Column[np.ndarray], keep: int = 0) -> Column[np.ndarray]:
-    """Makes dense dimensions of the levels past `keep` whose lists are all equally long."""
+def fold_uniform(column: Column[np.ndarray]) -> Column[np.ndarray]:
+    """Makes dense dimensions of the innermost levels whose lists are all equally long."""
     values, offsets = column.values, list(column.offsets)
-    while len(offsets) > keep and (lengths := np.diff(offsets[-1])).min() == lengths.max():
+    while offsets and (lengths := np.diff(offsets[-1])).min() == lengths.max():
         offsets.pop()
         values = values.reshape(len(lengths), lengths[0], *values.shape[1:])
     return Column(values, tuple(offsets), column.present)

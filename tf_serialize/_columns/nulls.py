@@ -41,6 +41,13 @@ def spread(values: np.ndarray, present: np.ndarray) -> np.ndarray:
     return result
 
 
+def mask_rows(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Returns a masked array in which each row that is not present is masked whole."""
+    mask = np.empty(values.shape, bool)
+    mask.T[...] = ~present
+    return np.ma.MaskedArray(values, mask)
+
+
 def unmask(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Returns plain values and, if it is a masked array or holds NaT, which are missing."""
     missing = np.ma.getmaskarray(array) if np.ma.isMaskedArray(array) else None

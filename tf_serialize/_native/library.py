@@ -94,6 +94,9 @@ def vector_path() -> str:
     return str(declare("tfs_vector_path", ctypes.c_char_p)().decode())
 
 
+_available_cpus = declare("tfs_available_cpus", ctypes.c_int)
+
+
 def num_threads() -> int:
     """Returns how many threads to read with: the CPUs that this process may use, up to 16."""
-    return min(int(declare("tfs_available_cpus", ctypes.c_int)()), 16)
+    return min(int(_available_cpus()), 16)

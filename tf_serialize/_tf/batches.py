@@ -73,47 +73,6 @@ def _epochs(seed: int) -> tf.data.Dataset:
     return with_cardinality(repeated, tf.data.INFINITE_CARDINALITY)
 
 
-def reader_dataset(
-    records: RecordSet,
-    features: Mapping[str, Feature],
-    pack: Packer,
-    fillers: Fillers,
-    order: Order,
-    new_epoch_each_pass: bool,
-    rows: range,
-    shape: tf.TensorShape,
-) -> tf.data.Dataset:
-    """`rows` steps from one batch to the next. `shape` is what an element has ahead of a row."""
-
-    @no_autograph
-    def read(number: tf.Tensor, epoch: tf.Tensor | int = order.epoch) -> Value:
-        values = {}
-        with tf.device(CPU):
-            columns = _read_columns(records, features, order, rows, number, epoch)
-            for feature, parts in by_feature(features.values(), columns):
-                batch, present = parts[0].values, parts[feature.values_part].present
-                if not feature.is_flat:
-                    stored = {p.key: c for p, c in zip(feature.parts, parts, strict=True)}
-                    batch = rebuild(feature, stored, present, shape.rank == 0)
-                value = finish(feature, batch, present, shape)
-                filler = fillers.get(feature.key)
-                values[feature.key] = value if filler is None else padded(value, filler)
-        return pack(values)
-
-    # The range is the only source of the elements, so the tf.data service can divide it.
-    numbers = tf.data.Dataset.range(len(rows))
-    if new_epoch_each_pass:
-        numbers = tf.data.Dataset.zip((numbers, _epochs(order.seed)))
-    options = tf.data.Options()
-    # Otherwise a checkpoint would hold the batches that are waiting in tf.data's buffers.
-    options.experimental_symbolic_checkpoint = True
-    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
-    dataset = numbers.map(read, num_threads(), deterministic=True).with_options(options)
-    # While the files stay open, each pass finds the indexes that have been loaded or built.
-    dataset._tf_serialize_records = records
-    return dataset
-
-
 def batches_dataset(
     records: RecordSet,
     features: Mapping[str, Feature],
@@ -126,12 +85,37 @@ def batches_dataset(
     all_full: bool,
 ) -> tf.data.Dataset:
     """`rows` are positions in the pass. Without a `size`, the elements are single rows."""
-    arguments = (records, features, pack, fillers, order, new_epoch_each_pass)
-    if size is not None:
-        return reader_dataset(
-            *arguments, rows[::size], tf.TensorShape([size if all_full else None])
-        )
-    if fillers or not all(feature.survives_unbatch for feature in features.values()):
-        return reader_dataset(*arguments, rows, tf.TensorShape([]))
-    chunks = reader_dataset(*arguments, rows[:: records.rows_in(256 << 10)], tf.TensorShape([None]))
-    return with_cardinality(chunks.unbatch(), len(rows))
+    # Single rows are read in chunks, unless cutting those up would change them.
+    chunked = size is None and not fillers and all(f.survives_unbatch for f in features.values())
+    step = records.rows_in(256 << 10) if chunked else size
+    starts = rows[::step]
+    # What the op's results have ahead of a row's own dimensions.
+    shape = tf.TensorShape([] if step is None else [size if all_full else None])
+
+    @no_autograph
+    def read(number: tf.Tensor, epoch: tf.Tensor | int = order.epoch) -> Value:
+        values = {}
+        with tf.device(CPU):
+            columns = _read_columns(records, features, order, starts, number, epoch)
+            for feature, parts in by_feature(features.values(), columns):
+                batch, present = parts[0].values, parts[feature.values_part].present
+                if not feature.is_flat:
+                    stored = {p.key: c for p, c in zip(feature.parts, parts, strict=True)}
+                    batch = rebuild(feature, stored, present, shape.rank == 0)
+                value = finish(feature, batch, present, shape)
+                filler = fillers.get(feature.key)
+                values[feature.key] = value if filler is None else padded(value, filler)
+        return pack(values)
+
+    # The range is the only source of the elements, so the tf.data service can divide it.
+    numbers = tf.data.Dataset.range(len(starts))
+    if new_epoch_each_pass:
+        numbers = tf.data.Dataset.zip((numbers, _epochs(order.seed)))
+    options = tf.data.Options()
+    # Otherwise a checkpoint would hold the batches that are waiting in tf.data's buffers.
+    options.experimental_symbolic_checkpoint = True
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+    dataset = numbers.map(read, num_threads(), deterministic=True).with_options(options)
+    # While the files stay open, each pass finds the indexes that have been loaded or built.
+    dataset._tf_serialize_records = records
+    return with_cardinality(dataset.unbatch(), len(rows)) if chunked else dataset

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
+from tf_serialize._columns.nulls import mask_rows
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.column import Column
 from tf_serialize._model.feature import Feature
@@ -28,9 +29,7 @@ def _as_array(key: str, value: Value) -> Value:
         offsets = tuple(level.numpy().astype(np.int64) for level in tensor.nested_row_splits)
         return from_column(Column(tensor.flat_values.numpy(), offsets, present))
     if isinstance(tensor, tf.Tensor):
-        mask = np.empty(tensor.shape, bool)
-        mask.T[...] = ~np.asarray(present)
-        return np.ma.MaskedArray(tensor.numpy(), mask)
+        return mask_rows(tensor.numpy(), np.asarray(present))
     if tensor.shape.rank != 2 or present is not None or tensor.dtype == tf.string:
         raise TypeError(
             f"feature {key!r} is sparse, and not a plain matrix of numbers; give the Writer a "

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import DENSE, RAGGED, Feature, Shape
+from tf_serialize._model.feature import Feature, Shape
 from tf_serialize._model.structure import MAX_DEPTH
 from tf_serialize._model.text import option
 
@@ -87,14 +87,11 @@ class Leaf:
         dtype = DType[
             "string" if stored in _PLAIN_STRINGS else np.dtype(stored.to_pandas_dtype()).name
         ]
-        rank = max((axis + 1 for axis, size in enumerate(shape) if size is None), default=0)
         # A null row is an empty one, so a ragged feature's rows have no fixed length.
-        shape = (None, *shape[1:]) if rank else shape
+        shape = (None, *shape[1:]) if None in shape else shape
         info = self.info | _time_info(self.type)
         text = self.type in (pa.string(), pa.large_string(), pa.string_view())
-        return Feature(
-            self.key, dtype, shape, RAGGED if rank else DENSE, rank, info=info, text=text
-        )
+        return Feature(self.key, dtype, info=info, text=text).with_shape(shape)
 
 
 def _time_info(kind: pa.DataType) -> dict[str, str]:
