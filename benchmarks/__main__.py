@@ -21,6 +21,7 @@ PARTS = [
     "encode",
     "write",
     "sources",
+    "shuffle",
     "gzip",
     "datasets",
     "rows",
@@ -82,6 +83,16 @@ def main() -> None:
         if "sources" in parts:
             rates = {w.name: write.by_source(w, w.columns(scale / 2), folder) for w in chosen}
             print_ratios("Write from each source", rates, "Dataset")
+        if "shuffle" in parts:
+            table = [
+                [w.name, *write.shuffled(w.columns(scale), repeats, folder)]
+                for w in chosen
+                if w.name in ("tabular", "images")
+                for repeats in (1, 7)
+            ]
+            header = ["workload", "GB", "rows/s", "ratio"]
+            print_table("shuffle=True, against the same write without", header, table)
+            memory.measure(["shuffle"], scale, folder)
         if "gzip" in parts:
             tables = [w for w in chosen if w.name in ("tabular", "taxi")]
             table = [[w.name, *others.gzip(w.columns(scale / 10), folder)] for w in tables]

@@ -29,7 +29,7 @@ def _anonymous_megabytes() -> float:
 def _make(kind: str, size: int, path: Path) -> None:
     batch = np.random.default_rng(0).random((_BATCH_ROWS, _ROW_VALUES), np.float32)
     count = size // _BATCH_BYTES
-    if kind == "npy":
+    if kind in ("npy", "shuffle"):
         shape = (count, *batch.shape)
         with open(path, "wb") as file:
             header = {
@@ -56,7 +56,8 @@ def _writing(kind: str, size: int, source: str, out: str) -> tuple[int, Callable
     rows = size // (40 if kind == "parquet" else 4 * _ROW_VALUES)
     if kind == "dataset":
         data = tf.data.Dataset.from_tensors({"x": tf.ones([_ROW_VALUES]), "y": 1}).repeat(rows)
-    return rows, lambda: tfs.write(data, out, sync=False, overwrite=True).num_records
+    shuffle = kind == "shuffle"
+    return rows, lambda: tfs.write(data, out, sync=False, shuffle=shuffle).num_records
 
 
 def _reading(form: str, size: int, source: str, _: str) -> tuple[int, Callable[[], int]]:

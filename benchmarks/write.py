@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow.parquet as pq
 import tensorflow as tf
 
@@ -119,3 +120,28 @@ def by_source(workload: Workload, columns: Columns, folder: Path) -> dict[str, f
     return best_rates(
         contenders | {"read_table, then write": Contender(rows, read_then_write)}, after
     )
+
+
+def shuffled(columns: Columns, repeats: int, folder: Path) -> list[str]:
+    """Writes the data `repeats` times over, with and without the shuffle."""
+    rows, out = workloads.count_rows(columns) * repeats, folder / "out"
+    sizes = set()
+
+    def writing(shuffle: bool) -> Contender:
+        return Contender(
+            rows, lambda: tfs.write([columns] * repeats, out, shuffle=shuffle, sync=False)
+        )
+
+    def after(name: str) -> None:
+        sizes.add(sum(path.stat().st_size for path in out.glob("*.tfrecord")))
+        reader = tfs.Reader(out, columns="label")
+        labels = np.concatenate([batch["label"] for batch in reader.batches(4096)])
+        written = np.tile(columns["label"], repeats)
+        is_whole = len(sizes) == 1 and np.array_equal(np.sort(labels), np.sort(written))
+        if not is_whole or np.array_equal(labels, written) == (name == "shuffled"):
+            raise SystemExit(f"the {name} records are wrong")
+        clear(folder)
+
+    rates = best_rates({"plain": writing(False), "shuffled": writing(True)}, after)
+    ratio = rates["shuffled"] / rates["plain"]
+    return [f"{sizes.pop() / 1e9:.1f}", f"{rates['shuffled']:,.0f}", f"{ratio:.2f}"]

@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import reference
 import tensorflow as tf
@@ -286,3 +287,105 @@ def test_working_directory_stays_the_same_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_records(".", NEW)
     assert "manifest.json" in os.listdir(".")
+
+
+def held(path, names):
+    """What a Reader finds in each output: its values, or None where it finds no whole one."""
+
+    def values(name):
+        try:
+            return sorted(tfs.Reader(path / name)[:].tolist())
+        except FileNotFoundError:
+            return None
+
+    return [values(name) for name in names]
+
+
+HALVES = {"splits": {"a": 0.5, "b": 0.5}}
+CHANGES = {
+    "append": ({}, {"append": True, "num_shards": 2}),
+    "new splits": (None, HALVES),
+    "splits over splits": ({"splits": {"a": 0.5, "c": 0.5}}, HALVES | {"overwrite": True}),
+    "append to splits": (HALVES, HALVES | {"append": True, "shuffle": True}),
+    "splits over one output": ({}, HALVES | {"overwrite": True}),
+    "one output over splits": (HALVES, {"overwrite": True}),
+}
+
+
+@pytest.mark.parametrize("action", ["os._exit(9)", "raise KeyboardInterrupt"])
+@pytest.mark.parametrize("change", CHANGES)
+def test_death_at_each_step_of_an_append_or_of_splits(tmp_path, fork, change, action):
+    before, after = CHANGES[change]
+    names = ["", "a", "b", "c"]
+
+    def prepared(root):
+        if before is not None:
+            tfs.write(np.arange(100), root / "out", sync=False, **before)
+        return root / "out"
+
+    old = held(prepared(tmp_path / "clean"), names)
+    tfs.write(np.arange(100, 200), tmp_path / "clean/out", **after)
+    new, states = held(tmp_path / "clean/out", names), []
+    for step in range(1, 200):
+        path = prepared(tmp_path / str(step))
+        status = fork(f"""
+import numpy
+steps = 0
+def count(event, _):
+    global steps
+    steps += event in ("os.rename", "os.remove", "os.rmdir")
+    if steps == {step}:
+        steps += 1
+        {action}
+writer = tfs.Writer({str(path)!r}, sync=False, **{after})
+writer.add_batch(numpy.arange(100, 200))
+sys.addaudithook(count)
+writer.close()
+""").status
+        found = held(path, names)
+        if after.get("append") or "raise" in action:
+            assert found in (old, new)
+        # Files that are being replaced can be out of reach, but old and new are never both seen.
+        assert any(all(f in (v, None) for f, v in zip(found, s, strict=True)) for s in (old, new))
+
+        with pytest.raises(ZeroDivisionError), tfs.Writer(path, overwrite=True):
+            _ = 1 / 0
+        states.append(held(path, names))
+        assert states[-1] == (new if found == new else old) or found not in (old, new)
+        assert states[-1] in (old, new) and not leftovers(path.parent)
+        stock = [
+            row["x"][0]
+            for row in reference.stored_values(list(path.rglob("*.tfrecord")) or [os.devnull])
+        ]
+        assert sorted(stock) == sorted(value for part in states[-1] for value in part or ())
+        if status == 0:
+            break
+    assert status == 0 and states[0] == old and states[-1] == new
+
+
+@pytest.mark.parametrize("second_pass", [False, True])
+@pytest.mark.parametrize("fault", ["SIGKILL", "SIGINT", "full"])
+def test_a_fault_in_either_pass_of_a_shuffle(tmp_path, fork, fault, second_pass):
+    write_records(tmp_path / "out", OLD)
+    status, _, error = fork(f"""
+import glob, numpy, resource, signal, threading
+from tf_serialize._store import staging
+staging.SHUFFLE_BYTES = 1 << 20
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def strike():
+    while not glob.glob("{tmp_path}/.*/*/*.{"shard" if second_pass else "bucket"}"):
+        pass
+    os.kill(os.getpid(), getattr(signal, "{fault}"))
+if "{fault}" == "full":
+    resource.setrlimit(resource.RLIMIT_FSIZE, ({10**6 if second_pass else 10**4}, -1))
+else:
+    threading.Thread(target=strike, daemon=True).start()
+rows = numpy.random.default_rng(0).integers(0, 1 << 60, [50_000, 100])
+tfs.write(rows, "{tmp_path}/out", shuffle=True, overwrite=True, compression="gzip")
+""")
+    expected = {"SIGKILL": "", "SIGINT": "KeyboardInterrupt", "full": "File too large"}[fault]
+    assert status and expected in error and visible(tmp_path / "out") == OLD
+    assert fault != "full" or (".shard" if second_pass else ".bucket") in error
+    assert bool(list(tmp_path.rglob("*.bucket"))) == (fault == "SIGKILL")
+    write_records(tmp_path / "out", NEW, overwrite=True)
+    assert not leftovers(tmp_path)

@@ -25,6 +25,11 @@ heavy = pytest.mark.heavy
         pytest.param("signals", r"accuracy: (0\.9|1\.0)", marks=heavy),
         pytest.param("chess", r"positions/s; Python generator: .* times", marks=heavy),
         pytest.param("huggingface_images", r"accuracy: (0\.9|1\.0)", marks=heavy),
+        pytest.param(
+            "image_folder",
+            r"(?s)train.*1,61\d records.*validation.*1[78]\d records.*accuracy: (0\.9|1\.0)",
+            marks=heavy,
+        ),
         pytest.param("audio_tfds", r"windows: \(90, 2000\), labels: \(90,\)", marks=heavy),
     ],
 )

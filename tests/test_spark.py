@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import reference
 
@@ -126,3 +127,36 @@ def test_a_failed_job_leaves_no_output(spark, write, tmp_path):
     with pytest.raises(Exception, match="planned failure"):
         write(frame, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def ids_in(manifest):
+    return [row["id"][0] for row in reference.stored_values(manifest.files)]
+
+
+def test_the_engine_shuffles(spark, write, tmp_path):
+    frame = spark.range(0, 4000, numPartitions=4)
+    first, again, other = (
+        ids_in(write(frame, tmp_path / str(n), shuffle=True, seed=seed, num_shards=3))
+        for n, seed in enumerate([1, 1, 2])
+    )
+    assert first == again != other and sorted(first) == list(range(4000))
+    assert abs(np.corrcoef(first, range(4000))[0, 1]) < 0.06
+    assert 0.45 < np.mean(np.diff(first) > 0) < 0.55
+
+
+def test_splits_and_appends_put_a_group_where_a_local_write_does(spark, write, tmp_path):
+    frame = spark.range(0, 900, numPartitions=3).selectExpr("id", "CAST(id % 90 AS STRING) AS user")
+    options = {"splits": {"train": 0.7, "test": 0.3}, "split_by": "user", "seed": 5}
+    local = tfs.write(frame.toArrow(), tmp_path / "local", **options)
+    write(frame.where("id < 500"), tmp_path / "out", append=True, **options)
+    rest = frame.where("id >= 500").selectExpr("*", "id * 2 AS late")
+    result = write(rest, tmp_path / "out", append=True, **options)
+    for name in ("train", "test"):
+        assert ids_in(result[name]) == ids_in(local[name]) != []
+        late = tfs.Reader(tmp_path / "out" / name)[:]["late"]
+        assert late.tolist() == [2 * i if i >= 500 else None for i in ids_in(local[name])]
+    with pytest.raises(ValueError, match="'late'"):
+        write(frame.selectExpr("*", "'x' AS late"), tmp_path / "out", append=True, **options)
+    by_row = write(frame, tmp_path / "rows", splits=options["splits"])
+    assert [manifest.num_records for manifest in by_row.values()] == [630, 270]
+    assert main(["verify", str(tmp_path / "out")]) == 0

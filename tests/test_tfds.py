@@ -98,3 +98,13 @@ def test_what_tfds_cannot_represent_is_refused_by_name(tmp_path, write, splits, 
     with pytest.raises(ValueError, match=message):
         write(splits, tmp_path / "out", **{"name": "data"} | options)
     assert not os.listdir(tmp_path)
+
+
+def test_shuffle(tmp_path, tfds, write):
+    def order(name, seed):
+        write({"train": {"n": np.arange(500)}}, tmp_path / name, name="n", shuffle=True, seed=seed)
+        dataset = tfds.builder_from_directory(tmp_path / name).as_dataset("train", batch_size=500)
+        return next(iter(dataset))["n"].numpy().tolist()
+
+    first = order("a", 1)
+    assert order("b", 1) == first != order("c", 2) and first != sorted(first) == list(range(500))

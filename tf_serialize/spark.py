@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
+import tempfile
 import uuid
 import warnings
 from collections.abc import Iterable, Iterator
@@ -14,12 +15,13 @@ from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.optional import require
 from tf_serialize._model.structure import Value
 from tf_serialize._native.writer import ShardSummary
+from tf_serialize._store.destination import Written, open_destination
 from tf_serialize._store.options import FileOptions
-from tf_serialize._store.output import Source, Staged, open_output
-from tf_serialize._store.paths import AnyPath, FilePath, to_path
+from tf_serialize._store.paths import AnyPath, to_path
+from tf_serialize._store.staging import Source, Staged, Staging
 from tf_serialize._store.workspace import CLAIM
-from tf_serialize._verbs.schema import Manifest, declared_in, public_manifest
-from tf_serialize._verbs.write import drain
+from tf_serialize._verbs.schema import declared_in
+from tf_serialize._verbs.write import appending, drain, results
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -34,12 +36,12 @@ from tf_serialize._sources.arrow.source import Stream, streams_source  # noqa: E
 __all__ = ["write"]
 
 _DATA_OPTIONS = ("encodings", "sequences", "columns", "fill_nulls")
+_PARTITION_ROWS = 10**11
 
 
 def _write_partition(
-    folder: FilePath,
+    staging: Staging,
     names: list[str],
-    files: FileOptions,
     options: DataOptions,
     batches: Iterable[_pa.RecordBatch],
 ) -> Iterator[_pa.RecordBatch]:
@@ -52,8 +54,9 @@ def _write_partition(
     first = next((batch for batch in remaining if batch.num_rows), None)
     if first is None:
         return
-    if not (folder / CLAIM).exists():
-        raise FileNotFoundError(f"this executor cannot see {folder}; the path must be shared")
+    for folder in staging.folders.values():
+        if not (folder / CLAIM).exists():
+            raise FileNotFoundError(f"this executor cannot see {folder}; the path must be shared")
 
     def read(_: list[str]) -> Iterator[_pa.RecordBatch]:
         yield first
@@ -64,11 +67,27 @@ def _write_partition(
         warnings.simplefilter("ignore", UserWarning)
         source = streams_source([Stream("the partition", first.schema, read)], options, None)
     prefix = f"{task.partitionId()}-{uuid.uuid4().hex}-"
-    writer = files.open_writer(folder, prefix, max_threads=task.cpus())
-    staged, record_type = drain(source, folder, files, False, prefix, writer)
+    # No task knows how many rows precede it, so each has numbers of its own to draw splits by.
+    first_row = staging.first_row + task.partitionId() * _PARTITION_ROWS
+    with tempfile.TemporaryDirectory() as scratch:
+        staging = dataclasses.replace(staging, first_row=first_row, scratch=to_path(scratch))
+        writer = staging.open_writer(prefix, max_threads=task.cpus())
+        staged, record_type = drain(source, staging, False, prefix, writer)
     assert record_type
     missing = [key for key, feature in record_type.features.items() if feature.masked]
     yield _pa.record_batch({"report": [json.dumps([task.partitionId(), staged, missing])]})
+
+
+def _arranged(dataframe: DataFrame, files: FileOptions) -> DataFrame:
+    """Has Spark shuffle the rows, and make a partition for each of `num_shards`."""
+    from pyspark.sql import functions
+
+    count: list[Value] = [files.num_shards] if files.num_shards else []
+    if not files.shuffle:
+        return dataframe.repartition(*count) if count else dataframe
+    # A random partition for each row, and a random order in each, make a uniform shuffle.
+    keyed = dataframe.withColumn("key", functions.rand(files.seed))
+    return keyed.repartition(*count, "key").sortWithinPartitions("key").drop("key")
 
 
 def _quoted(name: str) -> str:
@@ -85,7 +104,7 @@ def _arrow_schema(dataframe: DataFrame) -> _pa.Schema:
         return to_arrow_schema(dataframe.schema)
 
 
-def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Manifest:
+def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Value:
     """Writes a DataFrame as TFRecord shards, all or nothing, in the order of its partitions.
 
     Args:
@@ -95,7 +114,7 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Manifest:
         passes `shard_bytes`. `num_shards` repartitions first, which changes the order.
 
     Returns:
-      The manifest.
+      The manifest or, with `splits`, a dict of them.
     """
     declared = declared_in(options.pop("schema", None))
     data_options = DataOptions(
@@ -105,24 +124,32 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Manifest:
     names = data_options.top_level(dataframe.columns)
     dataframe = dataframe.select(*map(_quoted, names))
     no_rows = Stream("the DataFrame", _arrow_schema(dataframe), lambda _: ())
-    record_type = streams_source([no_rows], data_options, 0).record_type
-    assert record_type
     # Spark would take a dot in a name for a step into a struct, so the columns travel by number.
     dataframe = dataframe.toDF(*(f"c{i}" for i in range(len(names))))
 
-    with open_output(to_path(path), FileOptions(**options)) as output:
-        if output.options.num_shards:
-            dataframe = dataframe.repartition(output.options.num_shards)
-            output.options = dataclasses.replace(output.options, num_shards=1)
-        folder = output.transaction.folder
-        task = functools.partial(_write_partition, folder, names, output.options, data_options)
+    with open_destination(to_path(path), FileOptions(**options)) as destination:
+        data_options = appending(data_options, destination)
+        record_type = streams_source([no_rows], data_options, 0).record_type
+        assert record_type
+        destination.check(destination.names, record_type)
+        dataframe, files = _arranged(dataframe, destination.options), destination.options
+        destination.options = dataclasses.replace(
+            files, shuffle=False, num_shards=files.num_shards and 1
+        )
+        staging = destination.staging(destination.names)
+        task = functools.partial(_write_partition, staging, names, data_options)
         # Spark returns one attempt's result for each partition. The files of any other attempt
         # are never committed, and go with the hidden folder.
         rows = dataframe.mapInArrow(task, "report string").collect()
-        written, missing = [], set()
-        for _, (prefix, shards, size), keys in sorted(json.loads(row.report) for row in rows):
-            written.append(Staged(prefix, [ShardSummary(*shard) for shard in shards], size))
+        staged: dict[str, list[Staged]] = {name: [] for name in destination.names}
+        missing = {key for key, feature in record_type.features.items() if feature.masked}
+        for _, report, keys in sorted((json.loads(row.report) for row in rows), key=lambda r: r[0]):
             missing.update(keys)
-        # Even an output with no records has a shard.
-        written = written or [drain(Source(lambda _: None), folder, output.options, False)[0]]
-        return public_manifest(output.commit(written, record_type.with_masks(missing)))
+            for name, ((prefix, shards, size),) in report.items():
+                own = Staged(prefix, [ShardSummary(*shard) for shard in shards], size)
+                staged[name] += [own] * bool(own.num_records)
+        if not all(staged.values()):
+            # Even an output with no records has a shard.
+            empty = drain(Source(lambda _: None), staging, False).staged
+            staged = {name: own or list(empty[name]) for name, own in staged.items()}
+        return results(destination.commit([Written(staged, record_type.with_masks(missing))]))

@@ -60,6 +60,7 @@ class Buffer {
 
   size_t size() const { return size_; }
   size_t capacity() const { return capacity_; }
+  char* data() { return data_.get(); }
   std::string_view view() const { return {data_.get(), size_}; }
 
   // Makes room for `bytes` more, and returns where they go. Extend() makes them count.

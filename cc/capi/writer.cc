@@ -33,6 +33,29 @@ struct ExportedOptions {
   int64_t index;
   int64_t sync;
   int64_t max_threads;  // 0 for no limit but the CPUs.
+  uint64_t seed;
+  int64_t first_row;
+  int64_t shuffle_bytes;  // 0 for no shuffle.
+  const char* scratch;
+  int64_t num_splits;
+  const char* const* split_prefixes;
+  const double* fractions;
+  const char* split_by;  // May be null.
+  int64_t split_by_size;
+
+  Arrangement ToArrangement() const {
+    Arrangement arrangement;
+    arrangement.seed = seed;
+    arrangement.first_row = first_row;
+    for (int64_t i = 0; i < num_splits; ++i) {
+      arrangement.splits.push_back({split_prefixes[i], fractions[i]});
+    }
+    if (split_by != nullptr) arrangement.split_by.emplace(split_by, split_by_size);
+    arrangement.shuffle = shuffle_bytes != 0;
+    arrangement.shuffle_bytes = shuffle_bytes;
+    arrangement.scratch = scratch;
+    return arrangement;
+  }
 };
 
 TFS_EXPORT void tfs_writer_open(const ExportedOptions* from, int64_t* handle,
@@ -40,9 +63,11 @@ TFS_EXPORT void tfs_writer_open(const ExportedOptions* from, int64_t* handle,
   Report(status, [&] {
     WriterOptions options;
     options.prefix = from->prefix;
+    const int64_t open_shards =
+        std::max<int64_t>(from->num_shards, 1) * std::max<int64_t>(from->num_splits, 1);
     options.open = IsUrl(options.prefix)
                        ? TheRegistry().create_url
-                       : LocalFileOpener({from->sync != 0, from->num_shards <= kMaxOpenShards});
+                       : LocalFileOpener({from->sync != 0, open_shards <= kMaxOpenShards});
     options.num_shards = from->num_shards;
     options.shard_bytes = from->shard_bytes;
     options.compression = static_cast<Compression>(from->compression);
@@ -52,7 +77,8 @@ TFS_EXPORT void tfs_writer_open(const ExportedOptions* from, int64_t* handle,
     if (from->max_threads > 0) {
       options.num_threads = std::min<int64_t>(options.num_threads, from->max_threads);
     }
-    *handle = TheRegistry().writers.Add(std::make_shared<RecordWriter>(std::move(options)));
+    *handle =
+        TheRegistry().writers.Add(std::make_shared<RecordWriter>(options, from->ToArrangement()));
     return Status();
   });
 }
@@ -99,22 +125,27 @@ TFS_EXPORT void tfs_writer_append_arrow(int64_t handle, const Plan* plan, const 
   });
 }
 
-TFS_EXPORT void tfs_writer_progress(int64_t handle, uint64_t* records, uint64_t* bytes,
-                                    ExportedStatus* status) {
+// Sets the records that have been framed, their bytes, and the records that have been shuffled.
+TFS_EXPORT void tfs_writer_progress(int64_t handle, uint64_t* counts, ExportedStatus* status) {
   WithWriter(handle, status, [&](RecordWriter& writer) {
-    *records = writer.num_framed();
-    *bytes = writer.framed_bytes();
+    counts[0] = writer.num_framed();
+    counts[1] = writer.framed_bytes();
+    counts[2] = writer.num_shuffled();
     return Status();
   });
 }
 
-// `shards` has room for kMaxShards.
-TFS_EXPORT void tfs_writer_close(int64_t handle, ShardSummary* shards, int64_t* count,
-                                 ExportedStatus* status) {
+TFS_EXPORT void tfs_writer_close(int64_t handle, int64_t unshuffled, ExportedStatus* status) {
+  WithWriter(handle, status, [&](RecordWriter& writer) { return writer.Close(unshuffled); });
+}
+
+// Describes one split of a closed writer. `shards` has room for kMaxShards.
+TFS_EXPORT void tfs_writer_shards(int64_t handle, int64_t split, ShardSummary* shards,
+                                  int64_t* count, uint64_t* framed_bytes, ExportedStatus* status) {
   WithWriter(handle, status, [&](RecordWriter& writer) {
-    std::vector<ShardSummary> summaries;
-    TFS_RETURN_IF_ERROR(writer.Close(&summaries));
+    const std::vector<ShardSummary> summaries = writer.shards(split);
     *count = std::copy(summaries.begin(), summaries.end(), shards) - shards;
+    *framed_bytes = writer.framed_bytes(split);
     return Status();
   });
 }

@@ -106,6 +106,21 @@ class List {
     return feature;
   }
 
+  bool AsScalar(std::string* value) const {
+    std::string_view rest = payload_;
+    if (kind_ == kFloatList) {
+      *value = rest == std::string_view("\0\0\0\x80", 4) ? std::string(4, '\0') : payload_;
+      return rest.size() == sizeof(float);
+    }
+    Field string;
+    uint64_t number;
+    if (kind_ == kBytesList ? !TakeField(rest, &string) : !TakeVarint(rest, &number)) return false;
+    *value = kind_ == kBytesList
+                 ? string.bytes
+                 : std::string_view(reinterpret_cast<char*>(&number), sizeof(number));
+    return rest.empty();
+  }
+
  private:
   bool AddValues(const Field& field) {
     if (kind_ == kBytesList) {
@@ -147,6 +162,28 @@ bool AddEntry(std::string_view entry, bool is_list, Map& map) {
 }
 
 }  // namespace
+
+bool FindScalar(std::string_view record, std::string_view key, std::string* value) {
+  std::string_view found;
+  const auto look_at = [&](const Field& entry) {
+    if (!entry.IsMessage(1)) return true;
+    std::string_view name;
+    const bool sound = ForEachField(entry.bytes, [&](const Field& field) {
+      if (field.IsMessage(1)) name = field.bytes;
+      return true;
+    });
+    if (name == key) found = entry.bytes;
+    return sound;
+  };
+  List feature;
+  const auto in_context = [&](const Field& map) {
+    return !map.IsMessage(1) || ForEachField(map.bytes, look_at);
+  };
+  const auto merge = [&](const Field& field) {
+    return !field.IsMessage(2) || feature.Merge(field.bytes);
+  };
+  return ForEachField(record, in_context) && ForEachField(found, merge) && feature.AsScalar(value);
+}
 
 bool Canonicalize(std::string_view record, bool with_lists, std::string* out) {
   Map maps[2];

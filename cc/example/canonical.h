@@ -14,6 +14,11 @@ namespace tfs {
 // `with_lists` the feature lists are passed over unread, as in an Example.
 bool Canonicalize(std::string_view record, bool with_lists, std::string* out);
 
+// Sets `value` to the one value that protobuf would give for a key of the context: a string's
+// bytes, or a number as an int64 or a float32 with no negative zero. Returns false if there is
+// none, or there are more.
+bool FindScalar(std::string_view record, std::string_view key, std::string* value);
+
 }  // namespace tfs
 
 #endif  // TFS_CC_EXAMPLE_CANONICAL_H_

@@ -9,9 +9,11 @@
 
 namespace tfs {
 
+inline constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+
 // SplitMix64's step: a bijection in which every bit of the input moves every bit of the output.
 inline uint64_t Mix(uint64_t value) {
-  value += 0x9E3779B97F4A7C15;
+  value += kGoldenRatio;
   value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9;
   value = (value ^ value >> 27) * 0x94D049BB133111EB;
   return value ^ value >> 31;

@@ -63,9 +63,9 @@ struct Output {
       return Status();
     };
     RecordWriter writer({"", open, dealt_to, shard_bytes, compression, 1});
-    std::vector<ShardSummary> written;
     if (!writer.Append(StringSource({records.begin(), records.end()})).ok()) std::abort();
-    if (!writer.Close(&written).ok()) std::abort();
+    if (!writer.Close().ok()) std::abort();
+    const std::vector<ShardSummary> written = writer.shards();
     for (const ShardSummary& shard : written) {
       const size_t number = shards.size();
       shards.push_back({Concat(number, ".shard"), compression, shard.records, shard.bytes,

@@ -22,6 +22,8 @@ Status Sharder::OpenFirstShards() {
 }
 
 Status Sharder::Append(std::string_view frames, uint64_t count) {
+  if (count == 0) return {};
+  framed_bytes_ += frames.size();
   TFS_RETURN_IF_ERROR(OpenFirstShards());
   if (options_.num_shards == 1) return shards_[0].Append(frames, count);
   return options_.num_shards == 0 ? CutBySize(frames, count) : Deal(frames);

@@ -22,6 +22,7 @@ class Sharder {
   Status Finish();
 
   std::vector<ShardSummary> summaries() const;
+  uint64_t framed_bytes() const { return framed_bytes_; }
 
  private:
   Status AddShard();
@@ -33,6 +34,7 @@ class Sharder {
   Pipeline& pipeline_;
   std::deque<Shard> shards_;
   size_t turn_ = 0;
+  uint64_t framed_bytes_ = 0;
 };
 
 }  // namespace tfs

@@ -1,6 +1,7 @@
 #include "cc/record/writer.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include <future>
@@ -70,9 +71,8 @@ Status Append(RecordWriter& writer, const Strings& records, size_t batch) {
 
 Status WriteAll(const WriterOptions& options, const Strings& records, size_t batch) {
   RecordWriter writer(options);
-  std::vector<ShardSummary> shards;
   TFS_RETURN_IF_ERROR(Append(writer, records, batch));
-  return writer.Close(&shards);
+  return writer.Close();
 }
 
 // Expects exactly one stream.
@@ -160,9 +160,8 @@ TEST(Writer, FailureOfAnyWriteOrCloseIsKept) {
       WriterOptions options = disk.Options(3);
       options.compression = compression;
       RecordWriter writer(options);
-      std::vector<ShardSummary> shards;
       static_cast<void>(Append(writer, records, 1000));
-      const Status status = writer.Close(&shards);
+      const Status status = writer.Close();
       if (call <= failing) break;
       calls = failing + 2;
       EXPECT_STREQ(status.message(), "full");
@@ -204,11 +203,10 @@ TEST(Writer, ManyThreadsAppendEachRecordOnce) {
         std::async(std::launch::async, [&, batch] { return Append(writer, records, batch); }));
   }
   for (auto& producer : producers) ASSERT_TRUE(producer.get().ok());
-  std::vector<ShardSummary> shards;
-  ASSERT_TRUE(writer.Close(&shards).ok());
+  ASSERT_TRUE(writer.Close().ok());
   const Strings found = Read(disk.files["0.shard"]);
   const std::multiset<std::string> counts(found.begin(), found.end());
-  EXPECT_EQ(shards[0].records, 4 * records.size());
+  EXPECT_EQ(writer.shards()[0].records, 4 * records.size());
   for (const std::string& record : records) ASSERT_EQ(counts.count(record), 4u);
   EXPECT_EQ(Append(writer, records, 1).code(), Code::kFailedPrecondition);
 }
@@ -239,13 +237,48 @@ TEST(Writer, ColumnsGiveTheEncodersRecordsAndItsFirstError) {
   Disk disk;
   Disk other_disk;
   RecordWriter writer(disk.Options(4)), failing(other_disk.Options(4));
-  std::vector<ShardSummary> shards;
-  ASSERT_TRUE(writer.Append(ExampleSource(plan, batch)).ok() && writer.Close(&shards).ok());
+  ASSERT_TRUE(writer.Append(ExampleSource(plan, batch)).ok() && writer.Close().ok());
   EXPECT_TRUE(Read(disk.files["0.shard"]) == expected);
 
   std::fill(values.begin() + 3 * 40000, values.end(), 1e300);
   const std::string message = failing.Append(ExampleSource(plan, batch)).message();
   EXPECT_EQ(message.substr(0, 23), "feature 'x', row 40000:");
+}
+
+Arrangement Shuffling(uint64_t memory_bytes) {
+  Arrangement arrangement;
+  arrangement.shuffle = true;
+  arrangement.shuffle_bytes = memory_bytes;
+  arrangement.splits = {{"a", 0.75}, {"b", 0.25}};
+  arrangement.scratch = Concat(testing::TempDir(), getpid(), "-", memory_bytes, "-");
+  return arrangement;
+}
+
+TEST(Writer, ShuffleDoesNotDependOnMemoryOrThreads) {
+  const Strings records = SomeRecords(2000);
+  std::map<std::string, std::string> first;
+  // The first keeps nearly all in memory, and the last must scatter buckets again.
+  for (const uint64_t memory : {64 << 20, 1 << 20, 3 << 10}) {
+    Disk disk;
+    RecordWriter writer(disk.Options(1 + memory % 5), Shuffling(memory));
+    ASSERT_TRUE(Append(writer, records, 1 + memory % 777).ok() && writer.Close().ok());
+    Strings found = Read(disk.files["a0.shard"]);
+    EXPECT_EQ(found.size(), 1500u);
+    for (const std::string& record : Read(disk.files["b0.shard"])) found.push_back(record);
+    EXPECT_TRUE(found != records);
+    EXPECT_TRUE(std::multiset(found.begin(), found.end()) ==
+                std::multiset(records.begin(), records.end()));
+    if (first.empty()) first = disk.files;
+    EXPECT_TRUE(disk.files == first);
+  }
+}
+
+TEST(Writer, ShuffleCanBeTakenBack) {
+  const Strings records = SomeRecords(2000);
+  Disk disk;
+  RecordWriter writer(disk.Options(2), Shuffling(100 << 10));
+  ASSERT_TRUE(Append(writer, records, 300).ok() && writer.Close(true).ok());
+  EXPECT_TRUE(Read(disk.files["a0.shard"]) == records);
 }
 
 }  // namespace

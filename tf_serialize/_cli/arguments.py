@@ -56,6 +56,13 @@ def _pairs(text: str, separator: str = "=") -> dict[str, Value]:
     return {key: _literal(item) for key, _, item in pairs}
 
 
+def _fractions(text: str) -> dict[str, Value]:
+    fractions = _pairs(text)
+    if not text.startswith("{") and len(fractions) <= text.count(","):
+        raise argparse.ArgumentTypeError(f"{text!r} names a split twice")
+    return fractions
+
+
 def _encodings(text: str) -> Value:
     return text if text.isalpha() else _pairs(text)
 
@@ -115,6 +122,11 @@ def _add_convert(parser: argparse.ArgumentParser) -> None:
         metavar="FILE|A=DTYPE,...",
         help="a schema's JSON, or dtypes for some keys",
     )
+    add("--shuffle", action="store_true", help="shuffle all the rows")
+    add("--seed", type=int, metavar="N", help="fixes the shuffle and the splits (default: 0)")
+    add("--splits", type=_fractions, metavar="NAME=FRACTION,...", help="a folder for each split")
+    add("--split-by", metavar="KEY", help="keep rows with the same value in one split")
+    add("--append", action="store_true", help="add to an earlier output, or start it")
     add("--single-file", action="store_true", help="write one file, whatever OUTPUT is called")
     add("--num-shards", type=int, metavar="N", help="deal the records to N shards")
     add("--shard-bytes", type=_size, metavar="SIZE", help="the most in one shard (default: 256M)")

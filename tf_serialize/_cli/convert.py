@@ -11,6 +11,7 @@ from tf_serialize._cli.export import export, is_export
 from tf_serialize._cli.terminal import printable
 from tf_serialize._model.text import counted
 from tf_serialize._store.paths import to_path
+from tf_serialize._verbs.schema import stored_manifest
 from tf_serialize._verbs.write import write
 
 _NOT_OPTIONS = ("command", "sources", "output")
@@ -21,14 +22,23 @@ def run(arguments: argparse.Namespace) -> int:
     sources, where = arguments.sources, arguments.output
     start = time.perf_counter()
     if is_export(where):
-        count, files = export(sources, to_path(where), **options), [where]
+        count = export(sources, to_path(where), **options)
+        sizes = [to_path(where).size()]
     else:
         result = write(sources[0] if len(sources) == 1 else sources, where, **options)
         manifests = list(result.values()) if isinstance(result, dict) else [result]
-        count = sum(manifest.num_records for manifest in manifests)
-        files = [file for manifest in manifests for file in manifest.files]
-        where += f" ({', '.join(result)})" if isinstance(result, dict) else ""
+        outputs = list(map(stored_manifest, manifests))
+        count = sum(output.num_records for output in outputs)
+        sizes = [shard.size for output in outputs for shard in output.shards]
+        if isinstance(result, dict):
+            where += f" ({', '.join(f'{name}: {m.num_records:,}' for name, m in result.items())})"
     seconds = time.perf_counter() - start
-    size = f"{counted(len(files), 'file')}, {decimal(sum(to_path(f).size() for f in files))}"
-    print(printable(f"Wrote {count:,} records to {where}: {size}, in {seconds:.1f} s"))
+    size, records = (
+        f"{counted(len(sizes), 'file')}, {decimal(sum(sizes))}",
+        counted(count, "record"),
+    )
+    done = (
+        f"Appended, for a total of {records} in" if "append" in options else f"Wrote {records} to"
+    )
+    print(printable(f"{done} {where}: {size}, in {seconds:.1f} s"))
     return 0

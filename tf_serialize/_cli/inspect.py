@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import base64
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -19,7 +20,9 @@ from tf_serialize._native.scan import KeyCounts
 from tf_serialize._store import infer
 from tf_serialize._store.find import to_paths
 from tf_serialize._store.locate import locate
+from tf_serialize._store.paths import FilePath
 from tf_serialize._store.shards import ShardFile, count_records, open_records
+from tf_serialize._store.splits import splits_of
 
 _SHOWN_VALUES = 8
 _SHOWN_CHARACTERS = 60
@@ -76,7 +79,7 @@ def _print_report(report: dict[str, Any], record_type: RecordType | None) -> Non
     files = report["files"]
     kinds = sorted({(file["compression"] or "uncompressed").lower() for file in files})
     lines = [
-        f"{report['num_records']:,} records in {counted(len(files), 'file')}, "
+        f"{counted(report['num_records'], 'record')} in {counted(len(files), 'file')}, "
         f"{decimal(sum(file['bytes'] for file in files))}, {' and '.join(kinds)}"
     ]
     if record_type:
@@ -95,12 +98,9 @@ def _print_report(report: dict[str, Any], record_type: RecordType | None) -> Non
     print("\n".join(map(printable, lines)))
 
 
-def run(arguments: argparse.Namespace) -> int:
-    files = locate(to_paths(arguments.paths))
-    for file in files:
-        file.check_size()
-    if arguments.row is not None:
-        return _show_row(files, arguments.row, arguments.json)
+def _describe(
+    files: list[ShardFile], arguments: argparse.Namespace
+) -> tuple[dict[str, Any], RecordType | None]:
     catalog = infer.stored_catalog(files)
     record_type = catalog.select() if catalog else None
     found = {} if arguments.code and record_type else infer.survey(files, index=True)
@@ -109,10 +109,7 @@ def run(arguments: argparse.Namespace) -> int:
     if record_type is None and readable:
         record_type = infer.inferred_type(readable, count)
     if arguments.code:
-        if record_type is None:
-            raise ValueError("the files hold no features that could be parsed")
-        print(reader_code(files, record_type))
-        return 0
+        return {}, record_type
     records = open_records(files)
     report = {
         "num_records": count,
@@ -131,7 +128,41 @@ def run(arguments: argparse.Namespace) -> int:
             stored_values(records.record(n)) for n in range(min(arguments.records, count))
         ],
     }
+    return report, record_type
+
+
+def _located(paths: Sequence[FilePath]) -> list[ShardFile]:
+    files = locate(paths)
+    for file in files:
+        file.check_size()
+    return files
+
+
+def _show_splits(folder: FilePath, names: Sequence[str], arguments: argparse.Namespace) -> int:
+    found = {name: _describe(_located([folder / name]), arguments) for name in names}
     if arguments.json:
+        print(json.dumps({"splits": {name: found[name][0] for name in names}}, indent=2))
+    for number, name in enumerate(() if arguments.json else names):
+        print("\n" * bool(number) + printable(f"Split {name}: "), end="")
+        _print_report(*found[name])
+    return 0
+
+
+def run(arguments: argparse.Namespace) -> int:
+    paths = to_paths(arguments.paths)
+    # A row, or the code that reads the files, belongs to one split.
+    takes_splits = len(paths) == 1 and arguments.row is None and not arguments.code
+    if takes_splits and (names := splits_of(paths[0])):
+        return _show_splits(paths[0], names, arguments)
+    files = _located(paths)
+    if arguments.row is not None:
+        return _show_row(files, arguments.row, arguments.json)
+    report, record_type = _describe(files, arguments)
+    if arguments.code:
+        if record_type is None:
+            raise ValueError("the files hold no features that could be parsed")
+        print(reader_code(files, record_type))
+    elif arguments.json:
         print(json.dumps(report, indent=2))
     else:
         _print_report(report, record_type)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from rich.filesize import decimal
 
-from tf_serialize._cli.terminal import complain
+from tf_serialize._cli.terminal import complain, printable
 from tf_serialize._model.text import counted
 from tf_serialize._native.library import data_loss
 from tf_serialize._native.scan import scan_file
@@ -16,8 +16,9 @@ from tf_serialize._native.writer import ShardSummary
 from tf_serialize._store.find import to_paths
 from tf_serialize._store.layout import Layout
 from tf_serialize._store.locate import locate
-from tf_serialize._store.paths import to_path
+from tf_serialize._store.paths import FilePath, to_path
 from tf_serialize._store.shards import ShardFile, in_parallel, open_records
+from tf_serialize._store.splits import splits_of
 from tf_serialize._verbs.progress import progress_bar
 
 
@@ -52,8 +53,8 @@ def _check(file: ShardFile, advance: Callable[[int], None]) -> ShardSummary:
     return found
 
 
-def run(arguments: argparse.Namespace) -> int:
-    files = locate(to_paths(arguments.paths))
+def _verify(paths: Sequence[FilePath], title: str = "") -> bool:
+    files = locate(paths)
     read: list[int] = []
     sound: list[ShardSummary] = []
     with (
@@ -66,9 +67,25 @@ def run(arguments: argparse.Namespace) -> int:
             except OSError as error:
                 complain(str(error))
     if len(sound) < len(files):
-        return 1
+        return False
     count, size = sum(s.records for s in sound), sum(s.size for s in sound)
     doubt = ". Without a manifest, a plain file that was cut between two records looks whole"
     doubt *= not all(file.manifest for file in files)
-    print(f"OK: {count:,} records in {counted(len(files), 'file')}, {decimal(size)}{doubt}")
-    return 0
+    held = f"{counted(count, 'record')} in {counted(len(files), 'file')}, {decimal(size)}"
+    print(printable(f"{title}OK: {held}{doubt}"))
+    return True
+
+
+def run(arguments: argparse.Namespace) -> int:
+    paths, outcomes = to_paths(arguments.paths), []
+    splits = {path: names for path in paths if (names := splits_of(path))}
+    for folder, names in splits.items():
+        for name in names:
+            try:
+                outcomes.append(_verify([folder / name], f"Split {name}: "))
+            except (OSError, ValueError) as error:
+                complain(str(error))
+                outcomes.append(False)
+    if others := [path for path in paths if path not in splits]:
+        outcomes.append(_verify(others))
+    return int(not all(outcomes))

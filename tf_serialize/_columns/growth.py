@@ -10,24 +10,21 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model import encodings as encoding_rules
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import SPARSE, Feature
+from tf_serialize._model.joining import (
+    INTEGER,
+    TEXT,
+    appended_info,
+    joined_shape,
+    kind_of,
+    promoted,
+)
 from tf_serialize._model.record_type import RecordType, describe
 from tf_serialize._model.structure import Tree, flatten, join_trees, select, unknown_key
 from tf_serialize._model.text import option
-
-# The kinds of value. Each can hold those before it.
-INTEGER, FLOAT, COMPLEX, TEXT = range(4)
-
-
-def kind_of(dtype: DType) -> int:
-    if dtype is DType.string:
-        return TEXT
-    return COMPLEX if "complex" in dtype.name else FLOAT if "float" in dtype.name else INTEGER
 
 
 class Seen(NamedTuple):
@@ -37,28 +34,6 @@ class Seen(NamedTuple):
     # The keys that have no value in it. Their dtype is a guess, and they may have more dimensions.
     untyped: Collection[str]
     tree: Tree
-
-
-def _promoted(a: DType, b: DType) -> DType:
-    if a is b or DType.string in (a, b):
-        return a if a is DType.string else b
-    # A negative number is then refused as it is written.
-    if DType.uint64 in (a, b) and kind_of(a) == kind_of(b):
-        return DType.uint64
-    wide = (np.float32 if dtype is DType.bfloat16 else dtype.numpy for dtype in (a, b))
-    return DType[np.promote_types(*wide).name]
-
-
-def _joined_shape(a: Feature, b: Feature) -> Feature:
-    """Returns `a` with a shape that also fits `b`, which has no more dimensions."""
-    if a.kind == SPARSE:
-        return a
-    sizes = [size if size == other else None for size, other in zip(a.shape, b.shape, strict=False)]
-    sizes += a.shape[len(sizes) :]
-    rank = max((axis + 1 for axis, size in enumerate(sizes) if size is None), default=0)
-    # Under a ragged dimension, one of size 0 would hide how many lists there are.
-    rank = rank and max([rank, *(axis + 1 for axis, size in enumerate(sizes) if size == 0)])
-    return a.with_shape((None,) * rank + tuple(sizes[rank:]))
 
 
 def _as_far_as_known(feature: Feature) -> Feature:
@@ -115,8 +90,10 @@ class Growth:
             is_fixed = key in declared.features and key not in declared.any_shape
             if key in self._seen and not is_fixed:
                 new = self._join(self.features[key], new, typed, where, row)
+            elif not is_fixed and (earlier := self._earlier(new, typed)):
+                new, typed = self._join(earlier, new, typed, where, row), True
             elif not is_fixed:
-                new = _joined_shape(new, new)
+                new = joined_shape(new, new)
             if key in declared.features and new.text:
                 is_bytes = typed and found.dtype is DType.string and not found.text
                 new = replace(new, text=self.features[key].text and not is_bytes)
@@ -141,19 +118,29 @@ class Growth:
                 )
             self.tree = joined
 
+    def _earlier(self, new: Feature, typed: bool) -> Feature | None:
+        """Returns the feature of the output that is appended to, as if a batch had shown it."""
+        old = self.options.earlier.get(new.key)
+        if old is None or old != old.with_shape(old.shape) or (typed and new.kind == SPARSE):
+            return None
+        return replace(old, masked=False, info=appended_info(old, new) or old.info)
+
     def _join(self, old: Feature, new: Feature, typed: bool, where: str, row: int) -> Feature:
-        was_typed = old.key not in self.untyped
+        was_typed, is_stored = old.key not in self.untyped, old.key in self.options.earlier
+        if is_stored and appended_info(old, new) is not None:
+            new = replace(new, info=old.info)
         if not (typed and was_typed):
             full, empty = (new, old) if typed else (old, new)
             if not (typed or was_typed) and len(new.shape) > len(old.shape):
                 full, empty = new, old
             if len(_as_far_as_known(empty).shape) <= len(full.shape):
-                return _joined_shape(full, _as_far_as_known(empty))
+                return joined_shape(full, _as_far_as_known(empty))
             advice = "Make them agree"
         else:
             before, now = kind_of(old.dtype), kind_of(new.dtype)
             changes = now > before or (before == TEXT and now != TEXT)
             may_change = self.widest is not None and max(before, now) <= self.widest
+            may_change &= not is_stored
             same_form = old.shape == new.shape if SPARSE in (old.kind, new.kind) else True
             same_form &= (old.kind == SPARSE, len(old.shape), old.info) == (
                 new.kind == SPARSE,
@@ -162,19 +149,23 @@ class Growth:
             )
             if same_form and (may_change or not changes):
                 text = all(f.text or f.dtype is not DType.string for f in (old, new))
-                dtype = _promoted(old.dtype, new.dtype)
+                # Where a wider dtype could not be stored, or would store no more, it stays.
+                is_raw = old.encoding == "raw" and before == INTEGER
+                is_set = is_stored and (is_raw or (old.dtype is DType.float32 and not old.encoding))
+                dtype = old.dtype if is_set else promoted(old.dtype, new.dtype)
                 return replace(
-                    _joined_shape(old, new), dtype=dtype, text=text and dtype is DType.string
+                    joined_shape(old, new), dtype=dtype, text=text and dtype is DType.string
                 )
-            name = _promoted(old.dtype, new.dtype).name
+            name = promoted(old.dtype, new.dtype).name
             advice = (
                 f"Give it one type with {declaring(old.key, name)}"
-                if same_form
+                if same_form and not is_stored
                 else "Make them agree"
             )
+        earlier = "in the output" if is_stored else f"before row {row}"
         raise ValueError(
-            f"the column {old.key!r} is {describe(new)} in {where}, but {describe(old)} before row "
-            f"{row}. {advice}, or leave it out with {option('columns')}"
+            f"the column {old.key!r} is {describe(new)} in {where}, but {describe(old)} {earlier}. "
+            f"{advice}, or leave it out with {option('columns')}"
         )
 
     def is_vacant(self, key: str) -> bool:
@@ -205,7 +196,7 @@ class Growth:
             feature = self.target(key)
             is_fixed = key in declared.features and key not in declared.any_shape
             if feature.shape and (key in absent and not is_fixed):
-                feature = _joined_shape(feature, feature.with_shape((0,)))
+                feature = joined_shape(feature, feature.with_shape((0,)))
             elif feature.ragged_rank and key in masked:
                 feature = replace(feature, shape=(None, *feature.shape[1:]))
             features[key] = replace(feature, masked=True) if key in masked else feature

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from tf_serialize._model.declared import Declared
 from tf_serialize._model.encodings import Encodings
+from tf_serialize._model.feature import Feature
 from tf_serialize._model.structure import Value, as_names, select, unknown_key
 from tf_serialize._model.text import option
 
@@ -25,6 +26,8 @@ class DataOptions:
     fill_nulls: bool | Mapping[str, Value] | None = None
     csv_options: Mapping[str, Value] | None = None
     schema: Declared = field(default_factory=Declared)
+    # The features of the output that is appended to.
+    earlier: Mapping[str, Feature] = field(default_factory=dict)
     # This is for callers that take only rows, and so have no option `batched`.
     rows_by_default: bool = False
     # TFDS looks for an encoded image under the column's own key.
@@ -75,9 +78,23 @@ class DataOptions:
                 raise ValueError(f"{option(name)} does not apply to {what}")
 
 
+def splits_advice(*keys: str) -> str:
+    """Features that differ in their rows may be splits that were put in one dict."""
+    tops = {key.partition("/")[0] for key in keys}
+    if len(tops) == 1 or not (all("/" in key for key in keys) or tops & {"train", "test"}):
+        return ""
+    return (
+        ". A dict holds features, not splits. Write each split to a folder of its own, or write "
+        f"all the rows with {option('splits')}"
+    )
+
+
 def common_rows(counts: Mapping[str, int]) -> int:
     (first, rows), *others = counts.items()
     for key, count in others:
         if count != rows:
-            raise ValueError(f"feature {first!r} has {rows} rows, but feature {key!r} has {count}")
+            raise ValueError(
+                f"feature {first!r} has {rows} rows, but feature {key!r} has {count}"
+                + splits_advice(first, key)
+            )
     return rows

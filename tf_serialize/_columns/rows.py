@@ -10,8 +10,8 @@ from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
 
-from tf_serialize._columns.growth import COMPLEX, FLOAT, INTEGER, TEXT
 from tf_serialize._columns.nulls import is_null
+from tf_serialize._model.joining import COMPLEX, FLOAT, INTEGER, TEXT
 from tf_serialize._model.ragged import Ragged
 from tf_serialize._model.structure import MAX_DEPTH, Tree, Value, check_key
 

@@ -35,6 +35,11 @@ def whole_number(name: str, value: SupportsIndex | float, low: int, high: int = 
     return number
 
 
+def as_seed(value: SupportsIndex | float) -> int:
+    """Takes any 64 bits, and returns them as a signed number."""
+    return (whole_number("seed", value, -(2**63), 2**64 - 1) + 2**63) % 2**64 - 2**63
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

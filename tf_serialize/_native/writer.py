@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
-from ctypes import POINTER, c_char_p, c_int64, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_double, c_int64, c_uint64, c_void_p
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -28,14 +28,29 @@ class Options(ctypes.Structure):
         ("prefix", c_char_p),
         *((name, c_int64) for name in ("num_shards", "shard_bytes", "compression")),
         *((name, c_int64) for name in ("level", "index", "sync", "max_threads")),
+        *((name, c_int64) for name in ("seed", "first_row", "shuffle_bytes")),
+        ("scratch", c_char_p),
+        ("num_splits", c_int64),
+        ("split_prefixes", POINTER(c_char_p)),
+        ("fractions", POINTER(c_double)),
+        ("split_by", c_char_p),
+        ("split_by_size", c_int64),
     )
+
+    def set_splits(self, prefixes: list[bytes], fractions: list[float], key: str | None) -> None:
+        self.num_splits = len(prefixes)
+        self.split_prefixes = (c_char_p * len(prefixes))(*prefixes)
+        self.fractions = (c_double * len(prefixes))(*fractions)
+        if key is not None:
+            self.split_by, self.split_by_size = key.encode(), len(key.encode())
 
 
 _open = fallible("tfs_writer_open", POINTER(Options), POINTER(c_int64))
 _append_columns = fallible("tfs_writer_append_columns", c_int64, c_void_p, c_void_p, c_int64)
 _append_arrow = fallible("tfs_writer_append_arrow", c_int64, *[c_void_p] * 4)
-_progress = fallible("tfs_writer_progress", c_int64, POINTER(c_uint64), POINTER(c_uint64))
-_close = fallible("tfs_writer_close", c_int64, c_void_p, POINTER(c_int64))
+_progress = fallible("tfs_writer_progress", c_int64, c_void_p)
+_close = fallible("tfs_writer_close", c_int64, c_int64)
+_shards = fallible("tfs_writer_shards", c_int64, c_int64, c_void_p, *[POINTER(c_int64)] * 2)
 _release = fallible("tfs_writer_release", c_int64)
 _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -59,7 +74,7 @@ class NativeWriter:
         _open(options, handle)
         self.handle = handle.value
         self._thread: threading.Thread | None = None
-        self._totals: tuple[int, int] | None = None
+        self._totals: tuple[int, ...] | None = None
 
     def interruptibly(self, call: Callable[[], object]) -> None:
         """Runs a long native call on another thread, so that this one can receive Ctrl-C."""
@@ -116,21 +131,26 @@ class NativeWriter:
 
         self._run(batch.get_total_buffer_size(), call)
 
-    def progress(self) -> tuple[int, int]:
-        """The records so far, and their bytes before compression."""
+    def progress(self) -> tuple[int, ...]:
+        """The records so far, their bytes before compression, and how many have been shuffled."""
         if self._totals:
             return self._totals
-        records, size = c_uint64(), c_uint64()
-        _progress(self.handle, records, size)
-        return records.value, size.value
+        counts = (c_uint64 * 3)()
+        _progress(self.handle, counts)
+        return tuple(counts)
 
-    def close(self) -> list[ShardSummary]:
-        shards = np.empty((MAX_SHARDS, len(ShardSummary._fields)), np.uint64)
-        count = c_int64()
-        self.interruptibly(lambda: _close(self.handle, shards.ctypes.data, count))
+    def close(self, unshuffled: bool = False) -> None:
+        """With `unshuffled`, records that wait for a shuffle go to the first split as they came."""
+        self.interruptibly(lambda: _close(self.handle, unshuffled))
         # A progress bar may still ask once the writer has been released.
         self._totals = self.progress()
-        return [ShardSummary(*row) for row in shards[: count.value].tolist()]
+
+    def shards(self, split: int) -> tuple[list[ShardSummary], int]:
+        """Returns the shards of a closed writer, and their bytes before compression."""
+        shards = np.empty((MAX_SHARDS, len(ShardSummary._fields)), np.uint64)
+        count, size = c_int64(), c_int64()
+        _shards(self.handle, split, shards.ctypes.data, count, size)
+        return [ShardSummary(*row) for row in shards[: count.value].tolist()], size.value
 
     def release(self) -> Exception | None:
         """Stops the writer for good. Returns the error that had stopped it before, if any."""

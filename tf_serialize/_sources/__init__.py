@@ -10,9 +10,9 @@ from types import ModuleType
 
 import numpy as np
 
-from tf_serialize._columns.growth import TEXT
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rows import has_scalar
+from tf_serialize._model.joining import TEXT
 from tf_serialize._model.optional import is_instance, require
 from tf_serialize._model.ragged import Ragged
 from tf_serialize._model.structure import Value, flatten
@@ -24,7 +24,9 @@ from tf_serialize._sources.media import MediaFolder, media_source, media_splits
 from tf_serialize._sources.numpy import Batch, arrays_source, is_scipy_sparse
 from tf_serialize._sources.rows import rows_source
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.output import Source
+from tf_serialize._store.paths import to_path
+from tf_serialize._store.splits import SplitList
+from tf_serialize._store.staging import Source
 
 
 def _is_path(data: Value) -> bool:
@@ -106,7 +108,11 @@ def looked_into(data: Value) -> Value:
 
 def splits_in(data: Value) -> Mapping[str, Value] | None:
     """Returns the source for each split, such as "train", of what `looked_into` returned."""
-    return media_splits(data) if isinstance(data, MediaFolder) else huggingface.named_splits(data)
+    if isinstance(data, MediaFolder):
+        return media_splits(data)
+    if _is_path(data) and (names := SplitList.load(folder := to_path(data)).names):
+        return {name: (folder / name).text for name in names}
+    return huggingface.named_splits(data)
 
 
 def open_source(data: Value, options: DataOptions) -> Source:

@@ -19,9 +19,9 @@ from tf_serialize._sources.numpy import npy_source, npz_source
 from tf_serialize._store import infer
 from tf_serialize._store.find import find, list_folder, to_paths
 from tf_serialize._store.locate import locate
-from tf_serialize._store.output import Source
 from tf_serialize._store.paths import AnyPath, FilePath, to_path
 from tf_serialize._store.shards import count_records, open_records, starts_with_a_record
+from tf_serialize._store.staging import Source
 
 _CSV_NAME = re.compile(r".*\.(csv|tsv|tab|txt)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
 _MARKS_OF_DATASETS = ("state.json", "dataset_dict.json")

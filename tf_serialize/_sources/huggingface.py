@@ -11,8 +11,8 @@ from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.optional import is_instance
 from tf_serialize._model.structure import Value
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.output import Source
 from tf_serialize._store.paths import FilePath, to_path
+from tf_serialize._store.staging import Source
 
 if TYPE_CHECKING:
     import datasets

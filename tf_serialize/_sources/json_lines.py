@@ -14,16 +14,16 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO
 
-from tf_serialize._columns.growth import TEXT
 from tf_serialize._columns.options import DataOptions
+from tf_serialize._model.joining import TEXT
 from tf_serialize._model.optional import require
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources.rows import append_rows
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.output import Source
 from tf_serialize._store.paths import FilePath
+from tf_serialize._store.staging import Source
 
 JSON_LINES_NAME = re.compile(
     r".*\.(jsonl|ndjson)(\.gz|\.bz2|\.xz|\.zst)?", re.IGNORECASE | re.DOTALL

@@ -22,8 +22,8 @@ from tf_serialize._native.library import num_threads
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources.sink import Sink
 from tf_serialize._store.find import is_note
-from tf_serialize._store.output import Source
 from tf_serialize._store.paths import FilePath
+from tf_serialize._store.staging import Source
 
 _IMAGES = "jpg jpeg jpe jfif png gif bmp webp tif tiff ppm pgm pbm pnm avif heic jp2 jxl"
 _SOUNDS = "wav wave flac mp3 ogg oga opus m4a aac aif aiff au wma"
@@ -165,11 +165,13 @@ def media_source(folder: MediaFolder, options: DataOptions) -> Source:
     encoded = Feature(content, DType.string, info={"media": folder.medium.title()})
     named = {"bytes": encoded, "path": Feature(f"{folder.medium}/path", DType.string, text=is_text)}
     structure: dict[str, object] = {folder.medium: encoded if options.media_as_bytes else named}
-    numbers = {name: number for number, name in enumerate(folder.classes)}
+    # In an append, the classes that are there keep their numbers.
+    stored = options.earlier["label"].info.get("names", ()) if "label" in options.earlier else ()
+    numbers = {name: n for n, name in enumerate(dict.fromkeys([*stored, *folder.classes]))}
     parts = (file.split("/")[folder.top : -1] for file in folder.files)
     labels = np.array([numbers[folders[0]] if folders else -1 for folders in parts], np.int64)
     if (labels >= 0).any():
-        structure["label"] = Feature("label", DType.int64, info={"names": list(folder.classes)})
+        structure["label"] = Feature("label", DType.int64, info={"names": list(numbers)})
     sink = Sink(options)
     features, tree = flatten(structure)
     features = {key: features[key] for key in sink.growth.select(features)}

@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from tf_serialize._columns.growth import TEXT, kind_of
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rows import FIXED_TYPES, Transposed, as_text, snapshot
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import Feature
+from tf_serialize._model.joining import TEXT, kind_of
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value, flatten
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources.numpy import Batch
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.output import Source
+from tf_serialize._store.staging import Source
 
 BLOCK_BYTES = 4 << 20
 # The rows of a longer block would no longer stay in the cache while it is turned into columns.

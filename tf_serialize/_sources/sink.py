@@ -28,10 +28,9 @@ from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import SPARSE, Feature
 from tf_serialize._model.record_type import RecordType, describe
 from tf_serialize._native.columns import Plan
-from tf_serialize._native.records import RecordSet
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._store.batches import TASK_BYTES, ColumnReader
-from tf_serialize._store.output import RedoError, Source
+from tf_serialize._store.staging import FirstTry, RedoError, Source
 
 # The columns of a batch by key. A sparse feature has one for each of its parts.
 Columns = Mapping[str, Column[np.ndarray] | Sequence[Column[np.ndarray]]]
@@ -56,7 +55,7 @@ class Sink:
         self.options, self.growth, self._reopen = options, Growth(options, widest), reopen
         self.num_rows = 0
         self.is_sequence = bool(options.sequences) or any(
-            f.sequence for f in options.schema.features.values()
+            f.sequence for f in (*options.schema.features.values(), *options.earlier.values())
         )
         self.arrow_writer: object = None  # Kept for the next batch of the same Arrow schema.
         self._masked: set[str] = set()
@@ -243,7 +242,9 @@ class Sink:
             lambda records: reopen(options) if reopen else self._from_records(records(), options)
         )
 
-    def _from_records(self, records: RecordSet, options: DataOptions) -> Source:
+    def _from_records(self, first_try: FirstTry, options: DataOptions) -> Source:
+        records, find = first_try
+
         def write(writer: NativeWriter) -> RecordType:
             sink, step = Sink(options), records.rows_in(TASK_BYTES)
             ends = [first for first, _ in self._runs[1:]] + [self.num_rows]
@@ -258,7 +259,8 @@ class Sink:
                 )
                 for start in range(first, end, step):
                     rows = range(start, min(start + step, end))
-                    parts = by_feature(seen.values(), reader.read(rows) if seen else [])
+                    places = find(rows)
+                    parts = by_feature(seen.values(), reader.read(places) if seen else [])
                     columns = {
                         f.key: own if f.kind == SPARSE else rebuild(f, own) for f, own in parts
                     }

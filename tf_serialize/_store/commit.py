@@ -3,6 +3,7 @@
 A local folder that is new, or holds nothing but the earlier output, is renamed into place.
 Otherwise the old files move out and the new ones in, one by one, with the manifest first out and
 last in. A journal, written before either, lets this run or the next undo an unfinished commit.
+Where only the manifest is replaced, as in an append, it never moves out: one rename replaces it.
 """
 
 from __future__ import annotations
@@ -10,23 +11,26 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from tf_serialize._store.layout import Layout
-from tf_serialize._store.paths import FilePath
-from tf_serialize._store.workspace import Workspace, hidden_folders
+from tf_serialize._store.paths import FilePath, LocalPath
+from tf_serialize._store.splits import Pending
+from tf_serialize._store.workspace import Workspace, digest, hidden_folders
 
-_JOURNAL, _NEW, _OLD = "journal", "new", "old"
+_JOURNAL, _NEW, _OLD, _SPLITS = "journal", "new", "old", "splits.json"
 
 
-def refuse_unfinished(layout: Layout) -> None:
+def refuse_unfinished(layout: Layout, problem: str) -> None:
     """Files with no manifest would pass for another tool's, and be read with another schema."""
     for hidden in hidden_folders(layout.resolved()):
         names = hidden.names()
         if _JOURNAL in names or any((hidden / name / _JOURNAL).exists() for name in names):
             raise FileNotFoundError(
-                f"{layout.manifest_path} is missing, because a write has not finished there. If it "
-                "was killed, the next write to that path puts things right"
+                f"{problem}, because a write has not finished there. If it was killed, the next "
+                "write to that path puts things right"
             )
 
 
@@ -71,7 +75,8 @@ class Transaction:
 
     def __init__(self, layout: Layout, sync: bool) -> None:
         self._layout, self._sync = layout, sync
-        self._workspace = Workspace(layout, self._settle)
+        self._workspace = Workspace(layout, self._recover)
+        self._local: Workspace | None = None
         self.folder, self._process = self._workspace.folder, os.getpid()
 
     def __enter__(self) -> Transaction:
@@ -81,20 +86,57 @@ class Transaction:
         # A forked child that ends must not clear away what its parent is writing.
         if os.getpid() != self._process:
             return
-        lost = isinstance(error, OSError) and self._workspace.lost
+        # A writer that has been displaced can fail in any step.
+        lost = isinstance(error, Exception) and self._workspace.lost
         try:
-            self._settle(self.folder)
-        except BaseException:
+            if self._local:
+                self._local.release()
+            (self._recover if error else self._settle)(self.folder)
+        except BaseException as failure:
             self._workspace.abandon()
+            if isinstance(failure, OSError) and self._workspace.lost:
+                raise self._workspace.busy from failure
             raise
         self._workspace.release()
         if lost:
             raise self._workspace.busy from error
 
-    def commit(self, files: Mapping[str, str], replaces: Sequence[str]) -> None:
+    def scratch(self) -> FilePath:
+        """Returns a local folder for temporary files, which the next writer clears after a kill."""
+        if self.folder.is_local:
+            return self.folder
+        name = digest(f"{os.getuid()} {self._layout.path}")
+        place = Layout(LocalPath(tempfile.gettempdir()) / name)
+        self._local = self._local or Workspace(place, lambda _: None)
+        return self._local.folder
+
+    def stage(self, name: str, text: str) -> str:
+        (self.folder / name).write_text(text, self._sync)
+        return name
+
+    def _put(self, text: str, target: FilePath) -> None:
+        (self.folder / self.stage("partial", text)).rename(target)
+
+    def note_splits(self, names: Sequence[str]) -> None:
+        """After a kill, the next writer of this path then puts these splits right too."""
+        self._put(json.dumps(list(names)), self.folder / _SPLITS)
+
+    def replace(self, name: str, text: str) -> None:
+        """Puts one file into the output's folder, in one step."""
+        self._put(text, self._layout.folder / name)
+        self._flush(self._layout.folder, self._layout.folder.parent)
+
+    def commit(
+        self,
+        files: Mapping[str, str],
+        replaces: Sequence[str],
+        awaits: tuple[Pending, str | None] | None = None,
+    ) -> None:
         """Publishes `files`, from final name to name in the hidden folder, in place of `replaces`.
 
-        In both, the last is the file whose presence says that the others are whole.
+        In both, the last is the file whose presence says that the others are whole. With
+        `awaits`, `settle` undoes it all unless that commit has been made. If it has, the last file
+        gives way to the staged one that `awaits` names, or is removed.
         """
         target, new, old = self._layout.folder, self.folder / _NEW, self.folder / _OLD
         present = set(target.names())
@@ -109,47 +151,83 @@ class Transaction:
         if existed := target.exists():
             # A process that stands in the folder would be left behind in the old one.
             swap = swap and len(present) == len(replaces) and not os.path.samefile(target.text, ".")
-            swap = swap and _copy_rights(target, new)
+            swap = swap and replaces != list(files)[-1:] and _copy_rights(target, new)
         sizes = {name: (new / name).size() for name in files}
-        journal = json.dumps({"swap": swap and existed, "new": sizes, "old": replaces})
-        (self.folder / f"{_JOURNAL}~").write_text(journal, self._sync)
-        (self.folder / f"{_JOURNAL}~").rename(self.folder / _JOURNAL)
+        in_place = replaces == list(files)[-1:]
+        if in_place and awaits:
+            (old / replaces[0]).write_text((target / replaces[0]).read_bytes().decode(), self._sync)
+        journal = {"swap": swap and existed, "new": sizes, "old": replaces, "awaits": awaits}
+        self._put(json.dumps(journal | {"made": not existed}), self.folder / _JOURNAL)
         self._flush(new, self.folder, self.folder.parent)
 
         if swap and _swap(new, target, old):
             self._flush(target.parent)
             return
         target.make_folder()
-        for name in reversed(replaces):
+        for name in () if in_place else reversed(replaces):
             (target / name).rename(old / name)
-        for name in files:
+        *others, last = files
+        for name in others:
             (new / name).rename(target / name)
+        self._flush(target)
+        (new / last).rename(target / last)
         self._flush(target, *[target.parent] * (not existed))
 
     def _flush(self, *folders: FilePath) -> None:
         for folder in folders if self._sync else ():
             folder.flush()
 
+    def _recover(self, folder: FilePath) -> None:
+        self._settle(folder)
+        for name in (
+            json.loads((folder / _SPLITS).read_bytes()) if (folder / _SPLITS).exists() else ()
+        ):
+            # A split that cannot be claimed is put right by its next writer.
+            with contextlib.suppress(OSError):
+                split = Layout.of(self._layout.folder / name).resolved()
+                Transaction(split, self._sync).__exit__(None, None, None)
+
+    def settle(self) -> None:
+        self._settle(self.folder)
+
+    def _undo(self, folder: FilePath, journal: Mapping[str, Any]) -> None:
+        target, new, old = self._layout.folder, folder / _NEW, folder / _OLD
+        if journal["swap"] and old.exists() and not target.exists():
+            old.rename(target)
+        if not new.exists():
+            # If another writer has just taken the folder over, this must fail.
+            new.make_folder(parents=False)
+        not_yet_out = set(journal["old"]).difference(old.names())
+        for name, size in reversed(journal["new"].items()):
+            # A rename that is not local copies first, so a file can be in both places.
+            placed = name not in not_yet_out and not (new.is_local and (new / name).exists())
+            if placed and (target / name).exists() and (target / name).size() == size:
+                (target / name).rename(new / name)
+        for name in journal["old"]:
+            if (old / name).exists() and not (target / name).exists():
+                (old / name).rename(target / name)
+        if journal.get("made"):
+            target.remove_if_empty()
+
     def _settle(self, folder: FilePath) -> None:
         """Undoes a commit if it did not finish, and puts back any files that are not ours."""
         if not (folder / _JOURNAL).exists():
             return
         journal = json.loads((folder / _JOURNAL).read_bytes())
-        if any("/" in name for name in (*journal["new"], *journal["old"])):
+        pending, final = journal.get("awaits") or (None, None)
+        if any("/" in name for name in (*journal["new"], *journal["old"], final or "")):
             raise ValueError(f"{folder / _JOURNAL} lists a file outside its folder")
-        target, new, old = self._layout.folder, folder / _NEW, folder / _OLD
-        if (new / list(journal["new"])[-1]).exists():
-            if journal["swap"] and old.exists() and not target.exists():
-                old.rename(target)
-            not_yet_out = set(journal["old"]).difference(old.names())
-            for name, size in reversed(journal["new"].items()):
-                # A rename that is not local copies first, so a file can be in both places.
-                placed = name not in not_yet_out and not (new.is_local and (new / name).exists())
-                if placed and (target / name).exists() and (target / name).size() == size:
-                    (target / name).rename(new / name)
-            for name in journal["old"]:
-                if (old / name).exists() and not (target / name).exists():
-                    (old / name).rename(target / name)
+        target, old, last = self._layout.folder, folder / _OLD, list(journal["new"])[-1]
+        if (folder / _NEW / last).exists() or (
+            pending and not Pending(*pending).is_committed(self._layout)
+        ):
+            self._undo(folder, journal)
+        elif final and (folder / final).exists():
+            (folder / final).rename(target / last)
+            self._flush(target)
+        elif pending and not final and (target / last).exists():
+            (target / last).remove()
+            target.remove_if_empty()
         # Someone may have added a file to the folder just before it was swapped.
         for name in set(old.names()).difference(journal["old"]):
             free = name

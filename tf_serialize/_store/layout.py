@@ -13,6 +13,11 @@ SHARD_NAME = re.compile(r"part-\d{5}-of-\d{5}\.tfrecord(\.gz|\.zlib)?")
 _SINGLE_FILE = re.compile(r"(.*)\.tfrecords?(\.gz)?", re.DOTALL)
 
 
+def counted_tags(first: int, end: int) -> list[str]:
+    """Numbers the shards of one write. An append counts on, up to the output's new total."""
+    return [f"{number:05}-of-{end:05}" for number in range(first, end)]
+
+
 @dataclass(frozen=True)
 class Layout:
     """A folder of shards, or one file whose manifest lies beside it."""
@@ -45,19 +50,18 @@ class Layout:
     def manifest_path(self) -> FilePath:
         return self.folder / (f"{self.stem}." * self.is_single_file + "manifest.json")
 
-    def shard_names(self, count: int, compression: str | None) -> list[str]:
-        if self.is_single_file:
-            return [self.path.name]
-        return [f"part-{i:05}-of-{count:05}.tfrecord{SUFFIXES[compression]}" for i in range(count)]
+    def shard_name(self, tag: str, compression: str | None) -> str:
+        return (
+            self.path.name if self.is_single_file else f"part-{tag}.tfrecord{SUFFIXES[compression]}"
+        )
 
-    def index_names(self, count: int) -> list[str]:
-        if self.is_single_file:
-            return [f"{self.stem}.idx"]
-        return [f"part-{i:05}-of-{count:05}.idx" for i in range(count)]
+    def index_name(self, tag: str) -> str:
+        return f"{self.stem}.idx" if self.is_single_file else f"part-{tag}.idx"
 
-    def seek_name(self, shard: int) -> str:
+    def seek_name(self, tag: str) -> str:
         # It must not match the patterns by which users find shards, such as part-* and *-of-*.
-        return f"{self.stem}.seek" if self.is_single_file else f"shard-{shard:05}.seek"
+        number = tag.partition("-of-")[0]
+        return f"{self.stem}.seek" if self.is_single_file else f"shard-{number}.seek"
 
     def resolved(self) -> Layout:
         """Follows links, so that writers who use two names for one folder meet."""

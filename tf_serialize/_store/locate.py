@@ -16,8 +16,9 @@ from tf_serialize._store.find import Listing, find, list_folder
 from tf_serialize._store.layout import SHARD_NAME, Layout
 from tf_serialize._store.paths import FilePath
 from tf_serialize._store.shards import ShardFile, find_compression, shards_of
+from tf_serialize._store.splits import refuse_splits
 
-_NUMBERED = re.compile(r"(.*)-(\d{5})-of-(\d{5})(.*)", re.DOTALL)
+_NUMBERED = re.compile(r"(.*)-(\d{3,9})-of-(\d{3,9})(\D.*|)", re.DOTALL)
 
 
 def _lost_files(folder: FilePath, listing: Listing) -> Iterator[str]:
@@ -32,6 +33,24 @@ def _lost_files(folder: FilePath, listing: Listing) -> Iterator[str]:
                 yield from manifest.shard_names if manifest else ()
 
 
+def _refuse_gaps(folder: FilePath, files: Sequence[str]) -> None:
+    series = collections.defaultdict(set)
+    for match in filter(None, map(_NUMBERED.fullmatch, files)):
+        series[match[1], match[4], int(match[3]), len(match[2]), match[3]].add(int(match[2]))
+    counted_to: dict[tuple[str, str], int] = {}
+    for (start, end, count, digits, total), numbers in sorted(series.items()):
+        # An append counts on from the shards before it, and some tools count from 1.
+        earlier = counted_to.get((start, end), 0)
+        first = (earlier if min(numbers) >= earlier else 0) + (max(numbers) == count)
+        counted_to[start, end] = count
+        expected = range(first, count + (max(numbers) == count))
+        if (missing := next((n for n in expected if n not in numbers), None)) is not None:
+            name = f"{start}-{missing:0{digits}}-of-{total}{end}"
+            raise FileNotFoundError(
+                f"{folder / name} is missing. To read the others, give a pattern"
+            )
+
+
 def _loose_files(folder: FilePath) -> list[FilePath]:
     """Returns the files of a folder that is no output, unless one is plainly missing."""
     listing = list_folder(folder)
@@ -39,16 +58,7 @@ def _loose_files(folder: FilePath) -> list[FilePath]:
     if not files:
         inside = f"; it holds the folders {', '.join(folders)}" if folders else ""
         raise FileNotFoundError(f"{folder} has no TFRecord files{inside}")
-    series = collections.defaultdict(set)
-    for match in filter(None, map(_NUMBERED.fullmatch, files)):
-        series[match[1], match[3], match[4]].add(int(match[2]))
-    for (start, count, end), numbers in series.items():
-        # Some tools count from 1, so only the number of files tells of a gap.
-        if len(numbers) < int(count):
-            name = f"{start}-{min(set(range(int(count))) - numbers):05}-of-{count}{end}"
-            raise FileNotFoundError(
-                f"{folder / name} is missing. To read the others, give a pattern"
-            )
+    _refuse_gaps(folder, files)
     if folders:
         warnings.warn(
             f"the folders in {folder} are left out ({', '.join(folders)}); give a pattern, "
@@ -65,7 +75,7 @@ def locate(paths: Sequence[FilePath]) -> list[ShardFile]:
     def listed_in(layout: Layout) -> dict[str, ShardFile]:
         manifest = manifests.load(layout)
         if manifest is None:
-            refuse_unfinished(layout)
+            refuse_unfinished(layout, f"{layout.manifest_path} is missing")
         return {file.path.text: file for file in shards_of(manifest)} if manifest else {}
 
     def of_file(path: FilePath) -> ShardFile:
@@ -73,6 +83,9 @@ def locate(paths: Sequence[FilePath]) -> list[ShardFile]:
         for layout in [*layouts, Layout.of(path)]:
             if layout.folder == path.parent and path.text in listed_in(layout):
                 return listed_in(layout)[path.text]
+        for layout in layouts:
+            # An append that has not finished leaves shards that the manifest does not list.
+            refuse_unfinished(layout, f"{path} is in no manifest")
         # Beside a file of any other name, what is called like a manifest may be another tool's.
         if not Layout.of(path).is_single_file and manifests.may_be_ours(Layout.single(path)):
             listed = listed_in(Layout.single(path))
@@ -81,7 +94,10 @@ def locate(paths: Sequence[FilePath]) -> list[ShardFile]:
         return ShardFile(path, find_compression(path))
 
     def of_folder(folder: FilePath) -> list[ShardFile]:
-        return list(listed_in(Layout(folder)).values() or map(of_file, _loose_files(folder)))
+        if listed := listed_in(Layout(folder)):
+            return list(listed.values())
+        refuse_splits(folder)
+        return list(map(of_file, _loose_files(folder)))
 
     files = find(paths, of_file, of_folder)
     if not files:
@@ -90,7 +106,7 @@ def locate(paths: Sequence[FilePath]) -> list[ShardFile]:
     for number, file in enumerate(files):
         if file.dealt_to and file.manifest:
             group = [each.path for each in files[number : number + file.dealt_to]]
-            if group != file.manifest.paths:
+            if group != file.manifest.paths[file.number : file.number + file.dealt_to]:
                 files[number] = copy.copy(file)
                 files[number].dealt_to = 0
     return files

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
-import zlib
 from dataclasses import dataclass
-from typing import Any
 
-from tf_serialize._model.record_type import FORMAT_VERSION, RecordType, check_version
+from tf_serialize._model.record_type import RecordType
 from tf_serialize._native.writer import MAX_SHARDS, ShardSummary
-from tf_serialize._store.layout import SUFFIXES, Layout
+from tf_serialize._store import documents
+from tf_serialize._store.documents import Document
+from tf_serialize._store.layout import SUFFIXES, Layout, counted_tags
 from tf_serialize._store.paths import FilePath
+from tf_serialize._store.splits import Pending
 
-_MAX_BYTES = 256 << 20
+_ORDERS = {False: "sequential", True: "round_robin"}
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,10 @@ class Manifest:
     layout: Layout
     record_type: RecordType | None  # None if it was written from records of unknown origin.
     shards: tuple[ShardSummary, ...]
+    tags: tuple[str, ...]  # What tells each shard's names from the others'.
+    # For the first write and each append: its first shard, and whether it dealt records in turn.
+    writes: tuple[tuple[int, bool], ...]
     compression: str | None
-    dealt: bool  # Whether the records went to the shards in turn.
     indexed: bool
     uncompressed_bytes: int
 
@@ -30,52 +34,63 @@ class Manifest:
     def num_records(self) -> int:
         return sum(shard.records for shard in self.shards)
 
-    @property
+    @functools.cached_property
     def shard_names(self) -> list[str]:
-        return self.layout.shard_names(len(self.shards), self.compression)
+        return [self.layout.shard_name(tag, self.compression) for tag in self.tags]
 
     @property
-    def index_names(self) -> list[str]:
-        return self.layout.index_names(len(self.shards)) if self.indexed else []
+    def dealt_groups(self) -> list[range]:
+        ends = [first for first, _ in self.writes[1:]] + [len(self.shards)]
+        pairs = zip(self.writes, ends, strict=True)
+        return [range(first, end) for (first, dealt), end in pairs if dealt]
+
+    def files_of(self, number: int) -> dict[str, str]:
+        """Returns the names of a shard and its indexes, by kind. Version 1 had no seek index."""
+        tag, names = self.tags[number], {"shard": self.shard_names[number]}
+        if self.shards[number].seek_size:
+            names["seek"] = self.layout.seek_name(tag)
+        return names | ({"index": self.layout.index_name(tag)} if self.indexed else {})
 
     @property
-    def seek_names(self) -> list[str]:
-        """Outputs of format version 1 have no seek indexes."""
-        return [self.layout.seek_name(i) for i, shard in enumerate(self.shards) if shard.seek_size]
+    def file_names(self) -> list[str]:
+        return [name for n in range(len(self.shards)) for name in self.files_of(n).values()]
 
-    @property
+    @functools.cached_property
     def paths(self) -> list[FilePath]:
         folder = self.layout.folder
         return [folder / name for name in self.shard_names]
 
-    def to_json(self) -> str:
-        document = {
-            "format_version": FORMAT_VERSION,
+    def to_document(self) -> Document:
+        shards = []
+        for number, shard in enumerate(self.shards):
+            names = self.files_of(number)
+            listed = _file(names["shard"], shard.size, shard.crc32c) | {"records": shard.records}
+            if "seek" in names:
+                listed["seek_index"] = _file(names["seek"], shard.seek_size, shard.seek_crc32c)
+            shards.append(listed)
+        appends = [{"first_shard": n, "order": _ORDERS[dealt]} for n, dealt in self.writes[1:]]
+        return {
             "num_records": self.num_records,
             "uncompressed_bytes": self.uncompressed_bytes,
             "compression": self.compression,
-            "order": "round_robin" if self.dealt else "sequential",
+            "order": _ORDERS[self.writes[0][1]],
             "index": self.indexed,
-            "shards": [
-                _file(name, s.size, s.crc32c)
-                | {"records": s.records, "seek_index": _file(seek, s.seek_size, s.seek_crc32c)}
-                for name, seek, s in zip(
-                    self.shard_names, self.seek_names, self.shards, strict=True
-                )
-            ],
+            "shards": shards,
             "schema": self.record_type and self.record_type.to_document(),
-        }
-        document["checksum"] = _checksum(document)
-        return json.dumps(document, indent=2, sort_keys=True) + "\n"
+        } | ({"appends": appends} if appends else {})
+
+    def to_json(self) -> str:
+        return documents.to_text(self.to_document())
 
 
-def _file(name: str, size: int, crc32c: int) -> dict[str, object]:
+def pending_json(before: Manifest | None, after: Manifest | None, pending: Pending) -> str:
+    """Returns a manifest that stands for one of these two, as the list of splits decides."""
+    versions = {"before": before and before.to_document(), "after": after and after.to_document()}
+    return documents.to_text(versions | {"pending": pending._asdict()})
+
+
+def _file(name: str, size: int, crc32c: int) -> Document:
     return {"name": name, "bytes": size, "crc32c": f"{crc32c:08x}"}
-
-
-def _checksum(document: dict[str, Any]) -> str:
-    content = {name: value for name, value in document.items() if name != "checksum"}
-    return f"{zlib.crc32(json.dumps(content, sort_keys=True, separators=(',', ':')).encode()):08x}"
 
 
 def _count(value: object) -> int:
@@ -84,7 +99,7 @@ def _count(value: object) -> int:
     return value
 
 
-def _shard(listed: dict[str, Any]) -> ShardSummary:
+def _shard(listed: Document) -> ShardSummary:
     files = [listed, listed["seek_index"]] if "seek_index" in listed else [listed]
     numbers = (n for file in files for n in (file["bytes"], int(file["crc32c"], 16)))
     return ShardSummary(*map(_count, (listed["records"], *numbers)))
@@ -96,7 +111,7 @@ def _record_type(text: str) -> RecordType:
     return RecordType.from_document(json.loads(text))
 
 
-def _from_document(layout: Layout, document: dict[str, Any]) -> Manifest:
+def _from_document(layout: Layout, document: Document) -> Manifest:
     listed = document["shards"]
     if not 0 < len(listed) <= MAX_SHARDS or document["compression"] not in SUFFIXES:
         raise ValueError("its shards or its compression are invalid")
@@ -104,12 +119,18 @@ def _from_document(layout: Layout, document: dict[str, Any]) -> Manifest:
         # x.tfrecord and x.tfrecord.gz have one name for their manifests.
         owner = Layout.single(layout.folder / listed[0]["name"])
         layout = owner if owner.stem == layout.stem else layout
+    writes = [{"first_shard": 0, "order": document["order"]}, *document.get("appends", ())]
+    bounds = list(itertools.pairwise([*(_count(w["first_shard"]) for w in writes), len(listed)]))
+    if any(first >= end for first, end in bounds):
+        raise ValueError("its appends are out of order")
+    is_dealt = {order: dealt for dealt, order in _ORDERS.items()}
     manifest = Manifest(
         layout,
         document["schema"] and _record_type(json.dumps(document["schema"])),
         tuple(map(_shard, listed)),
+        tuple(tag for first, end in bounds for tag in counted_tags(first, end)),
+        tuple((write["first_shard"], is_dealt[write["order"]]) for write in writes),
         document["compression"],
-        {"round_robin": True, "sequential": False}[document["order"]],
         bool(document["index"]),
         _count(document["uncompressed_bytes"]),
     )
@@ -117,25 +138,22 @@ def _from_document(layout: Layout, document: dict[str, Any]) -> Manifest:
     for shard, name in zip(listed, manifest.shard_names, strict=True):
         if shard["name"] != name:
             raise ValueError(f"it lists {shard['name']!r} where {name!r} belongs")
-    if document["checksum"] != _checksum(document):
-        raise ValueError("its content does not match its checksum")
     return manifest
 
 
-def load(layout: Layout) -> Manifest | None:
+def parse(layout: Layout, content: bytes | None) -> Manifest | None:
     """Returns None if there is no manifest, and refuses a damaged one."""
-    path = layout.manifest_path
-    if not path.exists():
+    if content is None:
         return None
-    try:
-        if path.size() > _MAX_BYTES:
-            raise ValueError("it is far too large")
-        document = json.loads(path.read_bytes())
-        check_version(document, "it")
-        return _from_document(layout, document)
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is not a usable manifest: {cause}") from error
+    with documents.parsed(layout.manifest_path, content) as document:
+        if "pending" in document:
+            is_committed = Pending(**document["pending"]).is_committed(layout)
+            document = document["after" if is_committed else "before"]
+        return _from_document(layout, document) if document else None
+
+
+def load(layout: Layout) -> Manifest | None:
+    return parse(layout, documents.read(layout.manifest_path))
 
 
 def may_be_ours(layout: Layout) -> bool:

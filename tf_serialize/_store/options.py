@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from tf_serialize._model.text import option, whole_number
-from tf_serialize._native import writer
-from tf_serialize._native.writer import COMPRESSIONS, MAX_SHARDS, NativeWriter
+from tf_serialize._model.structure import check_key
+from tf_serialize._model.text import as_seed, option, whole_number
+from tf_serialize._native.writer import COMPRESSIONS, MAX_SHARDS
 from tf_serialize._store.layout import Layout
 from tf_serialize._store.paths import FilePath
+from tf_serialize._store.splits import checked_fractions
 
 DEFAULT_SHARD_BYTES = 256 << 20
 _DEFAULT_LEVEL = 6
@@ -25,6 +26,11 @@ class FileOptions:
     overwrite: bool = False
     sync: bool = True
     single_file: bool = False
+    shuffle: bool = False
+    seed: int = 0
+    splits: Mapping[str, float] | None = None
+    split_by: str | None = None
+    append: bool = False
 
     def checked(self, layout: Layout) -> FileOptions:
         """Returns the options as they apply to this path, or says why they cannot."""
@@ -63,24 +69,31 @@ class FileOptions:
                 f"{option('index')} needs uncompressed files: nothing can seek in the others"
             )
         return replace(
-            self,
+            self._checked_arrangement(layout),
             num_shards=num_shards,
             shard_bytes=shard_bytes,
             compression=compression,
             compression_level=level,
         )
 
-    def open_writer(self, folder: FilePath, prefix: str = "", max_threads: int = 0) -> NativeWriter:
-        """The options must have been `checked`."""
-        return NativeWriter(
-            writer.Options(
-                prefix=os.fsencode(f"{folder}/{prefix}"),
-                num_shards=self.num_shards or 0,
-                shard_bytes=self.shard_bytes,
-                compression=COMPRESSIONS.index(self.compression),
-                level=self.compression_level,
-                index=bool(self.index),
-                sync=bool(self.sync),
-                max_threads=max_threads,
-            )
-        )
+    def _checked_arrangement(self, layout: Layout) -> FileOptions:
+        if self.append and self.overwrite:
+            raise ValueError(f"give either {option('append')} or {option('overwrite')}, not both")
+        if layout.is_single_file and (self.append or self.splits is not None):
+            name = option("append" if self.append else "splits")
+            raise ValueError(f"{layout.path} names one file; for {name}, name a folder")
+        if self.split_by is not None:
+            if self.splits is None:
+                raise ValueError(f"{option('split_by')} needs {option('splits')}")
+            check_key(self.split_by)
+        splits = None if self.splits is None else checked_fractions(self.splits)
+        return replace(self, seed=as_seed(self.seed), splits=splits, append=bool(self.append))
+
+    def appending_to(self, path: FilePath, compression: str | None, index: bool) -> FileOptions:
+        """All the shards of an output are alike, so that one stock reader takes them."""
+        if self.compression not in (None, compression):
+            was = compression.lower() if compression else "not compressed"
+            raise ValueError(f"{path} is {was}, and an append cannot change that")
+        if self.index and not index:
+            raise ValueError(f"{path} was written without {option('index')}; so must an append be")
+        return replace(self, compression=compression, index=index)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import glob
 import os
 import re
@@ -52,6 +53,11 @@ class FilePath(abc.ABC):
         if sync:
             self.flush()
 
+    def remove_if_empty(self) -> None:
+        with contextlib.suppress(OSError):
+            if self.exists() and self.name and not self.names():
+                self.remove()
+
     def flush(self) -> None:  # noqa: B027 (most storage has nothing to flush)
         """Waits until a file's bytes, or a folder's names, are on the disk."""
 
@@ -70,8 +76,8 @@ class FilePath(abc.ABC):
     @abc.abstractmethod
     def open(self, mode: str) -> IO[bytes]: ...
     @abc.abstractmethod
-    def make_folder(self) -> None:
-        """Also makes its parents. It may exist already."""
+    def make_folder(self, parents: bool = True) -> None:
+        """With `parents`, it makes those too, and the folder may exist already."""
 
     @abc.abstractmethod
     def rename(self, target: FilePath) -> None:
@@ -95,7 +101,10 @@ class LocalPath(FilePath):
         return os.stat(self.text).st_size
 
     def names(self) -> list[str]:
-        return sorted(os.listdir(self.text)) if self.is_folder() else []
+        try:
+            return sorted(os.listdir(self.text))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
     def entries(self) -> list[tuple[str, bool]]:
         with os.scandir(self.text) as entries:
@@ -107,14 +116,21 @@ class LocalPath(FilePath):
     def open(self, mode: str) -> IO[bytes]:
         return open(self.text, mode)
 
-    def make_folder(self) -> None:
-        os.makedirs(self.text, exist_ok=True)
+    def make_folder(self, parents: bool = True) -> None:
+        if parents:
+            os.makedirs(self.text, exist_ok=True)
+        else:
+            os.mkdir(self.text)
 
     def rename(self, target: FilePath) -> None:
         os.rename(self.text, target.text)
 
     def remove(self) -> None:
         (shutil.rmtree if self.is_folder() else os.remove)(self.text)
+
+    def remove_if_empty(self) -> None:
+        with contextlib.suppress(OSError):
+            os.rmdir(self.text)
 
     def flush(self) -> None:
         descriptor = os.open(self.text, os.O_RDONLY)

@@ -34,6 +34,7 @@ class ShardFile:
     dealt_to: int = 0
     seek_path: str = ""  # Where its seek index is stored, if it has one.
     index: IndexInMemory | None = None
+    number: int = 0  # Its place in its manifest.
 
     def check_size(self) -> None:
         try:
@@ -59,9 +60,11 @@ def shards_of(manifest: Manifest) -> list[ShardFile]:
         for path, shard in zip(manifest.paths, manifest.shards, strict=True)
     ]
     folder = manifest.layout.folder
-    for file, name in zip(files, manifest.seek_names, strict=False):
-        file.seek_path = (folder / name).text
-    files[0].dealt_to = len(files) * manifest.dealt
+    for number, file in enumerate(files):
+        file.number, seek = number, manifest.files_of(number).get("seek")
+        file.seek_path = (folder / seek).text if seek else ""
+    for group in manifest.dealt_groups:
+        files[group.start].dealt_to = len(group)
     return files
 
 

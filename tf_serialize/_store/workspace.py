@@ -8,6 +8,7 @@ other writers' folders away, so of two writers at most one commits.
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import hashlib
 import os
@@ -21,7 +22,7 @@ _LOCK = "lock"
 CLAIM = "claim"
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
 
@@ -30,8 +31,8 @@ def hidden_folders(layout: Layout) -> list[FilePath]:
     # The name is a digest, which a pattern such as *.tfrecord* cannot match.
     name = layout.manifest_path.name if layout.is_single_file else layout.path.name
     beside, inside = (
-        layout.path.parent / f".tfs-{_digest(name)}",
-        layout.path / f".tfs-{_digest('')}",
+        layout.path.parent / f".tfs-{digest(name)}",
+        layout.path / f".tfs-{digest('')}",
     )
     return [beside] if layout.is_single_file else [beside, inside] if beside.is_local else [inside]
 
@@ -41,7 +42,7 @@ def _process_name(pid: str) -> str | None:
     with contextlib.suppress(OSError), open(f"/proc/{pid}/stat") as file:
         state, *fields = file.read().rpartition(")")[2].split()
         identity = os.uname().nodename + os.readlink("/proc/self/ns/pid") + fields[18]
-        return None if state == "Z" else f"{pid}-{_digest(identity)}"
+        return None if state == "Z" else f"{pid}-{digest(identity)}"
     return None
 
 
@@ -49,8 +50,12 @@ def _lock(folder: FilePath) -> int | None:
     """Takes a lock that dies with the process. Returns None where there are no locks."""
     path = (folder / _LOCK).text
     while folder.is_local:
-        folder.make_folder()
         # Its last owner may remove the folder and the file at any moment.
+        try:
+            folder.make_folder()
+        except FileExistsError:
+            if folder.exists() and not folder.is_folder():
+                raise
         with contextlib.suppress(FileNotFoundError), open(path, "ab") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -86,27 +91,38 @@ class Workspace:
             self.folder.make_folder()
             (self.folder / CLAIM).write_text("", sync=False)
             self._take_over(recover)
-        except BaseException:
+        except BaseException as error:
+            displaced = isinstance(error, FileNotFoundError | FileExistsError) and self.lost
             self.release()
+            if displaced:
+                raise self.busy from error
             raise
 
+    def _others(self) -> list[str]:
+        return [name for name in self._hidden.names() if name not in (_LOCK, self.folder.name)]
+
     def _take_over(self, recover: Callable[[FilePath], None]) -> None:
-        others = [name for name in self._hidden.names() if name not in (_LOCK, self.folder.name)]
-        for name in others if self._lock is None else ():
+        for name in self._others() if self._lock is None else ():
             if name.startswith(f"{_process_name(name.partition('-')[0])}-"):
                 raise self.busy
         # The first release had no folder for each writer, and kept its journal here.
         recover(self._hidden)
-        for number, name in enumerate(others):
-            other, taken = self._hidden / name, self._hidden / f"{self.folder.name}-{number}"
-            # Where a folder cannot be renamed, removing its files stops its owner instead.
-            if other.is_local:
-                with contextlib.suppress(OSError):
-                    other.rename(taken)
-                    other = taken
-            recover(other)
-            if other.exists():
+        # A rival that takes over renames the folders too, so the list is read until it is empty.
+        while others := self._others():
+            if self.lost:
+                raise self.busy
+            other, taken = self._hidden / others[0], self._hidden / f"taken-{os.urandom(8).hex()}"
+            try:
+                # Where a folder cannot be renamed, removing its files stops its owner instead.
+                if other.is_local:
+                    with contextlib.suppress(OSError):
+                        other.rename(taken)
+                        other = taken
+                recover(other)
                 other.remove()
+            except OSError as error:
+                if other.exists() and error.errno != errno.ENOTEMPTY:
+                    raise
 
     @property
     def lost(self) -> bool:
@@ -120,13 +136,11 @@ class Workspace:
     def release(self) -> None:
         try:
             for path in filter(lambda path: path.exists(), [self.folder, self._hidden / _LOCK]):
-                path.remove()
+                # Without a lock, a rival may be clearing it away too.
+                with contextlib.suppress(FileNotFoundError):
+                    path.remove()
         finally:
             self.abandon()
         for folder in [self._hidden, *self._made]:
             # It stays if the next writer has already moved in.
-            with contextlib.suppress(OSError):
-                if folder.is_local:
-                    os.rmdir(folder.text)
-                elif folder.exists() and folder.name and not folder.names():
-                    folder.remove()
+            folder.remove_if_empty()

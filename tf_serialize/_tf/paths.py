@@ -32,7 +32,7 @@ class TensorFlowPath(FilePath):
             raise FileNotFoundError(errno.ENOENT, "No such file", self.text)
         return tf.io.gfile.GFile(self.text, mode)
 
-    def make_folder(self) -> None:
+    def make_folder(self, parents: bool = True) -> None:
         if self.name:
             tf.io.gfile.makedirs(self.text)
 

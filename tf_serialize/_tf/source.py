@@ -14,7 +14,7 @@ from tf_serialize._model.optional import no_autograph
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten, select
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._store.output import Source
+from tf_serialize._store.staging import Source
 from tf_serialize._tf.declared import declared_type, type_of_ready_records
 from tf_serialize._tf.fit import fitted_arguments
 from tf_serialize._tf.library import CPU, ops

@@ -14,7 +14,7 @@ from tf_serialize._columns.forms import as_batches, as_rows, fillers_for
 from tf_serialize._model.column import Column
 from tf_serialize._model.optional import require
 from tf_serialize._model.structure import Value, as_names
-from tf_serialize._model.text import counted, whole_number
+from tf_serialize._model.text import as_seed, counted, whole_number
 from tf_serialize._native.decoder import Order
 from tf_serialize._store import infer
 from tf_serialize._store.batches import TASK_BYTES, ColumnReader
@@ -153,9 +153,9 @@ class Reader:
         part, num_parts = (0, 1) if shard is None else shard
         num_parts = whole_number("shard[1]", num_parts, 1, 2**31)
         part = whole_number("shard[0]", part, 0, num_parts - 1)
-        # The op takes the 64 bits of the seed as a signed number.
-        seed = (whole_number("seed", seed, -(2**63), 2**64 - 1) + 2**63) % 2**64 - 2**63
-        order = Order(bool(shuffle), seed, whole_number("epoch", epoch, 0), part, num_parts)
+        order = Order(
+            bool(shuffle), as_seed(seed), whole_number("epoch", epoch, 0), part, num_parts
+        )
         start = whole_number("start", start, 0, order.count_rows(self._size))
         if not drop:
             return order, range(start, order.count_rows(self._size))

@@ -150,3 +150,7 @@ class Manifest:
 def public_manifest(manifest: stored.Manifest) -> Manifest:
     schema = Schema(manifest.record_type) if manifest.record_type else None
     return Manifest(manifest.num_records, list(map(str, manifest.paths)), schema, manifest)
+
+
+def stored_manifest(manifest: Manifest) -> stored.Manifest:
+    return manifest._stored

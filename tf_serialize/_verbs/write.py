@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.encodings import Encodings
 from tf_serialize._model.optional import is_instance
-from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value, flatten
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources import holds_arrow, looked_into, open_source, splits_in
 from tf_serialize._sources.numpy import selected_leaves
-from tf_serialize._store.layout import Layout
-from tf_serialize._store.locate import locate
+from tf_serialize._store import manifest as stored
+from tf_serialize._store.destination import WHOLE, Destination, Written, open_destination
 from tf_serialize._store.options import DEFAULT_SHARD_BYTES, FileOptions
-from tf_serialize._store.output import RedoError, Source, Staged, open_output
-from tf_serialize._store.paths import AnyPath, FilePath, to_path
+from tf_serialize._store.paths import AnyPath, to_path
+from tf_serialize._store.shards import count_records, shards_of
+from tf_serialize._store.staging import RedoError, Source, Staging
 from tf_serialize._verbs.progress import progress_bar
-from tf_serialize._verbs.schema import Manifest, declared_in, public_manifest
+from tf_serialize._verbs.schema import declared_in, public_manifest, stored_manifest
 
 if TYPE_CHECKING:
     from tf_serialize._tf.graph import Dataset
@@ -50,45 +49,36 @@ def source_of(data: Value, options: DataOptions) -> Source:
 
 def drain(
     source: Source,
-    folder: FilePath,
-    files: FileOptions,
+    staging: Staging,
     progress: bool | None,
     prefix: str = "",
     writer: NativeWriter | None = None,
-) -> tuple[Staged, RecordType | None]:
-    """Writes all of the source into the hidden folder, and releases the writer."""
-    writer = writer or files.open_writer(folder, prefix)
+) -> Written:
+    """Writes all of the source into the hidden folders, and releases the writer."""
+    writer, shuffles = writer or staging.open_writer(prefix), bool(staging.options.shuffle)
     try:
-        with progress_bar(progress, source.num_records, writer.progress):
+        with progress_bar(progress, source.num_records, writer.progress, shuffles=shuffles):
             try:
                 record_type = source.write(writer)
-                return Staged.close(writer, prefix), record_type
+                staged = staging.close(writer, prefix)
+                return Written({name: [own] for name, own in staged.items()}, record_type)
             except RedoError as error:
-                redo, first_try = error.source, Staged.close(writer, prefix)
+                redo = error.source
+            again = redo(lambda: staging.first_try(writer, prefix))
     finally:
         writer.release()
-    return drain(
-        redo(lambda: first_try.open(folder, files)), folder, files, progress, f"{prefix}again-"
-    )
+    return drain(again, staging, progress, f"{prefix}again-")
 
 
-def _write_all(
-    targets: Mapping[FilePath, Value],
-    options: DataOptions,
-    files: FileOptions,
-    progress: bool | None,
-) -> list[Manifest]:
-    """No output is committed until all are written."""
-    with contextlib.ExitStack() as stack:
-        outputs = [stack.enter_context(open_output(path, files)) for path in targets]
-        written = [
-            drain(source_of(data, options), output.transaction.folder, output.options, progress)
-            for output, data in zip(outputs, targets.values(), strict=True)
-        ]
-        return [
-            public_manifest(output.commit([staged], record_type))
-            for output, (staged, record_type) in zip(outputs, written, strict=True)
-        ]
+def appending(options: DataOptions, destination: Destination) -> DataOptions:
+    earlier = destination.earlier_type
+    return replace(options, earlier=earlier.features) if earlier else options
+
+
+def results(manifests: Mapping[str, stored.Manifest]) -> Any:
+    """Returns what `write` does: a manifest, or one for each split."""
+    public = {name: public_manifest(manifest) for name, manifest in manifests.items()}
+    return public.get(WHOLE, public)
 
 
 def write(
@@ -111,6 +101,11 @@ def write(
     csv_options: Mapping[str, Value] | None = None,
     schema: Value = None,
     single_file: bool = False,
+    shuffle: bool = False,
+    seed: int = 0,
+    splits: Mapping[str, float] | None = None,
+    split_by: str | None = None,
+    append: bool = False,
 ) -> Any:  # A Manifest, or a dict of them. A union would make every caller check which.
     """Writes data as TFRecord files, all or nothing.
 
@@ -139,10 +134,15 @@ def write(
       schema: a `Schema`, a `pyarrow.Schema`, a `tf.io` feature spec, or a dict from some of the
         keys to a dtype or `(dtype, shape)`. A value that does not fit is an error.
       single_file: writes one file, whatever the path is called.
+      shuffle: shuffles all the rows uniformly, however many they are.
+      seed: fixes the shuffle and the splits.
+      splits: a dict from name to fraction. Each split is a folder inside `path`.
+      split_by: a scalar feature. Rows with the same value land in the same split.
+      append: adds shards to the output at `path`, or starts it.
 
     Returns:
-      The manifest, with `num_records`, `files` and `schema`. A source that has splits
-      gives a folder for each inside `path`, and a dict of manifests.
+      The manifest, with `num_records`, `files` and `schema`. With `splits`, or a source that has
+      splits, it is a dict of manifests.
     """
     file_options = FileOptions(
         num_shards=num_shards,
@@ -153,38 +153,40 @@ def write(
         overwrite=overwrite,
         sync=sync,
         single_file=single_file,
+        shuffle=shuffle,
+        seed=seed,
+        splits=splits,
+        split_by=split_by,
+        append=append,
     )
     options = DataOptions(
         batched, encodings, sequences, columns, fill_nulls, csv_options, declared_in(schema)
     )
     data = looked_into(data)
-    target, splits = to_path(path), splits_in(data)
-    if splits is None:
-        return _write_all({target: data}, options, file_options, progress)[0]
-    if single_file or Layout.of(target).is_single_file:
-        raise ValueError(f"the source has the splits {', '.join(splits)}, so name a folder")
-    targets = {target / name: split for name, split in splits.items()}
-    is_new = target.is_local and not target.exists()
-    try:
-        return dict(zip(splits, _write_all(targets, options, file_options, progress), strict=True))
-    finally:
-        # A failed write leaves the folder that was made for its splits empty.
-        with contextlib.suppress(OSError):
-            if is_new:
-                os.rmdir(target.text)
+    own_splits = splits_in(data) or {}
+    with open_destination(to_path(path), file_options, list(own_splits)) as destination:
+        options, written = appending(options, destination), []
+        parts = [([name], part) for name, part in own_splits.items()]
+        for names, part in parts or [(list(destination.names), data)]:
+            source = source_of(part, options)
+            destination.check(names, source.record_type)
+            written.append(drain(source, destination.staging(names), progress))
+        return results(destination.commit(written))
 
 
 def write_to(path: AnyPath, **options: Value) -> Callable[[Dataset], Dataset]:
     """Returns a function for `Dataset.apply`, which writes at once with `write`'s options.
 
-    `apply` then returns the written records, read from the files.
+    `apply` then returns the output's records, read from the files, one split after the other.
     """
 
     def apply(dataset: Dataset) -> Dataset:
         from tf_serialize._tf import records
 
-        manifest = write(dataset, path, **options)
-        written = records.chunks_in_order(locate([to_path(path)])).unbatch()
-        return records.with_cardinality(written, manifest.num_records)
+        result = write(dataset, path, **options)
+        manifests = result.values() if isinstance(result, dict) else [result]
+        files = [file for each in manifests for file in shards_of(stored_manifest(each))]
+        written = records.chunks_in_order(files).unbatch()
+        return records.with_cardinality(written, count_records(files))
 
     return apply

@@ -19,21 +19,20 @@ from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources import append_batch
 from tf_serialize._sources.rows import RowBuffer
 from tf_serialize._sources.sink import Sink
+from tf_serialize._store.destination import open_destination
 from tf_serialize._store.options import FileOptions
-from tf_serialize._store.output import Output, RedoError, Source, open_output
-from tf_serialize._store.paths import AnyPath, to_path
+from tf_serialize._store.paths import AnyPath, FilePath, to_path
+from tf_serialize._store.staging import RedoError, Source
 from tf_serialize._verbs.progress import progress_bar
-from tf_serialize._verbs.schema import Manifest, declared_in, public_manifest
-from tf_serialize._verbs.write import drain, holds_composite_tensors
+from tf_serialize._verbs.schema import declared_in
+from tf_serialize._verbs.write import appending, drain, holds_composite_tensors, results
 
 
-def _discard_unclosed(output: Output, cleanup: ExitStack, pid: int) -> None:
+def _discard_unclosed(path: FilePath, cleanup: ExitStack, pid: int) -> None:
     # A forked child must not clear away what its parent is writing.
     if os.getpid() == pid:
         cleanup.close()
-        warnings.warn(
-            f"a Writer was never closed, so {output.layout.path} was not written", stacklevel=1
-        )
+        warnings.warn(f"a Writer was never closed, so {path} was not written", stacklevel=1)
 
 
 class Writer:
@@ -45,8 +44,8 @@ class Writer:
     Args:
       path: a folder for shards, or one file if it ends in `.tfrecord` or `.tfrecords`.
       schema, encodings, sequences: as for `write`.
-      **options: `columns`, `fill_nulls`, `single_file`, and those from `num_shards` to `progress`,
-        as for `write`. A bar shows only if asked for.
+      **options: the others of `write`, except `batched` and `csv_options`. A bar shows only if
+        asked for.
     """
 
     def __init__(
@@ -60,29 +59,40 @@ class Writer:
     ) -> None:
         progress = bool(options.pop("progress", False))
         columns, fill_nulls = options.pop("columns", None), options.pop("fill_nulls", None)
-        self._sink = Sink(
-            DataOptions(None, encodings, sequences, columns, fill_nulls, None, declared_in(schema))
+        data = DataOptions(
+            None, encodings, sequences, columns, fill_nulls, None, declared_in(schema)
         )
         with ExitStack() as stack:
-            self._output = stack.enter_context(open_output(to_path(path), FileOptions(**options)))
-            self._native = self._output.options.open_writer(self._output.transaction.folder)
+            destination = stack.enter_context(
+                open_destination(to_path(path), FileOptions(**options))
+            )
+            destination.check(
+                destination.names, data.schema.record_type if data.schema.is_whole else None
+            )
+            self._destination, self._path = destination, destination.layout.path
+            self._sink = Sink(appending(data, destination))
+            self._staging = destination.staging(destination.names)
+            self._native = self._staging.open_writer()
             stack.callback(self._native.release)
-            stack.enter_context(progress_bar(progress, None, self._native.progress))
+            shuffles = bool(destination.options.shuffle)
+            stack.enter_context(
+                progress_bar(progress, None, self._native.progress, shuffles=shuffles)
+            )
             self._cleanup = stack.pop_all()
         self._rows = RowBuffer(self._sink, self._native)
         self._lock = threading.Lock()
         self._takes_records = False
         self._failure: BaseException | None = None
-        self._manifest: Manifest | None = None
+        self._result: Value = None
         self._process = os.getpid()
         # The one process that may add rows, until the Writer is closed or has failed.
         self._open_in: int | None = self._process
         self._unclosed = weakref.finalize(
-            self, _discard_unclosed, self._output, self._cleanup, self._process
+            self, _discard_unclosed, self._path, self._cleanup, self._process
         )
 
     def _check_open(self) -> None:
-        path = self._output.layout.path
+        path = self._path
         if os.getpid() != self._process:
             raise ValueError(f"the Writer of {path} belongs to the process that forked this one")
         if not self._unclosed.alive:
@@ -146,34 +156,34 @@ class Writer:
             raise self._failure
         self._rows.flush()
         sink, declared = self._sink, self._sink.options.schema
-        if not self._takes_records:
-            return sink.finish() if sink.num_rows or declared.tree else None
-        # Nothing is known of ready records, but what the user has declared.
         try:
             grown = sink.finish() if sink.num_rows or declared.tree else None
         except RedoError:
+            if not self._takes_records:
+                raise
             raise ValueError(
                 "a Writer that takes both ready records and rows needs a whole `schema`"
             ) from None
-        return grown if declared.tree else None
+        # Nothing is known of ready records, but what the user has declared.
+        return None if self._takes_records and not declared.tree else grown
 
-    def close(self) -> Manifest:
-        """Commits the output, or raises the first error that writing met."""
-        output = self._output
+    def close(self) -> Value:
+        """Commits the output, or raises the first error that writing met.
+
+        Returns:
+          The manifest or, with `splits`, a dict of them.
+        """
         with self._lock:
             if os.getpid() != self._process:
                 self._check_open()
             self._open_in = None
             if self._unclosed.detach():
                 with self._cleanup:
-                    folder, source = output.transaction.folder, Source(self._finish)
-                    staged, record_type = drain(
-                        source, folder, output.options, False, "", self._native
-                    )
-                    self._manifest = public_manifest(output.commit([staged], record_type))
-        if self._manifest is None:
-            raise ValueError(f"the Writer of {output.layout.path} failed, and wrote nothing")
-        return self._manifest
+                    written = drain(Source(self._finish), self._staging, False, "", self._native)
+                    self._result = results(self._destination.commit([written]))
+        if self._result is None:
+            raise ValueError(f"the Writer of {self._path} failed, and wrote nothing")
+        return self._result
 
     def __enter__(self) -> Writer:
         return self

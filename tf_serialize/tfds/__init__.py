@@ -12,8 +12,8 @@ from tf_serialize._model.structure import Value
 from tf_serialize._store.commit import Transaction
 from tf_serialize._store.layout import Layout
 from tf_serialize._store.options import FileOptions
-from tf_serialize._store.output import Staged
-from tf_serialize._store.paths import AnyPath, FilePath, to_path
+from tf_serialize._store.paths import AnyPath, to_path
+from tf_serialize._store.staging import Staged, Staging
 from tf_serialize._verbs.write import drain, source_of
 
 require("tensorflow_datasets", "tf_serialize.tfds", "tfds")
@@ -47,7 +47,7 @@ def _check_supervised_keys(keys: Value, features: _tfds.features.FeaturesDict) -
 
 
 def _write_split(
-    split: str, data: Value, folder: FilePath, options: FileOptions, supervised_keys: Value
+    split: str, data: Value, staging: Staging, supervised_keys: Value
 ) -> tuple[Staged, RecordType]:
     def describe(record_type: RecordType | None) -> RecordType:
         if record_type is None:
@@ -59,15 +59,22 @@ def _write_split(
     source = source_of(data, DataOptions(rows_by_default=True, media_as_bytes=True))
     if source.record_type:
         describe(source.record_type)
-    staged, record_type = drain(source, folder, options, None, f"{split}-")
-    if not any(shard.records for shard in staged.shards):
+    written, record_type = drain(source, staging, None, f"{split}-")
+    (staged,) = written[split]
+    if not staged.num_records:
         raise ValueError(f"the split {split!r} is empty, which TFDS cannot read")
     # Only now is it known whether any row was missing.
     return staged, describe(record_type)
 
 
 def write(
-    splits: Mapping[str, Value], path: AnyPath, *, name: str, supervised_keys: Value = None
+    splits: Mapping[str, Value],
+    path: AnyPath,
+    *,
+    name: str,
+    supervised_keys: Value = None,
+    shuffle: bool = False,
+    seed: int = 0,
 ) -> None:
     """Writes a TFDS dataset into a folder, all or nothing.
 
@@ -78,28 +85,29 @@ def write(
         version; otherwise the version is 1.0.0.
       name: the dataset's name, in snake_case.
       supervised_keys: the `(input, label)` keys for `as_supervised=True`.
+      shuffle, seed: as for `tf_serialize.write`. Each split is shuffled on its own.
     """
     _check_names(name, splits)
     layout = Layout.of(to_path(path)).resolved()
     if layout.is_single_file:
         raise ValueError(f"{layout.path} names one file, but a TFDS dataset is a folder")
-    options = FileOptions().checked(layout)
+    options = FileOptions(shuffle=shuffle, seed=seed).checked(layout)
     with Transaction(layout, options.sync) as transaction:
         if any(not entry.startswith(".") for entry in layout.folder.names()):
             raise FileExistsError(f"{layout.path} is not empty")
         files: dict[str, str] = {}
         infos, record_types = [], []
         for split, data in splits.items():
-            staged, record_type = _write_split(
-                split, data, transaction.folder, options, supervised_keys
-            )
+            staging = Staging(options, {split: transaction.folder}, transaction.scratch())
+            staged, record_type = _write_split(split, data, staging, supervised_keys)
             record_types.append(record_type)
             if record_type != record_types[0]:
                 raise ValueError(
                     f"the split {split!r} differs from the first:\n{record_type}\n{record_types[0]}"
                 )
-            for number, shard in enumerate(staged.names("shard")):
-                files[f"{name}-{split}.tfrecord-{number:05}-of-{len(staged.shards):05}"] = shard
+            for number in range(len(staged.shards)):
+                final = f"{name}-{split}.tfrecord-{number:05}-of-{len(staged.shards):05}"
+                files[final] = staged.name(number, "shard")
             lengths = [shard.records for shard in staged.shards]
             infos.append(_tfds.core.SplitInfo(split, lengths, sum(s.size for s in staged.shards)))
 

@@ -18,7 +18,7 @@ from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources.arrow.source import Stream, append_stream, streams_source
 from tf_serialize._sources.numpy import with_fields
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.output import Source
+from tf_serialize._store.staging import Source
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tf_serialize._columns.growth import COMPLEX, Seen
+from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.catalog import reads
 from tf_serialize._model.column import Column
 from tf_serialize._model.declared import Declared
+from tf_serialize._model.joining import COMPLEX
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten
 from tf_serialize._model.text import option
@@ -24,7 +25,7 @@ from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources.arrow.leaves import Leaf, is_ready, leaves_of, zero_of
 from tf_serialize._sources.arrow.lower import fill_scalar, flat_arrays, to_numpy, unpack
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.output import Source
+from tf_serialize._store.staging import Source
 
 # Limits on a slice of a batch: what is copied to convert it, the bitmaps that C++ unpacks, and
 # the files that are loaded for it.

@@ -15,7 +15,7 @@ from tf_serialize._sources.arrow.source import Stream, streams_source
 from tf_serialize._sources.csv.columns import choose_readings, start_columns, survey
 from tf_serialize._sources.csv.reader import CsvFile
 from tf_serialize._sources.csv.readings import all_readings, apply
-from tf_serialize._store.output import Source
+from tf_serialize._store.staging import Source
 
 _BATCH_ROWS = 1 << 15
 _ALIASES = {
@@ -70,8 +70,9 @@ def csv_source(paths: Sequence[str], partitions: Partitions, options: DataOption
                 f"only one of {first.path} and {file.path} has the column {name!r}; choose the "
                 f"ones that they share with {option('columns')}"
             )
-    # What is declared as text must keep its spelling, such as the 0 of 1.50.
-    text = {key for key, f in options.schema.features.items() if f.dtype is DType.string}
+    # What is declared or stored as text must keep its spelling, such as the 0 of 1.50.
+    known = {**options.earlier, **options.schema.features}
+    text = {key for key, f in known.items() if f.dtype is DType.string}
     untyped = (
         [] if given.get("all_varchar") else [n for n in names if n not in {*first.types, *text}]
     )
