@@ -9,6 +9,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 import pytest
+import servers
 from hypothesis import HealthCheck, settings
 
 from tf_serialize._cli import main
@@ -56,3 +57,17 @@ def cli(capsys, tmp_path, monkeypatch):
     """Runs a command in an empty folder. Returns its status, its output and its errors."""
     monkeypatch.chdir(tmp_path)
     return lambda *arguments: (main(list(map(str, arguments))), *capsys.readouterr())
+
+
+@pytest.fixture(scope="session")
+def s3_port(tmp_path_factory):
+    if not servers.find_seaweedfs():
+        pytest.skip("SeaweedFS is not installed")
+    with servers.seaweedfs(tmp_path_factory.mktemp("s3")) as port:
+        yield port
+
+
+@pytest.fixture(scope="session")
+def gs_port(tmp_path_factory):
+    with servers.gcs_emulator(tmp_path_factory.mktemp("gcs")) as port:
+        yield port

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
+import servers
+from test_stores import Store
 
 import tf_serialize as tfs
 from tf_serialize._cli import main
@@ -160,3 +162,12 @@ def test_splits_and_appends_put_a_group_where_a_local_write_does(spark, write, t
     by_row = write(frame, tmp_path / "rows", splits=options["splits"])
     assert [manifest.num_records for manifest in by_row.values()] == [630, 270]
     assert main(["verify", str(tmp_path / "out")]) == 0
+
+
+def test_tasks_upload_to_s3_and_the_driver_commits(spark, write, s3_port, tmp_path):
+    store = Store("s3", servers.s3_options(s3_port))
+    frame = failing(spark.range(0, 3000, numPartitions=3), str(tmp_path / "failed"), False)
+    for _ in range(2):
+        manifest = write(frame, f"{store.root}/out", append=True, storage_options=store.options)
+    assert store.reader()[:]["id"].tolist() == [*range(3000)] * 2
+    assert manifest.files == sorted(manifest.files) and len(store.names()) == 13

@@ -1,13 +1,14 @@
 """Write and read tf.train.Example records and TFRecord files, fast."""
 
 import importlib as _importlib
+import sys as _sys
 import typing as _typing
 
 import wrapt as _wrapt
 
 from tf_serialize._model.ragged import Ragged
 from tf_serialize._native.library import library_path
-from tf_serialize._store import paths as _paths
+from tf_serialize._store import storage as _storage
 from tf_serialize._verbs.read import read
 from tf_serialize._verbs.reader import Reader
 from tf_serialize._verbs.schema import Schema
@@ -58,6 +59,12 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-_paths.open_urls_with(lambda url: _import("_tf.paths").TensorFlowPath(url))
+def _tensorflow_path(url: str) -> _typing.Any:
+    """Other schemes come with plug-ins, and whoever has loaded one has imported TensorFlow."""
+    may_know = url.startswith(("gs://", "ram://")) or _sys.modules.get("tensorflow")
+    return _import("_tf.paths").path_of(url) if may_know else None
+
+
+_storage.use_tensorflow_paths(_tensorflow_path)
 # A SavedModel needs the ops and `Masked`, whichever of the two packages is imported first.
 _wrapt.register_post_import_hook(lambda _: _import("_tf.serialize"), "tensorflow")

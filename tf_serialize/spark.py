@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import json
+import pickle
 import tempfile
 import uuid
 import warnings
@@ -14,11 +14,10 @@ from typing import TYPE_CHECKING
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.optional import require
 from tf_serialize._model.structure import Value
-from tf_serialize._native.writer import ShardSummary
 from tf_serialize._store.destination import Written, open_destination
 from tf_serialize._store.options import FileOptions
-from tf_serialize._store.paths import AnyPath, to_path
 from tf_serialize._store.staging import Source, Staged, Staging
+from tf_serialize._store.storage import AnyPath, to_path
 from tf_serialize._store.workspace import CLAIM
 from tf_serialize._verbs.schema import declared_in
 from tf_serialize._verbs.write import appending, drain, results
@@ -54,7 +53,7 @@ def _write_partition(
     first = next((batch for batch in remaining if batch.num_rows), None)
     if first is None:
         return
-    for folder in staging.folders.values():
+    for folder in () if staging.targets else staging.folders.values():
         if not (folder / CLAIM).exists():
             raise FileNotFoundError(f"this executor cannot see {folder}; the path must be shared")
 
@@ -70,12 +69,12 @@ def _write_partition(
     # No task knows how many rows precede it, so each has numbers of its own to draw splits by.
     first_row = staging.first_row + task.partitionId() * _PARTITION_ROWS
     with tempfile.TemporaryDirectory() as scratch:
-        staging = dataclasses.replace(staging, first_row=first_row, scratch=to_path(scratch))
+        staging = staging.for_partition(task.partitionId(), first_row, to_path(scratch))
         writer = staging.open_writer(prefix, max_threads=task.cpus())
         staged, record_type = drain(source, staging, False, prefix, writer)
     assert record_type
     missing = [key for key, feature in record_type.features.items() if feature.masked]
-    yield _pa.record_batch({"report": [json.dumps([task.partitionId(), staged, missing])]})
+    yield _pa.record_batch({"report": [pickle.dumps((task.partitionId(), staged, missing))]})
 
 
 def _arranged(dataframe: DataFrame, files: FileOptions) -> DataFrame:
@@ -109,7 +108,7 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Value:
 
     Args:
       dataframe: a `pyspark.sql.DataFrame`.
-      path: a folder that the driver and all executors reach by the same name.
+      path: a folder or a URL that the driver and all executors reach by the same name.
       **options: those of `tf_serialize.write`. Each partition gives one shard, or more if it
         passes `shard_bytes`. `num_shards` repartitions first, which changes the order.
 
@@ -127,7 +126,8 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Value:
     # Spark would take a dot in a name for a step into a struct, so the columns travel by number.
     dataframe = dataframe.toDF(*(f"c{i}" for i in range(len(names))))
 
-    with open_destination(to_path(path), FileOptions(**options)) as destination:
+    output = to_path(path, options.pop("storage_options", None))
+    with open_destination(output, FileOptions(**options)) as destination:
         data_options = appending(data_options, destination)
         record_type = streams_source([no_rows], data_options, 0).record_type
         assert record_type
@@ -136,17 +136,18 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Value:
         destination.options = dataclasses.replace(
             files, shuffle=False, num_shards=files.num_shards and 1
         )
-        staging = destination.staging(destination.names)
+        staging = destination.staging(destination.names, is_typed=True)
         task = functools.partial(_write_partition, staging, names, data_options)
         # Spark returns one attempt's result for each partition. The files of any other attempt
         # are never committed, and go with the hidden folder.
-        rows = dataframe.mapInArrow(task, "report string").collect()
+        rows = dataframe.mapInArrow(task, "report binary").collect()
         staged: dict[str, list[Staged]] = {name: [] for name in destination.names}
         missing = {key for key, feature in record_type.features.items() if feature.masked}
-        for _, report, keys in sorted((json.loads(row.report) for row in rows), key=lambda r: r[0]):
+        for _, report, keys in sorted(
+            (pickle.loads(row.report) for row in rows), key=lambda r: r[0]
+        ):
             missing.update(keys)
-            for name, ((prefix, shards, size),) in report.items():
-                own = Staged(prefix, [ShardSummary(*shard) for shard in shards], size)
+            for name, (own,) in report.items():
                 staged[name] += [own] * bool(own.num_records)
         if not all(staged.values()):
             # Even an output with no records has a shard.

@@ -1,5 +1,7 @@
 // Opens sets of files, and reads their records as they are.
 
+#include <numeric>
+
 #include "cc/capi/exports.h"
 #include "cc/record/pass.h"
 #include "cc/record/registry.h"
@@ -25,7 +27,8 @@ class RecordViews : public RecordSink {
 // It takes over the `indexes` that are not null, and sets them to null.
 TFS_EXPORT void tfs_records_open(int64_t count, const char* const* paths,
                                  const char* const* index_paths, const int64_t* numbers,
-                                 SeekIndex** indexes, int64_t* handle, ExportedStatus* status) {
+                                 SeekIndex** indexes, int64_t storage, int64_t* handle,
+                                 ExportedStatus* status) {
   Report(status, [&] {
     std::vector<std::unique_ptr<SeekIndex>> owned(count);
     for (int64_t i = 0; i < count; ++i) owned[i].reset(std::exchange(indexes[i], nullptr));
@@ -34,7 +37,8 @@ TFS_EXPORT void tfs_records_open(int64_t count, const char* const* paths,
         RecordSet::Describe({paths, paths + count}, {index_paths, index_paths + count},
                             {numbers, numbers + count * RecordSet::kNumbersPerFile}, &files));
     std::shared_ptr<const RecordSet> set;
-    TFS_RETURN_IF_ERROR(RecordSet::Open(std::move(files), OpenForReading, std::move(owned), &set));
+    TFS_RETURN_IF_ERROR(
+        RecordSet::Open(std::move(files), OpenerFor(storage), std::move(owned), &set));
     *handle = TheRegistry().record_sets.Add(std::move(set));
     return Status();
   });
@@ -54,7 +58,7 @@ TFS_EXPORT void tfs_records_copy(int64_t handle, int64_t writer_handle, Exported
     std::shared_ptr<RecordWriter> writer;
     TFS_RETURN_IF_ERROR(FindRecordSet(handle, &set));
     TFS_RETURN_IF_ERROR(FindWriter(writer_handle, &writer));
-    Pass pass(set, {}, false);
+    Pass pass(set, {}, set->is_remote());
     const int64_t step = 1 + kCopyBytes / set->record_bytes();
     for (int64_t row = 0; row < pass.size(); row += step) {
       RecordViews records;
@@ -75,17 +79,19 @@ TFS_EXPORT void tfs_records_verify_index(int64_t handle, ExportedStatus* status)
   });
 }
 
-// Calls `receive` with the bytes of one row, which lies within the set.
-TFS_EXPORT void tfs_records_get(int64_t handle, int64_t row, void (*receive)(const char*, size_t),
-                                ExportedStatus* status) {
+// Calls `receive` with the bytes of each of `count` rows, which lie within the set.
+TFS_EXPORT void tfs_records_get(int64_t handle, int64_t first, int64_t count,
+                                void (*receive)(const char*, size_t), ExportedStatus* status) {
   Report(status, [&] {
     std::shared_ptr<const RecordSet> set;
     TFS_RETURN_IF_ERROR(FindRecordSet(handle, &set));
     Pass pass(set, {}, false);
     RecordViews records;
     HeldWindows held;
-    TFS_RETURN_IF_ERROR(pass.ReadRows(&row, 1, records, &held));
-    receive(records.views[0].data(), records.views[0].size());
+    std::vector<int64_t> rows(count);
+    std::iota(rows.begin(), rows.end(), first);
+    TFS_RETURN_IF_ERROR(pass.ReadRows(rows.data(), count, records, &held));
+    for (const std::string_view record : records.views) receive(record.data(), record.size());
     return Status();
   });
 }

@@ -39,13 +39,14 @@ TFS_EXPORT bool tfs_survey_key(const Survey* survey, uint64_t index, ExportedKey
 }
 
 // `survey` may be null. An index is built unless `total_file_bytes` is negative.
-TFS_EXPORT void tfs_scan_create(const char* path, int64_t compression, Survey* survey,
-                                int64_t total_file_bytes, FileScan** scan, ExportedStatus* status) {
+TFS_EXPORT void tfs_scan_create(const char* path, int64_t storage, int64_t compression,
+                                Survey* survey, int64_t total_file_bytes, FileScan** scan,
+                                ExportedStatus* status) {
   Report(status, [&] {
     Scanner::Visitor visit;
     if (survey != nullptr)
       visit = [survey](std::string_view record) { return survey->Add(record); };
-    *scan = new FileScan(path, OpenForReading, static_cast<Compression>(compression), visit);
+    *scan = new FileScan(path, OpenerFor(storage), static_cast<Compression>(compression), visit);
     if (total_file_bytes >= 0) (*scan)->BuildIndex(total_file_bytes);
     return Status();
   });

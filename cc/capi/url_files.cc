@@ -1,5 +1,9 @@
 // Files that are not local. Python opens them, and is called for each large piece.
 
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
 #include <utility>
 
 #include "cc/capi/exports.h"
@@ -8,70 +12,84 @@
 namespace tfs {
 namespace {
 
-enum Request : int64_t { kCreate, kAppend, kClose, kDiscard, kRead };
+enum Request : int64_t { kCreate, kAppend, kClose, kRead };
 
 // `size` is the bytes to append or to read, and is set to the bytes that were read.
-using Server = void (*)(int64_t request, const char* path, uint64_t offset, char* data,
-                        size_t* size, ExportedStatus* status);
+using Server = void (*)(int64_t request, int64_t storage, const char* path, uint64_t offset,
+                        char* data, size_t* size, ExportedStatus* status);
 
-Status Ask(Server server, Request request, const std::string& path, uint64_t offset = 0,
-           const char* data = nullptr, size_t* size = nullptr) {
-  ExportedStatus status = {static_cast<int32_t>(Code::kUnknown), 0, "Python was interrupted"};
-  server(request, path.c_str(), offset, const_cast<char*>(data), size, &status);
+std::atomic<Server> the_server;
+std::atomic<int> num_asking;
+
+Status Ask(Request request, int64_t storage, const std::string& path, uint64_t offset,
+           const char* data, size_t* size) {
+  ExportedStatus status = {static_cast<int32_t>(Code::kUnknown), 0, "Python has stopped"};
+  ++num_asking;
+  if (const Server server = the_server) {
+    server(request, storage, path.c_str(), offset, const_cast<char*>(data), size, &status);
+  }
+  --num_asking;
   if (status.code == 0) return {};
-  return Status(Code::kUnknown, Concat(path, ": ", status.message), status.error_number);
+  return Status(static_cast<Code>(status.code), status.message, status.error_number);
 }
 
 class UrlFile : public File {
  public:
-  UrlFile(Server server, std::string path) : server_(server), path_(std::move(path)) {}
+  UrlFile(int64_t storage, std::string path) : storage_(storage), path_(std::move(path)) {}
 
-  ~UrlFile() override {
-    if (!closed_) static_cast<void>(Ask(server_, kDiscard, path_));
+  Status Send(Request request, std::string_view bytes = {}) const {
+    size_t size = bytes.size();
+    return Ask(request, storage_, path_, 0, bytes.data(), &size);
   }
 
   Status Append(std::string_view bytes) override {
-    size_t size = bytes.size();
-    return size == 0 ? Status() : Ask(server_, kAppend, path_, 0, bytes.data(), &size);
+    return bytes.empty() ? Status() : Send(kAppend, bytes);
   }
-
-  Status Close() override {
-    closed_ = true;
-    return Ask(server_, kClose, path_);
-  }
+  Status Close() override { return Send(kClose); }
 
  private:
-  const Server server_;
+  const int64_t storage_;
   const std::string path_;
-  bool closed_ = false;
 };
 
 class ReadableUrl : public ReadableFile {
  public:
-  ReadableUrl(Server server, std::string path) : server_(server), path_(std::move(path)) {}
+  ReadableUrl(int64_t storage, std::string path) : storage_(storage), path_(std::move(path)) {}
+
+  bool is_remote() const override { return true; }
 
   Status Read(uint64_t offset, size_t size, char* out, size_t* count) const override {
-    TFS_RETURN_IF_ERROR(Ask(server_, kRead, path_, offset, out, &size));
+    TFS_RETURN_IF_ERROR(Ask(kRead, storage_, path_, offset, out, &size));
     *count = size;
     return {};
   }
 
  private:
-  const Server server_;
+  const int64_t storage_;
   const std::string path_;
 };
 
 }  // namespace
 
 TFS_EXPORT void tfs_serve_urls(Server server) {
-  TheRegistry().create_url = [server](const std::string& path, std::unique_ptr<File>* file) {
-    TFS_RETURN_IF_ERROR(Ask(server, kCreate, path));
-    *file = std::make_unique<UrlFile>(server, path);
+  the_server = server;
+  pthread_atfork(nullptr, nullptr, [] { num_asking = 0; });
+  TheRegistry().create_url = [](int64_t storage, const std::string& path,
+                                std::unique_ptr<File>* file) {
+    auto url = std::make_unique<UrlFile>(storage, path);
+    TFS_RETURN_IF_ERROR(url->Send(kCreate));
+    *file = std::move(url);
     return Status();
   };
-  TheRegistry().open_url = [server](const std::string& path) {
-    return std::make_unique<ReadableUrl>(server, path);
+  TheRegistry().open_url = [](int64_t storage, const std::string& path) {
+    return std::make_unique<ReadableUrl>(storage, path);
   };
+}
+
+// Returns when no thread is in Python any more, or can go there.
+TFS_EXPORT void tfs_stop_serving_urls() {
+  the_server = nullptr;
+  while (num_asking > 0) usleep(1000);
 }
 
 }  // namespace tfs

@@ -26,6 +26,7 @@ void WithWriter(int64_t handle, ExportedStatus* status, Body&& body) {
 
 struct ExportedOptions {
   const char* prefix;
+  int64_t storage;  // Python's number for the files, if they are not local.
   int64_t num_shards;
   int64_t shard_bytes;
   int64_t compression;
@@ -65,9 +66,12 @@ TFS_EXPORT void tfs_writer_open(const ExportedOptions* from, int64_t* handle,
     options.prefix = from->prefix;
     const int64_t open_shards =
         std::max<int64_t>(from->num_shards, 1) * std::max<int64_t>(from->num_splits, 1);
-    options.open = IsUrl(options.prefix)
-                       ? TheRegistry().create_url
-                       : LocalFileOpener({from->sync != 0, open_shards <= kMaxOpenShards});
+    options.open = LocalFileOpener({from->sync != 0, open_shards <= kMaxOpenShards});
+    if (IsUrl(options.prefix)) {
+      options.open = [storage = from->storage](const std::string& path, auto* file) {
+        return TheRegistry().create_url(storage, path, file);
+      };
+    }
     options.num_shards = from->num_shards;
     options.shard_bytes = from->shard_bytes;
     options.compression = static_cast<Compression>(from->compression);

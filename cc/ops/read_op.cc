@@ -34,7 +34,7 @@ class ReadBatchKernel {
     TFS_RETURN_IF_ERROR(RecordSet::Describe(attributes.Strings("paths"),
                                             attributes.Strings("index_paths"),
                                             attributes.Ints("files"), &files));
-    return RecordSet::Open(std::move(files), OpenForReading, {}, &set_);
+    return RecordSet::Open(std::move(files), OpenerFor(attributes.Int("storage")), {}, &set_);
   }
 
   Status Compute(Call& call) const {
@@ -201,10 +201,10 @@ class ReadBatchKernel {
      {"batch: int64", "epoch: int64"},
      {"values: value_types", "offsets: num_offsets * int64", "present: num_masks * bool"},
      {"paths: list(string)", "index_paths: list(string)", "files: list(int)", "handle: int = 0",
-      "value_types: list(type) >= 1", "num_offsets: int >= 0", "num_masks: int >= 0",
-      "keys: list(string)", "layouts: list(int)", "ranks: list(int)", "dims: list(int)",
-      "batch_size: int >= 1", "start: int >= 0 = 0", "shuffle: bool = false", "seed: int = 0",
-      "part: int >= 0 = 0", "num_parts: int >= 1 = 1"}});
+      "storage: int = 0", "value_types: list(type) >= 1", "num_offsets: int >= 0",
+      "num_masks: int >= 0", "keys: list(string)", "layouts: list(int)", "ranks: list(int)",
+      "dims: list(int)", "batch_size: int >= 1", "start: int >= 0 = 0", "shuffle: bool = false",
+      "seed: int = 0", "part: int >= 0 = 0", "num_parts: int >= 1 = 1"}});
 
 }  // namespace
 }  // namespace tfs

@@ -1,5 +1,7 @@
 #include "cc/record/file_scan.h"
 
+#include "cc/record/read_ahead.h"
+
 namespace tfs {
 namespace {
 
@@ -21,7 +23,7 @@ Status FileScan::SummedFile::Read(uint64_t offset, size_t size, char* out, size_
 FileScan::FileScan(std::string path, const ReadableOpener& open, Compression compression,
                    Scanner::Visitor visit)
     : path_(std::move(path)), compression_(compression), scanner_(std::move(visit)) {
-  file_.file = open(path_);
+  file_.file = ReadingAhead(open(path_));
 }
 
 void FileScan::BuildIndex(uint64_t total_file_bytes) {

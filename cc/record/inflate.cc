@@ -6,7 +6,6 @@
 namespace tfs {
 namespace {
 
-constexpr size_t kInputBytes = 32 << 10;
 constexpr size_t kMaxStepBytes = 1 << 30;
 
 std::shared_ptr<z_stream> NewStream() {
@@ -46,9 +45,9 @@ Status Inflater::Snapshot(Restart* restart) const {
 
 Status Inflater::Refill() {
   if (stream_->avail_in != 0) return {};
-  char* const input = input_.Reserve(kInputBytes);
+  char* const input = input_.Reserve(input_bytes_);
   size_t count;
-  TFS_RETURN_IF_ERROR(file_.Read(input_end_, kInputBytes, input, &count));
+  TFS_RETURN_IF_ERROR(file_.Read(input_end_, input_bytes_, input, &count));
   input_end_ += count;
   stream_->next_in = reinterpret_cast<const Bytef*>(input);
   stream_->avail_in = count;

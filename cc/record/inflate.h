@@ -23,8 +23,9 @@ struct Restart {
 // Damage is a kDataLoss, whose message names no file.
 class Inflater {
  public:
-  Inflater(const ReadableFile& file, Compression compression)
-      : file_(file), compression_(compression) {}
+  // It reads at least `input_bytes` of the file at a time.
+  Inflater(const ReadableFile& file, Compression compression, size_t input_bytes = 0)
+      : file_(file), compression_(compression), input_bytes_(std::max(input_bytes, kInputBytes)) {}
 
   Status Start(const Restart& restart);
   // Sets `count` to less than `size` only at the end of the file, or with an error.
@@ -36,11 +37,14 @@ class Inflater {
   uint64_t file_offset() const;
 
  private:
+  static constexpr size_t kInputBytes = 32 << 10;
+
   Status Refill();
   Status Damaged(std::string_view problem) const;
 
   const ReadableFile& file_;
   const Compression compression_;
+  const size_t input_bytes_;
   std::shared_ptr<z_stream_s> stream_;
   Buffer input_;
   uint64_t input_end_ = 0;  // The file offset that follows `input_`.

@@ -15,6 +15,9 @@ constexpr uint64_t kMaxWindowBytes = 96 << 20;
 constexpr uint64_t kBlockBytes = 64 << 10;
 // A block is read with the rest of the spans at its ends, so much smaller ones would waste reads.
 constexpr uint64_t kMinBlockBytes = 24 << 10;
+constexpr uint64_t kRemoteBlockBytes = 1 << 20;
+// Remote rows that are this close come in one request.
+constexpr uint64_t kRemoteGapBytes = 128 << 10;
 constexpr int64_t kWindowBlocks = 256;
 constexpr int64_t kMinPartBlocks = 8;
 
@@ -32,12 +35,16 @@ int64_t RecordsIn(const RecordSet& set, uint64_t bytes) {
 
 }  // namespace
 
+uint64_t GapBytes(const RecordSet& set) {
+  return std::max<uint64_t>(set.restart_bytes() / 2,
+                            set.is_remote() ? kRemoteGapBytes : kSpanBytes);
+}
+
 Selection SelectRows(const RecordSet& set, const int64_t* rows, size_t count) {
   std::vector<std::pair<int64_t, uint32_t>> wanted(count);
   for (size_t i = 0; i < count; ++i) wanted[i] = {set.PlaceOf(rows[i]), i};
   std::sort(wanted.begin(), wanted.end());
-  // Reading through a gap this short costs less than starting anew.
-  const int64_t gap = std::max<uint64_t>(set.restart_bytes() / 2, kSpanBytes) / set.record_bytes();
+  const int64_t gap = GapBytes(set) / set.record_bytes();
   Selection selection;
   selection.picks.resize(count);
   std::vector<Range>& places = selection.places;
@@ -63,22 +70,24 @@ Order::Order(const RecordSet& set, const OrderOptions& options)
     PlanBlocks();
     return;
   }
-  const uint64_t bytes = set.restart_bytes() != 0
-                             ? std::max<int64_t>(set.widest_deal(), 4) * 8 * set.restart_bytes()
-                             : std::max(set.widest_deal() * kDealtReadBytes, kInOrderWindowBytes);
+  uint64_t bytes = set.restart_bytes() != 0
+                       ? std::max<int64_t>(set.widest_deal(), 4) * 8 * set.restart_bytes()
+                       : std::max(set.widest_deal() * kDealtReadBytes, kInOrderWindowBytes);
+  if (set.is_remote()) bytes = std::max(bytes, set.widest_deal() * kRemoteReadBytes);
   window_size_ = RecordsIn(set, std::min(bytes, kMaxWindowBytes));
 }
 
 // All parts must arrive at the same blocks and strata, so nothing here depends on which this is.
 void Order::PlanBlocks() {
   const int64_t part_size = std::max<int64_t>(DivideUp(set_.size(), options_.num_parts), 1);
-  const uint64_t block_bytes = set_.restart_bytes() != 0
-                                   ? std::min(2 * set_.restart_bytes(), kMaxWindowBytes / 4)
-                                   : std::clamp(part_size * set_.record_bytes() / kWindowBlocks,
-                                                kMinBlockBytes, kBlockBytes);
+  uint64_t block_bytes = set_.restart_bytes() != 0
+                             ? std::min(2 * set_.restart_bytes(), kMaxWindowBytes / 4)
+                             : std::clamp(part_size * set_.record_bytes() / kWindowBlocks,
+                                          kMinBlockBytes, kBlockBytes);
+  if (set_.is_remote()) block_bytes = std::max(block_bytes, kRemoteBlockBytes);
   block_size_ = std::min(RecordsIn(set_, block_bytes), DivideUp(part_size, kMinPartBlocks));
   if (block_size_ == 1) {
-    window_size_ = RecordsIn(set_, kInOrderWindowBytes);
+    window_size_ = RecordsIn(set_, set_.is_remote() ? kRemoteReadBytes : kInOrderWindowBytes);
     return;
   }
   const int64_t most = std::min(kWindowBlocks * block_size_, RecordsIn(set_, kMaxWindowBytes));

@@ -26,6 +26,9 @@ struct Selection {
   uint64_t key = 0;
 };
 
+// Reading through a gap this short between two rows costs less than starting anew.
+uint64_t GapBytes(const RecordSet& set);
+
 // Selects any rows, which may repeat.
 Selection SelectRows(const RecordSet& set, const int64_t* rows, size_t count);
 

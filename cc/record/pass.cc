@@ -9,6 +9,8 @@ namespace {
 constexpr uint64_t kLargeWindowBytes = 4 << 20;
 // The most that is kept of windows that nobody is using, beyond two of them.
 constexpr uint64_t kIdleBytes = 32 << 20;
+// So much of remote files is on its way at once, or else one window.
+constexpr uint64_t kAheadBytes = 48 << 20;
 
 uint64_t WindowBytes(const RecordSet& set, const Order& order) {
   return order.window_size() * set.record_bytes();
@@ -19,45 +21,65 @@ uint64_t WindowBytes(const RecordSet& set, const Order& order) {
 Pass::Pass(std::shared_ptr<const RecordSet> set, const OrderOptions& options, bool reads_ahead)
     : set_(std::move(set)),
       order_(*set_, options),
-      reads_ahead_(reads_ahead && order_.window_size() > 1 &&
-                   WindowBytes(*set_, order_) >= kLargeWindowBytes) {}
+      reads_ahead_(reads_ahead && !set_->is_remote() && order_.window_size() > 1 &&
+                   WindowBytes(*set_, order_) >= kLargeWindowBytes),
+      windows_ahead_(reads_ahead && set_->is_remote()
+                         ? std::max<int64_t>(kAheadBytes / WindowBytes(*set_, order_), 1)
+                         : 0) {}
 
 std::shared_ptr<Window> Pass::NewWindow(Selection selection) {
   std::unique_ptr<Window> window;
-  if (const std::lock_guard lock(spare_mutex_); !spare_.empty()) {
-    window = std::move(spare_.back());
-    spare_.pop_back();
+  if (const std::lock_guard lock(spares_->mutex); !spares_->windows.empty()) {
+    window = std::move(spares_->windows.back());
+    spares_->windows.pop_back();
   }
-  if (window == nullptr) window = std::make_unique<Window>(*set_);
+  if (window == nullptr) window = std::make_unique<Window>(set_);
   window->Reset(std::move(selection));
-  return {window.release(), [this](Window* done) {
-            std::unique_ptr<Window> owned(done);
-            const std::lock_guard lock(spare_mutex_);
-            if (spare_.size() * WindowBytes(*set_, order_) > kIdleBytes) return;
-            // If there is no memory for the list, the window is simply freed.
-            static_cast<void>(Guarded([&] {
-              spare_.push_back(std::move(owned));
-              return Status();
-            }));
-          }};
+  const size_t most_spares = 1 + kIdleBytes / WindowBytes(*set_, order_);
+  const auto put_back = [spares = spares_, most_spares](Window* done) {
+    std::unique_ptr<Window> owned(done);
+    const std::lock_guard lock(spares->mutex);
+    if (spares->windows.size() >= most_spares) return;
+    // If there is no memory for the list, the window is simply freed.
+    static_cast<void>(Guarded([&] {
+      spares->windows.push_back(std::move(owned));
+      return Status();
+    }));
+  };
+  std::shared_ptr<Window> shared(window.release(), put_back);
+  if (set_->is_remote()) Window::LoadInBackground(shared);
+  return shared;
+}
+
+std::list<Pass::Entry>::iterator Pass::Find(int64_t number) {
+  return std::find_if(entries_.begin(), entries_.end(),
+                      [number](const Entry& known) { return known.number == number; });
 }
 
 // A window is forgotten once all its records have been asked for. Some never are, as where a pass
 // starts in the middle, so the oldest ones go too.
+std::list<Pass::Entry>::iterator Pass::Add(int64_t number) {
+  const size_t most = 2 + 2 * windows_ahead_ + kIdleBytes / 4 / WindowBytes(*set_, order_);
+  for (auto old = entries_.begin(); old != entries_.end() && entries_.size() >= most;) {
+    old = old->window.use_count() == 1 && old->number != number - 1 ? entries_.erase(old) : ++old;
+  }
+  std::shared_ptr<Window> window = NewWindow(order_.Select(number));
+  return entries_.insert(entries_.end(), {number, window, window->size()});
+}
+
 std::shared_ptr<Window> Pass::Acquire(int64_t number, int64_t num_read) {
   const std::lock_guard lock(mutex_);
-  auto entry = std::find_if(entries_.begin(), entries_.end(),
-                            [number](const Entry& known) { return known.number == number; });
+  auto entry = Find(number);
   if (entry == entries_.end()) {
-    const size_t most = 2 + kIdleBytes / 4 / WindowBytes(*set_, order_);
-    for (auto old = entries_.begin(); old != entries_.end() && entries_.size() >= most;) {
-      old = old->window.use_count() == 1 && old->number != number - 1 ? entries_.erase(old) : ++old;
-    }
-    std::shared_ptr<Window> window = NewWindow(order_.Select(number));
-    entry = entries_.insert(entries_.end(), {number, window, window->size()});
+    entry = Add(number);
+    last_begun_ = number;
   }
   std::shared_ptr<Window> window = entry->window;
   if ((entry->unread -= num_read) <= 0) entries_.erase(entry);
+  const int64_t last = std::min(number + windows_ahead_, (size() - 1) / order_.window_size());
+  while (windows_ahead_ > 0 && last_begun_ < last) {
+    if (Find(++last_begun_) == entries_.end()) Add(last_begun_);
+  }
   return window;
 }
 
@@ -82,7 +104,7 @@ Status Pass::Read(Range positions, RecordSink& sink, HeldWindows* held) {
 
 Status Pass::ReadRows(const int64_t* rows, size_t count, RecordSink& sink, HeldWindows* held) {
   // Each row can bring a gap of unwanted records with it, so a window takes only so many rows.
-  const size_t most = 1 + kIdleBytes / (set_->record_bytes() + set_->restart_bytes() + kSpanBytes);
+  const size_t most = 1 + kIdleBytes / (set_->record_bytes() + 2 * GapBytes(*set_));
   for (size_t first = 0; first < count; first += most) {
     const std::shared_ptr<Window> window =
         NewWindow(SelectRows(*set_, rows + first, std::min(most, count - first)));

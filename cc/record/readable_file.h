@@ -11,11 +11,15 @@
 
 namespace tfs {
 
+// A request for a remote file costs as much time as megabytes of it do.
+inline constexpr uint64_t kRemoteReadBytes = 4 << 20;
+
 // A file that any number of threads read at any offsets. It is never mapped, so a file that
 // shrinks gives a short read and not a signal.
 class ReadableFile {
  public:
   virtual ~ReadableFile() = default;
+  virtual bool is_remote() const { return false; }
   // Sets `count` to less than `size` only where the file ends.
   virtual Status Read(uint64_t offset, size_t size, char* out, size_t* count) const = 0;
 };

@@ -56,6 +56,7 @@ Status RecordSet::Open(std::vector<ShardDescription> descriptions, const Readabl
   indexes.resize(descriptions.size());
   for (size_t i = 0; i < descriptions.size(); ++i) {
     set->files_.emplace_back(std::move(descriptions[i]), open, file_bytes, std::move(indexes[i]));
+    set->is_remote_ |= set->files_.back().is_remote();
   }
   TFS_RETURN_IF_ERROR(set->AddGroups());
   *out = std::move(set);

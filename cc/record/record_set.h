@@ -30,6 +30,8 @@ class RecordSet {
   uint64_t record_bytes() const { return record_bytes_; }  // On average, frame included.
   // The usual distance between the places where a compressed file can be entered, or else 0.
   uint64_t restart_bytes() const { return restart_bytes_; }
+  // Whether any of the files is, so that reads should be few, large and early.
+  bool is_remote() const { return is_remote_; }
   // The most files across which consecutive rows lie.
   int64_t widest_deal() const { return widest_deal_; }
 
@@ -62,6 +64,7 @@ class RecordSet {
   uint64_t record_bytes_ = 0;
   uint64_t restart_bytes_ = 0;
   int64_t widest_deal_ = 1;
+  bool is_remote_ = false;
 };
 
 }  // namespace tfs

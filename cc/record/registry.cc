@@ -30,9 +30,11 @@ Status FindRecordSet(int64_t handle, std::shared_ptr<const RecordSet>* set) {
 // The package makes every local path absolute.
 bool IsUrl(std::string_view path) { return path.substr(0, 1) != "/"; }
 
-std::unique_ptr<ReadableFile> OpenForReading(const std::string& path) {
-  const ReadableOpener& open_url = TheRegistry().open_url;
-  return IsUrl(path) && open_url ? open_url(path) : OpenLocalForReading(path);
+ReadableOpener OpenerFor(int64_t storage) {
+  return [storage](const std::string& path) {
+    const auto& open_url = TheRegistry().open_url;
+    return IsUrl(path) && open_url ? open_url(storage, path) : OpenLocalForReading(path);
+  };
 }
 
 }  // namespace tfs

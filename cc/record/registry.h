@@ -13,8 +13,10 @@ struct Registry {
   Handles<RecordWriter> writers;
   Handles<const RecordSet> record_sets;
   // Python serves the files that are not local. These are empty in a host without it.
-  FileOpener create_url;
-  ReadableOpener open_url;
+  // `storage` is the number by which it knows their options.
+  std::function<Status(int64_t storage, const std::string& path, std::unique_ptr<File>* file)>
+      create_url;
+  std::function<std::unique_ptr<ReadableFile>(int64_t storage, const std::string& path)> open_url;
 };
 
 // The C functions and the ops are two libraries, each with a registry of its own. The package
@@ -26,8 +28,8 @@ Status FindWriter(int64_t handle, std::shared_ptr<RecordWriter>* writer);
 Status FindRecordSet(int64_t handle, std::shared_ptr<const RecordSet>* set);
 
 bool IsUrl(std::string_view path);
-// A ReadableOpener for local paths and URLs alike.
-std::unique_ptr<ReadableFile> OpenForReading(const std::string& path);
+// Opens local paths and URLs alike.
+ReadableOpener OpenerFor(int64_t storage);
 
 }  // namespace tfs
 

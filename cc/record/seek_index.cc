@@ -8,6 +8,7 @@ namespace tfs {
 namespace {
 
 constexpr uint64_t kPageSpans = 128;
+constexpr uint64_t kPagesInARead = 20;
 constexpr uint64_t kDirectoryEntryBytes = 20;
 constexpr uint64_t kRestartEntryBytes = 16;
 constexpr uint64_t kMagic = 0x326B656573736674;  // "tfsseek2"
@@ -139,26 +140,31 @@ Status SeekIndex::Find(Range records, Extent* extent) const {
   auto page = std::upper_bound(pages_.begin(), pages_.end(), begin, starts_later) - 1;
   extent->spans.clear();
   extent->bytes = 0;
-  for (; page->first_record < end; ++page) {
-    Span spans[kPageSpans];
-    const uint64_t first_span = (page - pages_.begin()) * kPageSpans;
-    const size_t count = std::min(kPageSpans, num_spans_ - first_span);
-    TFS_RETURN_IF_ERROR(ReadWhole(*file_, first_span * sizeof(Span), count * sizeof(Span), spans));
-    if (ExtendCrc(0, {reinterpret_cast<char*>(spans), count * sizeof(Span)}) != page->crc32c) {
-      return Mismatch();
+  const auto last_page = std::upper_bound(page, pages_.end(), end - 1, starts_later) - 1;
+  const uint64_t end_span = std::min((last_page + 1 - pages_.begin()) * kPageSpans, num_spans_);
+  char pages[kPagesInARead * kPageSpans * sizeof(Span)];
+  for (std::string_view unread; page <= last_page; ++page) {
+    if (unread.empty()) {
+      const uint64_t first_span = (page - pages_.begin()) * kPageSpans;
+      unread = {pages, std::min(sizeof(pages), (end_span - first_span) * sizeof(Span))};
+      TFS_RETURN_IF_ERROR(ReadWhole(*file_, first_span * sizeof(Span), unread.size(), pages));
     }
+    const std::string_view spans = unread.substr(0, kPageSpans * sizeof(Span));
+    unread.remove_prefix(spans.size());
+    if (ExtendCrc(0, spans) != page->crc32c) return Mismatch();
     uint64_t record = page->first_record, offset = page->offset;
-    for (const Span* span = spans; span != spans + count; ++span) {
-      if (record < end && record + span->records > begin) {
+    for (size_t i = 0; i < spans.size() / sizeof(Span); ++i) {
+      const Span span = tfs::Load<Span>(spans.data(), i);
+      if (record < end && record + span.records > begin) {
         if (extent->spans.empty()) {
           extent->first_record = record;
           extent->offset = offset;
         }
-        extent->spans.push_back(*span);
-        extent->bytes += span->bytes;
+        extent->spans.push_back(span);
+        extent->bytes += span.bytes;
       }
-      record += span->records;
-      offset += span->bytes;
+      record += span.records;
+      offset += span.bytes;
     }
     if (record != page[1].first_record || offset != page[1].offset) return Mismatch();
   }
@@ -168,6 +174,11 @@ Status SeekIndex::Find(Range records, Extent* extent) const {
 const Restart& SeekIndex::RestartFor(uint64_t offset) const {
   const auto starts_later = [](uint64_t at, const Restart& r) { return at < r.offset; };
   return std::upper_bound(restarts_.begin(), restarts_.end(), offset, starts_later)[-1];
+}
+
+const Restart* SeekIndex::RestartAfter(uint64_t offset) const {
+  const Restart* const before = &RestartFor(offset);
+  return before == &restarts_.back() ? nullptr : before + 1;
 }
 
 }  // namespace tfs

@@ -96,6 +96,8 @@ class SeekIndex {
   Status Find(Range records, Extent* extent) const;
   // The last restart at or before an offset.
   const Restart& RestartFor(uint64_t offset) const;
+  // The first one past it, or null.
+  const Restart* RestartAfter(uint64_t offset) const;
 
  private:
   struct Page {

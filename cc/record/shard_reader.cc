@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "cc/record/file_scan.h"
+#include "cc/record/read_ahead.h"
 
 namespace tfs {
 namespace {
@@ -14,6 +15,9 @@ constexpr uint64_t kMaxDeflateRatio = 1032;
 constexpr uint64_t kVerifyBytes = 4 << 20;
 // So much memory is taken on the word of an index. For more, the file must be seen to be that long.
 constexpr uint64_t kTrustedBytes = 32 << 20;
+// Remote indexes are fetched whole if they take no more than this together. That saves a request
+// for each read.
+constexpr double kWholeIndexesBytes = 16 << 20;
 
 // Walks over a span's frames, and notes those of the `wanted` records, which count from the
 // span's first. Returns whether they are the frames that the index describes.
@@ -56,7 +60,7 @@ Status ShardReader::IndexError(int64_t record, const Status& status) const {
 Status ShardReader::GetIndex(int64_t record, const SeekIndex** index) const {
   while ((*index = index_) == nullptr) {
     if (loading_process_.exchange(getpid()) == getpid()) {
-      usleep(50);
+      usleep(is_remote() ? 2000 : 50);
       continue;
     }
     Status status;
@@ -77,8 +81,17 @@ Status ShardReader::GetIndex(int64_t record, const SeekIndex** index) const {
 }
 
 Status ShardReader::LoadIndex(std::unique_ptr<SeekIndex>* index) const {
-  TFS_RETURN_IF_ERROR(
-      SeekIndex::Load(open_(description_.index_path), description_.index, {}, index));
+  std::unique_ptr<ReadableFile> file = open_(description_.index_path);
+  const uint64_t size = description_.index.bytes;
+  const double shards = (total_file_bytes_ + 1.0) / (description_.bytes + 1.0);
+  if (file->is_remote() && size * shards <= kWholeIndexesBytes) {
+    Buffer whole;
+    size_t count;
+    TFS_RETURN_IF_ERROR(file->Read(0, size, whole.Reserve(size), &count));
+    whole.Extend(count);
+    file = FileInMemory(std::move(whole));
+  }
+  TFS_RETURN_IF_ERROR(SeekIndex::Load(std::move(file), description_.index, {}, index));
   const uint64_t bytes = (*index)->num_bytes();
   const bool fits = description_.compression == Compression::kNone
                         ? bytes == description_.bytes
@@ -121,8 +134,13 @@ Status ShardReader::ReadBytes(const SeekIndex& index, const Extent& extent, char
   if (description_.compression == Compression::kNone) {
     return file_->Read(extent.offset, extent.bytes, out, count);
   }
-  Inflater inflater(*file_, description_.compression);
-  TFS_RETURN_IF_ERROR(inflater.Start(index.RestartFor(extent.offset)));
+  const Restart& start = index.RestartFor(extent.offset);
+  const Restart* const next = index.RestartAfter(extent.offset + extent.bytes - 1);
+  // One request then brings all that is needed.
+  const uint64_t span = (next ? next->file_offset : description_.bytes) - start.file_offset;
+  Inflater inflater(*file_, description_.compression,
+                    is_remote() ? std::min(span, kTrustedBytes) : 0);
+  TFS_RETURN_IF_ERROR(inflater.Start(start));
   Buffer skipped;
   while (inflater.offset() < extent.offset) {
     const size_t size = std::min<uint64_t>(extent.offset - inflater.offset(), 4 * kDeflateWindow);
@@ -183,10 +201,13 @@ Status ShardReader::VerifyIndex() const {
   // Reading in runs as long as the gaps between restarts enters the file at each of them.
   const uint64_t runs = std::max(index->num_bytes() / kVerifyBytes, 2 * index->restarts().size());
   const int64_t count = description_.records, step = std::max<int64_t>(count / runs, 1);
+  const auto open_ahead = [this](const std::string& path) { return ReadingAhead(open_(path)); };
+  const ShardReader in_order(description_, open_ahead, total_file_bytes_, nullptr);
   Buffer memory;
   std::vector<const char*> frames(step);
   for (int64_t first = 0; first < count; first += step) {
-    TFS_RETURN_IF_ERROR(Read({first, std::min(first + step, count)}, &memory, frames.data()));
+    TFS_RETURN_IF_ERROR(
+        in_order.Read({first, std::min(first + step, count)}, &memory, frames.data()));
   }
   return {};
 }

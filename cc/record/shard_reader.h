@@ -34,6 +34,7 @@ class ShardReader {
   ~ShardReader() { delete index_.load(); }
 
   const ShardDescription& description() const { return description_; }
+  bool is_remote() const { return file_->is_remote(); }
 
   // Reads records into `memory`, and sets a pointer to the frame of each. The frames lie within
   // the memory and have kReadSlack bytes after them, but their CRCs are still to be checked.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cc/base/background.h"
 #include "cc/record/crc32c.h"
 #include "cc/record/random.h"
 
@@ -22,7 +23,8 @@ constexpr uint64_t kMaxPrefetchBytes = 2 << 10;
 }  // namespace
 
 void Window::Reset(Selection selection) {
-  const uint64_t piece_bytes = std::max(kPieceBytes, 8 * set_.restart_bytes());
+  const uint64_t piece_bytes =
+      std::max(set_.is_remote() ? 2 * kRemoteReadBytes : kPieceBytes, 8 * set_.restart_bytes());
   const int64_t most = std::max<uint64_t>(piece_bytes / set_.record_bytes(), 1);
   pieces_.clear();
   size_t slots = 0;
@@ -65,17 +67,33 @@ Status Window::RunTask(size_t task) {
   return {};
 }
 
+bool Window::RunNextTask(size_t limit) {
+  size_t task = next_task_;
+  do {
+    if (task >= limit) return false;
+  } while (!next_task_.compare_exchange_weak(task, task + 1));
+  const Status status = Guarded([&] { return RunTask(task); });
+  const std::lock_guard lock(mutex_);
+  if (!status.ok() && (error_.ok() || task < failed_task_)) {
+    error_ = status;
+    failed_task_ = task;
+  }
+  if (--unfinished_tasks_ == 0) loaded_.notify_all();
+  return true;
+}
+
+void Window::LoadInBackground(const std::shared_ptr<Window>& window) {
+  const size_t num_tasks = 1 + window->pieces_.size();
+  for (size_t i = 0; i < num_tasks; ++i) {
+    OfferToBackground([weak = std::weak_ptr(window), num_tasks] {
+      if (const std::shared_ptr<Window> alive = weak.lock()) alive->RunNextTask(num_tasks);
+    });
+  }
+}
+
 void Window::LoadAhead(double fraction) {
   const size_t limit = std::ceil(std::min(fraction, 1.0) * (1 + pieces_.size()));
-  for (size_t task = next_task_; task < limit; task = next_task_) {
-    if (!next_task_.compare_exchange_weak(task, task + 1)) continue;
-    const Status status = Guarded([&] { return RunTask(task); });
-    const std::lock_guard lock(mutex_);
-    if (!status.ok() && (error_.ok() || task < failed_task_)) {
-      error_ = status;
-      failed_task_ = task;
-    }
-    if (--unfinished_tasks_ == 0) loaded_.notify_all();
+  while (RunNextTask(limit)) {
   }
 }
 

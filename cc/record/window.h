@@ -15,13 +15,15 @@ namespace tfs {
 // The records of one selection, in memory. All the threads that need it load it together.
 class Window {
  public:
-  explicit Window(const RecordSet& set) : set_(set) {}
+  explicit Window(std::shared_ptr<const RecordSet> set) : owned_set_(std::move(set)) {}
 
   // Starts over, and keeps its memory. No other thread may be using it.
   void Reset(Selection selection);
 
   int64_t size() const { return size_; }
 
+  // Has background threads load it, for as long as anyone else holds it.
+  static void LoadInBackground(const std::shared_ptr<Window>& window);
   // Works on loading until `fraction` of that has been started by some thread.
   void LoadAhead(double fraction);
   // Returns when all of it has been loaded.
@@ -38,11 +40,14 @@ class Window {
     size_t first_slot;  // In `frames_`.
   };
 
+  // Returns false if all the tasks below `limit` have been started.
+  bool RunNextTask(size_t limit);
   Status RunTask(size_t task);
   size_t SlotOf(int64_t record) const { return picks_.empty() ? record : picks_[record]; }
   Status Blame(int64_t record, const Status& status) const;
 
-  const RecordSet& set_;
+  const std::shared_ptr<const RecordSet> owned_set_;
+  const RecordSet& set_ = *owned_set_;
   int64_t size_ = 0;
   std::vector<Piece> pieces_;
   std::vector<Buffer> memory_;  // One for each piece.

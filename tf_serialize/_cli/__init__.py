@@ -17,7 +17,7 @@ from tf_serialize._model.text import on_command_line
 def _run(argv: Sequence[str]) -> int:
     arguments = parse(argv)
     on_command_line.set(True)
-    # Only a URL makes a command import TensorFlow.
+    # A command imports TensorFlow only for one of its file systems.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")

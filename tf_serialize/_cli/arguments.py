@@ -87,6 +87,16 @@ def _csv_option(text: str) -> tuple[str, Value]:
     return name, value if name in _TEXT_OPTIONS and not value.startswith("[") else _literal(value)
 
 
+def _storage_option(text: str) -> tuple[str, Value]:
+    name, found, value = text.partition("=")
+    if not found:
+        # It may be a secret, so it is not repeated.
+        raise argparse.ArgumentTypeError("it takes the form KEY=VALUE")
+    # A key or a password may look like a number.
+    is_text = re.search("key|secret|token|passw", name) and not value.startswith("{")
+    return name, value if is_text else _literal(value)
+
+
 def _size(text: str) -> int:
     match = re.fullmatch(r"(\d+) ?([KMGT]?)(?:I?B)?", text.upper())
     if not match:
@@ -161,11 +171,22 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         return commands.add_parser(name, help=purpose, description=purpose, **options)
 
     purpose = "write Parquet, Arrow, CSV, JSON Lines, NumPy, images or sounds as TFRecord, or back"
-    _add_convert(command("convert", purpose, argument_default=argparse.SUPPRESS))
+    convert = command("convert", purpose, argument_default=argparse.SUPPRESS)
+    _add_convert(convert)
     inspect = command("inspect", "show the schema, the sizes and the first records")
     verify = command("verify", "check every CRC, and the manifest if there is one")
     for reader in (inspect, verify):
         reader.add_argument("paths", nargs="+", metavar="PATH", help="files, folders or patterns")
+    for each in (convert, inspect, verify):
+        each.add_argument(
+            "--storage",
+            type=_storage_option,
+            action="append",
+            default=[],
+            dest="storage_options",
+            metavar="KEY=VALUE",
+            help="an option of fsspec for URLs, such as endpoint_url=... or anon=true",
+        )
     inspect.add_argument(
         "-n", "--records", type=_size, default=3, metavar="N", help="how many to show"
     )
@@ -187,4 +208,5 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         inspect.error("argument --row: not allowed with argument --code")
     if "csv_options" in arguments:
         arguments.csv_options = dict(arguments.csv_options)
+    arguments.storage_options = dict(arguments.storage_options)
     return arguments

@@ -10,26 +10,30 @@ from rich.filesize import decimal
 from tf_serialize._cli.export import export, is_export
 from tf_serialize._cli.terminal import printable
 from tf_serialize._model.text import counted
-from tf_serialize._store.paths import to_path
+from tf_serialize._store.find import to_paths
+from tf_serialize._store.storage import to_path
 from tf_serialize._verbs.schema import stored_manifest
 from tf_serialize._verbs.write import write
 
-_NOT_OPTIONS = ("command", "sources", "output")
+_NOT_OPTIONS = ("command", "sources", "output", "storage_options")
 
 
 def run(arguments: argparse.Namespace) -> int:
     options = {name: v for name, v in vars(arguments).items() if name not in _NOT_OPTIONS}
-    sources, where = arguments.sources, arguments.output
+    sources = to_paths(arguments.sources, arguments.storage_options)
+    output = to_path(arguments.output, arguments.storage_options)
+    # A URL is shown without its password.
+    where = arguments.output if output.is_local else output.text
     start = time.perf_counter()
-    if is_export(where):
-        count = export(sources, to_path(where), **options)
-        sizes = [to_path(where).size()]
+    if is_export(arguments.output):
+        count = export(sources, output, **options)
+        sizes = [output.size()]
     else:
-        result = write(sources[0] if len(sources) == 1 else sources, where, **options)
+        result = write(sources[0] if len(sources) == 1 else sources, output, **options)
         manifests = list(result.values()) if isinstance(result, dict) else [result]
         outputs = list(map(stored_manifest, manifests))
-        count = sum(output.num_records for output in outputs)
-        sizes = [shard.size for output in outputs for shard in output.shards]
+        count = sum(each.num_records for each in outputs)
+        sizes = [shard.size for each in outputs for shard in each.shards]
         if isinstance(result, dict):
             where += f" ({', '.join(f'{name}: {m.num_records:,}' for name, m in result.items())})"
     seconds = time.perf_counter() - start

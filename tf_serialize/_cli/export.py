@@ -10,8 +10,7 @@ from typing import IO, TYPE_CHECKING
 from tf_serialize._model.optional import require
 from tf_serialize._model.text import option
 from tf_serialize._sources.files import kinds_of_files
-from tf_serialize._store.commit import Transaction
-from tf_serialize._store.layout import Layout
+from tf_serialize._store.one_file import new_file
 from tf_serialize._store.paths import FilePath
 from tf_serialize._verbs.progress import progress_bar
 from tf_serialize._verbs.reader import Reader, arrow_batches
@@ -79,7 +78,7 @@ def is_export(output: str) -> bool:
 
 
 def export(
-    sources: Sequence[str],
+    sources: Sequence[FilePath],
     path: FilePath,
     columns: Sequence[str] | None = None,
     overwrite: bool = False,
@@ -97,11 +96,7 @@ def export(
                 f"only TFRecord files can be exported to {suffix}, but {file} is {kind}"
             )
     require("pyarrow", f"writing a {suffix} file")
-    with Transaction(Layout(path, path.name).resolved(), sync) as transaction:
-        if path.is_folder():
-            raise IsADirectoryError(f"{path} is a folder, but the export is one file")
-        if path.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists; pass {option('overwrite', True)} to replace it")
+    with new_file(path, overwrite, sync) as out:
         reader = Reader(sources, columns=columns)
         stream, done = arrow_batches(reader), [0, 0]
 
@@ -109,13 +104,6 @@ def export(
             done[:] = done[0] + batch.num_rows, done[1] + batch.nbytes
             return batch
 
-        staged = transaction.folder / "export"
-        with (
-            progress_bar(progress, len(reader), lambda: (done[0], done[1])),
-            staged.open("wb") as out,
-        ):
+        with progress_bar(progress, len(reader), lambda: (done[0], done[1])):
             _WRITERS[suffix](stream.schema, map(counting, stream), out)
-        if sync:
-            staged.flush()
-        transaction.commit({path.name: staged.name}, replaces=[path.name] * overwrite)
     return len(reader)

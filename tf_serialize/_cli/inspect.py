@@ -21,7 +21,7 @@ from tf_serialize._store import infer
 from tf_serialize._store.find import to_paths
 from tf_serialize._store.locate import locate
 from tf_serialize._store.paths import FilePath
-from tf_serialize._store.shards import ShardFile, count_records, open_records
+from tf_serialize._store.shards import ShardFile, check_sizes, count_records, open_records
 from tf_serialize._store.splits import splits_of
 
 _SHOWN_VALUES = 8
@@ -110,31 +110,28 @@ def _describe(
         record_type = infer.inferred_type(readable, count)
     if arguments.code:
         return {}, record_type
-    records = open_records(files)
+    first_records = open_records(files).records(range(min(arguments.records, count)))
     report = {
         "num_records": count,
         "files": [
             {
                 "path": file.path.text,
                 "records": file.summary and file.summary.records,
-                "bytes": file.path.size(),
+                "bytes": file.summary and file.summary.size,
                 "compression": file.compression,
             }
             for file in files
         ],
         "schema": record_type and record_type.to_document(),
         "keys": {key: _describe_key(found[key]) for key in sorted(found)},
-        "first_records": [
-            stored_values(records.record(n)) for n in range(min(arguments.records, count))
-        ],
+        "first_records": list(map(stored_values, first_records)),
     }
     return report, record_type
 
 
 def _located(paths: Sequence[FilePath]) -> list[ShardFile]:
     files = locate(paths)
-    for file in files:
-        file.check_size()
+    check_sizes(files)
     return files
 
 
@@ -149,7 +146,7 @@ def _show_splits(folder: FilePath, names: Sequence[str], arguments: argparse.Nam
 
 
 def run(arguments: argparse.Namespace) -> int:
-    paths = to_paths(arguments.paths)
+    paths = to_paths(arguments.paths, arguments.storage_options)
     # A row, or the code that reads the files, belongs to one split.
     takes_splits = len(paths) == 1 and arguments.row is None and not arguments.code
     if takes_splits and (names := splits_of(paths[0])):

@@ -11,20 +11,16 @@ from rich.filesize import decimal
 from tf_serialize._cli.terminal import complain, printable
 from tf_serialize._model.text import counted
 from tf_serialize._native.library import data_loss
-from tf_serialize._native.scan import scan_file
 from tf_serialize._native.writer import ShardSummary
 from tf_serialize._store.find import to_paths
-from tf_serialize._store.layout import Layout
 from tf_serialize._store.locate import locate
-from tf_serialize._store.paths import FilePath, to_path
+from tf_serialize._store.paths import FilePath
 from tf_serialize._store.shards import ShardFile, in_parallel, open_records
 from tf_serialize._store.splits import splits_of
 from tf_serialize._verbs.progress import progress_bar
 
 
-def _check_index(file: ShardFile, found: ShardSummary) -> None:
-    stem = Layout.single(file.path).stem
-    path = file.path.parent / f"{stem}.idx"
+def _check_index(file: ShardFile, path: FilePath, found: ShardSummary) -> None:
     count = end = 0
     with path.open("rb") as lines:
         for line in lines:
@@ -38,18 +34,18 @@ def _check_index(file: ShardFile, found: ShardSummary) -> None:
 
 def _check(file: ShardFile, advance: Callable[[int], None]) -> ShardSummary:
     file.check_size()
-    found, _ = scan_file(file.path.text, file.compression, advance=advance)
+    found, _ = file.scan(advance=advance)
     if file.summary and found[:3] != file.summary[:3]:
         raise data_loss(f"{file.path}: its checksum is not the one in its manifest")
     if file.seek_path:
-        if not to_path(file.seek_path).exists():
+        if not file.path.at(file.seek_path).exists():
             raise FileNotFoundError(
                 f"{file.seek_path} is missing. The records of {file.path.name} are sound, but "
                 "Reader must scan them first; `convert` writes them anew, with an index"
             )
         open_records([replace(file, dealt_to=0)]).verify_index()
     if file.manifest and file.manifest.indexed:
-        _check_index(file, found)
+        _check_index(file, file.path.parent / file.manifest.files_of(file.number)["index"], found)
     return found
 
 
@@ -77,7 +73,7 @@ def _verify(paths: Sequence[FilePath], title: str = "") -> bool:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    paths, outcomes = to_paths(arguments.paths), []
+    paths, outcomes = to_paths(arguments.paths, arguments.storage_options), []
     splits = {path: names for path in paths if (names := splits_of(path))}
     for folder, names in splits.items():
         for name in names:

@@ -53,6 +53,7 @@ class DataLossError(OSError):
 # The exception for each code of cc/base/status.h. Once TensorFlow is loaded, the one for
 # DATA_LOSS is replaced by a subclass that is TensorFlow's DataLossError too.
 DATA_LOSS = 15
+INTERRUPTED = 1  # Ctrl-C came while C++ was calling Python.
 ERRORS: dict[int, Callable[[str], Exception]] = {
     3: ValueError,
     8: MemoryError,
@@ -80,6 +81,8 @@ def fallible(name: str, *argument_types: type) -> Callable[..., None]:
     def call(*arguments: object) -> None:
         status = Status()
         function(*arguments, status)
+        if status.code == INTERRUPTED:
+            raise KeyboardInterrupt
         if status.code:
             message = status.message.decode(errors="replace")
             if status.error_number:

@@ -7,19 +7,25 @@ import os
 import weakref
 from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int64, c_size_t, c_void_p
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from tf_serialize._native.library import declare, fallible
 from tf_serialize._native.scan import IndexInMemory
 from tf_serialize._native.writer import NativeWriter
 
 _Receiver = ctypes.CFUNCTYPE(None, c_void_p, c_size_t)
-_open = fallible("tfs_records_open", c_int64, *[c_void_p] * 4, POINTER(c_int64))
+_open = fallible("tfs_records_open", c_int64, *[c_void_p] * 4, c_int64, POINTER(c_int64))
 _close = declare("tfs_records_close", None, c_int64)
 _record_bytes = declare("tfs_records_record_bytes", c_int64, c_int64)
 _copy = fallible("tfs_records_copy", c_int64, c_int64)
 _verify_index = fallible("tfs_records_verify_index", c_int64)
-_get = fallible("tfs_records_get", c_int64, c_int64, _Receiver)
+_get = fallible("tfs_records_get", c_int64, c_int64, c_int64, _Receiver)
+
+
+class UrlOptions(Protocol):
+    """What URLs are opened with. Unpickling it makes it known to the process."""
+
+    number: int
 
 
 class FileList(NamedTuple):
@@ -28,6 +34,7 @@ class FileList(NamedTuple):
     paths: list[bytes]
     index_paths: list[bytes]
     numbers: list[int]
+    storage: UrlOptions
 
 
 class RecordSet:
@@ -39,7 +46,8 @@ class RecordSet:
             if index:
                 pointers[number], index.pointer.value = index.pointer.value, None
         paths = ((c_char_p * count)(*names) for names in (files.paths, files.index_paths))
-        _open(count, *paths, (c_int64 * len(files.numbers))(*files.numbers), pointers, handle)
+        numbers = (c_int64 * len(files.numbers))(*files.numbers)
+        _open(count, *paths, numbers, pointers, files.storage.number, handle)
         self.files, self.handle = files, handle.value
         weakref.finalize(self, _close, self.handle).atexit = False
 
@@ -61,7 +69,11 @@ class RecordSet:
     def copy_to(self, writer: NativeWriter) -> None:
         writer.interruptibly(lambda: _copy(self.handle, writer.handle))
 
-    def record(self, row: int) -> bytes:
+    def records(self, rows: range) -> list[bytes]:
         found: list[bytes] = []
-        _get(self.handle, row, _Receiver(lambda *view: found.append(ctypes.string_at(*view))))
-        return found[0]
+        receive = _Receiver(lambda *view: found.append(ctypes.string_at(*view)))
+        _get(self.handle, rows.start, len(rows), receive)
+        return found
+
+    def record(self, row: int) -> bytes:
+        return self.records(range(row, row + 1))[0]

@@ -47,7 +47,9 @@ is_frame_header = declare("tfs_is_frame_header", c_bool, c_char_p, c_uint64)
 _create_survey = fallible("tfs_survey_create", POINTER(c_void_p))
 _delete_survey = declare("tfs_survey_delete", None, c_void_p)
 _survey_key = declare("tfs_survey_key", c_bool, c_void_p, c_uint64, POINTER(_Key))
-_create = fallible("tfs_scan_create", c_char_p, c_int64, c_void_p, c_int64, POINTER(c_void_p))
+_create = fallible(
+    "tfs_scan_create", c_char_p, c_int64, c_int64, c_void_p, c_int64, POINTER(c_void_p)
+)
 _delete = declare("tfs_scan_delete", None, c_void_p)
 _step = fallible("tfs_scan_step", c_void_p, c_void_p)
 _take_index = fallible("tfs_scan_take_index", c_void_p, POINTER(c_void_p))
@@ -78,6 +80,7 @@ class IndexInMemory:
 
 def scan_file(
     path: str,
+    storage: int,
     compression: str | None,
     survey: Survey | None = None,
     index: IndexInMemory | None = None,
@@ -90,7 +93,7 @@ def scan_file(
     scan, result = c_void_p(), (c_uint64 * 5)()
     records = size = crc32c = stream_bytes = done = 0
     extras = (survey and survey.pointer, index.total_bytes if index else -1)
-    _create(os.fsencode(path), COMPRESSIONS.index(compression), *extras, scan)
+    _create(os.fsencode(path), storage, COMPRESSIONS.index(compression), *extras, scan)
     try:
         while not done:
             _step(scan, result)

@@ -2,46 +2,80 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
+import itertools
 import os
 from collections.abc import Callable
 from ctypes import c_char_p, c_int64, c_size_t, c_uint64, c_void_p
-from typing import IO
+from typing import Protocol
 
-from tf_serialize._native.library import Status, declare
+from tf_serialize._native.library import INTERRUPTED, Status, declare
 
-# The requests of cc/capi/url_files.cc. Those in between close the file.
-_CREATE, _APPEND, _READ = 0, 1, 4
-_Server = ctypes.CFUNCTYPE(None, c_int64, c_char_p, c_uint64, c_void_p, c_void_p, c_void_p)
-_servers: list[object] = []  # C++ keeps only the address.
+# The requests of cc/capi/url_files.cc.
+_CREATE, _APPEND, _CLOSE, _READ = range(4)
+_Server = ctypes.CFUNCTYPE(None, c_int64, c_int64, c_char_p, c_uint64, *[c_void_p] * 3)
 
 
-def serve_urls(open_file: Callable[[str, str], IO[bytes]]) -> None:
-    """`open_file` takes a URL and a mode."""
-    writing: dict[bytes, IO[bytes]] = {}
+class WrittenFiles(Protocol):
+    """Where the files of one writer go."""
 
-    def answer(request: int, url: bytes, offset: int, data: int, size: int, result: int) -> None:
-        status = Status.from_address(result)
-        try:
-            if request == _CREATE:
-                writing[url] = open_file(os.fsdecode(url), "wb")
-                # TensorFlow makes a file only at its first write.
-                writing[url].write(b"")
-            elif request == _APPEND:
-                writing[url].write(ctypes.string_at(data, c_size_t.from_address(size).value))
-            elif request == _READ:
-                count = c_size_t.from_address(size)
-                with open_file(os.fsdecode(url), "rb") as file:
-                    file.seek(offset)
-                    piece = file.read(count.value)
-                count.value = len(piece)
-                ctypes.memmove(data, piece, len(piece))
-            else:
-                writing.pop(url).close()
-            status.code = 0
-        except Exception as error:
-            status.error_number = getattr(error, "errno", None) or 0
-            status.message = str(error).encode(errors="replace")[:4000]
+    def create(self, name: str) -> None: ...
+    def append(self, name: str, content: bytes) -> None: ...
+    def close(self, name: str) -> None: ...
+    def interrupt(self) -> None: ...
+    def stop(self) -> None: ...
 
-    _servers.append(_Server(answer))
-    declare("tfs_serve_urls", None, _Server)(_servers[-1])
+
+_readers: dict[int, Callable[[str, int, int], bytes]] = {}
+_writers: dict[int, WrittenFiles] = {}
+_writer_numbers = itertools.count(1)
+
+
+def serve_reads(number: int, read: Callable[[str, int, int], bytes]) -> None:
+    """`read` takes a URL, an offset and a size. Number 0 serves any number that is not known."""
+    _readers[number] = read
+
+
+def serve_writes(files: WrittenFiles) -> int:
+    _writers[number := next(_writer_numbers)] = files
+    return number
+
+
+def end_writes(number: int) -> None:
+    if files := _writers.pop(number, None):
+        files.stop()
+
+
+def _serve(request: int, number: int, url: str, offset: int, data: int, size: c_size_t) -> None:
+    if request == _READ:
+        # A graph that another process made names options that this one does not have.
+        content = _readers.get(number, _readers[0])(url, offset, size.value)
+        size.value = min(len(content), size.value)
+        ctypes.memmove(data, content, size.value)
+    elif request == _APPEND:
+        _writers[number].append(url, ctypes.string_at(data, size.value))
+    else:
+        (_writers[number].create if request == _CREATE else _writers[number].close)(url)
+
+
+@_Server
+def _answer(
+    request: int, number: int, url: bytes, offset: int, data: int, size: int, result: int
+) -> None:
+    status, name = Status.from_address(result), os.fsdecode(url)
+    try:
+        _serve(request, number, name, offset, data, c_size_t.from_address(size))
+        status.code = 0
+    except KeyboardInterrupt:
+        status.code = INTERRUPTED
+    except Exception as error:
+        status.error_number = getattr(error, "errno", None) or 0
+        message = getattr(error, "strerror", None) or str(error)
+        message = message if "://" in message else f"{name}: {message}"
+        status.message = message.encode(errors="replace")[:4000]
+
+
+declare("tfs_serve_urls", None, _Server)(_answer)
+# A thread that called into Python as that shuts down would abort the process.
+atexit.register(declare("tfs_stop_serving_urls", None))

@@ -13,6 +13,7 @@ import numpy as np
 from tf_serialize._model.column import Column
 from tf_serialize._native.columns import ColumnStruct, Plan
 from tf_serialize._native.library import ClosedError, fallible
+from tf_serialize._native.urls import WrittenFiles, end_writes, serve_writes
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -26,6 +27,7 @@ _QUICK_BYTES = 4 << 20
 class Options(ctypes.Structure):
     _fields_ = (
         ("prefix", c_char_p),
+        ("storage", c_int64),
         *((name, c_int64) for name in ("num_shards", "shard_bytes", "compression")),
         *((name, c_int64) for name in ("level", "index", "sync", "max_threads")),
         *((name, c_int64) for name in ("seed", "first_row", "shuffle_bytes")),
@@ -69,8 +71,10 @@ class ShardSummary(NamedTuple):
 class NativeWriter:
     """Writes `<prefix><n>.shard`, `.seek` and, if asked, `.index`. It must be released."""
 
-    def __init__(self, options: Options) -> None:
-        handle = c_int64()
+    def __init__(self, options: Options, files: WrittenFiles | None = None) -> None:
+        """`files` takes them if the prefix is a URL."""
+        handle, self.files = c_int64(), files
+        self._storage = options.storage = serve_writes(files) if files else 0
         _open(options, handle)
         self.handle = handle.value
         self._thread: threading.Thread | None = None
@@ -155,12 +159,15 @@ class NativeWriter:
     def release(self) -> Exception | None:
         """Stops the writer for good. Returns the error that had stopped it before, if any."""
         try:
+            if self.files:
+                self.files.interrupt()
             _release(self.handle)
         except ClosedError:
             pass
         except Exception as error:
             return error
         finally:
+            end_writes(self._storage)
             if self._thread and self._thread is not threading.current_thread():
                 # The thread ends at its next write, unless its source is slow to deliver.
                 self._thread.join(0.3)

@@ -24,13 +24,19 @@ from tf_serialize._sources.media import MediaFolder, media_source, media_splits
 from tf_serialize._sources.numpy import Batch, arrays_source, is_scipy_sparse
 from tf_serialize._sources.rows import rows_source
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.paths import to_path
+from tf_serialize._store.find import to_paths
+from tf_serialize._store.paths import FilePath
 from tf_serialize._store.splits import SplitList
 from tf_serialize._store.staging import Source
+from tf_serialize._store.storage import StorageOptions, to_path
 
 
 def _is_path(data: Value) -> bool:
-    return isinstance(data, str | os.PathLike)
+    return isinstance(data, str | os.PathLike | FilePath)
+
+
+def _are_paths(data: Value) -> bool:
+    return isinstance(data, list | tuple) and bool(data) and all(map(_is_path, data))
 
 
 def _speaks_arrow(data: Value) -> bool:
@@ -101,24 +107,25 @@ def _iterable_source(data: Iterable[Value], options: DataOptions) -> Source:
     return _batches_source(items, head[0], sink)
 
 
-def looked_into(data: Value) -> Value:
-    """Lists a folder of images or sounds, so that its splits and its rows need only one walk."""
-    return (media_folder(data) if _is_path(data) else None) or data
+def looked_into(data: Value, batched: bool | None, storage_options: StorageOptions) -> Value:
+    """Gives paths their options. A folder of images or sounds is listed, once for all its uses."""
+    if _is_path(data):
+        path = to_path(data, storage_options)
+        return media_folder(path) or path
+    return to_paths(data, storage_options) if batched is not False and _are_paths(data) else data
 
 
 def splits_in(data: Value) -> Mapping[str, Value] | None:
     """Returns the source for each split, such as "train", of what `looked_into` returned."""
     if isinstance(data, MediaFolder):
         return media_splits(data)
-    if _is_path(data) and (names := SplitList.load(folder := to_path(data)).names):
-        return {name: (folder / name).text for name in names}
+    if isinstance(data, FilePath) and (names := SplitList.load(data).names):
+        return {name: data / name for name in names}
     return huggingface.named_splits(data)
 
 
 def open_source(data: Value, options: DataOptions) -> Source:
-    is_paths = _is_path(data) or (
-        isinstance(data, list | tuple) and data and all(map(_is_path, data))
-    )
+    is_paths = _is_path(data) or _are_paths(data)
     is_whole = _is_batch(data) or _speaks_arrow(data) or isinstance(data, MediaFolder)
     if options.batched is False and (is_whole or _is_path(data) or huggingface.is_dataset(data)):
         raise ValueError(

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.optional import require
@@ -17,11 +17,17 @@ from tf_serialize._sources.json_lines import JSON_LINES_NAME, json_lines_source
 from tf_serialize._sources.media import MediaFolder, find_media, media_source
 from tf_serialize._sources.numpy import npy_source, npz_source
 from tf_serialize._store import infer
-from tf_serialize._store.find import find, list_folder, to_paths
+from tf_serialize._store.find import find, for_each, list_folder, to_paths
 from tf_serialize._store.locate import locate
-from tf_serialize._store.paths import AnyPath, FilePath, to_path
-from tf_serialize._store.shards import count_records, open_records, starts_with_a_record
+from tf_serialize._store.paths import FilePath
+from tf_serialize._store.shards import (
+    check_sizes,
+    count_records,
+    open_records,
+    starts_with_a_record,
+)
 from tf_serialize._store.staging import Source
+from tf_serialize._store.storage import AnyPath
 
 _CSV_NAME = re.compile(r".*\.(csv|tsv|tab|txt)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
 _MARKS_OF_DATASETS = ("state.json", "dataset_dict.json")
@@ -76,8 +82,7 @@ def _tfrecord_source(paths: Sequence[FilePath], options: DataOptions) -> Source:
     options.refuse("TFRecord files, whose records are copied", "encodings", "sequences", "columns")
     options.refuse("TFRecord files", "fill_nulls", "schema")
     files = locate(paths)
-    for file in files:
-        file.check_size()
+    check_sizes(files)
     catalog, records = infer.stored_catalog(files), open_records(files)
     record_type = catalog.select() if catalog else None
 
@@ -100,14 +105,18 @@ def _data_files(named: Sequence[FilePath], notes: list[FilePath]) -> list[FilePa
     return paths
 
 
-def kinds_of_files(given: Iterable[AnyPath]) -> dict[str, FilePath]:
-    """Returns a file of each kind that the paths name."""
-    return {_kind(path, DataOptions()): path for path in _data_files(to_paths(given), [])}
+def _kinds(paths: Sequence[FilePath], options: DataOptions) -> dict[str, FilePath]:
+    """Returns the first file of each kind."""
+    kinds = for_each(lambda path: _kind(path, options), paths)
+    return dict(zip(reversed(kinds), reversed(paths), strict=True))
 
 
-def media_folder(given: AnyPath) -> MediaFolder | None:
+def kinds_of_files(named: Sequence[FilePath]) -> dict[str, FilePath]:
+    return _kinds(_data_files(named, []), DataOptions())
+
+
+def media_folder(path: FilePath) -> MediaFolder | None:
     """Returns the images or sounds in a folder, if it has any and is no other source."""
-    path = to_path(given)
     is_plain = path.is_folder() and not any((path / name).exists() for name in _MARKS_OF_DATASETS)
     folder = find_media(path) if is_plain else None
     for name in folder.others if folder else ():
@@ -125,25 +134,23 @@ def media_folder(given: AnyPath) -> MediaFolder | None:
 
 def files_source(given: Sequence[AnyPath], options: DataOptions) -> Source:
     named = to_paths(given)
-    if len(named) == 1 and (folder := media_folder(given[0])):
+    if len(named) == 1 and (folder := media_folder(named[0])):
         options.refuse("a folder of images or sounds", "csv_options")
         return media_source(folder, options)
     notes: list[FilePath] = []
     paths = _data_files(named, notes)
-    examples = {_kind(path, options): path for path in reversed(paths)}
+    examples = _kinds(paths, options)
     if len(examples) > 1:
         mix = " and ".join(f"{path} is {kind}" for kind, path in examples.items())
         raise ValueError(f"the files must be of one kind, but {mix}")
     (kind,) = examples
     if kind != "CSV":
         options.refuse(f"{kind} files", "csv_options")
-    if kind in ("CSV", ".npy", ".npz") and not all(path.is_local for path in paths):
-        raise ValueError(f"{kind} files must be local")
 
     if kind == "TFRecord":
         return _tfrecord_source(named, options)
     if kind in (".npy", ".npz"):
-        return (npy_source if kind == ".npy" else npz_source)(list(map(str, paths)), options)
+        return (npy_source if kind == ".npy" else npz_source)(paths, options)
     below = _below_root(named, paths)
     if kind == "JSON Lines" and not any("=" in path.rpartition("/")[0] for path in below):
         return json_lines_source(paths, [{}] * len(paths), options)
@@ -168,4 +175,4 @@ def files_source(given: Sequence[AnyPath], options: DataOptions) -> Source:
             "data; give a pattern to choose the files",
             stacklevel=2,
         )
-    return csv_source(list(map(str, paths)), partitions, options)
+    return csv_source(paths, partitions, options)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,7 @@ from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.optional import is_instance
 from tf_serialize._model.structure import Value
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.paths import FilePath, to_path
+from tf_serialize._store.paths import FilePath
 from tf_serialize._store.staging import Source
 
 if TYPE_CHECKING:
@@ -45,11 +44,10 @@ def named_splits(data: Value) -> dict[str, Value] | None:
     """Returns the source for each split, such as "train", if the data has splits."""
     if is_instance(data, "datasets", "DatasetDict", "IterableDatasetDict"):
         return {_plain_name("the dataset", str(name)): split for name, split in data.items()}
-    if not isinstance(data, str | os.PathLike):
+    if not isinstance(data, FilePath):
         return None
-    folder = to_path(data)
-    names = _listed(folder, "dataset_dict.json", "splits") or ()
-    return {name: (folder / _plain_name(folder, name)).text for name in names} or None
+    names = _listed(data, "dataset_dict.json", "splits") or ()
+    return {name: data / _plain_name(data, name) for name in names} or None
 
 
 def saved_files(folder: FilePath) -> list[FilePath]:

@@ -22,7 +22,7 @@ from tf_serialize._native.library import num_threads
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources.sink import Sink
 from tf_serialize._store.find import is_note
-from tf_serialize._store.paths import FilePath
+from tf_serialize._store.paths import REQUESTS_AT_ONCE, FilePath
 from tf_serialize._store.staging import Source
 
 _IMAGES = "jpg jpeg jpe jfif png gif bmp webp tif tiff ppm pgm pbm pnm avif heic jp2 jxl"
@@ -110,8 +110,7 @@ def _checked_size(path: str, size: int) -> int:
 
 def _read_file(root: FilePath, name: str) -> bytes:
     if not root.is_local:
-        _checked_size(str(root / name), (root / name).size())
-        return (root / name).read_bytes()
+        return (root / name).read_range(0, _checked_size(str(root / name), (root / name).size()))
     # Each system call hands the interpreter to another thread, and `open` makes twice as many.
     path = f"{root.text}/{name}"
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
@@ -134,6 +133,7 @@ def _contents(root: FilePath, names: Sequence[str]) -> Iterator[list[bytes]]:
     """Reads ahead in threads. Each task takes as many files as would have filled the last."""
     # The writer needs the other half of the CPUs.
     threads, taken, count = min((num_threads() + 1) // 2, _MAX_THREADS), 0, 1
+    threads = threads if root.is_local else REQUESTS_AT_ONCE
     ahead: collections.deque[Future[list[bytes]]] = collections.deque()
     pool = ThreadPoolExecutor(threads, "tf_serialize")
     try:

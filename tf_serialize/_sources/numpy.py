@@ -22,6 +22,7 @@ from tf_serialize._model.structure import Tree, Value, flatten
 from tf_serialize._model.text import option
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources.sink import Columns, Sink
+from tf_serialize._store.paths import FilePath
 from tf_serialize._store.staging import Source
 
 # Arrays that need converting are converted about this much at a time.
@@ -120,22 +121,24 @@ def arrays_source(
 
 
 @contextlib.contextmanager
-def _naming(path: str) -> Iterator[None]:
+def _naming(path: FilePath) -> Iterator[None]:
     try:
         yield
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path}: {error}") from error
 
 
-def npy_source(paths: Sequence[str], options: DataOptions) -> Source:
-    def load(path: str) -> np.ndarray:
+def npy_source(paths: Sequence[FilePath], options: DataOptions) -> Source:
+    def load(path: FilePath) -> np.ndarray:
         with _naming(path):
-            array: np.ndarray = np.load(path, mmap_mode="r", allow_pickle=False)
+            array: np.ndarray = np.load(path.text, mmap_mode="r", allow_pickle=False)
         return array
 
-    total = sum(math.prod(load(path).shape[:1]) for path in paths)
     sink = Sink(options, COMPLEX, functools.partial(npy_source, paths))
-    return arrays_source(((path, load(path)) for path in paths), sink, total, len(paths) == 1)
+    if not all(path.is_local for path in paths):
+        return arrays_source(((p.text, batch) for p in paths for batch in _npy_batches(p)), sink)
+    total = sum(math.prod(load(path).shape[:1]) for path in paths)
+    return arrays_source(((p.text, load(p)) for p in paths), sink, total, len(paths) == 1)
 
 
 def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -151,10 +154,10 @@ def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 
 
 class _Member:
-    """An array in an archive, read a few rows at a time."""
+    """An array in an archive or in a file that cannot be mapped, read a few rows at a time."""
 
-    def __init__(self, archive: zipfile.ZipFile, name: str) -> None:
-        self._file = archive.open(name)
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self._file = file
         self.shape, fortran, self._dtype = _read_header(self._file)
         if self._dtype.hasobject or not self.shape:
             problem = "holds pickles, which are never loaded" if self.shape else "is a scalar"
@@ -174,23 +177,32 @@ class _Member:
         return taken
 
 
-def _npz_batches(path: str, options: DataOptions) -> Iterator[dict[str, np.ndarray]]:
-    with _naming(path), zipfile.ZipFile(path) as archive:
+def _slices(members: dict[str, _Member], rows: int) -> Iterator[dict[str, np.ndarray]]:
+    step = _SLICE_BYTES // (sum(member.row_bytes for member in members.values()) + 1) + 1
+    for start in range(0, max(rows, 1), step):
+        yield {key: member.take(min(step, rows - start)) for key, member in members.items()}
+
+
+def _npy_batches(path: FilePath) -> Iterator[np.ndarray]:
+    with _naming(path), path.open("rb") as file:
+        member = _Member(file, "it")
+        yield from (batch[""] for batch in _slices({"": member}, member.shape[0]))
+
+
+def _npz_batches(path: FilePath, options: DataOptions) -> Iterator[dict[str, np.ndarray]]:
+    with _naming(path), path.open("rb") as file, zipfile.ZipFile(file) as archive:
         names = {name.removesuffix(".npy"): name for name in archive.namelist()}
         options.check_columns(names)
         wanted = options.top_level(names)
-        members = {key: _Member(archive, names[key]) for key in wanted}
+        members = {key: _Member(archive.open(names[key]), names[key]) for key in wanted}
         counts = {key: member.shape[0] for key, member in members.items()}
         if len(set(counts.values())) != 1:
             raise ValueError(
                 f"its arrays differ in length, {counts}; choose some with {option('columns')}"
             )
-        rows = max(counts.values())
-        step = _SLICE_BYTES // (sum(member.row_bytes for member in members.values()) + 1) + 1
-        for start in range(0, max(rows, 1), step):
-            yield {key: member.take(min(step, rows - start)) for key, member in members.items()}
+        yield from _slices(members, max(counts.values()))
 
 
-def npz_source(paths: Sequence[str], options: DataOptions) -> Source:
-    batches = ((path, batch) for path in paths for batch in _npz_batches(path, options))
+def npz_source(paths: Sequence[FilePath], options: DataOptions) -> Source:
+    batches = ((path.text, batch) for path in paths for batch in _npz_batches(path, options))
     return arrays_source(batches, Sink(options, COMPLEX, functools.partial(npz_source, paths)))

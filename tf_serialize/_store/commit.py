@@ -11,27 +11,30 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tf_serialize._store import documents
 from tf_serialize._store.layout import Layout
-from tf_serialize._store.paths import FilePath, LocalPath
+from tf_serialize._store.paths import FilePath
 from tf_serialize._store.splits import Pending
-from tf_serialize._store.workspace import Workspace, digest, hidden_folders
+from tf_serialize._store.workspace import Workspace, hidden_folders, local_workspace
 
 _JOURNAL, _NEW, _OLD, _SPLITS = "journal", "new", "old", "splits.json"
 
 
-def refuse_unfinished(layout: Layout, problem: str) -> None:
+def _has_journal(hidden: FilePath) -> bool:
+    names = hidden.names()
+    return _JOURNAL in names or any((hidden / name / _JOURNAL).exists() for name in names)
+
+
+def refuse_unfinished(layout: Layout, problem: str, is_certain: object = False) -> None:
     """Files with no manifest would pass for another tool's, and be read with another schema."""
-    for hidden in hidden_folders(layout.resolved()):
-        names = hidden.names()
-        if _JOURNAL in names or any((hidden / name / _JOURNAL).exists() for name in names):
-            raise FileNotFoundError(
-                f"{problem}, because a write has not finished there. If it was killed, the next "
-                "write to that path puts things right"
-            )
+    if is_certain or any(map(_has_journal, hidden_folders(layout.resolved()))):
+        raise FileNotFoundError(
+            f"{problem}, because a write has not finished there. If it was killed, the next write "
+            "to that path puts things right"
+        )
 
 
 def _copy_rights(source: FilePath, target: FilePath) -> bool:
@@ -105,9 +108,7 @@ class Transaction:
         """Returns a local folder for temporary files, which the next writer clears after a kill."""
         if self.folder.is_local:
             return self.folder
-        name = digest(f"{os.getuid()} {self._layout.path}")
-        place = Layout(LocalPath(tempfile.gettempdir()) / name)
-        self._local = self._local or Workspace(place, lambda _: None)
+        self._local = self._local or local_workspace(self._layout.path.text)
         return self._local.folder
 
     def stage(self, name: str, text: str) -> str:
@@ -120,6 +121,10 @@ class Transaction:
     def note_splits(self, names: Sequence[str]) -> None:
         """After a kill, the next writer of this path then puts these splits right too."""
         self._put(json.dumps(list(names)), self.folder / _SPLITS)
+
+    def watch(self, name: str) -> bytes | None:
+        """Reads the file that `replace` will replace."""
+        return documents.read(self._layout.folder / name)
 
     def replace(self, name: str, text: str) -> None:
         """Puts one file into the output's folder, in one step."""

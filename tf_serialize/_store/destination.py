@@ -15,12 +15,12 @@ from typing import NamedTuple
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.text import option
 from tf_serialize._store import manifest as manifests
-from tf_serialize._store.commit import Transaction
 from tf_serialize._store.layout import Layout
 from tf_serialize._store.manifest import Manifest
 from tf_serialize._store.options import FileOptions
 from tf_serialize._store.output import Output
 from tf_serialize._store.paths import FilePath
+from tf_serialize._store.remote.commit import BucketTransaction
 from tf_serialize._store.splits import LIST_NAME, Pending, SplitList, SplitRule
 from tf_serialize._store.staging import Staged, Staging
 
@@ -46,7 +46,7 @@ class Destination:
         """Claims the outputs with these names, until the stack is closed."""
 
         def claim(own: Layout) -> Output:
-            return Output(own, stack.enter_context(Transaction(own, options.sync)))
+            return Output(own, options.sync, stack)
 
         self.layout, self.names, self._root = layout, names, claim(layout)
         self._listed = SplitList() if layout.is_single_file else SplitList.load(layout.folder)
@@ -104,14 +104,22 @@ class Destination:
         # A split that was appended to on its own may know more classes than the others.
         return max(types, key=lambda each: len(str(each.to_document())), default=None)
 
-    def staging(self, names: Sequence[str]) -> Staging:
+    def staging(self, names: Sequence[str], is_typed: bool) -> Staging:
+        """Unless the source `is_typed`, its schema may grow so that it must be written again."""
         outputs = {name: self._outputs[name] for name in sorted(names)}
         folders = {name: output.transaction.folder for name, output in outputs.items()}
         rows = sum(output.base.num_records for output in outputs.values() if output.base)
         arranges = self.options.shuffle or self.options.splits
         transaction = self._root.transaction
         scratch = transaction.scratch() if arranges else transaction.folder
-        return Staging(self.options, folders, scratch, rows)
+        targets = {
+            name: output.transaction.target(
+                len(output.base.shards) if output.base else 0, not is_typed
+            )
+            for name, output in outputs.items()
+            if isinstance(output.transaction, BucketTransaction)
+        }
+        return Staging(self.options, folders, scratch, rows, targets)
 
     def check(self, names: Sequence[str], record_type: RecordType | None) -> None:
         """Refuses records of this type, if it is known, before they are written."""
@@ -134,6 +142,10 @@ class Destination:
                 new[name] = output.prepare(own, joined, self.options)
                 if has_rows and not new[name].num_records:
                     warnings.warn(f"the split {name!r} has no rows", stacklevel=2)
+        if not self.layout.is_single_file:
+            content = self._root.transaction.watch(LIST_NAME)
+            if SplitList.parse(self.layout.folder / LIST_NAME, content) != self._listed:
+                raise BlockingIOError(f"another writer has changed {self.layout.path}")
         if list(self._outputs) == [WHOLE] and not self._listed.rule:
             self._root.publish(new[WHOLE], self.options)
         else:
@@ -151,8 +163,7 @@ class Destination:
         kept *= self.options.append or not (self._rule or listed.rule)
         names = list(dict.fromkeys(name for name in [*self.names, *kept] if name != WHOLE))
         rule = self._rule or (listed.rule if self.options.append or not names else None)
-        commits = {n: c for n, c in listed.commits.items() if n in kept}
-        commits |= dict.fromkeys(self._outputs, commit)
+        commits = listed.commits | dict.fromkeys(self._outputs, commit)
         root.replace(LIST_NAME, SplitList(names, rule, commits).to_json())
         for output in self._outputs.values():
             output.transaction.settle()

@@ -10,7 +10,7 @@ from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import DENSE, RAGGED, Feature, Shape
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._native.scan import KeyCounts
-from tf_serialize._store.shards import ShardFile, count_records, scan
+from tf_serialize._store.shards import ShardFile, check_sizes, count_records, scan
 
 _KINDS = {1 << 1: DType.string, 1 << 2: DType.float32, 1 << 3: DType.int64}
 
@@ -76,8 +76,7 @@ def stored_catalog(files: Sequence[ShardFile]) -> Catalog | None:
 
 def catalog_of(files: Sequence[ShardFile], declared: Declared, by_stock_ops: bool) -> Catalog:
     """Checks the files' sizes. If no whole schema is given or stored, it reads them whole."""
-    for file in files:
-        file.check_size()
+    check_sizes(files)
     if declared.is_whole:
         return Catalog({"`schema`": declared.record_type})
     catalog = stored_catalog(files)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from dataclasses import dataclass
@@ -11,6 +12,22 @@ from tf_serialize._store.paths import FilePath, LocalPath
 SUFFIXES = {None: "", "GZIP": ".gz", "ZLIB": ".zlib"}
 SHARD_NAME = re.compile(r"part-\d{5}-of-\d{5}\.tfrecord(\.gz|\.zlib)?")
 _SINGLE_FILE = re.compile(r"(.*)\.tfrecords?(\.gz)?", re.DOTALL)
+
+# On an object store, a tag ends in a token for the write, and six digits for the attempt.
+_UPLOADED = re.compile(
+    r".*?[-.](\d{5}(?:-\d{5,}-\d{5})?-([0-9a-f]{14})[0-9a-f]{6})"
+    r"\.(?:tfrecord(?:\.gz|\.zlib)?|seek|idx|tmp)",
+    re.DOTALL,
+)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
+
+
+def uploaded_tag(name: str) -> str | None:
+    match = _UPLOADED.fullmatch(name)
+    return match[1] if match and "/" not in name else None
 
 
 def counted_tags(first: int, end: int) -> list[str]:
@@ -50,18 +67,26 @@ class Layout:
     def manifest_path(self) -> FilePath:
         return self.folder / (f"{self.stem}." * self.is_single_file + "manifest.json")
 
-    def shard_name(self, tag: str, compression: str | None) -> str:
-        return (
-            self.path.name if self.is_single_file else f"part-{tag}.tfrecord{SUFFIXES[compression]}"
-        )
+    def file_name(self, tag: str, kind: str, compression: str | None) -> str:
+        """Names a "shard", its "seek" index, or its "index" for DALI."""
+        if self.is_single_file and kind == "shard":
+            return self.path.name
+        if self.is_single_file:
+            own = "" if "-of-" in tag else f".{tag}"
+            return f"{self.stem}{own}.{'idx' if kind == 'index' else kind}"
+        if kind == "seek":
+            # It must not match the patterns by which users find shards, such as part-* and *-of-*.
+            return f"shard-{tag.partition('-of-')[0]}.seek"
+        return f"part-{tag}." + ("idx" if kind == "index" else f"tfrecord{SUFFIXES[compression]}")
 
-    def index_name(self, tag: str) -> str:
-        return f"{self.stem}.idx" if self.is_single_file else f"part-{tag}.idx"
+    def token(self, random: str) -> str:
+        """It is tied to the place, so files that were copied here are never taken for leftovers."""
+        return random + digest(random + self.manifest_path.text.partition("://")[2])[:6]
 
-    def seek_name(self, tag: str) -> str:
-        # It must not match the patterns by which users find shards, such as part-* and *-of-*.
-        number = tag.partition("-of-")[0]
-        return f"{self.stem}.seek" if self.is_single_file else f"shard-{number}.seek"
+    def token_in(self, name: str) -> str | None:
+        """Returns the token of the write, if the file was uploaded for this output."""
+        match = _UPLOADED.fullmatch(name)
+        return match[2] if match and match[2] == self.token(match[2][:8]) else None
 
     def resolved(self) -> Layout:
         """Follows links, so that writers who use two names for one folder meet."""

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 
 from tf_serialize._store import manifest as manifests
 from tf_serialize._store.commit import refuse_unfinished
-from tf_serialize._store.find import Listing, find, list_folder
-from tf_serialize._store.layout import SHARD_NAME, Layout
+from tf_serialize._store.find import Listing, find, for_each, list_folder
+from tf_serialize._store.layout import SHARD_NAME, Layout, uploaded_tag
 from tf_serialize._store.paths import FilePath
 from tf_serialize._store.shards import ShardFile, find_compression, shards_of
 from tf_serialize._store.splits import refuse_splits
@@ -79,13 +79,14 @@ def locate(paths: Sequence[FilePath]) -> list[ShardFile]:
         return {file.path.text: file for file in shards_of(manifest)} if manifest else {}
 
     def of_file(path: FilePath) -> ShardFile:
-        layouts = [Layout(path.parent)] if SHARD_NAME.fullmatch(path.name) else []
+        is_shard = SHARD_NAME.fullmatch(path.name) or uploaded_tag(path.name)
+        layouts = [Layout(path.parent)] if is_shard else []
         for layout in [*layouts, Layout.of(path)]:
             if layout.folder == path.parent and path.text in listed_in(layout):
                 return listed_in(layout)[path.text]
         for layout in layouts:
             # An append that has not finished leaves shards that the manifest does not list.
-            refuse_unfinished(layout, f"{path} is in no manifest")
+            refuse_unfinished(layout, f"{path} is in no manifest", layout.token_in(path.name))
         # Beside a file of any other name, what is called like a manifest may be another tool's.
         if not Layout.of(path).is_single_file and manifests.may_be_ours(Layout.single(path)):
             listed = listed_in(Layout.single(path))
@@ -97,7 +98,7 @@ def locate(paths: Sequence[FilePath]) -> list[ShardFile]:
         if listed := listed_in(Layout(folder)):
             return list(listed.values())
         refuse_splits(folder)
-        return list(map(of_file, _loose_files(folder)))
+        return for_each(of_file, _loose_files(folder))
 
     files = find(paths, of_file, of_folder)
     if not files:

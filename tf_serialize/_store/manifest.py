@@ -6,12 +6,13 @@ import functools
 import itertools
 import json
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._native.writer import MAX_SHARDS, ShardSummary
 from tf_serialize._store import documents
 from tf_serialize._store.documents import Document
-from tf_serialize._store.layout import SUFFIXES, Layout, counted_tags
+from tf_serialize._store.layout import SUFFIXES, Layout, counted_tags, uploaded_tag
 from tf_serialize._store.paths import FilePath
 from tf_serialize._store.splits import Pending
 
@@ -36,7 +37,7 @@ class Manifest:
 
     @functools.cached_property
     def shard_names(self) -> list[str]:
-        return [self.layout.shard_name(tag, self.compression) for tag in self.tags]
+        return [self.layout.file_name(tag, "shard", self.compression) for tag in self.tags]
 
     @property
     def dealt_groups(self) -> list[range]:
@@ -46,10 +47,12 @@ class Manifest:
 
     def files_of(self, number: int) -> dict[str, str]:
         """Returns the names of a shard and its indexes, by kind. Version 1 had no seek index."""
-        tag, names = self.tags[number], {"shard": self.shard_names[number]}
-        if self.shards[number].seek_size:
-            names["seek"] = self.layout.seek_name(tag)
-        return names | ({"index": self.layout.index_name(tag)} if self.indexed else {})
+        kinds = [
+            "shard",
+            *["seek"] * bool(self.shards[number].seek_size),
+            *["index"] * self.indexed,
+        ]
+        return {k: self.layout.file_name(self.tags[number], k, self.compression) for k in kinds}
 
     @property
     def file_names(self) -> list[str]:
@@ -83,10 +86,35 @@ class Manifest:
         return documents.to_text(self.to_document())
 
 
-def pending_json(before: Manifest | None, after: Manifest | None, pending: Pending) -> str:
-    """Returns a manifest that stands for one of these two, as the list of splits decides."""
+class Replacing(NamedTuple):
+    """A change to a single file on an object store, which counts once that object is replaced."""
+
+    version: str
+
+    def is_committed(self, output: Layout) -> bool:
+        return output.path.version() != self.version
+
+
+def pending_json(
+    before: Manifest | None, after: Manifest | None, awaited: Pending | Replacing
+) -> str:
+    """Returns a manifest that stands for `before` until what it awaits is committed."""
     versions = {"before": before and before.to_document(), "after": after and after.to_document()}
-    return documents.to_text(versions | {"pending": pending._asdict()})
+    field = "pending" if isinstance(awaited, Pending) else "replacing"
+    return documents.to_text(versions | {field: awaited._asdict()})
+
+
+def _awaited(document: Document) -> Pending | Replacing | None:
+    if "replacing" in document:
+        return Replacing(**document["replacing"])
+    return Pending(**document["pending"]) if "pending" in document else None
+
+
+def awaited_by(layout: Layout, content: bytes | None) -> Pending | Replacing | None:
+    if content is None:
+        return None
+    with documents.parsed(layout.manifest_path, content) as document:
+        return _awaited(document)
 
 
 def _file(name: str, size: int, crc32c: int) -> Document:
@@ -124,11 +152,13 @@ def _from_document(layout: Layout, document: Document) -> Manifest:
     if any(first >= end for first, end in bounds):
         raise ValueError("its appends are out of order")
     is_dealt = {order: dealt for dealt, order in _ORDERS.items()}
+    counted = (tag for first, end in bounds for tag in counted_tags(first, end))
+    uploaded = (uploaded_tag(shard.get("seek_index", shard)["name"]) for shard in listed)
     manifest = Manifest(
         layout,
         document["schema"] and _record_type(json.dumps(document["schema"])),
         tuple(map(_shard, listed)),
-        tuple(tag for first, end in bounds for tag in counted_tags(first, end)),
+        tuple(own or tag for own, tag in zip(uploaded, counted, strict=True)),
         tuple((write["first_shard"], is_dealt[write["order"]]) for write in writes),
         document["compression"],
         bool(document["index"]),
@@ -146,9 +176,8 @@ def parse(layout: Layout, content: bytes | None) -> Manifest | None:
     if content is None:
         return None
     with documents.parsed(layout.manifest_path, content) as document:
-        if "pending" in document:
-            is_committed = Pending(**document["pending"]).is_committed(layout)
-            document = document["after" if is_committed else "before"]
+        if awaited := _awaited(document):
+            document = document["after" if awaited.is_committed(layout) else "before"]
         return _from_document(layout, document) if document else None
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tf_serialize._model.joining import appended
@@ -14,20 +15,33 @@ from tf_serialize._store.commit import Transaction
 from tf_serialize._store.layout import SHARD_NAME, Layout, counted_tags
 from tf_serialize._store.manifest import Manifest
 from tf_serialize._store.options import FileOptions
+from tf_serialize._store.remote.commit import BucketTransaction
+from tf_serialize._store.remote.upload import Upload
+from tf_serialize._store.remote.url_path import UrlPath
 from tf_serialize._store.splits import Pending
 from tf_serialize._store.staging import Staged
 
 
 class Output:
-    def __init__(self, layout: Layout, transaction: Transaction) -> None:
-        self.layout, self.transaction = layout, transaction
+    def __init__(self, layout: Layout, sync: bool, stack: contextlib.ExitStack) -> None:
+        """Claims the output, until the stack is closed."""
+        self.layout, folder = layout, layout.folder
+        self.transaction: Transaction | BucketTransaction
+        if isinstance(folder, UrlPath):
+            self.transaction = stack.enter_context(BucketTransaction(layout, folder))
+        else:
+            self.transaction = stack.enter_context(Transaction(layout, sync))
         self.base: Manifest | None = None  # What an append adds to.
         self._files: dict[str, str] = {}
+        self._uploads: list[Mapping[str, Upload]] = []
 
     def earlier(self, options: FileOptions) -> Manifest | None:
         """Returns the output that is there, unless the options forbid touching it."""
-        layout = self.layout
-        old = manifests.load(layout)
+        layout, transaction = self.layout, self.transaction
+        if isinstance(transaction, BucketTransaction):
+            old = transaction.found
+        else:
+            old = manifests.load(layout)
         if old is None:
             names = [] if layout.is_single_file else layout.folder.names()
             if any(map(SHARD_NAME.fullmatch, names)) or (
@@ -79,11 +93,13 @@ class Output:
         if len(shards) > MAX_SHARDS:
             raise ValueError(f"the output has {len(shards):,} shards; the limit is {MAX_SHARDS:,}")
         first, dealt = len(base.shards), (options.num_shards or 0) > 1
+        tags = [tag for staged in written for tag in staged.tags]
+        self._uploads = [own for staged in written for own in staged.uploads]
         manifest = replace(
             base,
             record_type=record_type,
             shards=shards,
-            tags=base.tags + tuple(counted_tags(first, len(shards))),
+            tags=base.tags + tuple(tags or counted_tags(first, len(shards))),
             writes=base.writes + ((first, dealt),) * bool(written),
             uncompressed_bytes=base.uncompressed_bytes + sum(s.uncompressed_bytes for s in written),
         )
@@ -99,6 +115,9 @@ class Output:
         self, manifest: Manifest | None, options: FileOptions, pending: Pending | None = None
     ) -> None:
         """Without a manifest, the output is removed. That needs a `pending` commit."""
+        if isinstance(self.transaction, BucketTransaction):
+            self.transaction.publish(manifest, self._uploads, pending)
+            return
         old, name = self.earlier(options), self.layout.manifest_path.name
         if options.append and old != self.base:
             raise BlockingIOError(f"another writer has changed {self.layout.path}")

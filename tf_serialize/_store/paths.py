@@ -6,15 +6,32 @@ import abc
 import contextlib
 import glob
 import os
-import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import IO, ClassVar
+from typing import IO, ClassVar, TypeVar
 
-from tf_serialize._native.urls import serve_urls
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
-AnyPath = str | os.PathLike[str]
+REQUESTS_AT_ONCE = 16
+
+
+def in_threads(request: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """Maps a function that mostly waits for a server."""
+    if len(items) < 2:
+        return list(map(request, items))
+    pool = ThreadPoolExecutor(REQUESTS_AT_ONCE, "tf_serialize")
+    try:
+        try:
+            results = pool.map(request, items)
+        except RuntimeError:
+            # The interpreter is shutting down, and starts no more threads.
+            results = map(request, items)
+        return list(results)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @dataclass(frozen=True, order=True)
@@ -27,8 +44,12 @@ class FilePath(abc.ABC):
     def __str__(self) -> str:
         return self.text
 
+    def at(self, text: str) -> FilePath:
+        """Returns another path in the same storage."""
+        return type(self)(text)
+
     def __truediv__(self, name: str) -> FilePath:
-        return type(self)(self.text + name if self.text[-1] == "/" else f"{self.text}/{name}")
+        return self.at(self.text + name if self.text[-1] == "/" else f"{self.text}/{name}")
 
     @property
     def name(self) -> str:
@@ -37,11 +58,25 @@ class FilePath(abc.ABC):
     @property
     def parent(self) -> FilePath:
         folder = self.text.rpartition("/")[0]
-        return type(self)(folder + "/" if not folder or folder.endswith(":/") else folder)
+        return self.at(folder + "/" if not folder or folder.endswith(":/") else folder)
 
     def read_bytes(self, most: int = -1) -> bytes:
         with self.open("rb") as file:
             return file.read(most)
+
+    def read_range(self, offset: int, size: int) -> bytes:
+        """Returns fewer bytes only where the file ends."""
+        with self.open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+    def version(self) -> str:
+        """Returns what changes when an object is replaced, or "" if there is none."""
+        raise FileNotFoundError(f"a write to {self} has not finished on the store that it is from")
+
+    def listed_sizes(self) -> dict[str, int]:
+        """Returns the sizes of a folder's files, where that is quicker than asking for each."""
+        return {}
 
     def entries(self) -> list[tuple[str, bool]]:
         """Returns what a folder holds, sorted, and whether each is a folder itself."""
@@ -74,7 +109,7 @@ class FilePath(abc.ABC):
     @abc.abstractmethod
     def glob(self) -> list[str]: ...
     @abc.abstractmethod
-    def open(self, mode: str) -> IO[bytes]: ...
+    def open(self, mode: str, reads_ahead: bool = True) -> IO[bytes]: ...
     @abc.abstractmethod
     def make_folder(self, parents: bool = True) -> None:
         """With `parents`, it makes those too, and the folder may exist already."""
@@ -113,7 +148,7 @@ class LocalPath(FilePath):
     def glob(self) -> list[str]:
         return glob.glob(self.text, recursive=True)
 
-    def open(self, mode: str) -> IO[bytes]:
+    def open(self, mode: str, reads_ahead: bool = True) -> IO[bytes]:
         return open(self.text, mode)
 
     def make_folder(self, parents: bool = True) -> None:
@@ -138,25 +173,3 @@ class LocalPath(FilePath):
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-_url_path: Callable[[str], FilePath]
-
-
-def open_urls_with(url_path: Callable[[str], FilePath]) -> None:
-    """Sets what makes a FilePath of a URL. That storage belongs to a higher layer."""
-    global _url_path
-    _url_path = url_path
-    serve_urls(lambda url, mode: url_path(url).open(mode))
-
-
-def to_path(path: AnyPath) -> FilePath:
-    """Makes a local path absolute, so that a later change of directory does not move it."""
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise TypeError(f"the path must be a str or os.PathLike, not {type(path).__name__}")
-    text = os.fsdecode(path).removeprefix("file://")
-    if not text:
-        raise ValueError("the path is empty")
-    if re.match(r"[a-zA-Z][a-zA-Z0-9+.-]*://", text):
-        return _url_path(text.rstrip("/"))
-    return LocalPath(os.path.join(os.getcwd(), os.path.expanduser(text)).rstrip("/") or "/")

@@ -17,8 +17,10 @@ from tf_serialize._native.library import data_loss, num_threads
 from tf_serialize._native.records import FileList, RecordSet
 from tf_serialize._native.scan import IndexInMemory, KeyCounts, Survey, is_frame_header, scan_file
 from tf_serialize._native.writer import COMPRESSIONS, ShardSummary
+from tf_serialize._store.find import for_each
 from tf_serialize._store.manifest import Manifest
 from tf_serialize._store.paths import FilePath
+from tf_serialize._store.storage import storage_of
 
 _Result = TypeVar("_Result")
 
@@ -36,6 +38,15 @@ class ShardFile:
     index: IndexInMemory | None = None
     number: int = 0  # Its place in its manifest.
 
+    def scan(
+        self,
+        survey: Survey | None = None,
+        index: IndexInMemory | None = None,
+        advance: Callable[[int], None] = lambda size: None,
+    ) -> tuple[ShardSummary, int]:
+        storage = storage_of([self.path]).number
+        return scan_file(self.path.text, storage, self.compression, survey, index, advance)
+
     def check_size(self) -> None:
         try:
             if self.summary is None or self.path.size() == self.summary.size:
@@ -45,12 +56,22 @@ class ShardFile:
                 raise
             raise FileNotFoundError(f"{self.path} is missing, but its manifest lists it") from None
         # Reading the file tells at which record it went wrong.
-        found, end = scan_file(self.path.text, self.compression)
+        found, end = self.scan()
         raise data_loss(
             f"{self.path} is damaged: record {found.records} at offset {end}: the file ends here, "
             f"after {found.size} bytes, but its manifest lists {self.summary.records} records in "
             f"{self.summary.size} bytes"
         )
+
+
+def check_sizes(files: Sequence[ShardFile]) -> None:
+    """On an object store, one listing gives the sizes of a thousand files."""
+    folders = collections.Counter(f.path.parent for f in files if f.summary and not f.path.is_local)
+    listed = {folder: folder.listed_sizes() for folder, count in folders.items() if count > 1}
+    for file in files:
+        size = listed.get(file.path.parent, {}).get(file.path.name) if listed else None
+        if file.summary and size != file.summary.size:
+            file.check_size()
 
 
 def shards_of(manifest: Manifest) -> list[ShardFile]:
@@ -97,15 +118,13 @@ def scan(files: Sequence[ShardFile], survey: bool, index: bool) -> list[KeyCount
 
     With `index`, each that has no seek index gets one. With `survey`, it counts what they hold.
     """
-    total = sum(file.path.size() for file in files) if index else 0
+    total = sum(for_each(lambda path: path.size(), [file.path for file in files])) if index else 0
     surveys: dict[int, Survey] = collections.defaultdict(Survey)
 
     def scan_one(file: ShardFile, advance: Callable[[int], None]) -> None:
         built = IndexInMemory(total) if index and not file.seek_path else None
         own_survey = surveys[threading.get_ident()] if survey else None
-        found, stream_bytes = scan_file(
-            file.path.text, file.compression, own_survey, built, advance
-        )
+        found, stream_bytes = file.scan(own_survey, built, advance)
         if file.manifest is None:
             file.summary, file.stream_bytes = found, stream_bytes
         # A file that differs from its manifest keeps no index, so reading it names the damage.
@@ -145,7 +164,7 @@ def in_parallel(
 
 def open_records(files: Sequence[ShardFile]) -> RecordSet:
     scan([file for file in files if file.summary is None], survey=False, index=True)
-    listed = FileList([], [], [])
+    listed = FileList([], [], [], storage_of(file.path for file in files))
     for file in files:
         assert file.summary
         listed.paths.append(os.fsencode(file.path.text))

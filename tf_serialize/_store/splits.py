@@ -71,9 +71,11 @@ class SplitList:
     # For each folder that a commit has involved, the last such commit. "" is the list's own.
     commits: dict[str, str] = field(default_factory=dict)
 
-    def to_json(self) -> str:
+    def to_json(self, fence: str = "") -> str:
+        """A `fence` changes the text alone, which fails a commit that has read the earlier one."""
         rule = self.rule and asdict(self.rule)
-        return documents.to_text({"splits": self.names, "rule": rule, "commits": self.commits})
+        fields = {"splits": self.names, "rule": rule, "commits": self.commits}
+        return documents.to_text(fields | ({"fence": fence} if fence else {}))
 
     @classmethod
     def parse(cls, path: FilePath, content: bytes | None) -> SplitList:
@@ -102,11 +104,14 @@ class Pending(NamedTuple):
     def of(cls, output: Layout, root: Layout, name: str, commit: str) -> Pending:
         return cls(os.path.relpath(root.folder.text, output.folder.text), name, commit)
 
-    def is_committed(self, output: Layout) -> bool:
+    def folder_of_list(self, output: Layout) -> FilePath:
         folder = output.resolved().folder
         for step in self.way.split("/"):
             folder = folder.parent if step == ".." else folder if step == "." else folder / step
-        return SplitList.load(folder).commits.get(self.name) == self.commit
+        return folder
+
+    def is_committed(self, output: Layout) -> bool:
+        return SplitList.load(self.folder_of_list(output)).commits.get(self.name) == self.commit
 
 
 def splits_of(folder: FilePath) -> list[str]:

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tf_serialize._model.record_type import RecordType
+from tf_serialize._model.text import option
 from tf_serialize._native import writer as native
 from tf_serialize._native.records import RecordSet
 from tf_serialize._native.writer import COMPRESSIONS, NativeWriter, ShardSummary
+from tf_serialize._store.direct_files import DirectFiles
 from tf_serialize._store.options import FileOptions
-from tf_serialize._store.paths import FilePath
+from tf_serialize._store.paths import FilePath, in_threads
+from tf_serialize._store.remote.target import Target
+from tf_serialize._store.remote.upload import Upload
+from tf_serialize._store.remote.uploader import Uploader
 from tf_serialize._store.shards import ShardFile, open_records
 
 # A shuffle sorts this much at a time, and takes about three times as much in all.
@@ -55,6 +60,9 @@ class Staged(NamedTuple):
     prefix: str
     shards: list[ShardSummary]
     uncompressed_bytes: int
+    # On an object store: each shard's tag, and its uploads by kind.
+    tags: Sequence[str] = ()
+    uploads: Sequence[Mapping[str, Upload]] = ()
 
     @property
     def num_records(self) -> int:
@@ -90,6 +98,24 @@ class Staging:
     folders: Mapping[str, FilePath]
     scratch: FilePath  # A local folder, for a shuffle's buckets.
     first_row: int = 0
+    # On an object store, the folders are the outputs' own, and this names what goes there.
+    targets: Mapping[str, Target] = field(default_factory=dict)
+
+    def for_partition(self, number: int, first_row: int, scratch: FilePath) -> Staging:
+        targets = {name: target.for_partition(number) for name, target in self.targets.items()}
+        return replace(self, first_row=first_row, scratch=scratch, targets=targets)
+
+    def _uploader(self, prefix: str) -> Uploader:
+        targets = {f"{target.folder}/{prefix}": target for target in self.targets.values()}
+
+        def start(name: str) -> tuple[Upload, bool]:
+            stem, _, kind = name.rpartition(".")
+            own = stem.rstrip("0123456789")
+            tag = targets[own].tag(prefix, int(stem.removeprefix(own)))
+            return targets[own].start(tag, kind, self.options.compression), kind != "shard"
+
+        # What a task holds back would all come together in the driver.
+        return Uploader(start, all(target.partition is None for target in targets.values()))
 
     def open_writer(self, prefix: str = "", max_threads: int = 0) -> NativeWriter:
         options = self.options
@@ -111,23 +137,57 @@ class Staging:
         if options.splits:
             fractions = [options.splits[name] for name in self.folders]
             settings.set_splits(prefixes, fractions, options.split_by)
-        return NativeWriter(settings)
+        if self.targets:
+            return NativeWriter(settings, self._uploader(prefix))
+        folder = next(iter(self.folders.values()))
+        return NativeWriter(settings, None if folder.is_local else DirectFiles(folder))
 
     def close(
         self, writer: NativeWriter, prefix: str, unshuffled: bool = False
     ) -> dict[str, Staged]:
         writer.close(unshuffled)
-        return {name: Staged(prefix, *writer.shards(n)) for n, name in enumerate(self.folders)}
+        written = {name: Staged(prefix, *writer.shards(n)) for n, name in enumerate(self.folders)}
+        if not isinstance(writer.files, Uploader):
+            return written
+        writer.files.finish()
+        kinds, uploads = (
+            ["shard", "seek", *["index"] * bool(self.options.index)],
+            writer.files.uploads,
+        )
+        for name, staged in written.items():
+            target, numbers = self.targets[name], range(len(staged.shards))
+            written[name] = staged._replace(
+                tags=[target.tag(prefix, n) for n in numbers],
+                uploads=[
+                    {kind: uploads[f"{target.folder}/{staged.name(n, kind)}"] for kind in kinds}
+                    for n in numbers
+                ],
+            )
+        return written
+
+    def _readable(self, name: str, staged: Staged) -> list[tuple[FilePath, FilePath]]:
+        """Returns each shard with its seek index."""
+        if not staged.uploads:
+            folder, numbers = self.folders[name], range(len(staged.shards))
+            return [
+                (folder / staged.name(n, "shard"), folder / staged.name(n, "seek")) for n in numbers
+            ]
+        uploads = [upload for own in staged.uploads for upload in own.values()]
+        if any(upload.replaces is not None for upload in uploads):
+            raise ValueError(
+                f"the schema changed while {uploads[0].path} was written; pass {option('schema')}"
+            )
+        in_threads(Upload.complete, uploads)
+        return [(own["shard"].path, own["seek"].path) for own in staged.uploads]
 
     def first_try(self, writer: NativeWriter, prefix: str) -> FirstTry:
         """Closes the writer, and opens what it wrote."""
         options, written = self.options, self.close(writer, prefix, unshuffled=True)
         files: list[ShardFile] = []
         for name, staged in written.items():
-            folder, size = self.folders[name], staged.uncompressed_bytes // len(staged.shards)
-            for n, shard in enumerate(staged.shards):
-                path, seek = (folder / staged.name(n, kind) for kind in ("shard", "seek"))
-                dealt_to = 0 if n else options.num_shards or 0
+            size = staged.uncompressed_bytes // len(staged.shards)
+            for n, (path, seek) in enumerate(self._readable(name, staged)):
+                shard, dealt_to = staged.shards[n], 0 if n else options.num_shards or 0
                 files.append(
                     ShardFile(path, options.compression, None, shard, size, dealt_to, seek.text)
                 )

@@ -10,20 +10,16 @@ from __future__ import annotations
 import contextlib
 import errno
 import fcntl
-import hashlib
 import os
+import tempfile
 from collections.abc import Callable
 
-from tf_serialize._store.layout import Layout
-from tf_serialize._store.paths import FilePath
+from tf_serialize._store.layout import Layout, digest
+from tf_serialize._store.paths import FilePath, LocalPath
 
 _LOCK = "lock"
 # A file in the writer's own folder. If it is gone, another writer has taken over.
 CLAIM = "claim"
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
 
 def hidden_folders(layout: Layout) -> list[FilePath]:
@@ -144,3 +140,9 @@ class Workspace:
         for folder in [self._hidden, *self._made]:
             # It stays if the next writer has already moved in.
             folder.remove_if_empty()
+
+
+def local_workspace(owner: str) -> Workspace:
+    """Returns a temporary folder. After a kill, the next one for the same owner clears it."""
+    place = LocalPath(tempfile.gettempdir()) / digest(f"{os.getuid()} {owner}")
+    return Workspace(Layout(place), lambda _: None)

@@ -39,6 +39,7 @@ def _read_columns(
         index_paths=records.files.index_paths,
         files=records.files.numbers,
         handle=records.handle,
+        storage=records.files.storage.number,
         value_types=[tf_dtype(r.part.dtype) for r in requests],
         num_offsets=sum(r.num_offsets for r in requests),
         num_masks=sum(r.optional for r in requests),

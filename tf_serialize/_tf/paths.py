@@ -27,7 +27,7 @@ class TensorFlowPath(FilePath):
     def glob(self) -> list[str]:
         return tf.io.gfile.glob(self.text)
 
-    def open(self, mode: str) -> IO[bytes]:
+    def open(self, mode: str, reads_ahead: bool = True) -> IO[bytes]:
         if mode == "rb" and not self.exists():
             raise FileNotFoundError(errno.ENOENT, "No such file", self.text)
         return tf.io.gfile.GFile(self.text, mode)
@@ -41,3 +41,8 @@ class TensorFlowPath(FilePath):
 
     def remove(self) -> None:
         (tf.io.gfile.rmtree if self.is_folder() else tf.io.gfile.remove)(self.text)
+
+
+def path_of(url: str) -> TensorFlowPath | None:
+    is_known = url.partition("://")[0] in tf.io.gfile.get_registered_schemes()
+    return TensorFlowPath(url) if is_known else None

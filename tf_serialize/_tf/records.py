@@ -6,15 +6,17 @@ much as reading it.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import resource
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
 from tf_serialize._model.optional import no_autograph
-from tf_serialize._store.shards import ShardFile, count_records
+from tf_serialize._store.shards import ShardFile, count_records, open_records
+from tf_serialize._store.storage import stock_path, storage_of
 
 _CHUNK_BYTES = 2 << 20
 _MAX_CHUNK_RECORDS = 1024
@@ -126,6 +128,21 @@ def chunks_in_order(files: Sequence[ShardFile], size: int | None = None) -> tf.d
         run, files = files[:count], files[count:]
         parts.append(_undeal(run) if dealt else _interleave(run, size or chunk_size(run), 1))
     return functools.reduce(tf.data.Dataset.concatenate, parts)
+
+
+def written_records(files: Sequence[ShardFile]) -> tf.data.Dataset:
+    """The output has been committed, so where stock ops cannot read it, Python does."""
+    if stock_path(files[0].path) and not storage_of([files[0].path]).number:
+        with contextlib.suppress(OSError):
+            return chunks_in_order(files).unbatch()
+
+    def chunks() -> Iterator[list[bytes]]:
+        opened, count = open_records(files), count_records(files) or 0
+        step = opened.rows_in(8 * _CHUNK_BYTES)
+        return (opened.records(range(n, min(n + step, count))) for n in range(0, count, step))
+
+    spec = tf.TensorSpec([None], tf.string)
+    return tf.data.Dataset.from_generator(chunks, output_signature=spec).unbatch()
 
 
 def shuffled_records(files: Sequence[ShardFile], seed: int | None) -> tf.data.Dataset:

@@ -9,12 +9,23 @@ from tf_serialize._columns.forms import fillers_for
 from tf_serialize._model.structure import Value
 from tf_serialize._model.text import whole_number
 from tf_serialize._store import infer
-from tf_serialize._store.find import Paths, to_paths
+from tf_serialize._store.find import Paths, as_list
 from tf_serialize._store.locate import locate
+from tf_serialize._store.paths import FilePath
+from tf_serialize._store.storage import AnyPath, stock_path
 from tf_serialize._verbs.schema import declared_in
 
 if TYPE_CHECKING:
     from tf_serialize._tf.graph import Dataset
+
+
+def _path(given: AnyPath) -> FilePath:
+    if path := stock_path(given):
+        return path
+    raise ValueError(
+        f"TensorFlow's own ops cannot open {str(given).partition('://')[0]}:// URLs, and `read` "
+        "uses no others. Use tfs.Reader(path).dataset(...)"
+    )
 
 
 def read(
@@ -47,7 +58,7 @@ def read(
     # R's numbers are floats.
     if isinstance(batch_size, float):
         batch_size = whole_number("batch_size", batch_size, 1)
-    given, files = declared_in(schema), locate(to_paths(path))
+    given, files = declared_in(schema), locate(list(map(_path, as_list(path))))
     record_type, pack = infer.catalog_of(files, given, by_stock_ops=True).for_reading(
         columns, label
     )

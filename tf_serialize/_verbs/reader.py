@@ -44,7 +44,7 @@ class Reader:
       columns: the keys to decode. The name of a nested dict stands for all that it holds.
       schema: a `Schema` or a `tf.io` feature spec to decode with; or a `pyarrow.Schema` or a dict
         from key to dtype or `(dtype, shape)`, which changes the stored or inferred one.
-      storage_options: must be None or empty, since URLs go through TensorFlow's file systems.
+      storage_options: what fsspec needs for the URLs, such as an endpoint or credentials.
     """
 
     def __init__(
@@ -55,11 +55,7 @@ class Reader:
         schema: Value = None,
         storage_options: Mapping[str, Value] | None = None,
     ) -> None:
-        if storage_options:
-            raise ValueError(
-                "URLs go through TensorFlow's file systems, which take no `storage_options`"
-            )
-        given, files = declared_in(schema), locate(to_paths(path))
+        given, files = declared_in(schema), locate(to_paths(path, storage_options))
         self._catalog = infer.catalog_of(files, given, by_stock_ops=False)
         self._columns = None if columns is None else as_names(columns)
         self._defaults = dict(given.defaults)

@@ -16,9 +16,9 @@ from tf_serialize._sources.numpy import selected_leaves
 from tf_serialize._store import manifest as stored
 from tf_serialize._store.destination import WHOLE, Destination, Written, open_destination
 from tf_serialize._store.options import DEFAULT_SHARD_BYTES, FileOptions
-from tf_serialize._store.paths import AnyPath, to_path
 from tf_serialize._store.shards import count_records, shards_of
 from tf_serialize._store.staging import RedoError, Source, Staging
+from tf_serialize._store.storage import AnyPath, StorageOptions, to_path
 from tf_serialize._verbs.progress import progress_bar
 from tf_serialize._verbs.schema import declared_in, public_manifest, stored_manifest
 
@@ -106,6 +106,7 @@ def write(
     splits: Mapping[str, float] | None = None,
     split_by: str | None = None,
     append: bool = False,
+    storage_options: StorageOptions = None,
 ) -> Any:  # A Manifest, or a dict of them. A union would make every caller check which.
     """Writes data as TFRecord files, all or nothing.
 
@@ -139,6 +140,7 @@ def write(
       splits: a dict from name to fraction. Each split is a folder inside `path`.
       split_by: a scalar feature. Rows with the same value land in the same split.
       append: adds shards to the output at `path`, or starts it.
+      storage_options: what fsspec needs for the URLs of the source and the output.
 
     Returns:
       The manifest, with `num_records`, `files` and `schema`. With `splits`, or a source that has
@@ -162,15 +164,17 @@ def write(
     options = DataOptions(
         batched, encodings, sequences, columns, fill_nulls, csv_options, declared_in(schema)
     )
-    data = looked_into(data)
+    data = looked_into(data, batched, storage_options)
     own_splits = splits_in(data) or {}
-    with open_destination(to_path(path), file_options, list(own_splits)) as destination:
+    output = to_path(path, storage_options)
+    with open_destination(output, file_options, list(own_splits)) as destination:
         options, written = appending(options, destination), []
         parts = [([name], part) for name, part in own_splits.items()]
         for names, part in parts or [(list(destination.names), data)]:
             source = source_of(part, options)
             destination.check(names, source.record_type)
-            written.append(drain(source, destination.staging(names), progress))
+            staging = destination.staging(names, is_typed=source.record_type is not None)
+            written.append(drain(source, staging, progress))
         return results(destination.commit(written))
 
 
@@ -186,7 +190,6 @@ def write_to(path: AnyPath, **options: Value) -> Callable[[Dataset], Dataset]:
         result = write(dataset, path, **options)
         manifests = result.values() if isinstance(result, dict) else [result]
         files = [file for each in manifests for file in shards_of(stored_manifest(each))]
-        written = records.chunks_in_order(files).unbatch()
-        return records.with_cardinality(written, count_records(files))
+        return records.with_cardinality(records.written_records(files), count_records(files))
 
     return apply

@@ -21,8 +21,9 @@ from tf_serialize._sources.rows import RowBuffer
 from tf_serialize._sources.sink import Sink
 from tf_serialize._store.destination import open_destination
 from tf_serialize._store.options import FileOptions
-from tf_serialize._store.paths import AnyPath, FilePath, to_path
+from tf_serialize._store.paths import FilePath
 from tf_serialize._store.staging import RedoError, Source
+from tf_serialize._store.storage import AnyPath, to_path
 from tf_serialize._verbs.progress import progress_bar
 from tf_serialize._verbs.schema import declared_in
 from tf_serialize._verbs.write import appending, drain, holds_composite_tensors, results
@@ -62,16 +63,15 @@ class Writer:
         data = DataOptions(
             None, encodings, sequences, columns, fill_nulls, None, declared_in(schema)
         )
+        output = to_path(path, options.pop("storage_options", None))
         with ExitStack() as stack:
-            destination = stack.enter_context(
-                open_destination(to_path(path), FileOptions(**options))
-            )
+            destination = stack.enter_context(open_destination(output, FileOptions(**options)))
             destination.check(
                 destination.names, data.schema.record_type if data.schema.is_whole else None
             )
             self._destination, self._path = destination, destination.layout.path
             self._sink = Sink(appending(data, destination))
-            self._staging = destination.staging(destination.names)
+            self._staging = destination.staging(destination.names, data.schema.is_whole)
             self._native = self._staging.open_writer()
             stack.callback(self._native.release)
             shuffles = bool(destination.options.shuffle)

@@ -12,8 +12,8 @@ from tf_serialize._model.structure import Value
 from tf_serialize._store.commit import Transaction
 from tf_serialize._store.layout import Layout
 from tf_serialize._store.options import FileOptions
-from tf_serialize._store.paths import AnyPath, to_path
 from tf_serialize._store.staging import Staged, Staging
+from tf_serialize._store.storage import AnyPath, to_path
 from tf_serialize._verbs.write import drain, source_of
 
 require("tensorflow_datasets", "tf_serialize.tfds", "tfds")
@@ -121,10 +121,9 @@ def write(
         )
         info.set_file_format("tfrecord")
         info.set_splits(_tfds.core.SplitDict(infos))
-        metadata = transaction.folder / "metadata"
+        metadata = transaction.scratch() / "metadata"
         metadata.make_folder()
         info.write_to_directory(metadata.text)
         for entry in sorted(metadata.names(), key=lambda entry: entry == _INFO):
-            (metadata / entry).flush()
-            files[entry] = f"metadata/{entry}"
+            files[entry] = transaction.stage(entry, (metadata / entry).read_bytes().decode())
         transaction.commit(files, replaces=[])

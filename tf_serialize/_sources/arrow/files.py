@@ -25,7 +25,7 @@ _READ_BUFFERS_BYTES = 32 << 20
 
 def _open_parquet(path: FilePath, int96_unit: str = "ns") -> pq.ParquetFile:
     def opened(**options: object) -> pq.ParquetFile:
-        file = pa.OSFile(path.text) if path.is_local else path.open("rb")
+        file = pa.OSFile(path.text) if path.is_local else path.open("rb", reads_ahead=False)
         return pq.ParquetFile(
             file, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit, **options
         )

@@ -14,6 +14,7 @@ from tf_serialize._model.text import option
 from tf_serialize._sources.arrow.source import naming
 from tf_serialize._sources.csv import flag, not_utf8, settle
 from tf_serialize._sources.csv.head import HEAD_BYTES, find_table
+from tf_serialize._sources.csv.text import LocalText
 
 # DuckDB knows the columns only by position, so these options reach it through `columns`.
 _BY_NAME = ("names", "types", "columns", "all_varchar")
@@ -22,10 +23,12 @@ _BY_NAME = ("names", "types", "columns", "all_varchar")
 class CsvFile:
     """In SQL the columns are c0, c1 and so on, which keeps the header's text out of queries."""
 
-    def __init__(self, db: duckdb.DuckDBPyConnection, path: str, given: Mapping[str, Any]) -> None:
-        self.db, self.path = db, path
-        compression = {"gz": "gzip", "zst": "zstd"}.get(path.rpartition(".")[2].lower())
-        with naming(path), pa.input_stream(pa.OSFile(path), compression) as file:
+    def __init__(
+        self, db: duckdb.DuckDBPyConnection, text: LocalText, given: Mapping[str, Any]
+    ) -> None:
+        self.db, self._text, self.path = db, text, text.name
+        path, compression = text.name, text.compression
+        with naming(path), pa.input_stream(pa.OSFile(text.path), compression) as file:
             self.delimiter, rows = find_table(path, file.read(HEAD_BYTES), given)
         skip, first = rows[0]
         header = bool(given.get("header", True))
@@ -69,7 +72,7 @@ class CsvFile:
     def query(self, sql: str, *parameters: object) -> Iterator[duckdb.DuckDBPyRelation]:
         """The result must be fetched inside the `with` block, so that its errors are explained."""
         # The options travel in a variable, as DuckDB 1.5 does not stream a query with parameters.
-        variable = {"file path": glob.escape(self.path), **self.arguments}
+        variable = {"file path": glob.escape(self._text.path), **self.arguments}
         try:
             self.db.execute("SET VARIABLE csv = $1", [variable])
             yield self.db.sql(sql, params=parameters)

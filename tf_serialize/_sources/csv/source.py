@@ -15,6 +15,8 @@ from tf_serialize._sources.arrow.source import Stream, streams_source
 from tf_serialize._sources.csv.columns import choose_readings, start_columns, survey
 from tf_serialize._sources.csv.reader import CsvFile
 from tf_serialize._sources.csv.readings import all_readings, apply
+from tf_serialize._sources.csv.text import LocalText
+from tf_serialize._store.paths import FilePath
 from tf_serialize._store.staging import Source
 
 _BATCH_ROWS = 1 << 15
@@ -57,11 +59,11 @@ def _stream(file: CsvFile, names: list[str], chosen: Mapping[str, str | None]) -
         return Stream(file.path, result.to_arrow_table().rename_columns(names).schema, read)
 
 
-def csv_source(paths: Sequence[str], partitions: Partitions, options: DataOptions) -> Source:
+def csv_source(paths: Sequence[FilePath], partitions: Partitions, options: DataOptions) -> Source:
     given = _normalize(options.csv_options)
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    first, *_ = files = [CsvFile(db, path, given) for path in paths]
+    first, *_ = files = [CsvFile(db, LocalText(path), given) for path in paths]
     options.check_columns([*first.cells, *partitions.columns])
     names = options.top_level(first.cells)
     for file in files:

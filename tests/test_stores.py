@@ -1,0 +1,218 @@
+"""Outputs, sources and commands on URLs: in memory, on SeaweedFS for S3, and on a GCS emulator."""
+
+import gzip
+import io
+import json
+import pickle
+import re
+import uuid
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import reference
+import servers
+import tensorflow as tf
+
+import tf_serialize as tfs
+
+heavy = [pytest.mark.heavy, pytest.mark.xdist_group("stores")]
+IDS = {"id": np.arange(1000)}
+
+
+class Store:
+    """A new folder in a store, which the tests look into through fsspec alone."""
+
+    def __init__(self, scheme, options):
+        self.options, self.root = options, f"{scheme}://{servers.BUCKET}/{uuid.uuid4().hex}"
+        self.fs = fsspec.filesystem(scheme, use_listings_cache=False, **options)
+        self.flags = [word for pair in options.items() for word in ("--storage", "=".join(pair))]
+
+    def write(self, data, name="out", **options):
+        return tfs.write(data, f"{self.root}/{name}", storage_options=self.options, **options)
+
+    def reader(self, name="out"):
+        return tfs.Reader(f"{self.root}/{name}", storage_options=self.options)
+
+    def put(self, name, content):
+        self.fs.pipe_file(f"{self.root}/{name}", content)
+        return f"{self.root}/{name}"
+
+    def names(self):
+        return sorted(re.sub(".*?/[0-9a-f]{32}/", "", name) for name in self.fs.find(self.root))
+
+
+@pytest.fixture(params=["memory", *(pytest.param(name, marks=heavy) for name in ("s3", "gs"))])
+def store(request):
+    if request.param == "memory":
+        return Store("memory", {})
+    options = servers.s3_options if request.param == "s3" else servers.gcs_options
+    return Store(request.param, options(request.getfixturevalue(f"{request.param}_port")))
+
+
+def blobs(count, size=100_000):
+    rng = np.random.default_rng(0)
+    return {"id": np.arange(count), "blob": np.array([rng.bytes(size) for _ in range(count)], "O")}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"num_shards": 3, "index": True},
+        {"shard_bytes": 9 << 20, "compression": "gzip", "compression_level": 1},
+        {"shuffle": True, "seed": 3},
+    ],
+)
+def test_the_shards_are_those_of_a_local_write(store, tmp_path, options):
+    data = blobs(200)
+    local, remote = tfs.write(data, tmp_path / "out", **options), store.write(data, **options)
+    for here, there in zip(local.files, remote.files, strict=True):
+        with open(here, "rb") as file:
+            assert store.fs.cat_file(there) == file.read()
+    assert remote.files == sorted(remote.files)
+    assert len(store.names()) == len(list((tmp_path / "out").iterdir()))
+    assert len(store.fs.glob(f"{store.root}/out/*.tfrecord*")) == len(local.files)
+
+    reader, expected = store.reader(), tfs.Reader(tmp_path / "out")[:]
+    assert reader[[199, 0, 77]]["blob"].tolist() == expected["blob"][[199, 0, 77]].tolist()
+    for batches in (reader.batches(64), reader.dataset(64).as_numpy_iterator()):
+        assert [blob for batch in batches for blob in batch["blob"]] == expected["blob"].tolist()
+    shuffled = np.concatenate([batch["id"] for batch in reader.batches(64, shuffle=True)])
+    assert shuffled.tolist() != sorted(shuffled) == list(range(200))
+
+
+@pytest.mark.parametrize("name", ["out", "out.tfrecord", "a [b]*/ü %20+.tfrecord.gz"])
+def test_overwriting_leaves_only_the_new_files_and_the_users(store, name):
+    store.write({"id": np.arange(5)}, name)
+    notes, count = store.put("out/notes", b"mine"), len(store.names())
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        store.write(IDS, name)
+    store.write(IDS, name, overwrite=True)
+    assert store.reader(name)[:]["id"].tolist() == list(range(1000))
+    assert len(store.names()) == count and store.fs.cat_file(notes) == b"mine"
+
+
+@pytest.mark.parametrize("name", ["out", "out.tfrecord"])
+def test_a_source_that_fails_changes_nothing(store, name):
+    def batches():
+        yield blobs(200)
+        raise KeyError("planned")
+
+    store.write(IDS, name)
+    before = store.names()
+    with pytest.raises(KeyError, match="planned"):
+        store.write(batches(), name, overwrite=True)
+    assert store.names() == before and len(store.reader(name)) == 1000
+
+
+@pytest.mark.parametrize("name", ["out", "out.tfrecord"])
+def test_a_schema_that_grows_after_records_have_gone_up(store, name):
+    rows = [{"id": n, "words": ["late"] * (n == 19_999)} for n in range(20_000)]
+    manifest = store.write(iter(rows), name)
+    assert store.reader(name)[-2:]["words"].to_list() == [[], [b"late"]]
+    assert (manifest.num_records, len(store.names())) == (20_000, 3)
+
+
+def test_appends_and_splits(store, tmp_path):
+    options = {"splits": {"train": 0.8, "test": 0.2}, "append": True}
+    for ids in np.split(np.arange(2000), 2):
+        local = tfs.write({"id": ids}, tmp_path / "out", **options)
+        store.write({"id": ids}, **options)
+    for name, manifest in local.items():
+        stock = [row["id"][0] for row in reference.stored_values(manifest.files)]
+        assert store.reader(f"out/{name}")[:]["id"].tolist() == stock
+    with pytest.raises(ValueError, match="train, test"):
+        store.reader()
+    store.write(IDS, overwrite=True)
+    assert len(store.reader()) == 1000 and len(store.names()) == 3
+
+
+@pytest.mark.parametrize("name", ["out", "out.tfrecord"])
+def test_of_two_writers_only_the_first_to_commit_does(store, name):
+    path = f"{store.root}/{name}"
+    first, second = (tfs.Writer(path, storage_options=store.options) for _ in range(2))
+    first.add_batch(blobs(100))
+    second.add_batch(IDS)
+    second.close()
+    with pytest.raises(BlockingIOError, match="another writer"):
+        first.close()
+    assert len(store.reader(name)) == 1000 and len(store.names()) == 3
+
+
+@pytest.mark.parametrize("name", ["out", "out.tfrecord"])
+def test_a_reader_notices_a_replaced_object(store, name):
+    store.write({"x": np.full(5000, 1)}, name)
+    used, unused = store.reader(name), store.reader(name)
+    assert used[0]["x"] == 1
+    store.write({"x": np.full(5000, 2)}, name, overwrite=True)
+    for reader in (used, unused):
+        with pytest.raises(OSError, match=r"replaced|No such object"):
+            reader[4000]
+
+
+def test_sources_and_others_records(store, tmp_path):
+    table, parquet, array = pa.table({"id": [1, 2, 3]}), io.BytesIO(), io.BytesIO()
+    pq.write_table(table, parquet)
+    np.savez(array, id=[1, 2, 3])
+    expected = reference.examples({"id": [1, 2, 3]})
+    reference.stock_write(tmp_path / "stock", expected, "GZIP")
+    sources = [
+        store.put("t.parquet", parquet.getvalue()),
+        store.put("t.npz", array.getvalue()),
+        store.put("t.csv.gz", gzip.compress(b"id\n1\n2\n3\n")),
+        store.put("t.jsonl", b'{"id": 1}\n{"id": 2}\n{"id": 3}\n'),
+        store.put("stock/t.tfrecord", (tmp_path / "stock").read_bytes()),
+        f"{store.root}/stock",
+        f"{store.root}/*.parquet",
+    ]
+    for source in sources:
+        manifest = tfs.write(
+            source, tmp_path / "out", overwrite=True, storage_options=store.options
+        )
+        assert reference.stock_records(manifest.files) == expected, source
+    store.put("photos/cat/a.jpg", b"first")
+    store.put("photos/dog/b.png", b"second")
+    store.write(f"{store.root}/photos")
+    batch = store.reader()[:]
+    assert batch["image"]["bytes"].tolist() == [b"first", b"second"]
+    assert batch["label"].tolist() == [0, 1]
+
+
+def test_commands(store, cli):
+    out, source = f"{store.root}/out", store.put("t.csv", b"id\n1\n2\n3\n")
+    assert cli("convert", source, out, "--index", *store.flags)[0] == 0
+    assert json.loads(cli("inspect", out, "--json", *store.flags)[1])["num_records"] == 3
+    assert cli("verify", out, *store.flags)[0] == 0
+    assert cli("convert", out, f"{out}.parquet", *store.flags)[0] == 0
+    exported = pq.read_table(io.BytesIO(store.fs.cat_file(f"{out}.parquet")))
+    assert exported.to_pydict() == {"id": [1, 2, 3]}
+    (shard,) = store.reader().files
+    store.fs.pipe_file(shard, store.fs.cat_file(shard)[:-1] + b"?")
+    status, said, errors = cli("verify", out, *store.flags)
+    assert status == 1 and "record 2" in said + errors
+
+
+def test_write_to_returns_the_records(store):
+    dataset = tf.data.Dataset.from_tensor_slices(IDS).map(tfs.serialize_example)
+    records = dataset.apply(tfs.write_to(f"{store.root}/out", storage_options=store.options))
+    assert list(records.as_numpy_iterator()) == reference.examples(IDS)
+    assert pickle.loads(pickle.dumps(store.reader()))[999]["id"] == 999
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/out", "memory://bucket/out"])
+def test_read_points_to_reader(url):
+    with pytest.raises(ValueError, match=r"tfs\.Reader"):
+        tfs.read(url)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "driver", "extra"), [("s3", "s3fs", "s3"), ("gs", "gcsfs", "gcs")]
+)
+def test_a_missing_driver_names_the_extra(fork, scheme, driver, extra):
+    options = (servers.s3_options if extra == "s3" else servers.gcs_options)(1)
+    code = f"sys.modules[{driver!r}] = None; tfs.Reader(sys.argv[1], storage_options={options})"
+    status, _, error = fork(code, f"{scheme}://bucket/out")
+    assert status == 1 and error.startswith("ImportError") and f"[{extra}]" in error

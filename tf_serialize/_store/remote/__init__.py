@@ -1,0 +1,1 @@
+"""Object stores and the other file systems of fsspec."""
