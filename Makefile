@@ -43,8 +43,7 @@ fuzz:
 	tools/fuzz -max_total_time=$(FUZZ_SECONDS)
 
 wheel: $(VENV)/.installed
-	rm -rf dist
-	$(BIN)/python -m build
+	PATH=$(CURDIR)/$(BIN):$$PATH tools/wheel
 
 compiler:
 	@echo '#include <zlib.h>' | $(CXX) -std=c++17 -fsyntax-only -xc++ - 2>/dev/null || { \
@@ -59,7 +58,7 @@ $(VENV)/.installed: pyproject.toml | compiler
 # By name, pip takes the installed checkout as it is. By path, it would compile it again.
 # PyTorch is pinned so that pip takes a CPU build of that version wherever it is offered one.
 $(VENV)/.heavy: $(VENV)/.installed
-	$(BIN)/pip install -q 'tf_serialize[tfds,spark]' torch==2.13.0 grain
+	$(BIN)/pip install -q 'tf_serialize[tfds,spark,s3,gcs]' torch==2.13.0 grain gcp-storage-emulator
 	touch $@
 
 $(LIBRARY): $(CC_FILES) cc/exports.lds setup.py | compiler

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from benchmarks import chart, datasets, encode, memory, others, read, rows, write
+from benchmarks import chart, datasets, encode, many, memory, others, read, rows, stores, write
 from benchmarks.measure import print_ratios, print_table
 from benchmarks.workloads import WORKLOADS, taxi
+from tf_serialize._native.deflate import LIBRARIES
 from tf_serialize._native.library import vector_path
 
 PARTS = [
@@ -23,11 +24,13 @@ PARTS = [
     "sources",
     "shuffle",
     "gzip",
+    "stores",
     "datasets",
     "rows",
     "ragged",
     "call",
     "growth",
+    "many",
     "tfds",
     "memory",
 ]
@@ -54,7 +57,8 @@ def main() -> None:
     parts, scale = options.parts, options.scale
     chosen = [workloads[name] for name in options.workloads]
 
-    print(describe_machine())
+    print(describe_machine(), *LIBRARIES, sep=", ")
+    panels: list[chart.Panel] = []
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary, "work")
         folder.mkdir()
@@ -63,11 +67,23 @@ def main() -> None:
             if (tabular := workloads["tabular"]) in chosen:
                 cases.append(("tabular", tabular, 32, scale / 4, ""))
                 cases.append(("tabular, gzip", tabular, 4096, scale / 2, "GZIP"))
-            table = [
-                [name, *read.against_stock(w.columns(part), size, folder, compression)]
+            results = [
+                (name, size, read.against_stock(w.columns(part), size, folder, compression))
                 for name, w, size, part, compression in cases
             ]
+            table = [[name, *read.figures(size, rates)] for name, size, rates in results]
             print_table("Read, as multiples of the stock pipelines", read.HEADER, table)
+            panels.append(
+                chart.Panel(
+                    "Reading: from files to batches",
+                    {name: rates for name, _, rates in results[: len(chosen)]},
+                    {
+                        "Reader.dataset": "dataset",
+                        "Reader.batches": "batches",
+                        "stock tf.data": "best stock",
+                    },
+                )
+            )
         if "reader" in parts:
             for measure in (read.some_columns, read.random_rows, read.opening):
                 measure(workloads["tabular"].columns(scale), folder)
@@ -79,7 +95,16 @@ def main() -> None:
         if "write" in parts:
             rates = {w.name: write.against_peers(w, w.columns(scale), folder) for w in chosen}
             print_ratios("Write from Arrow", rates, "tfx-bsl")
-            chart.draw(rates, "tfx-bsl", describe_machine(), options.chart)
+            table = [[n, f"{r['tf_serialize'] / r['bare write']:.2f}"] for n, r in rates.items()]
+            print_table("The same, as a fraction of the bare write", ["workload", "ratio"], table)
+            bars = {
+                "tfs.write": "tf_serialize",
+                "tf.train.Example loop": "tutorial",
+                "tfx-bsl": "tfx-bsl",
+            }
+            panels.insert(0, chart.Panel("Writing: from memory to files", rates, bars))
+        if panels:
+            chart.draw(panels, describe_machine(), options.chart)
         if "sources" in parts:
             rates = {w.name: write.by_source(w, w.columns(scale / 2), folder) for w in chosen}
             print_ratios("Write from each source", rates, "Dataset")
@@ -98,6 +123,11 @@ def main() -> None:
             table = [[w.name, *others.gzip(w.columns(scale / 10), folder)] for w in tables]
             header = ["workload", "default: rate", "size", "level 1: rate", "size"]
             print_table("gzip, as multiples of tf.io.TFRecordWriter", header, table)
+        if "stores" in parts:
+            labelled = [w for w in chosen if w.name in ("tabular", "images")]
+            stores.measure(
+                {w.name: (w.columns(scale), read.BATCH_SIZES[w.name]) for w in labelled}, folder
+            )
         if "datasets" in parts:
             datasets.measure(scale, folder)
         if "rows" in parts:
@@ -110,10 +140,12 @@ def main() -> None:
         if "growth" in parts:
             others.growth(folder)
             others.python_share(folder)
+        if "many" in parts:
+            many.measure(folder)
         if "tfds" in parts:
             others.tfds(workloads["tabular"].columns(scale), folder)
         if "memory" in parts:
-            memory.measure(["dataset", "npy", "parquet"], scale, folder)
+            memory.measure(["dataset", "npy", "parquet", "csv"], scale, folder)
 
 
 main()

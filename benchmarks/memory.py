@@ -42,6 +42,10 @@ def _make(kind: str, size: int, path: Path) -> None:
                 batch.tofile(file)
     elif kind.startswith("Reader."):
         tfs.write([batch] * count, path, sync=False)
+    elif kind == "csv":
+        lines = (f"{n},{'x' * (4 * _ROW_VALUES - 8)}\n" for n in range(10**5, 10**5 + _BATCH_ROWS))
+        with open(path, "w") as text:
+            text.writelines(["id,name\n", *["".join(lines)] * count])
     elif kind == "parquet":
         table = pa.table({f"f{i}": column for i, column in enumerate(batch.reshape(10, -1))})
         with pq.ParquetWriter(

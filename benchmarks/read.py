@@ -96,7 +96,9 @@ def _ours(reader: tfs.Reader, size: int, columns: Columns) -> dict[str, Contende
     return contenders
 
 
-def against_stock(columns: Columns, size: int, folder: Path, compression: str = "") -> list[str]:
+def against_stock(
+    columns: Columns, size: int, folder: Path, compression: str = ""
+) -> dict[str, float]:
     tfs.write(columns, folder / "out", compression=compression or None)
     reader = tfs.Reader(folder / "out")
     contenders = _stock(reader, size, compression) | _ours(reader, size, columns)
@@ -106,7 +108,11 @@ def against_stock(columns: Columns, size: int, folder: Path, compression: str = 
     )
     rates = best_rates(contenders)
     clear(folder)
-    stock, shuffled = max(rates["stock"], rates["stock interleaved"]), rates["stock shuffled"]
+    return rates | {"best stock": max(rates["stock"], rates["stock interleaved"])}
+
+
+def figures(size: int, rates: dict[str, float]) -> list[str]:
+    stock, shuffled = rates["best stock"], rates["stock shuffled"]
     return [
         f"{size:,}",
         f"{stock:,.0f}",

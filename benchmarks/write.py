@@ -59,8 +59,9 @@ def against_peers(workload: Workload, columns: Columns, folder: Path) -> dict[st
     num_bytes = check_output(out, columns)
     clear(folder)
 
+    block = os.urandom(1 << 20)
+
     def bare_write() -> None:
-        block = os.urandom(512 << 10)
         with open(out, "wb", buffering=0) as file:
             drain(map(file.write, itertools.repeat(block, num_bytes // len(block))))
 

@@ -7,6 +7,7 @@ import json
 import os
 import struct
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -158,3 +159,39 @@ def test_sync_waits_for_every_file_and_then_for_its_folder(tmp_path, name):
     files = {str(path) for path in root.rglob("*") if path.is_file()}
     assert len(files) == 4 and files <= synced
     assert log[-1] == ["sync", str(root)]
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
+@pytest.mark.parametrize("splits", [None, {"a": 0.5, "b": 0.5}])
+@pytest.mark.parametrize(("mode", "may_write"), [(0o777, True), (0o755, False)])
+def test_executors_of_another_user_may_do_what_the_path_allows(fork, splits, mode, may_write):
+    """A process that gives up root stands in for one of Spark's executors."""
+    code = f"""
+import tempfile
+from tf_serialize._store.destination import open_destination
+from tf_serialize._store.options import FileOptions
+from tf_serialize._store.storage import to_path
+with tempfile.TemporaryDirectory() as root:
+    os.chmod(root, {mode})
+    with open_destination(to_path(root + "/new/out"), FileOptions(splits={splits})) as destination:
+        staging = destination.staging(destination.names, True)
+        destination.share()
+        if not os.fork():
+            os.setgid(65534), os.setuid(65534)
+            print([os.access(f.text, os.W_OK) for f in staging.folders.values()], flush=True)
+            os._exit(0)
+        os.wait()
+"""
+    assert fork(code).stdout == f"{[may_write] * len(splits or 'x')}\n"
+
+
+def test_racing_writers_fail_only_with_their_own_messages(tmp_path):
+    def write(number):
+        try:
+            return tfs.write(np.array([number]), tmp_path / "a/b/out", append=True, sync=False)
+        except BlockingIOError as error:
+            assert "another writer" in str(error)
+
+    with ThreadPoolExecutor(4) as pool:
+        done = [n for n, manifest in enumerate(pool.map(write, range(300))) if manifest]
+    assert sorted(values_in(tmp_path / "a/b/out")) == done != []

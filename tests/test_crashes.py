@@ -312,6 +312,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("action", ["os._exit(9)", "raise KeyboardInterrupt"])
 @pytest.mark.parametrize("change", CHANGES)
 def test_death_at_each_step_of_an_append_or_of_splits(tmp_path, fork, change, action):

@@ -49,6 +49,9 @@ def dated(first, second):
         CLEAN.replace(",", ", "),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n2,", "\n\n2,") + "\n\n",
+        CLEAN.replace("\n", "\r\n", 2),
+        CLEAN.replace("\n2,", "\r\n2,").replace("\n3,", "\r3,"),
+        CLEAN.replace("\n2,", "\n   \n2,") + " \t\n",
         "sep=;\n" + CLEAN.replace(",", ";"),
         dated("02/01/2020", "14/03/2020"),
         dated("1/2/2020", "3/14/2020"),
@@ -95,8 +98,12 @@ def test_what_is_left_out_is_said(convert, text, message):
         ),
         ("1,2\n", "--csv header=false", {"header": False}, [{"column0": [1], "column1": [2]}]),
         ("a\n-\n1\n", "line 2 has text", {"header": True, "nullstr": "-"}, [{}, {"a": [1]}]),
-        ("a\r\n1\n2\r\n", "strict_mode=false", {"strict_mode": False}, [{"a": [1]}, {"a": [2]}]),
-        ("a,b\n \n1,\n", "null_padding", {"null_padding": True, "header": True}, [{"a": [1]}]),
+        (
+            "a\né €\n".encode("cp1252"),
+            "--csv encoding=cp1252",
+            {"encoding": "cp1252"},
+            [{"a": ["é €".encode()]}],
+        ),
         ("a b\n1.5 2\n", "--csv delim=' '", {"delim": " "}, [{"a": [1.5], "b": [2]}]),
         (
             "1e+00 2e+00\n",
@@ -180,7 +187,8 @@ def test_no_digit_is_lost_to_a_type(convert):
     [
         ({}, "save it as UTF-8"),
         ({"encoding": "latin-1"}, "save it as UTF-8"),
-        ({"encoding": "cp1252"}, "save it as UTF-8"),
+        ({"encoding": "ascii"}, "is not ascii text.*save it as UTF-8"),
+        ({"encoding": "klingon"}, "'klingon' is no encoding"),
         ({"sepp": ";"}, "`csv_options` is wrong.*sepp"),
     ],
 )
@@ -264,3 +272,31 @@ def test_public_files_agree_with_pandas(tmp_path, public_data, name):
             np.testing.assert_array_equal(value.present, column.notna())
             value = value.values[value.present]
         assert value.numpy().tolist() == column.dropna().tolist()
+
+
+@pytest.mark.parametrize("options", [{}, {"strict_mode": False}, {"encoding": "utf-16"}])
+def test_line_ends_inside_quotes_are_kept_where_the_others_are_mixed(convert, options):
+    text = 'a,b\r\n5" pipe,"x\r\n  \n""y"",\r"\n"",z\r\n'.encode(options.get("encoding", "utf-8"))
+    assert convert(text, **options) == [
+        {"a": [b'5" pipe'], "b": [b'x\r\n  \n"y",\r']},
+        {"b": [b"z"]},
+    ]
+
+
+def test_many_files_keep_their_order_their_partitions_and_their_names(tmp_path):
+    for n in range(40):
+        (folder := tmp_path / f"in/day={n // 25}").mkdir(parents=True, exist_ok=True)
+        text = f"a,b\n{n},x\n" + "  \r\n" * (n == 7) + f"{n},y\n"
+        (folder / f"{n:02}.csv").write_text(text.replace(",", ";" if n == 30 else ","))
+    rows = reference.stored_values(tfs.write(tmp_path / "in", tmp_path / "out").files)
+    assert rows == [{"a": [n], "b": [b], "day": [n // 25]} for n in range(40) for b in (b"x", b"y")]
+    (tmp_path / "in/day=0/11.csv").write_text("a,b\n1,x\n2,y\n3,z,z\n")
+    with pytest.raises(ValueError, match=r"11\.csv: .*Line: 4"):
+        tfs.write(tmp_path / "in", tmp_path / "other")
+
+
+def test_a_file_that_several_threads_read_keeps_its_order(tmp_path):
+    count = 400_000
+    (tmp_path / "in.csv").write_text("n,s\n" + "".join(f"{n},{'x' * 150}\n" for n in range(count)))
+    tfs.write(tmp_path / "in.csv", tmp_path / "out", columns="n", sync=False)
+    np.testing.assert_array_equal(tfs.Reader(tmp_path / "out")[:]["n"], np.arange(count))

@@ -3,6 +3,7 @@ import json
 
 import datasets
 import numpy as np
+import pyarrow as pa
 import pytest
 from PIL import Image
 
@@ -75,3 +76,32 @@ def test_a_lazy_transform_is_not_passed_over(tmp_path):
     dataset = datasets.Dataset.from_dict({"i": [1]}).with_transform(lambda batch: {"i": [2]})
     with pytest.raises(ValueError, match="has a transform"):
         tfs.write(dataset, tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["mapped", "Nifti", "Mesh"])
+def test_any_column_of_files_gets_its_bytes(tmp_path, kind):
+    if kind != "mapped" and not hasattr(datasets, kind):
+        pytest.skip(f"this version has no {kind}")
+    (tmp_path / "1.png").write_bytes(png(1))
+    dataset = datasets.Dataset.from_dict({"f": [{"bytes": None, "path": str(tmp_path / "1.png")}]})
+    if kind == "mapped":
+        dataset = dataset.cast_column("f", datasets.Image()).to_iterable_dataset().map(dict)
+    else:
+        dataset = dataset.cast_column("f", getattr(datasets, kind)(decode=False))
+    tfs.write(dataset, tmp_path / "out")
+    assert everything(tmp_path / "out")["f"]["bytes"].numpy().tolist() == [png(1)]
+
+
+def test_an_empty_stream_is_as_any_empty_iterable(tmp_path):
+    empty = datasets.IterableDataset.from_generator(lambda: iter(()))
+    with pytest.raises(ValueError, match="needs a whole `schema`"):
+        tfs.write(empty, tmp_path / "out")
+    assert tfs.write(empty, tmp_path / "out", schema=pa.schema({"a": "int64"})).num_records == 0
+
+
+def test_the_columns_of_a_format_are_honoured(tmp_path):
+    dataset = datasets.Dataset.from_dict({"a": [1], "b": [2]})
+    for every in (False, True):
+        formatted = dataset.with_format("numpy", ["a"], output_all_columns=every)
+        tfs.write(formatted, tmp_path, overwrite=True)
+        assert everything(tmp_path).keys() == formatted[0].keys()

@@ -171,3 +171,19 @@ def test_tasks_upload_to_s3_and_the_driver_commits(spark, write, s3_port, tmp_pa
         manifest = write(frame, f"{store.root}/out", append=True, storage_options=store.options)
     assert store.reader()[:]["id"].tolist() == [*range(3000)] * 2
     assert manifest.files == sorted(manifest.files) and len(store.names()) == 13
+
+
+def test_an_unsupported_type_beside_a_timestamp_is_named(spark, write, tmp_path):
+    frame = spark.sql("SELECT current_timestamp() AS t, make_interval(1, 2, 3) AS span")
+    with pytest.raises(TypeError, match=r"(?i)interval"):
+        write(frame, tmp_path / "out")
+
+
+def test_ml_vectors_are_stored_as_their_fields(spark, write, tmp_path):
+    from pyspark.ml.linalg import Vectors
+
+    frame = spark.createDataFrame([(Vectors.dense([1, 2]),), (Vectors.sparse(2, {1: 3}),)], ["v"])
+    assert reference.stored_values(write(frame, tmp_path / "out", encodings="list").files) == [
+        {"v/type": [1], "v/values": [1, 2]},
+        {"v/type": [0], "v/size": [2], "v/indices": [1], "v/values": [3]},
+    ]

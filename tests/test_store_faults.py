@@ -148,10 +148,10 @@ tfs.write({{"id": numpy.arange(100, 200)}}, "{store.root}/{name}", **options)
         assert status in (0, -signal.SIGKILL), error
         states.append(held(store, name))
         assert states[-1] in (old, new)
-        # The next write clears away whatever was left.
-        store.write(IDS, name, **(before | {"overwrite": True}))
-        assert len(store.names()) == (7 if before else 3) or change == "splits over splits"
-        assert not unfinished_uploads(store) or change == "splits over splits"
+        # The next write clears away whatever was left in the folders that it writes to.
+        splits = {"splits": {"a": 0.4, "b": 0.3, "c": 0.3}} if before else {}
+        store.write(IDS, name, overwrite=True, **splits)
+        assert len(store.names()) == (10 if before else 3) and not unfinished_uploads(store)
         if status == 0:
             break
     assert states[0] == old and states[-1] == new and step > 4

@@ -108,3 +108,33 @@ def test_shuffle(tmp_path, tfds, write):
 
     first = order("a", 1)
     assert order("b", 1) == first != order("c", 2) and first != sorted(first) == list(range(500))
+
+
+@pytest.mark.parametrize("names", [[" ", "a", "b"], ["a ", "b"], ["a\nb", "c"], ["", "a"]])
+def test_class_names_that_tfds_would_change_are_refused(tmp_path, write, names):
+    import datasets
+
+    features = datasets.Features(label=datasets.ClassLabel(names=names))
+    with pytest.raises(ValueError, match="'label' has the class"):
+        write({"train": datasets.Dataset.from_dict({"label": [1]}, features)}, tmp_path, name="x")
+
+
+@pytest.mark.parametrize("form", ["jpeg", "png", "bmp", "gif", "webp", "tiff"])
+@pytest.mark.parametrize("is_folder", [False, True])
+def test_images_are_readable_or_refused(tmp_path, tfds, write, form, is_folder):
+    import datasets
+    from PIL import Image
+
+    (tmp_path / "in").mkdir()
+    Image.new("RGB", (4, 3)).save(path := tmp_path / f"in/a.{form}")
+    source = datasets.Dataset.from_dict({"image": [str(path)]}).cast_column(
+        "image", datasets.Image()
+    )
+    splits = {"train": tmp_path / "in" if is_folder else source}
+    if form in ("gif", "webp", "tiff"):
+        with pytest.raises(ValueError, match="only JPEG, PNG and BMP"):
+            write(splits, tmp_path / "out", name="x")
+    else:
+        write(splits, tmp_path / "out", name="x")
+        (row,) = tfds.builder_from_directory(tmp_path / "out").as_dataset("train")
+        assert row["image"].shape == [3, 4, 3]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import pickle
 import tempfile
 import uuid
@@ -96,11 +97,10 @@ def _quoted(name: str) -> str:
 def _arrow_schema(dataframe: DataFrame) -> _pa.Schema:
     from pyspark.sql.pandas.types import to_arrow_schema
 
-    try:
-        return to_arrow_schema(dataframe.schema, timezone="UTC")
-    except TypeError:
-        # Older versions have no such argument, and always use UTC.
-        return to_arrow_schema(dataframe.schema)
+    # Older versions have no such argument, and always use UTC.
+    has_zone = "timezone" in inspect.signature(to_arrow_schema).parameters
+    zone: dict[str, Value] = {"timezone": "UTC"} if has_zone else {}
+    return to_arrow_schema(dataframe.schema, **zone)
 
 
 def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Value:
@@ -137,6 +137,7 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Value:
             files, shuffle=False, num_shards=files.num_shards and 1
         )
         staging = destination.staging(destination.names, is_typed=True)
+        destination.share()
         task = functools.partial(_write_partition, staging, names, data_options)
         # Spark returns one attempt's result for each partition. The files of any other attempt
         # are never committed, and go with the hidden folder.

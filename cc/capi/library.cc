@@ -9,6 +9,10 @@ TFS_EXPORT const char* tfs_vector_path() { return VarintPaths().back().name; }
 
 TFS_EXPORT int tfs_available_cpus() { return AvailableCpus(); }
 
+TFS_EXPORT void tfs_use_zlib_ng(const Zlib* zlib) { TheDeflateLibraries().zlib = *zlib; }
+
+TFS_EXPORT void tfs_use_isal(const Isal* isal) { TheDeflateLibraries().isal = *isal; }
+
 TFS_EXPORT Registry* tfs_registry() { return &TheRegistry(); }
 
 }  // namespace tfs

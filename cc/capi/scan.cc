@@ -8,7 +8,7 @@
 namespace tfs {
 
 struct ExportedScanResult {
-  uint64_t records, bytes, crc32c, stream_bytes, done;
+  uint64_t records, bytes, crc32c, stream_bytes, joins, done;
 };
 
 struct ExportedKey {
@@ -56,7 +56,11 @@ TFS_EXPORT void tfs_scan_delete(FileScan* scan) { delete scan; }
 
 TFS_EXPORT void tfs_scan_step(FileScan* scan, ExportedScanResult* result, ExportedStatus* status) {
   Report(status, [&] { return scan->Step(); });
-  *result = {scan->num_records(), scan->file_bytes(), scan->file_crc32c(), scan->stream_bytes(),
+  *result = {scan->num_records(),
+             scan->file_bytes(),
+             scan->file_crc32c(),
+             scan->stream_bytes(),
+             static_cast<uint64_t>(scan->joins()),
              scan->done()};
 }
 

@@ -3,6 +3,7 @@
 #ifndef TFS_CC_EXAMPLE_COLUMN_H_
 #define TFS_CC_EXAMPLE_COLUMN_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -31,6 +32,13 @@ enum class ValueType : int32_t {
   kUInt64 = 23,
 };
 
+struct Range {
+  int64_t begin;
+  int64_t end;
+
+  int64_t size() const { return end - begin; }
+};
+
 // Part i of something runs from (*this)[i] to (*this)[i + 1].
 struct Offsets {
   const void* data = nullptr;
@@ -41,13 +49,11 @@ struct Offsets {
   int64_t operator[](int64_t i) const {
     return width == 8 ? Load<int64_t>(data, i) : Load<int32_t>(data, i);
   }
-};
-
-struct Range {
-  int64_t begin;
-  int64_t end;
-
-  int64_t size() const { return end - begin; }
+  // Where some parts lie. Whatever the entries hold, the result is within `limit`.
+  Range Span(Range parts, int64_t limit) const {
+    const int64_t begin = std::clamp<int64_t>((*this)[parts.begin], 0, limit);
+    return {begin, std::clamp((*this)[parts.end], begin, limit)};
+  }
 };
 
 // One feature's values for a batch of rows. It owns nothing.
@@ -56,6 +62,7 @@ struct Range {
 // run of items. A row of a feature list is a run of steps, and a step is a run of items.
 //
 // The sizes must be true of the memory. What the memory holds, the offsets included, is checked.
+// Another thread may change that after the check, so no look-up here leaves the memory.
 struct Column {
   // Numbers, or std::string_view, or (with `byte_offsets`) strings laid end to end.
   const void* values = nullptr;
@@ -77,20 +84,19 @@ struct Column {
   int64_t num_steps() const { return step_offsets ? step_offsets.size - 1 : num_items; }
 
   Range StepsOf(Range rows) const {
-    if (row_offsets) return {row_offsets[rows.begin], row_offsets[rows.end]};
+    if (row_offsets) return row_offsets.Span(rows, num_steps());
     return {rows.begin * row_size, rows.end * row_size};
   }
 
   Range ValuesOf(Range steps) const {
-    if (step_offsets) steps = {step_offsets[steps.begin], step_offsets[steps.end]};
+    if (step_offsets) steps = step_offsets.Span(steps, num_items);
     return {steps.begin * item_size, steps.end * item_size};
   }
 
   std::string_view String(int64_t i) const {
     if (!byte_offsets) return static_cast<const std::string_view*>(values)[i];
-    const int64_t begin = byte_offsets[i];
-    return {static_cast<const char*>(values) + begin,
-            static_cast<size_t>(byte_offsets[i + 1] - begin)};
+    const Range bytes = byte_offsets.Span({i, i + 1}, num_bytes);
+    return {static_cast<const char*>(values) + bytes.begin, static_cast<size_t>(bytes.size())};
   }
 };
 

@@ -14,14 +14,14 @@ constexpr uint64_t kMaxBlockBytes = 8 << 20;
 
 constexpr uint8_t kMissing = 0xFE;
 constexpr uint8_t kLong = 0xFF;
-constexpr size_t kCellTailSize = 6;
-// Adds 1 to each of the three lengths in Entry::cell_tail.
-constexpr uint64_t kCellTailLengths = 0x010001000100;
+
+using Bytes16 = uint8_t __attribute__((vector_size(16)));
 
 // What a kLong cell holds. Sizes past the limit are cut to one more than it.
 struct LongCell {
   uint32_t size;        // A plain feature's payload, or a feature list's whole FeatureList.
   uint32_t first_step;  // A feature list's place in `step_payloads_`.
+  uint32_t num_steps;
 };
 
 uint32_t Saturate(uint64_t size) { return std::min(size, kMaxRecordBytes + 1); }
@@ -30,22 +30,43 @@ uint64_t ValueSize(const Entry& entry, uint32_t long_size) {
   return entry.feature.is_list ? long_size : entry.codec.FeatureSize(long_size);
 }
 
-char* WriteCellEntry(const Entry& entry, const Cell& cell, char* out) {
+// The entry has a short head, and `size` is the cell's.
+char* WriteShortEntry(const Entry& entry, size_t head_size, const Cell& cell, uint8_t size,
+                      char* out) {
   // Read first: to the compiler, a store through `out` could change any of these.
-  const char* const head = entry.cell_head.data();
-  const size_t head_size = entry.cell_head_size;
-  const size_t size = cell.size;
-  const uint64_t tail = entry.cell_tail + size * kCellTailLengths;
-  if (head_size <= Entry::kHeadCopy) {
-    std::memcpy(out, head, Entry::kHeadCopy);
-  } else {
-    std::memcpy(out, head, head_size);
+  const Bytes16 value = Load<Bytes16>(&cell), sizes = Bytes16{} + size;
+  Bytes16 head[2];
+  for (const int i : {0, 1}) {
+    head[i] = Load<Bytes16>(entry.short_head, i) + (sizes & Load<Bytes16>(entry.short_lengths, i));
   }
-  out[1] = static_cast<char>(head_size - 2 + kCellTailSize + size);
-  out += head_size;
-  Store(tail, out);
-  std::memcpy(out + kCellTailSize, &cell, sizeof(cell));
-  return out + kCellTailSize + size;
+  Store(head[1], Store(head[0], out));
+  Store(value, out + head_size);
+  return out + head_size + size;
+}
+
+// Writes nothing unless all these entries are short. Their sizes are loaded before any store,
+// since on many virtual machines a load must wait for the addresses of the stores before it.
+template <int count>
+[[gnu::always_inline]] inline bool WriteShortEntries(const Entry* entries, const Cell* cells,
+                                                     size_t stride, char*& out) {
+  size_t head_sizes[count];
+  uint8_t sizes[count];
+  for (int i = 0; i < count; ++i) {
+    head_sizes[i] = entries[i].cell_head.size();
+    sizes[i] = cells[i * stride].size;
+    if (sizes[i] > Cell::kCapacity || head_sizes[i] > Entry::kShortHead) return false;
+  }
+  for (int i = 0; i < count; ++i) {
+    out = WriteShortEntry(entries[i], head_sizes[i], cells[i * stride], sizes[i], out);
+  }
+  return true;
+}
+
+char* WriteCellEntry(const Entry& entry, const Cell& cell, char* out) {
+  char* const value = Copy(entry.cell_head, out);
+  for (char* length : {out + 1, value - 5, value - 3, value - 1}) *length += cell.size;
+  Store(cell, value);
+  return value + cell.size;
 }
 
 }  // namespace
@@ -54,6 +75,7 @@ Status Encoder::Measure(const Plan& plan, const Batch& batch, Range rows) {
   const std::vector<Entry>& entries = plan.entries();
   plan_ = &plan;
   batch_ = &batch;
+  changed_ = nullptr;
   block_ = plan.Take(
       batch, rows, std::clamp(entries.size() * kBlockBytesPerColumn, kBlockBytes, kMaxBlockBytes));
   // An odd stride keeps one row's cells from competing for the same cache set.
@@ -83,9 +105,11 @@ Status Encoder::MeasureColumn(const Entry& entry, Cell* cells, uint64_t* sizes) 
   bool one_value_each;
   TFS_RETURN_IF_ERROR(CheckRows(entry, *batch_, rows, &one_value_each));
 
-  if (one_value_each && entry.feature.key.size() <= Entry::kMaxCellKey &&
-      entry.codec.ToCells(column, column.ValuesOf(column.StepsOf(rows)), cells)) {
-    const uint64_t overhead = entry.cell_head_size + kCellTailSize;
+  const Range values = column.ValuesOf(column.StepsOf(rows));
+  if (one_value_each && values.size() == rows.size() &&
+      entry.feature.key.size() <= Entry::kMaxCellKey &&
+      entry.codec.ToCells(column, values, cells)) {
+    const uint64_t overhead = entry.cell_head.size();
     if (column.present == nullptr) {
       for (int64_t i = 0; i < rows.size(); ++i) sizes[i] += overhead + cells[i].size;
       return {};
@@ -103,7 +127,7 @@ Status Encoder::MeasureColumn(const Entry& entry, Cell* cells, uint64_t* sizes) 
     cells[i].size = column.Has(row) ? kLong : kMissing;
     if (cells[i].size == kMissing) continue;
     const Range steps = column.StepsOf({row, row + 1});
-    LongCell cell = {0, static_cast<uint32_t>(step_payloads_.size())};
+    LongCell cell = {0, static_cast<uint32_t>(step_payloads_.size()), Saturate(steps.size())};
     cell.size =
         Saturate(entry.feature.is_list ? MeasureSteps(entry, column, steps)
                                        : entry.codec.PayloadSize(column, column.ValuesOf(steps)));
@@ -143,48 +167,71 @@ Status Encoder::TooLarge(int64_t index) const {
                       " bytes), and this is its largest feature");
 }
 
-char* Encoder::Write(int64_t row, char* out) const {
-  const int64_t index = row - block_.begin;
-  out = WriteFieldHeader(kField1, context_sizes_[index], out);
-  out = WriteEntries(0, plan_->num_context(), row, out);
-  if (lists_sizes_.empty()) return out;
-  out = WriteFieldHeader(kField2, lists_sizes_[index], out);
-  return WriteEntries(plan_->num_context(), plan_->entries().size(), row, out);
-}
-
-inline char* Encoder::WriteEntries(size_t first, size_t last, int64_t row, char* out) const {
-  const Entry* const entries = plan_->entries().data();
-  const Cell* const cells = &cells_[row - block_.begin];
+Status Encoder::Write(size_t header, size_t footer, char* out) {
+  // These are copies because, to the compiler, a store through `out` could change any member.
+  const Entry* const context = plan_->entries().data();
+  const Entry* const lists = context + plan_->num_context();
+  const Entry* const end = context + plan_->entries().size();
+  const Cell* const cells = cells_.data();
+  const uint64_t* const context_sizes = context_sizes_.data();
+  const uint64_t* const lists_sizes = lists_sizes_.empty() ? nullptr : lists_sizes_.data();
   const size_t stride = stride_;
-  for (size_t i = first; i < last; ++i) {
-    const Cell& cell = cells[i * stride];
-    if (__builtin_expect(cell.size <= Cell::kCapacity, true)) {
-      out = WriteCellEntry(entries[i], cell, out);
-    } else if (cell.size == kLong) {
-      out = WriteLongEntry(entries[i], cell, row, out);
+  const Range block = block_;
+  for (int64_t i = 0; i < block.size(); ++i) {
+    size_t at = i;
+    const auto write_entries = [&](const Entry* entry,
+                                   const Entry* last) __attribute__((always_inline)) {
+      while (entry != last) {
+        const Cell& cell = cells[at];
+        size_t count = 1;
+        if (last - entry >= 4 && WriteShortEntries<4>(entry, &cell, stride, out)) {
+          count = 4;
+        } else if (last - entry >= 2 && WriteShortEntries<2>(entry, &cell, stride, out)) {
+          count = 2;
+        } else if (cell.size == kLong) {
+          out = WriteLongEntry(*entry, cell, block.begin + i, out);
+        } else if (cell.size != kMissing && !WriteShortEntries<1>(entry, &cell, stride, out)) {
+          out = WriteCellEntry(*entry, cell, out);
+        }
+        entry += count;
+        at += count * stride;
+      }
+    };
+    char* const record = out + header;
+    out = WriteFieldHeader(kField1, context_sizes[i], record);
+    write_entries(context, lists);
+    if (lists_sizes != nullptr) {
+      out = WriteFieldHeader(kField2, lists_sizes[i], out);
+      write_entries(lists, end);
     }
+    if (header != 0) Store<uint64_t>(out - record, record - header);
+    out += footer;
   }
-  return out;
+  if (changed_ == nullptr) return {};
+  return FeatureError(changed_->feature, " was changed by another thread while it was written");
 }
 
 [[gnu::noinline]] char* Encoder::WriteLongEntry(const Entry& entry, const Cell& cell, int64_t row,
-                                                char* out) const {
+                                                char* out) {
   const Column& column = batch_->columns[entry.column];
-  const auto [size, first_step] = Load<LongCell>(cell.bytes);
+  const auto [size, first_step, num_steps] = Load<LongCell>(cell.bytes);
   const uint64_t value_size = ValueSize(entry, size);
   out = WriteFieldHeader(kField1, entry.SizeAround(value_size), out);
   out = WriteFieldHeader(kField2, value_size, Copy(entry.key_field, out));
 
   const Range steps = column.StepsOf({row, row + 1});
+  char* const end = out + value_size;
   if (!entry.feature.is_list) {
-    return entry.codec.WriteFeature(column, column.ValuesOf(steps), size, out);
+    out = entry.codec.WriteFeature(column, column.ValuesOf(steps), size, out);
+  } else if (steps.size() == num_steps) {
+    const uint32_t* payload = step_payloads_.data() + first_step;
+    for (int64_t step = steps.begin; step < steps.end && out != nullptr; ++step, ++payload) {
+      out = WriteFieldHeader(kField1, entry.codec.FeatureSize(*payload), out);
+      out = entry.codec.WriteFeature(column, column.ValuesOf({step, step + 1}), *payload, out);
+    }
   }
-  const uint32_t* payload = step_payloads_.data() + first_step;
-  for (int64_t step = steps.begin; step < steps.end; ++step, ++payload) {
-    out = WriteFieldHeader(kField1, entry.codec.FeatureSize(*payload), out);
-    out = entry.codec.WriteFeature(column, column.ValuesOf({step, step + 1}), *payload, out);
-  }
-  return out;
+  if (out != end) changed_ = &entry;
+  return end;
 }
 
 ThreadEncoder::ThreadEncoder() {

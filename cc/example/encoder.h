@@ -11,7 +11,7 @@
 namespace tfs {
 
 // Encodes Examples and SequenceExamples a block of rows at a time: Measure() checks and sizes the
-// block column by column, then Write() emits it row by row with no check at all.
+// block column by column, then Write() emits it row by row and checks only the sizes of lists.
 //
 // It holds only scratch space, which later blocks reuse. Each thread needs its own.
 class Encoder {
@@ -25,8 +25,10 @@ class Encoder {
   uint64_t block_bytes() const { return block_bytes_; }
   size_t RecordSize(int64_t row) const { return RecordSizeAt(row - block_.begin); }
 
-  // Writes one of the block's rows. Needs room for RecordSize(row) + kWriteSlack.
-  char* Write(int64_t row, char* out) const;
+  // Writes the block's records, each between `header` and `footer` free bytes. A header, if there
+  // is one, starts with the record's size in 64 bits. Needs room for all that and kWriteSlack.
+  // Fails if another thread has changed the size of a row since it was measured.
+  Status Write(size_t header, size_t footer, char* out);
 
  private:
   friend class ThreadEncoder;
@@ -36,13 +38,13 @@ class Encoder {
   Status TooLarge(int64_t index) const;
   uint64_t RecordSizeAt(int64_t index) const;
 
-  char* WriteEntries(size_t first, size_t last, int64_t row, char* out) const;
-  char* WriteLongEntry(const Entry& entry, const Cell& cell, int64_t row, char* out) const;
+  char* WriteLongEntry(const Entry& entry, const Cell& cell, int64_t row, char* out);
 
   const Plan* plan_ = nullptr;
   const Batch* batch_ = nullptr;
   Range block_ = {0, 0};
   uint64_t block_bytes_ = 0;
+  const Entry* changed_ = nullptr;
 
   // A cell for each entry and row, `stride_` to an entry. A cell holds its whole value if that is
   // short. Otherwise its size is kMissing or kLong.

@@ -4,6 +4,8 @@
 
 #include <gtest/gtest.h>
 
+#include <numeric>
+
 #include "cc/example/encoder_testing.h"
 #include "cc/example/sparse.h"
 
@@ -84,6 +86,37 @@ TEST(Encoder, ABadOffsetInALaterBlockNamesItsRow) {
   EXPECT_EQ(Encode({{"x", ValueType::kInt64}}, {{column}, 100000, 5}),
             Strings{"feature 'x', row 77782: the row offsets are negative, decreasing or past the "
                     "end"});
+}
+
+TEST(Encoder, MemoryThatChangesAfterItWasMeasured) {
+  for (const ValueType type : {ValueType::kInt64, ValueType::kFloat64, ValueType::kString}) {
+    for (const bool is_list : {false, true}) {
+      for (const int64_t wrong : {int64_t{-1}, int64_t{1}, int64_t{4000}, INT64_MAX}) {
+        for (int part = 0; part < 3; ++part) {
+          std::vector<int64_t> values(5000), rows = {0, 3000, 5000}, bytes(5001);
+          std::iota(bytes.begin(), bytes.end(), 0);
+          Column column = ColumnOf(values);
+          column.row_offsets = OffsetsOf(rows);
+          if (type == ValueType::kString) column.byte_offsets = OffsetsOf(bytes);
+          column.num_bytes = 5000;
+          const Batch batch = {{column}, 2};
+          Plan plan;
+          ASSERT_TRUE(
+              Plan::Create({{"x", type, false, is_list}}, Message::kSequenceExample, &plan).ok());
+          Encoder encoder;
+          ASSERT_TRUE(encoder.Measure(plan, batch, {0, 2}).ok());
+
+          if (part == 0) rows[1] = wrong;
+          if (part == 1) std::fill(bytes.begin() + 1, bytes.end(), wrong);
+          if (part == 2) std::fill(values.begin(), values.end(), wrong);
+          std::vector<char> room(encoder.block_bytes() + kWriteSlack);
+          const bool sizes_differ = part == 0 || (part == 1 && type == ValueType::kString) ||
+                                    (part == 2 && type == ValueType::kInt64 && wrong != 1);
+          EXPECT_EQ(encoder.Write(0, 0, room.data()).ok(), !sizes_differ);
+        }
+      }
+    }
+  }
 }
 
 TEST(Encoder, RecordAtTheLimitAndOnePastIt) {

@@ -8,18 +8,19 @@
 
 namespace tfs {
 
-// Gives each record no more room than Write() asks for, so the sanitizers see any excess.
+// Gives each block no more room than Write() asks for, so the sanitizers see any excess.
 inline Status EncodeAll(const Plan& plan, const Batch& batch, std::vector<std::string>* records) {
   TFS_RETURN_IF_ERROR(plan.CheckSizes(batch));
   Encoder encoder;
-  for (int64_t row = 0; row < batch.num_rows; ++row) {
-    if (row == encoder.block().end) {
-      TFS_RETURN_IF_ERROR(encoder.Measure(plan, batch, {row, batch.num_rows}));
-    }
-    std::vector<char> room(encoder.RecordSize(row) + kWriteSlack);
-    records->emplace_back(room.data(), encoder.Write(row, room.data()));
-    if (records->back().size() != encoder.RecordSize(row)) {
-      return Status(Code::kInternal, "a record is not of its measured size");
+  for (int64_t row = 0; row < batch.num_rows;) {
+    TFS_RETURN_IF_ERROR(encoder.Measure(plan, batch, {row, batch.num_rows}));
+    std::vector<char> room(encoder.block_bytes() + 8 * encoder.block().size() + kWriteSlack);
+    TFS_RETURN_IF_ERROR(encoder.Write(8, 0, room.data()));
+    for (const char* at = room.data(); row < encoder.block().end; ++row) {
+      if (Load<uint64_t>(at) != encoder.RecordSize(row)) {
+        return Status(Code::kInternal, "a record is not of its measured size");
+      }
+      at += 8 + records->emplace_back(at + 8, encoder.RecordSize(row)).size();
     }
   }
   return {};

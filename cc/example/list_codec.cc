@@ -62,9 +62,11 @@ bool FillCell(std::string_view bytes, Cell& cell) {
 
 }  // namespace
 
-ListCodec::ListCodec(ValueType type, bool raw)
+ListCodec::ListCodec(ValueType type, bool raw, bool has_no_kind)
     : type_(type), value_width_(WidthOf(type)), varints_(VarintPaths().back().codec(type)) {
-  if (type == ValueType::kString) {
+  if (has_no_kind) {
+    form_ = Form::kNoKind;
+  } else if (type == ValueType::kString) {
     form_ = Form::kStrings;
     if (raw) value_width_ = 0;
   } else if (raw || type == ValueType::kComplex64 || type == ValueType::kComplex128) {
@@ -84,6 +86,8 @@ uint64_t ListCodec::PayloadSize(const Column& column, Range values) const {
       return count * sizeof(float);
     case Form::kRaw:
       return count * value_width_;
+    case Form::kNoKind:
+      return 0;
     case Form::kStrings:
       break;
   }
@@ -96,26 +100,37 @@ uint64_t ListCodec::PayloadSize(const Column& column, Range values) const {
 
 char* ListCodec::WriteFeature(const Column& column, Range values, uint64_t payload_size,
                               char* out) const {
+  if (form_ == Form::kNoKind) return out;
   out = WriteFieldHeader(kind_tag(), ListSize(payload_size), out);
+  if (WrapsPayload(payload_size)) out = WriteFieldHeader(kField1, payload_size, out);
+  char* const end = out + payload_size;
   if (form_ == Form::kStrings) {
     for (int64_t i = values.begin; i < values.end; ++i) {
       const std::string_view string = column.String(i);
+      if (FieldSize(string.size()) > static_cast<uint64_t>(end - out)) return nullptr;
       out = Copy(string, WriteFieldHeader(kField1, string.size(), out));
     }
-    return out;
+    return out == end ? end : nullptr;
   }
-  if (WrapsPayload(payload_size)) out = WriteFieldHeader(kField1, payload_size, out);
+  if (form_ == Form::kVarints) {
+    for (int64_t i = values.begin; i < values.end; i += kVarintsInAStep) {
+      if (out >= end) return nullptr;
+      out = varints_->write(NumberAt(column, i), std::min(values.end - i, kVarintsInAStep), out);
+    }
+    return out == end ? end : nullptr;
+  }
+  if (PayloadSize(column, values) != payload_size) return nullptr;
   const char* const numbers = NumberAt(column, values.begin);
-  if (form_ == Form::kVarints) return varints_->write(numbers, values.size(), out);
   if (form_ == Form::kRaw || type_ == ValueType::kFloat32) {
     return Copy({numbers, payload_size}, out);
   }
   ForEachFloat(type_, numbers, values.size(),
                [out](int64_t i, uint32_t bits) { Store(bits, out + i * sizeof(bits)); });
-  return out + payload_size;
+  return end;
 }
 
 bool ListCodec::ToCells(const Column& column, Range values, Cell* cells) const {
+  if (form_ == Form::kNoKind) return false;
   if (form_ == Form::kVarints) {
     varints_->to_cells(NumberAt(column, values.begin), values.size(), cells);
   } else if (form_ == Form::kFloats) {

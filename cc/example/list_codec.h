@@ -21,12 +21,16 @@ inline constexpr char kField1 = 0x0A;
 inline constexpr char kField2 = 0x12;
 inline constexpr char kField3 = 0x1A;
 
+// Integers that have grown since they were measured are noticed after at most this many.
+inline constexpr int64_t kVarintsInAStep = 1024;
+inline constexpr size_t kWriteSlack = 10 * kVarintsInAStep + kVarintSlack;
+
 // Turns a run of one column's values into a Feature message.
 //
 // A run's "payload" is its packed numbers, its raw bytes, or its strings with their headers.
 class ListCodec {
  public:
-  ListCodec(ValueType type, bool raw);
+  ListCodec(ValueType type, bool raw, bool has_no_kind = false);
 
   // False for a type that has no such encoding.
   bool valid() const { return value_width_ != 0; }
@@ -43,16 +47,18 @@ class ListCodec {
   // Exact up to kMaxRecordBytes, and above it for any run that is larger.
   uint64_t PayloadSize(const Column& column, Range values) const;
 
-  uint64_t FeatureSize(uint64_t payload_size) const { return FieldSize(ListSize(payload_size)); }
+  uint64_t FeatureSize(uint64_t payload_size) const {
+    return form_ == Form::kNoKind ? 0 : FieldSize(ListSize(payload_size));
+  }
 
-  // Needs room for FeatureSize() + kWriteSlack.
+  // Needs room for FeatureSize() + kWriteSlack. Returns null if the payload is of another size.
   char* WriteFeature(const Column& column, Range values, uint64_t payload_size, char* out) const;
 
   // Encodes each value on its own. Returns false if one does not fit a cell.
   bool ToCells(const Column& column, Range values, Cell* cells) const;
 
  private:
-  enum class Form { kVarints, kFloats, kStrings, kRaw };
+  enum class Form { kVarints, kFloats, kStrings, kRaw, kNoKind };
 
   // An empty list of numbers has no field at all, but empty raw data is still one value.
   bool WrapsPayload(uint64_t payload_size) const {

@@ -9,25 +9,12 @@ namespace {
 
 constexpr uint64_t kEntryOverhead = 10;
 
-// Offsets are not checked until their rows are encoded, so an estimate must survive any.
-Range Clamp(Range range, int64_t size) {
-  const int64_t begin = std::clamp<int64_t>(range.begin, 0, size);
-  return {begin, std::clamp(range.end, begin, size)};
-}
-
-Range Through(const Offsets& offsets, Range range, int64_t size) {
-  return Clamp({offsets[range.begin], offsets[range.end]}, size);
-}
-
 uint64_t EstimateColumn(const Entry& entry, const Column& column, Range rows) {
-  const Range steps = Clamp(column.StepsOf(rows), column.num_steps());
-  const Range items =
-      column.step_offsets ? Through(column.step_offsets, steps, column.num_items) : steps;
-  const Range values = {items.begin * column.item_size, items.end * column.item_size};
+  const Range steps = column.StepsOf(rows), values = column.ValuesOf(steps);
   uint64_t bytes = values.size() * entry.codec.value_width();
   if (entry.feature.is_list) bytes += std::min<uint64_t>(steps.size(), kMaxRecordBytes) * 8;
   if (column.byte_offsets) {
-    bytes += Through(column.byte_offsets, values, column.num_bytes).size();
+    bytes += column.byte_offsets.Span(values, column.num_bytes).size();
   } else if (entry.codec.is_string()) {
     for (int64_t i = values.begin; i < values.end; ++i) bytes += column.String(i).size();
   }
@@ -37,16 +24,19 @@ uint64_t EstimateColumn(const Entry& entry, const Column& column, Range rows) {
 }  // namespace
 
 Entry::Entry(Feature from, size_t column_index)
-    : feature(std::move(from)), column(column_index), codec(feature.type, feature.raw) {
+    : feature(std::move(from)),
+      column(column_index),
+      codec(feature.type, feature.raw, feature.has_no_kind) {
   char header[1 + 10];
   key_field.assign(header, WriteFieldHeader(kField1, feature.key.size(), header));
   key_field += feature.key;
 
-  cell_head = std::string{kField1, static_cast<char>(key_field.size() + 6)} + key_field;
-  cell_head_size = cell_head.size();
-  cell_head.resize(std::max(cell_head_size, kHeadCopy));
-  const char tail[8] = {kField2, 4, codec.kind_tag(), 2, kField1, 0};
-  cell_tail = Load<uint64_t>(tail);
+  cell_head = std::string{kField1, static_cast<char>(key_field.size() + kHeadersAfterKey)} +
+              key_field + std::string{kField2, 4, codec.kind_tag(), 2, kField1, 0};
+  if (const size_t end = cell_head.size(); end <= kShortHead) {
+    Copy(cell_head, short_head);
+    for (const size_t at : {size_t{1}, end - 5, end - 3, end - 1}) short_lengths[at] = '\xFF';
+  }
 }
 
 Status Plan::Create(std::vector<Feature> features, Message message, Plan* plan) {

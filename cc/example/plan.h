@@ -20,14 +20,16 @@ struct Feature {
   std::string key;
   ValueType type;
   bool raw = false;
-  bool is_list = false;  // A SequenceExample's feature list.
+  bool is_list = false;      // A SequenceExample's feature list.
+  bool has_no_kind = false;  // It has no values, and is written as a Feature with no list.
 };
 
 // A feature with all that can be worked out before there is data.
 struct Entry {
   // An entry around one cell has a one-byte length as long as its key is no longer than this.
   static constexpr size_t kMaxCellKey = 100;
-  static constexpr size_t kHeadCopy = 32;
+  static constexpr size_t kShortHead = 32;
+  static constexpr size_t kHeadersAfterKey = 6;
 
   Entry(Feature from, size_t column_index);
 
@@ -40,11 +42,12 @@ struct Entry {
   size_t column;
   ListCodec codec;
   std::string key_field;
-  // What precedes an empty cell: the entry's tag, length and key, padded to kHeadCopy or more;
-  // and the three nested headers after the key. A cell's size is added to the four lengths.
+  // What precedes an empty cell: the entry's tag, length and key, and three nested headers. A
+  // cell's size is added to the four lengths.
   std::string cell_head;
-  size_t cell_head_size;
-  uint64_t cell_tail;
+  // The same if it is short, and 0xFF in the place of each length.
+  char short_head[kShortHead] = {};
+  char short_lengths[kShortHead] = {};
 };
 
 template <typename... Parts>

@@ -14,7 +14,7 @@
 namespace tfs {
 
 // Writers store whole words, so they may clobber this many bytes past the end that they return.
-inline constexpr size_t kWriteSlack = 64;
+inline constexpr size_t kVarintSlack = 64;
 
 inline size_t VarintSize(uint64_t value) {
   // ceil(bits / 7), without the division.

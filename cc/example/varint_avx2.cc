@@ -78,7 +78,7 @@ TFS_AVX2 inline __m256i LoadFour(const char* values, int64_t i) {
 }
 
 TFS_AVX2 inline bool AllBelow2To28(__m256i first, __m256i second) {
-  return _mm256_testz_si256(_mm256_or_si256(first, second), _mm256_set1_epi64x(~0xFFFFFFFLL));
+  return _mm256_testz_si256(_mm256_or_si256(first, second), Constant<~0xFFFFFFFull>());
 }
 
 // The low halves of eight 64-bit lanes, in the order 0 1 4 5 2 3 6 7.
@@ -87,7 +87,13 @@ TFS_AVX2 inline __m256i Narrow(__m256i first, __m256i second) {
       _mm256_shuffle_ps(_mm256_castsi256_ps(first), _mm256_castsi256_ps(second), 0x88));
 }
 
-TFS_AVX2 inline char* WriteEightSmall(__m256i values, char* out) {
+// Two runs of four varints, one in each half.
+struct EightVarints {
+  __m256i bytes;
+  size_t first_size, second_size;
+};
+
+TFS_AVX2 inline EightVarints PackEightSmall(__m256i values) {
   const __m256i over1 = LongerThan<1>(values);
   const __m256i over2 = LongerThan<2>(values);
   const __m256i over3 = LongerThan<3>(values);
@@ -104,13 +110,33 @@ TFS_AVX2 inline char* WriteEightSmall(__m256i values, char* out) {
   const __m256i control =
       _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(kPack.shuffle[second]),
                           reinterpret_cast<const __m128i*>(kPack.shuffle[first]));
-  const __m256i continued =
-      _mm256_and_si256(_mm256_add_epi8(control, control), _mm256_set1_epi8(-0x80));
+  const __m256i continued = Mask32<0x80808080>(_mm256_add_epi8(control, control));
   bytes = _mm256_or_si256(_mm256_shuffle_epi8(bytes, control), continued);
-  _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm256_castsi256_si128(bytes));
-  out += kPack.size[first];
-  _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm256_extracti128_si256(bytes, 1));
-  return out + kPack.size[second];
+  return {bytes, kPack.size[first], kPack.size[second]};
+}
+
+// Writes groups of eight for as long as their values are small. Where a load must wait for the
+// addresses of earlier stores, as on many virtual machines, it pays to pack several before storing.
+template <typename T, int groups>
+TFS_AVX2 inline char* WriteWhileSmall(const char*& values, const char* end, char* out) {
+  constexpr ptrdiff_t kStep = groups * 8 * sizeof(T);
+  for (; end - values >= kStep; values += kStep) {
+    EightVarints packed[groups];
+    for (int i = 0; i < groups; ++i) {
+      const __m256i first = LoadFour<T>(values, 8 * i);
+      const __m256i second = LoadFour<T>(values, 8 * i + 4);
+      if (!AllBelow2To28(first, second)) return out;
+      __builtin_prefetch(values + 8 * i * sizeof(T) + kPrefetchDistance, 0, 2);
+      packed[i] = PackEightSmall(_mm256_permute4x64_epi64(Narrow(first, second), 0xD8));
+    }
+    for (const auto& [bytes, first_size, second_size] : packed) {
+      _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm256_castsi256_si128(bytes));
+      out += first_size;
+      _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm256_extracti128_si256(bytes, 1));
+      out += second_size;
+    }
+  }
+  return out;
 }
 
 struct FourVarints {
@@ -188,13 +214,8 @@ struct Avx2Varints {
     const char* const end = values + count / 8 * 8 * sizeof(T);
     // Two loops, not one with a branch, so that each keeps its constants in registers.
     while (values != end) {
-      for (; values != end; values += 8 * sizeof(T)) {
-        const __m256i first = LoadFour<T>(values, 0);
-        const __m256i second = LoadFour<T>(values, 4);
-        if (!AllBelow2To28(first, second)) break;
-        __builtin_prefetch(values + kPrefetchDistance, 0, 2);
-        out = WriteEightSmall(_mm256_permute4x64_epi64(Narrow(first, second), 0xD8), out);
-      }
+      out = WriteWhileSmall<T, 4>(values, end, out);
+      out = WriteWhileSmall<T, 1>(values, end, out);
       for (; values != end; values += 8 * sizeof(T)) {
         const __m256i first = LoadFour<T>(values, 0);
         const __m256i second = LoadFour<T>(values, 4);

@@ -30,7 +30,7 @@ void ExpectEveryPathAgrees(ValueType type, const std::vector<T>& values) {
     SCOPED_TRACE(path.name);
     const VarintCodec& codec = *path.codec(type);
     ASSERT_EQ(codec.size(input.data() + 1, values.size()), all.size());
-    std::vector<char> out(all.size() + kWriteSlack);
+    std::vector<char> out(all.size() + kVarintSlack);
     char* const end = codec.write(input.data() + 1, values.size(), out.data());
     ASSERT_EQ(std::string(out.data(), end), all);
     std::vector<Cell> cells(values.size());

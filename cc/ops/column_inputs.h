@@ -18,7 +18,8 @@ enum Layout : int64_t {
   kRaw = 4,
   kFeatureList = 8,
   kStepOffsets = 16,
-  kKnownLayouts = 31,
+  kNoKind = 32,
+  kKnownLayouts = 63,
 };
 
 // Puts the columns' inputs ahead of the op's own, and adds their attributes.

@@ -88,7 +88,8 @@ class ReadBatchKernel {
     for (size_t i = 0; i < keys.size(); ++i) {
       const int64_t layout = layouts[i];
       const bool is_list = layout & kFeatureList, is_ragged = layout & kRowOffsets;
-      if ((layout & ~kKnownLayouts) || is_list != !!(layout & kStepOffsets) || ranks[i] < 0 ||
+      if ((layout & (kNoKind | ~kKnownLayouts)) || is_list != !!(layout & kStepOffsets) ||
+          ranks[i] < 0 ||
           ranks[i] > std::min<int64_t>(dims.end() - dim, is_ragged ? 0 : kMaxRank)) {
         return mismatch;
       }

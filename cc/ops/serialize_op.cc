@@ -24,8 +24,7 @@ Status EncodeBlocks(const Plan& plan, const Batch& batch, Range rows, Buffer& sc
     const Range block = encoder->block();
     // The C API can fill a string only by copying, so the block passes through the cache.
     char* record = scratch.Reserve(encoder->block_bytes() + kWriteSlack);
-    char* out = record;
-    for (int64_t row = block.begin; row < block.end; ++row) out = encoder->Write(row, out);
+    TFS_RETURN_IF_ERROR(encoder->Write(0, 0, record));
     for (int64_t row = block.begin; row < block.end; ++row) {
       const size_t size = encoder->RecordSize(row);
       TF_StringCopy(&strings[row], record, size);

@@ -47,6 +47,21 @@ struct ZeroRun {
 template <size_t bytes>
 constexpr ZeroRun kZeroRun(bytes);
 
+// of[place][n] advances a state over n << 8 * place zero bytes, when it is multiplied with it.
+struct ZeroFactors {
+  uint32_t of[4][256] = {};
+
+  constexpr ZeroFactors() {
+    uint32_t step = 1u << 23;
+    for (auto& factors : of) {
+      factors[0] = 1u << 31;
+      for (int n = 1; n < 256; ++n) factors[n] = Multiply(factors[n - 1], step);
+      step = Multiply(factors[255], step);
+    }
+  }
+};
+constexpr ZeroFactors kZeroFactors;
+
 // state[n] becomes the initial state after n zero bytes, so a payload can be padded at its front
 // to whole words. That spares short records a loop over single bytes, and its mispredictions.
 struct PaddedStarts {
@@ -190,6 +205,19 @@ struct Hardware {
 #endif
 
 }  // namespace
+
+uint32_t ExtendCrcOverFrames(uint32_t crc, std::string_view frames) {
+  for (size_t size; !frames.empty(); frames.remove_prefix(size)) {
+    size = FrameSize(frames.data());
+    crc = ExtendCrc(crc, frames.substr(0, kFrameHeader));
+    for (uint32_t length = size - kFrameOverhead, place = 0; length != 0; length >>= 8, ++place) {
+      crc = Multiply(crc, kZeroFactors.of[place][length & 0xFF]);
+    }
+    const std::string_view footer = frames.substr(size - kFrameFooter, kFrameFooter);
+    crc = ExtendCrc(crc ^ UnmaskCrc(Load<uint32_t>(footer.data())), footer);
+  }
+  return crc;
+}
 
 const std::vector<CrcPath>& CrcPaths() {
   // Never destroyed: TensorFlow's threads may outlive the static destructors.

@@ -22,6 +22,11 @@ inline uint64_t FrameSize(const char* frame) { return Load<uint64_t>(frame) + kF
 
 inline uint32_t MaskCrc(uint32_t crc) { return (crc >> 15 | crc << 17) + 0xA282EAD8; }
 
+inline uint32_t UnmaskCrc(uint32_t masked) {
+  const uint32_t rotated = masked - MaskCrc(0);
+  return rotated << 15 | rotated >> 17;
+}
+
 // One implementation, for one instruction set.
 struct CrcPath {
   const char* name;
@@ -39,6 +44,9 @@ const std::vector<CrcPath>& CrcPaths();
 inline uint32_t ExtendCrc(uint32_t crc, std::string_view bytes) {
   return CrcPaths().back().extend(crc, bytes);
 }
+
+// ExtendCrc() for sealed frames. It reads no payload, since each is followed by its own CRC.
+uint32_t ExtendCrcOverFrames(uint32_t crc, std::string_view frames);
 
 inline void SealFrames(char* begin, char* end) { CrcPaths().back().seal_frames(begin, end); }
 

@@ -43,6 +43,8 @@ TEST(Crc32c, EveryPathAtEveryLength) {
       path.seal_frames(sealed.data(), sealed.data() + sealed.size());
       ASSERT_EQ(Load<uint32_t>(&sealed[8]), MaskCrc(BitByBit({frame.data(), 8})));
       ASSERT_EQ(Load<uint32_t>(&sealed[kFrameHeader + size]), MaskCrc(expected));
+      const std::string twice = std::string(BytesOf(sealed)) + std::string(BytesOf(sealed));
+      ASSERT_EQ(ExtendCrcOverFrames(BitByBit("x"), twice), BitByBit("x" + twice));
     }
   }
 }

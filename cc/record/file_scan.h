@@ -36,6 +36,7 @@ class FileScan {
   uint64_t stream_bytes() const { return scanner_.offset(); }
   uint64_t file_bytes() const { return file_.bytes; }
   uint32_t file_crc32c() const { return file_.crc32c; }
+  Joins joins() const { return inflater_ ? inflater_->joins() : Joins::kNone; }
 
   // Follows the last step.
   Status TakeIndex(std::unique_ptr<SeekIndex>* index);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "cc/record/deflate.h"
 #include "cc/record/readable_file.h"
@@ -17,7 +18,17 @@ struct Restart {
   uint64_t file_offset = 0;  // 0 for the file's header.
   // The decoder's state there. Null if the writer made a full flush there, which needs none.
   std::shared_ptr<z_stream_s> state;
+
+  bool is_full_flush() const { return file_offset != 0 && state == nullptr; }
 };
+
+// Whether a file is several streams, one after the other. TensorFlow's reader may then drop
+// records. It surely does if any follow an empty gzip member, or the first zlib stream.
+enum class Joins { kNone, kRisky, kLossy };
+
+// Inflates `size` bytes that lie `skip` bytes past a full flush, with which `input` starts. It
+// needs ISA-L. If it returns false, an Inflater can do it or tell what is wrong.
+bool InflateQuickly(std::string_view input, uint64_t skip, size_t size, char* out);
 
 // Inflates a gzip or zlib file from a restart on. Joined streams are read one after the other.
 // Damage is a kDataLoss, whose message names no file.
@@ -35,6 +46,7 @@ class Inflater {
 
   uint64_t offset() const { return offset_; }
   uint64_t file_offset() const;
+  Joins joins() const;
 
  private:
   static constexpr size_t kInputBytes = 32 << 10;
@@ -49,6 +61,8 @@ class Inflater {
   Buffer input_;
   uint64_t input_end_ = 0;  // The file offset that follows `input_`.
   uint64_t offset_ = 0;
+  std::optional<uint64_t> last_join_;
+  uint64_t stock_end_ = UINT64_MAX;  // Where TensorFlow stops.
   bool headless_ = false;  // Started at a full flush, so zlib does not know of the trailer.
 };
 

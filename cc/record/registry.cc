@@ -12,7 +12,10 @@ std::atomic<Registry*> current = new Registry;
 
 Registry& TheRegistry() { return *current; }
 
-void UseRegistry(Registry* registry) { current = registry; }
+void UseRegistry(Registry* registry) {
+  current = registry;
+  TheDeflateLibraries() = *registry->deflate_libraries;
+}
 
 Status FindWriter(int64_t handle, std::shared_ptr<RecordWriter>* writer) {
   *writer = TheRegistry().writers.Find(handle);

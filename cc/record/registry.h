@@ -4,6 +4,7 @@
 #define TFS_CC_RECORD_REGISTRY_H_
 
 #include "cc/base/handles.h"
+#include "cc/record/deflate_libraries.h"
 #include "cc/record/record_set.h"
 #include "cc/record/writer.h"
 
@@ -12,6 +13,7 @@ namespace tfs {
 struct Registry {
   Handles<RecordWriter> writers;
   Handles<const RecordSet> record_sets;
+  const DeflateLibraries* deflate_libraries = &TheDeflateLibraries();
   // Python serves the files that are not local. These are empty in a host without it.
   // `storage` is the number by which it knows their options.
   std::function<Status(int64_t storage, const std::string& path, std::unique_ptr<File>* file)>

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "cc/record/deflate_libraries.h"
 #include "cc/record/file_scan.h"
 #include "cc/record/read_ahead.h"
 
@@ -138,6 +139,16 @@ Status ShardReader::ReadBytes(const SeekIndex& index, const Extent& extent, char
   const Restart* const next = index.RestartAfter(extent.offset + extent.bytes - 1);
   // One request then brings all that is needed.
   const uint64_t span = (next ? next->file_offset : description_.bytes) - start.file_offset;
+  if (start.is_full_flush() && span <= kTrustedBytes && TheDeflateLibraries().isal.inflate) {
+    Buffer input;
+    size_t size;
+    char* const bytes = input.Reserve(span);
+    TFS_RETURN_IF_ERROR(file_->Read(start.file_offset, span, bytes, &size));
+    if (InflateQuickly({bytes, size}, extent.offset - start.offset, extent.bytes, out)) {
+      *count = extent.bytes;
+      return {};
+    }
+  }
   Inflater inflater(*file_, description_.compression,
                     is_remote() ? std::min(span, kTrustedBytes) : 0);
   TFS_RETURN_IF_ERROR(inflater.Start(start));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <future>
 
+#include "cc/base/background.h"
 #include "cc/record/crc32c.h"
 #include "cc/record/random.h"
 #include "cc/record/readable_file.h"
@@ -129,10 +130,12 @@ Status Sorter::Load(size_t number, Loaded* loaded) {
   char* const begin = loaded->bytes.Reserve(size);
   if (bucket.file_bytes != 0) {
     size_t count;
-    TFS_RETURN_IF_ERROR(
-        OpenLocalForReading(PathOf(number))->Read(0, bucket.file_bytes, begin, &count));
+    std::shared_ptr<ReadableFile> file = OpenLocalForReading(PathOf(number));
+    TFS_RETURN_IF_ERROR(file->Read(0, bucket.file_bytes, begin, &count));
     if (count != bucket.file_bytes) return Damaged(number);
     unlink(PathOf(number).c_str());
+    // The file is freed when it is closed, and that can wait for the disk.
+    OfferToBackground([file = std::move(file)] {});
   }
   const char* const end = Copy(bucket.tail.view(), begin + bucket.file_bytes);
 

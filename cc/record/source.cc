@@ -43,15 +43,11 @@ Status ExampleSource::Frame(Range rows, Buffer* out) const {
   for (; rows.size() > 0; rows.begin = encoder->block().end) {
     TFS_RETURN_IF_ERROR(encoder->Measure(plan_, batch_, rows));
     const Range block = encoder->block();
-    char* const begin =
-        out->Reserve(encoder->block_bytes() + block.size() * kFrameOverhead + kWriteSlack);
-    char* frame = begin;
-    for (int64_t row = block.begin; row < block.end; ++row) {
-      Store<uint64_t>(encoder->RecordSize(row), frame);
-      frame = encoder->Write(row, frame + kFrameHeader) + kFrameFooter;
-    }
-    SealFrames(begin, frame);
-    out->Extend(frame - begin);
+    const size_t size = encoder->block_bytes() + block.size() * kFrameOverhead;
+    char* const begin = out->Reserve(size + kWriteSlack);
+    TFS_RETURN_IF_ERROR(encoder->Write(kFrameHeader, kFrameFooter, begin));
+    SealFrames(begin, begin + size);
+    out->Extend(size);
   }
   return {};
 }

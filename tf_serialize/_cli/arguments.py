@@ -141,7 +141,7 @@ def _add_convert(parser: argparse.ArgumentParser) -> None:
     add("--num-shards", type=int, metavar="N", help="deal the records to N shards")
     add("--shard-bytes", type=_size, metavar="SIZE", help="the most in one shard (default: 256M)")
     add("--compression", type=str.lower, choices=["gzip", "zlib"])
-    add("--compression-level", type=int, metavar="0-9", help="default: 6")
+    add("--compression-level", type=int, metavar="0-9", help="default: 5")
     add("--index", action="store_true", help="also write each record's offset and size")
     add("--overwrite", action="store_true", help="replace an earlier output")
     add("--sync", action=switch, help="wait until the files are on the disk (default: yes)")

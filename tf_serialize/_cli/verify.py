@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Sequence
+import itertools
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from rich.filesize import decimal
@@ -11,7 +13,10 @@ from rich.filesize import decimal
 from tf_serialize._cli.terminal import complain, printable
 from tf_serialize._model.text import counted
 from tf_serialize._native.library import data_loss
+from tf_serialize._native.records import RecordSet
+from tf_serialize._native.scan import LOSSY_JOINS, RISKY_JOINS
 from tf_serialize._native.writer import ShardSummary
+from tf_serialize._store.batches import TASK_BYTES
 from tf_serialize._store.find import to_paths
 from tf_serialize._store.locate import locate
 from tf_serialize._store.paths import FilePath
@@ -19,33 +24,51 @@ from tf_serialize._store.shards import ShardFile, in_parallel, open_records
 from tf_serialize._store.splits import splits_of
 from tf_serialize._verbs.progress import progress_bar
 
+_FRAME_BYTES = 16
 
-def _check_index(file: ShardFile, path: FilePath, found: ShardSummary) -> None:
-    count = end = 0
+
+def _index_lines(records: RecordSet, count: int) -> Iterator[bytes]:
+    offset, step = 0, records.rows_in(TASK_BYTES)
+    for first in range(0, count, step):
+        for record in records.records(range(first, min(first + step, count))):
+            yield b"%d %d\n" % (offset, len(record) + _FRAME_BYTES)
+            offset += len(record) + _FRAME_BYTES
+
+
+def _check_index(file: ShardFile, path: FilePath, expected: Iterator[bytes]) -> None:
     with path.open("rb") as lines:
-        for line in lines:
-            offset, _, size = line.removesuffix(b"\n").partition(b" ")
-            if offset != b"%d" % end or not size.isdigit():
-                break
-            count, end = count + 1, end + int(size)
-    if (count, end) != (found.records, found.size):
-        raise data_loss(f"{path}: line {count + 1} does not match {file.path}")
+        for number, (line, right) in enumerate(itertools.zip_longest(lines, expected), 1):
+            if line != right:
+                raise data_loss(f"{path}: line {number} does not match {file.path}")
+
+
+def _check_joins(file: ShardFile, joins: int) -> None:
+    advice = "`Reader` reads them all, and `convert` writes them as one stream"
+    problem = f"{file.path} is several compressed streams, and stock TensorFlow"
+    if joins == LOSSY_JOINS:
+        raise data_loss(f"{problem} loses records here without an error. {advice}")
+    if joins == RISKY_JOINS:
+        warnings.warn(f"{problem} can lose records between such streams. {advice}", stacklevel=1)
 
 
 def _check(file: ShardFile, advance: Callable[[int], None]) -> ShardSummary:
     file.check_size()
-    found, _ = file.scan(advance=advance)
+    found, _, joins = file.scan(advance=advance)
+    _check_joins(file, joins)
     if file.summary and found[:3] != file.summary[:3]:
         raise data_loss(f"{file.path}: its checksum is not the one in its manifest")
+    if not file.manifest:
+        return found
+    records = open_records([replace(file, dealt_to=0)])
     if file.seek_path:
         if not file.path.at(file.seek_path).exists():
             raise FileNotFoundError(
                 f"{file.seek_path} is missing. The records of {file.path.name} are sound, but "
                 "Reader must scan them first; `convert` writes them anew, with an index"
             )
-        open_records([replace(file, dealt_to=0)]).verify_index()
-    if file.manifest and file.manifest.indexed:
-        _check_index(file, file.path.parent / file.manifest.files_of(file.number)["index"], found)
+        records.verify_index()
+    if name := file.manifest.files_of(file.number).get("index"):
+        _check_index(file, file.path.parent / name, _index_lines(records, found.records))
     return found
 
 

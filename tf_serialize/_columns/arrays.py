@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tf_serialize._columns.lists import column_of_ragged, fold_uniform, split_lists
-from tf_serialize._columns.nulls import Fill, split_mask
+from tf_serialize._columns.nulls import Fill, as_array, split_mask
 from tf_serialize._model.column import Column, count_rows, slice_rows
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import SPARSE, Feature
@@ -41,7 +41,7 @@ def _column_of(key: str, array: Value, fill: Fill, first_row: int) -> tuple[Colu
             "hold; pass them as a tf.data.Dataset"
         )
     else:
-        array = np.asanyarray(array)
+        array = as_array(array)
         if not array.ndim:
             raise ValueError(
                 f"feature {key!r} is a scalar, but the first dimension must be the rows. For "

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tf_serialize._model.optional import is_instance
 from tf_serialize._model.structure import Value
 from tf_serialize._model.text import option
 
@@ -46,6 +47,23 @@ def mask_rows(values: np.ndarray, present: np.ndarray) -> np.ndarray:
     mask = np.empty(values.shape, bool)
     mask.T[...] = ~present
     return np.ma.MaskedArray(values, mask)
+
+
+def as_array(value: Value) -> np.ndarray:
+    """NumPy's own conversion would round pandas's integers to make room for a NaN."""
+    is_pandas = is_instance(value, "pandas", "Series", "Index", "api.extensions.ExtensionArray")
+    if is_pandas and not isinstance(value.dtype, np.dtype) and (missing := value.isna()).any():
+        present, values = ~np.asarray(missing), np.asarray(value[~missing])
+        array = spread(values, present)
+        if array.dtype != object:
+            return mask_rows(array, present)
+        array[~present] = None
+        return array
+    array = np.asanyarray(value)
+    if not isinstance(getattr(array.dtype, "na_object", ""), str):
+        strings = np.frompyfunc(lambda item: item if isinstance(item, str) else None, 1, 1)
+        return np.asanyarray(strings(array.astype(object)), object)
+    return array
 
 
 def unmask(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tf_serialize._model.declared import Declared
@@ -10,6 +10,8 @@ from tf_serialize._model.encodings import Encodings
 from tf_serialize._model.feature import Feature
 from tf_serialize._model.structure import Value, as_names, select, unknown_key
 from tf_serialize._model.text import option
+
+_TFDS_IMAGES = (b"\xff\xd8\xff", b"\x89PNG", b"BM")
 
 
 def _is_within(column: str, name: str) -> bool:
@@ -70,6 +72,15 @@ class DataOptions:
         if isinstance(self.fill_nulls, Mapping):
             return self.fill_nulls.get(key)
         return zero if self.fill_nulls else None
+
+    def check_images(self, key: str, images: Iterable[bytes], name: Callable[[int], str]) -> None:
+        """TFDS would fail only when it decodes them. `name` tells what to call each."""
+        for number, image in enumerate(images if self.media_as_bytes else ()):
+            if not image.startswith(_TFDS_IMAGES):
+                raise ValueError(
+                    f"feature {key!r}, {name(number)}: TFDS decodes only JPEG, PNG and BMP images; "
+                    "save this one as one of those"
+                )
 
     def refuse(self, what: str, *names: str) -> None:
         """An option that would have no effect is a mistake."""

@@ -10,7 +10,7 @@ from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
 
-from tf_serialize._columns.nulls import is_null
+from tf_serialize._columns.nulls import as_array, is_null
 from tf_serialize._model.joining import COMPLEX, FLOAT, INTEGER, TEXT
 from tf_serialize._model.ragged import Ragged
 from tf_serialize._model.structure import MAX_DEPTH, Tree, Value, check_key
@@ -39,7 +39,7 @@ def snapshot(value: Value, depth: int = 0) -> tuple[Value, int]:
         return value, _VALUE_BYTES
     if isinstance(value, str | bytes):
         return value, _VALUE_BYTES + len(value)
-    if kind is np.ndarray and value.dtype != object and value.ndim:
+    if kind is np.ndarray and value.dtype.kind not in "OT" and value.ndim:
         return value.copy(), 128 + value.nbytes
     if kind is list and FIXED_TYPES.issuperset(map(type, value)):
         return value.copy(), _VALUE_BYTES * (4 + len(value))
@@ -63,7 +63,7 @@ def snapshot(value: Value, depth: int = 0) -> tuple[Value, int]:
     if not hasattr(value, "__array__"):
         # The error for this names its key, once it is in a column.
         return value, _VALUE_BYTES
-    array = np.array(value.numpy() if hasattr(value, "numpy") else value, subok=True)
+    array = as_array(value.numpy() if hasattr(value, "numpy") else value).copy()
     if array.dtype == object or not array.ndim:
         return snapshot(array.tolist() if array.ndim else array[()], depth + 1)
     return array, 128 + array.nbytes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import math
 import os
 import weakref
 from collections.abc import Callable, Iterator
@@ -37,6 +38,16 @@ class KeyCounts(NamedTuple):
             split_list=self.split_list | other.split_list,
             unusual=self.unusual | other.unusual,
         )
+
+
+# cc/record/inflate.h describes them.
+RISKY_JOINS, LOSSY_JOINS = 1, 2
+
+
+class Scanned(NamedTuple):
+    summary: ShardSummary
+    stream_bytes: int  # Before compression.
+    joins: int
 
 
 class _Key(ctypes.Structure):
@@ -85,22 +96,23 @@ def scan_file(
     survey: Survey | None = None,
     index: IndexInMemory | None = None,
     advance: Callable[[int], None] = lambda size: None,
-) -> tuple[ShardSummary, int]:
-    """Checks every CRC. Returns what the file holds, and its size before compression.
+    enough: float = math.inf,
+) -> Scanned:
+    """Checks every CRC, until the file ends or `enough` records have been seen.
 
     `advance` is called with the size of each part of the file that has been read.
     """
-    scan, result = c_void_p(), (c_uint64 * 5)()
-    records = size = crc32c = stream_bytes = done = 0
+    scan, result = c_void_p(), (c_uint64 * 6)()
+    records = size = crc32c = stream_bytes = joins = done = 0
     extras = (survey and survey.pointer, index.total_bytes if index else -1)
     _create(os.fsencode(path), storage, COMPRESSIONS.index(compression), *extras, scan)
     try:
-        while not done:
+        while not done and records < enough:
             _step(scan, result)
             advance(result[1] - size)
-            records, size, crc32c, stream_bytes, done = result
+            records, size, crc32c, stream_bytes, joins, done = result
         if index:
             _take_index(scan, index.pointer)
     finally:
         _delete(scan)
-    return ShardSummary(records, size, crc32c), stream_bytes
+    return Scanned(ShardSummary(records, size, crc32c), stream_bytes, joins)

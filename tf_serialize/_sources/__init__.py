@@ -6,6 +6,7 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from types import ModuleType
 
 import numpy as np
@@ -136,6 +137,8 @@ def open_source(data: Value, options: DataOptions) -> Source:
     options.refuse("data that is not CSV", "csv_options")
     if isinstance(data, MediaFolder):
         return media_source(data, options)
+    if (tables := huggingface.untyped_tables(data)) is not None:
+        return _iterable_source(tables, replace(options, batched=True))
     if huggingface.is_dataset(data):
         return huggingface.dataset_source(data, options)
     if is_whole:

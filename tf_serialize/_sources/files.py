@@ -10,22 +10,15 @@ from collections.abc import Sequence
 
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.optional import require
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources import huggingface
 from tf_serialize._sources.json_lines import JSON_LINES_NAME, json_lines_source
 from tf_serialize._sources.media import MediaFolder, find_media, media_source
 from tf_serialize._sources.numpy import npy_source, npz_source
-from tf_serialize._store import infer
-from tf_serialize._store.find import find, for_each, list_folder, to_paths
-from tf_serialize._store.locate import locate
+from tf_serialize._sources.tfrecords import tfrecord_source
+from tf_serialize._store.find import find, for_each, is_note, list_folder, to_paths
+from tf_serialize._store.locate import extension_of, without_text
 from tf_serialize._store.paths import FilePath
-from tf_serialize._store.shards import (
-    check_sizes,
-    count_records,
-    open_records,
-    starts_with_a_record,
-)
+from tf_serialize._store.shards import starts_with_a_record
 from tf_serialize._store.staging import Source
 from tf_serialize._store.storage import AnyPath
 
@@ -78,27 +71,26 @@ def _below_root(named: Sequence[FilePath], paths: Sequence[FilePath]) -> list[st
     return ["/".join(path.text.split("/")[depth:]) for path in paths]
 
 
-def _tfrecord_source(paths: Sequence[FilePath], options: DataOptions) -> Source:
-    options.refuse("TFRecord files, whose records are copied", "encodings", "sequences", "columns")
-    options.refuse("TFRecord files", "fill_nulls", "schema")
-    files = locate(paths)
-    check_sizes(files)
-    catalog, records = infer.stored_catalog(files), open_records(files)
-    record_type = catalog.select() if catalog else None
-
-    def write(writer: NativeWriter) -> RecordType | None:
-        records.copy_to(writer)
-        return record_type
-
-    return Source(write, count_records(files), record_type)
-
-
 def _data_files(named: Sequence[FilePath], notes: list[FilePath]) -> list[FilePath]:
+    def beside_records(files: list[FilePath]) -> list[FilePath]:
+        """Any text file could be a table, unless it lies beside TFRecord files."""
+        samples = list({extension_of(file): file for file in files}.values())
+        if len(samples) < 2 or not any(for_each(starts_with_a_record, samples)):
+            return files
+        kept = without_text(files)
+        notes.extend(sorted(set(files).difference(kept)))
+        return kept
+
+    def data_among(matches: list[FilePath]) -> list[FilePath]:
+        return beside_records(
+            [m for m in matches if _CSV_NAME.fullmatch(m.name) or not is_note(m.name)]
+        )
+
     paths = find(
         named,
         lambda path: path,
-        lambda folder: huggingface.saved_files(folder) or _walk(folder, notes),
-        never_a_note=_CSV_NAME.fullmatch,
+        lambda folder: huggingface.saved_files(folder) or beside_records(_walk(folder, notes)),
+        data_among,
     )
     if not paths:
         raise FileNotFoundError(f"there are no data files in {', '.join(map(str, named))}")
@@ -132,6 +124,16 @@ def media_folder(path: FilePath) -> MediaFolder | None:
     return folder
 
 
+def _warn_of_tables(notes: Sequence[FilePath]) -> None:
+    tables = (p for p in notes if _CSV_NAME.fullmatch(p.name) or JSON_LINES_NAME.fullmatch(p.name))
+    if skipped := [path.text for path in tables]:
+        warnings.warn(
+            f"{', '.join(skipped[:5])}: left out, since such a file is not taken for data beside "
+            "the others; give a pattern to choose the files",
+            stacklevel=2,
+        )
+
+
 def files_source(given: Sequence[AnyPath], options: DataOptions) -> Source:
     named = to_paths(given)
     if len(named) == 1 and (folder := media_folder(named[0])):
@@ -148,7 +150,8 @@ def files_source(given: Sequence[AnyPath], options: DataOptions) -> Source:
         options.refuse(f"{kind} files", "csv_options")
 
     if kind == "TFRecord":
-        return _tfrecord_source(named, options)
+        _warn_of_tables([path for path in notes if not is_note(path.name)])
+        return tfrecord_source(named, options)
     if kind in (".npy", ".npz"):
         return (npy_source if kind == ".npy" else npz_source)(paths, options)
     below = _below_root(named, paths)
@@ -169,10 +172,5 @@ def files_source(given: Sequence[AnyPath], options: DataOptions) -> Source:
     require("duckdb", "reading CSV")
     from tf_serialize._sources.csv.source import csv_source
 
-    if skipped := [path.text for path in notes if _CSV_NAME.fullmatch(path.name)]:
-        warnings.warn(
-            f"{', '.join(skipped[:5])}: left out, since such a name in a folder is not taken for "
-            "data; give a pattern to choose the files",
-            stacklevel=2,
-        )
+    _warn_of_tables(notes)
     return csv_source(paths, partitions, options)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.optional import is_instance
 from tf_serialize._model.structure import Value
-from tf_serialize._sources.sink import Sink
 from tf_serialize._store.paths import FilePath
 from tf_serialize._store.staging import Source
 
@@ -58,26 +57,34 @@ def saved_files(folder: FilePath) -> list[FilePath]:
     return [folder / _plain_name(folder, file.get("filename")) for file in files]
 
 
+def untyped_tables(data: Value) -> Iterator[pa.Table] | None:
+    """Returns the batches of a stream that does not know its features, as one does after a map."""
+    if not is_instance(data, "datasets", "IterableDataset") or data.features is not None:
+        return None
+    from tf_serialize._sources.arrow.leaves import with_files_described
+
+    return map(with_files_described, data.with_format("arrow").iter(_STREAMED_BATCH_ROWS))
+
+
 def dataset_source(
     dataset: datasets.Dataset | datasets.IterableDataset, options: DataOptions
 ) -> Source:
-    from tf_serialize._sources.arrow.objects import objects_source
     from tf_serialize._sources.arrow.source import Stream, streams_source
 
     count, rows = None, _STREAMED_BATCH_ROWS
     if is_instance(dataset, "datasets", "Dataset"):
-        if dataset.format["type"] == "custom":
+        form = dataset.format
+        if form["type"] == "custom":
             raise ValueError(
                 "the dataset has a transform, which applies only as rows are read. Apply it with "
                 "map, or drop it with with_format(None)"
             )
+        if not form["output_all_columns"] and options.columns is None:
+            dataset = dataset.select_columns(form["columns"])
         count = len(dataset)
         rows = min(
             _BATCH_BYTES * len(dataset.data) // (dataset.data.nbytes + 1) + 1, _MAX_BATCH_ROWS
         )
-    elif dataset.features is None:
-        tables = dataset.with_format("arrow").iter(rows)
-        return objects_source(((f"batch {n}", t) for n, t in enumerate(tables)), Sink(options))
 
     def read(names: list[str]) -> Iterator[pa.RecordBatch]:
         # In this format nothing is decoded, and select, shuffle and filter still apply.

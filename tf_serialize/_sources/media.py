@@ -181,6 +181,8 @@ def media_source(folder: MediaFolder, options: DataOptions) -> Source:
     def write(writer: NativeWriter) -> RecordType:
         for contents in _contents(folder.root, folder.files):
             rows = slice(sink.num_rows, sink.num_rows + len(contents))
+            if folder.medium == "image" and content in features:
+                options.check_images(content, contents, folder.files[rows].__getitem__)
             columns = {
                 content: Column(np.fromiter(contents, object, len(contents))),
                 f"{folder.medium}/path": Column(paths[rows]),

@@ -111,6 +111,16 @@ class Transaction:
         self._local = self._local or local_workspace(self._layout.path.text)
         return self._local.folder
 
+    def share(self, above: FilePath) -> None:
+        """Gives the hidden folder the rights of the output's or, if that is new, of `above`."""
+        if not self.folder.is_local:
+            return
+        model = self._layout.folder if self._layout.folder.exists() else above
+        for folder in (self.folder.parent, self.folder):
+            _copy_rights(model, folder)
+            with contextlib.suppress(OSError):
+                os.chown(folder.text, os.stat(model.text).st_uid, -1)
+
     def stage(self, name: str, text: str) -> str:
         (self.folder / name).write_text(text, self._sync)
         return name

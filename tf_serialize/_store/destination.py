@@ -15,6 +15,7 @@ from typing import NamedTuple
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.text import option
 from tf_serialize._store import manifest as manifests
+from tf_serialize._store.commit import Transaction
 from tf_serialize._store.layout import Layout
 from tf_serialize._store.manifest import Manifest
 from tf_serialize._store.options import FileOptions
@@ -48,6 +49,10 @@ class Destination:
         def claim(own: Layout) -> Output:
             return Output(own, options.sync, stack)
 
+        # A claim makes the folders above it, so this is found first.
+        self._nearest = layout.folder
+        while self._nearest.is_local and not self._nearest.exists():
+            self._nearest = self._nearest.parent
         self.layout, self.names, self._root = layout, names, claim(layout)
         self._listed = SplitList() if layout.is_single_file else SplitList.load(layout.folder)
         self._rule = None
@@ -120,6 +125,12 @@ class Destination:
             if isinstance(output.transaction, BucketTransaction)
         }
         return Staging(self.options, folders, scratch, rows, targets)
+
+    def share(self) -> None:
+        """Lets other users write the shards, if they may write to the path."""
+        for output in self._outputs.values():
+            if isinstance(output.transaction, Transaction):
+                output.transaction.share(self._nearest)
 
     def check(self, names: Sequence[str], record_type: RecordType | None) -> None:
         """Refuses records of this type, if it is known, before they are written."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +17,9 @@ _Found = TypeVar("_Found")
 
 # What a folder or a pattern brings along that is not data.
 _NOTE = re.compile(r"[._].*|.*\.(json|seek|idx|index|crc|txt|md)|README|LICENSE", re.DOTALL)
+_SHARD_COUNT = re.compile(r"(.*)@(\d{1,5})(\D.*|)", re.DOTALL)
+# A folder with one of these says itself which of its files are data.
+_LISTS_OF_FILES = ("manifest.json", "state.json")
 
 
 def is_note(name: str) -> bool:
@@ -54,29 +58,66 @@ def for_each(work: Callable[[FilePath], _Found], paths: Sequence[FilePath]) -> l
     return list(map(work, paths)) if is_local else in_threads(work, paths)
 
 
+def _counted_shards(path: FilePath) -> list[FilePath]:
+    """x@2.gz stands for x-00000-of-00002.gz and its sibling."""
+    match = _SHARD_COUNT.fullmatch(path.name)
+    if not match:
+        return []
+    start, count, end = match[1], int(match[2]), match[3]
+    names = [f"{start}-{number:05}-of-{count:05}{end}" for number in range(count)]
+    for name in sorted(set(names).difference(path.parent.names()))[:1]:
+        raise FileNotFoundError(f"{path.parent / name} is missing, which {path.name} stands for")
+    return [path.parent / name for name in names]
+
+
+def _each_once(matches: Sequence[FilePath]) -> list[FilePath]:
+    """** matches a folder as well as what it holds, and a folder again through each link to it."""
+    real = functools.cache(lambda folder: folder.real())
+    places = {real(m) if m.is_folder() else real(m.parent) / m.name: m for m in reversed(matches)}
+    folders = {place for place in places if place.is_folder()}
+    listed = {f for f in folders if any((f / name).exists() for name in _LISTS_OF_FILES)}
+    above = set()
+    for place in places:
+        while (parent := place.parent) != place and parent not in above:
+            above.add(place := parent)
+    left_out = {folder for folder in folders - listed if folder in above or not folder.names()}
+    return sorted(
+        match
+        for place, match in places.items()
+        if place not in left_out and (place in folders or place.parent not in listed)
+    )
+
+
+def _matches(pattern: FilePath) -> list[FilePath]:
+    matches = list(map(pattern.at, sorted(pattern.glob())))
+    matches = _each_once(matches) if "**" in pattern.text else matches
+    return matches or _counted_shards(pattern)
+
+
 def find(
     paths: Iterable[FilePath],
     of_file: Callable[[FilePath], _Found],
     of_folder: Callable[[FilePath], Iterable[_Found]],
-    never_a_note: Callable[[str], object] = lambda name: False,
+    data_among: Callable[[list[FilePath]], Iterable[FilePath]],
 ) -> list[_Found]:
-    """Returns what the two functions make of each file and folder that the paths name.
+    """Returns what the first two functions make of each file and folder that the paths name.
 
-    A path that exists, or that has a manifest, is taken literally. Any other is a pattern.
+    A path that exists, or that has a manifest, is taken literally. Any other is a pattern, and
+    `data_among` chooses among the files that it matches.
     """
-
-    def of_match(match: FilePath, literal: bool = False) -> Iterable[_Found]:
-        if match.is_folder():
-            return of_folder(match)
-        is_data = literal or never_a_note(match.name) or not is_note(match.name)
-        return [of_file(match)] if is_data else []
 
     def of_path(path: FilePath) -> Iterable[_Found]:
         if path.exists() or Layout.of(path).manifest_path.exists():
-            return of_match(path, literal=True)
-        matches = list(map(path.at, sorted(path.glob())))
+            return of_folder(path) if path.is_folder() else [of_file(path)]
+        matches = _matches(path)
         if not matches:
             raise FileNotFoundError(f"no file is at or matches {path}")
-        return [each for found in for_each(of_match, matches) for each in found]
+        is_folder = dict(zip(matches, for_each(lambda m: m.is_folder(), matches), strict=True))
+        data = set(data_among([match for match in matches if not is_folder[match]]))
+        results = for_each(
+            lambda match: of_folder(match) if is_folder[match] else [of_file(match)],
+            [match for match in matches if is_folder[match] or match in data],
+        )
+        return [each for found in results for each in found]
 
     return [each for found in for_each(of_path, list(paths)) for each in found]

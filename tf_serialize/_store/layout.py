@@ -7,7 +7,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from tf_serialize._store.paths import FilePath, LocalPath
+from tf_serialize._store.paths import FilePath
 
 SUFFIXES = {None: "", "GZIP": ".gz", "ZLIB": ".zlib"}
 SHARD_NAME = re.compile(r"part-\d{5}-of-\d{5}\.tfrecord(\.gz|\.zlib)?")
@@ -90,7 +90,5 @@ class Layout:
 
     def resolved(self) -> Layout:
         """Follows links, so that writers who use two names for one folder meet."""
-        if not self.path.is_local:
-            return self
-        folder = LocalPath(os.path.realpath(self.folder.text))
+        folder = self.folder.real()
         return Layout(folder / self.path.name if self.is_single_file else folder, self.stem)

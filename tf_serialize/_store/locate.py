@@ -6,19 +6,38 @@ import collections
 import contextlib
 import copy
 import functools
+import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
 
 from tf_serialize._store import manifest as manifests
 from tf_serialize._store.commit import refuse_unfinished
-from tf_serialize._store.find import Listing, find, for_each, list_folder
+from tf_serialize._store.find import Listing, find, for_each, is_note, list_folder
 from tf_serialize._store.layout import SHARD_NAME, Layout, uploaded_tag
 from tf_serialize._store.paths import FilePath
-from tf_serialize._store.shards import ShardFile, find_compression, shards_of
+from tf_serialize._store.shards import ShardFile, find_compression, inflated_head, shards_of
 from tf_serialize._store.splits import refuse_splits
 
 _NUMBERED = re.compile(r"(.*)-(\d{3,9})-of-(\d{3,9})(\D.*|)", re.DOTALL)
+_RECORDS_ENDING = re.compile(r"(tfrecords?|tfrec|record|-of-\d+)(\.gz|\.zlib|\.z)?\Z", re.I)
+
+
+def extension_of(path: FilePath) -> str:
+    return re.sub(r"\d+", "0", os.path.splitext(path.name.lower().removesuffix(".gz"))[1])
+
+
+def without_text(files: list[FilePath]) -> list[FilePath]:
+    """Leaves out the text files that lie beside records.
+
+    A damaged shard may hold anything, so a file stays if it is named as the shards are.
+    """
+    unclear = [file for file in files if not _RECORDS_ENDING.search(file.name)]
+    # The length that a record starts with always has a zero byte.
+    heads = zip(unclear, for_each(inflated_head, unclear), strict=True)
+    text = {file for file, head in heads if b"\0" not in head}
+    of_shards = {extension_of(file) for file in files if file not in text}
+    return [f for f in files if f not in text or not of_shards or extension_of(f) in of_shards]
 
 
 def _lost_files(folder: FilePath, listing: Listing) -> Iterator[str]:
@@ -54,7 +73,8 @@ def _refuse_gaps(folder: FilePath, files: Sequence[str]) -> None:
 def _loose_files(folder: FilePath) -> list[FilePath]:
     """Returns the files of a folder that is no output, unless one is plainly missing."""
     listing = list_folder(folder)
-    files, folders = sorted({*listing.files, *_lost_files(folder, listing)}), listing.folders[:10]
+    present = (file.name for file in without_text([folder / name for name in listing.files]))
+    files, folders = sorted({*present, *_lost_files(folder, listing)}), listing.folders[:10]
     if not files:
         inside = f"; it holds the folders {', '.join(folders)}" if folders else ""
         raise FileNotFoundError(f"{folder} has no TFRecord files{inside}")
@@ -92,6 +112,10 @@ def locate(paths: Sequence[FilePath]) -> list[ShardFile]:
             listed = listed_in(Layout.single(path))
             if path.text in listed:
                 return listed[path.text]
+        if path.is_local and os.path.islink(path.text) and os.path.exists(path.text):
+            target = of_file(path.real())
+            if target.manifest:
+                return target
         return ShardFile(path, find_compression(path))
 
     def of_folder(folder: FilePath) -> list[ShardFile]:
@@ -100,7 +124,10 @@ def locate(paths: Sequence[FilePath]) -> list[ShardFile]:
         refuse_splits(folder)
         return for_each(of_file, _loose_files(folder))
 
-    files = find(paths, of_file, of_folder)
+    def data_among(matches: list[FilePath]) -> list[FilePath]:
+        return without_text([match for match in matches if not is_note(match.name)])
+
+    files = find(paths, of_file, of_folder, data_among)
     if not files:
         raise FileNotFoundError(f"there are no TFRecord files in [{', '.join(map(str, paths))}]")
     # Dealt shards give their written order only if they are all there, in order.

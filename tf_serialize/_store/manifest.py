@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import itertools
 import json
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tf_serialize._model.record_type import RecordType
@@ -30,6 +31,8 @@ class Manifest:
     compression: str | None
     indexed: bool
     uncompressed_bytes: int
+    # How the file began from which it was loaded, up to its checksum.
+    head: bytes = field(default=b"", compare=False)
 
     @property
     def num_records(self) -> int:
@@ -100,8 +103,8 @@ def pending_json(
 ) -> str:
     """Returns a manifest that stands for `before` until what it awaits is committed."""
     versions = {"before": before and before.to_document(), "after": after and after.to_document()}
-    field = "pending" if isinstance(awaited, Pending) else "replacing"
-    return documents.to_text(versions | {field: awaited._asdict()})
+    name = "pending" if isinstance(awaited, Pending) else "replacing"
+    return documents.to_text(versions | {name: awaited._asdict()})
 
 
 def _awaited(document: Document) -> Pending | Replacing | None:
@@ -139,7 +142,7 @@ def _record_type(text: str) -> RecordType:
     return RecordType.from_document(json.loads(text))
 
 
-def _from_document(layout: Layout, document: Document) -> Manifest:
+def _from_document(layout: Layout, document: Document, head: bytes) -> Manifest:
     listed = document["shards"]
     if not 0 < len(listed) <= MAX_SHARDS or document["compression"] not in SUFFIXES:
         raise ValueError("its shards or its compression are invalid")
@@ -163,6 +166,7 @@ def _from_document(layout: Layout, document: Document) -> Manifest:
         document["compression"],
         bool(document["index"]),
         _count(document["uncompressed_bytes"]),
+        head,
     )
     # The names follow from the layout, so a manifest can never point at another file.
     for shard, name in zip(listed, manifest.shard_names, strict=True):
@@ -178,7 +182,8 @@ def parse(layout: Layout, content: bytes | None) -> Manifest | None:
     with documents.parsed(layout.manifest_path, content) as document:
         if awaited := _awaited(document):
             document = document["after" if awaited.is_committed(layout) else "before"]
-        return _from_document(layout, document) if document else None
+        head = re.match(rb'.*?"checksum": "\w+"', content, re.DOTALL)
+        return _from_document(layout, document, head[0] if head else b"") if document else None
 
 
 def load(layout: Layout) -> Manifest | None:

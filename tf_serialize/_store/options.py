@@ -13,7 +13,8 @@ from tf_serialize._store.paths import FilePath
 from tf_serialize._store.splits import checked_fractions
 
 DEFAULT_SHARD_BYTES = 256 << 20
-_DEFAULT_LEVEL = 6
+# zlib-ng takes a quarter longer at 6, for files that are hardly smaller.
+_DEFAULT_LEVEL = 5
 
 
 @dataclass(frozen=True, kw_only=True)

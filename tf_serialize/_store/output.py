@@ -98,6 +98,7 @@ class Output:
         manifest = replace(
             base,
             record_type=record_type,
+            head=b"",
             shards=shards,
             tags=base.tags + tuple(tags or counted_tags(first, len(shards))),
             writes=base.writes + ((first, dealt),) * bool(written),

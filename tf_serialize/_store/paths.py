@@ -60,6 +60,10 @@ class FilePath(abc.ABC):
         folder = self.text.rpartition("/")[0]
         return self.at(folder + "/" if not folder or folder.endswith(":/") else folder)
 
+    def real(self) -> FilePath:
+        """Follows symbolic links."""
+        return self
+
     def read_bytes(self, most: int = -1) -> bytes:
         with self.open("rb") as file:
             return file.read(most)
@@ -126,6 +130,17 @@ class FilePath(abc.ABC):
 class LocalPath(FilePath):
     is_local = True
 
+    @classmethod
+    def of(cls, text: str) -> LocalPath:
+        """Resolves each .. as the system does. TensorFlow would only drop the name before it."""
+        above, step, rest = f"{text}/".rpartition("/../")
+        if step and os.path.isdir(above + step):
+            text = os.path.join(os.path.realpath(above + step), rest)
+        return cls(text.rstrip("/") or "/")
+
+    def real(self) -> FilePath:
+        return LocalPath(os.path.realpath(self.text))
+
     def exists(self) -> bool:
         return os.path.lexists(self.text)
 
@@ -146,7 +161,7 @@ class LocalPath(FilePath):
             return sorted((entry.name, entry.is_dir()) for entry in entries)
 
     def glob(self) -> list[str]:
-        return glob.glob(self.text, recursive=True)
+        return [self.of(match).text for match in glob.glob(self.text, recursive=True)]
 
     def open(self, mode: str, reads_ahead: bool = True) -> IO[bytes]:
         return open(self.text, mode)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
+import math
 import os
 import threading
 import zlib
@@ -15,7 +16,14 @@ from typing import TypeVar
 
 from tf_serialize._native.library import data_loss, num_threads
 from tf_serialize._native.records import FileList, RecordSet
-from tf_serialize._native.scan import IndexInMemory, KeyCounts, Survey, is_frame_header, scan_file
+from tf_serialize._native.scan import (
+    IndexInMemory,
+    KeyCounts,
+    Scanned,
+    Survey,
+    is_frame_header,
+    scan_file,
+)
 from tf_serialize._native.writer import COMPRESSIONS, ShardSummary
 from tf_serialize._store.find import for_each
 from tf_serialize._store.manifest import Manifest
@@ -23,6 +31,8 @@ from tf_serialize._store.paths import FilePath
 from tf_serialize._store.storage import storage_of
 
 _Result = TypeVar("_Result")
+
+_SAMPLED_FILES, _SAMPLED_RECORDS, _GUESSED_RECORD_BYTES = 4, 8, 1 << 20
 
 
 @dataclass
@@ -43,9 +53,10 @@ class ShardFile:
         survey: Survey | None = None,
         index: IndexInMemory | None = None,
         advance: Callable[[int], None] = lambda size: None,
-    ) -> tuple[ShardSummary, int]:
+        enough: float = math.inf,
+    ) -> Scanned:
         storage = storage_of([self.path]).number
-        return scan_file(self.path.text, storage, self.compression, survey, index, advance)
+        return scan_file(self.path.text, storage, self.compression, survey, index, advance, enough)
 
     def check_size(self) -> None:
         try:
@@ -56,7 +67,7 @@ class ShardFile:
                 raise
             raise FileNotFoundError(f"{self.path} is missing, but its manifest lists it") from None
         # Reading the file tells at which record it went wrong.
-        found, end = self.scan()
+        found, end, _ = self.scan()
         raise data_loss(
             f"{self.path} is damaged: record {found.records} at offset {end}: the file ends here, "
             f"after {found.size} bytes, but its manifest lists {self.summary.records} records in "
@@ -94,6 +105,19 @@ def count_records(files: Sequence[ShardFile]) -> int | None:
     return sum(counts) if len(counts) == len(files) else None
 
 
+def record_bytes(files: Sequence[ShardFile]) -> int:
+    """Returns a record's usual size. Unless that is known, it reads the start of a few files."""
+    if (count := count_records(files)) is not None:
+        return sum(file.stream_bytes for file in files) // max(count, 1) + 1
+    sizes = []
+    for file in files[:: -(-len(files) // _SAMPLED_FILES)]:
+        # Damage is reported when the file is read in earnest.
+        with contextlib.suppress(OSError):
+            found, size, _ = file.scan(enough=_SAMPLED_RECORDS)
+            sizes += [size // found.records] if found.records else []
+    return max(sizes, default=_GUESSED_RECORD_BYTES)
+
+
 def find_compression(path: FilePath) -> str | None:
     """Goes by the first bytes, since names lie. A plain file can start as either format does."""
     head = path.read_bytes(12)
@@ -105,11 +129,20 @@ def find_compression(path: FilePath) -> str | None:
     return "ZLIB" if is_zlib else None
 
 
-def starts_with_a_record(path: FilePath) -> bool:
+def inflated_head(path: FilePath) -> bytes:
     head = path.read_bytes(4096)
     with contextlib.suppress(zlib.error):
         if find_compression(path):
-            head = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(head)
+            # A gzip file may begin with members that are empty.
+            inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
+            while not (inflated := inflater.decompress(head, 4096)) and inflater.unused_data:
+                head, inflater = inflater.unused_data, zlib.decompressobj(32 + zlib.MAX_WBITS)
+            return inflated
+    return head
+
+
+def starts_with_a_record(path: FilePath) -> bool:
+    head = inflated_head(path)
     return bool(is_frame_header(head, len(head)))
 
 
@@ -124,7 +157,7 @@ def scan(files: Sequence[ShardFile], survey: bool, index: bool) -> list[KeyCount
     def scan_one(file: ShardFile, advance: Callable[[int], None]) -> None:
         built = IndexInMemory(total) if index and not file.seek_path else None
         own_survey = surveys[threading.get_ident()] if survey else None
-        found, stream_bytes = file.scan(own_survey, built, advance)
+        found, stream_bytes, _ = file.scan(own_survey, built, advance)
         if file.manifest is None:
             file.summary, file.stream_bytes = found, stream_bytes
         # A file that differs from its manifest keeps no index, so reading it names the damage.

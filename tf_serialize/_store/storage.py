@@ -90,7 +90,7 @@ class Storage:
             raise ValueError("the path is empty")
         if url := _URL.fullmatch(text):
             return self._url_path(url[1], url[2], url[3].rstrip("/"))
-        return LocalPath(os.path.join(os.getcwd(), os.path.expanduser(text)).rstrip("/") or "/")
+        return LocalPath.of(os.path.join(os.getcwd(), os.path.expanduser(text)))
 
     def _url_path(self, scheme: str, host: str, rest: str) -> FilePath:
         # The text of a path appears in messages and graphs, so a password is taken out of it.

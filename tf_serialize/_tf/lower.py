@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from tf_serialize._tf.graph import AnyTensor, lengths_of, shape_of
 from tf_serialize._tf.library import ops
 
 # The bits of the attribute `layouts`, as in cc/ops/column_inputs.h.
-_ROW_OFFSETS, _PRESENCE, _RAW, _FEATURE_LIST, _STEP_OFFSETS = 1, 2, 4, 8, 16
+_ROW_OFFSETS, _PRESENCE, _RAW, _FEATURE_LIST, _STEP_OFFSETS, _NO_KIND = 1, 2, 4, 8, 16, 32
 
 
 def _take(level: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
@@ -67,13 +67,20 @@ def layout_of(part: Feature, num_offsets: int, has_presence: bool) -> int:
 
 
 def op_arguments(
-    parts: Sequence[Feature], columns: Sequence[Column], rows: str, sequence_example: bool
+    parts: Sequence[Feature],
+    columns: Sequence[Column],
+    rows: str,
+    sequence_example: bool,
+    untyped: Collection[str] = (),
 ) -> dict[str, Any]:
-    """Returns the inputs and attributes by which an op receives columns."""
+    """Returns the inputs and attributes by which an op receives columns.
+
+    The `untyped` parts are empty, and get a Feature that any parser takes for empty.
+    """
     check_parts(parts)
     keys = [part.key for part in parts]
     layouts = [
-        layout_of(p, len(c.offsets), c.present is not None)
+        layout_of(p, len(c.offsets), c.present is not None) | _NO_KIND * (p.key in untyped)
         for p, c in zip(parts, columns, strict=True)
     ]
     return {

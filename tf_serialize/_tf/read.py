@@ -10,7 +10,7 @@ from tf_serialize._columns.forms import Fillers
 from tf_serialize._model.optional import no_autograph
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Packer, Value
-from tf_serialize._store.shards import ShardFile, count_records
+from tf_serialize._store.shards import ShardFile, count_records, record_bytes
 from tf_serialize._tf import records
 from tf_serialize._tf.parse import parse_features
 from tf_serialize._tf.rebuild import padded
@@ -31,13 +31,13 @@ def parsed_dataset(
         values = parse_features(record_type, serialized)
         return pack(values | {key: padded(values[key], filler) for key, filler in defaults.items()})
 
-    count = count_records(files)
-    size = batch_size or records.chunk_size(files)
+    count, each = count_records(files), record_bytes(files)
+    size = batch_size or records.chunk_size(each)
     drop = drop_remainder and batch_size is not None
     if shuffle:
-        batches = records.shuffled_records(files, seed).batch(size, drop)
+        batches = records.shuffled_records(files, each, seed).batch(size, drop)
     else:
-        chunk = size * max(records.chunk_size(files) // size, 1)
+        chunk = size * max(records.chunk_size(each) // size, 1)
         batches = records.chunks_in_order(files, chunk).rebatch(size, drop)
     if batch_size is None and not all(f.survives_unbatch for f in record_type.features.values()):
         dataset = batches.unbatch().map(parse, tf.data.AUTOTUNE, deterministic=True)

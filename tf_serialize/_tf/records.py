@@ -1,96 +1,61 @@
-"""Datasets of the records in files, from stock ops.
-
-Records travel in chunks, since each step that tf.data takes for a single record costs about as
-much as reading it.
-"""
+"""Datasets of the records in files, from stock ops: in the written order, or shuffled."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import resource
+import warnings
 from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
 from tf_serialize._model.optional import no_autograph
-from tf_serialize._store.shards import ShardFile, count_records, open_records
+from tf_serialize._store.shards import ShardFile, count_records, open_records, record_bytes
 from tf_serialize._store.storage import stock_path, storage_of
+from tf_serialize._tf.chunks import ALL_OPEN_FILES_BYTES, Unit, Units
 
 _CHUNK_BYTES = 2 << 20
 _MAX_CHUNK_RECORDS = 1024
-_ALL_OPEN_FILES_BYTES = 32 << 20
+# With no more files than this, each is opened on its own, so that an error can name it.
+_FEW_FILES = 64
+# Dealt shards that are no larger than this, each and in all, are read whole and then put in order.
+_SMALL_SHARD_BYTES, _SMALL_OUTPUT_BYTES = 16 << 10, 128 << 20
 _SHUFFLE_BYTES = 256 << 20
 _SHUFFLE_FILES = 16
-# What tf.data spends on an element beyond its bytes.
-_ELEMENT_OVERHEAD = 1024
+_SHUFFLE_BLOCK_BYTES = 4 << 10
+# What tf.data spends on an element, and on a string inside one, beyond their bytes.
+_ELEMENT_OVERHEAD, _STRING_OVERHEAD = 400, 32
 
 
-def _record_bytes(files: Sequence[ShardFile]) -> int:
-    count = count_records(files)
-    return sum(file.stream_bytes for file in files) // count + 1 if count else 32 << 10
-
-
-def chunk_size(files: Sequence[ShardFile], open_files: int = 1) -> int:
-    size = min(_CHUNK_BYTES, _ALL_OPEN_FILES_BYTES // open_files) // _record_bytes(files)
+def chunk_size(each: int, open_files: int = 1) -> int:
+    """Returns how many records of `each` bytes to read at a time."""
+    size = min(_CHUNK_BYTES, ALL_OPEN_FILES_BYTES // open_files) // each
     return max(min(size, _MAX_CHUNK_RECORDS), 1)
 
 
-def _chunks_of_file(
-    size: int, open_files: int, path: tf.Tensor, compression: tf.Tensor, count: tf.Tensor
-) -> tf.data.Dataset:
-    buffer_size = max(min(256 << 10, _ALL_OPEN_FILES_BYTES // open_files), 4096)
-    # The raw op, because tf.data.TFRecordDataset adds a step for each record.
-    variant = tf.raw_ops.TFRecordDataset(
-        filenames=path, compression_type=compression, buffer_size=buffer_size
-    )
-    chunks = tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string)).batch(size)
-    if count is None:
-        return chunks
-
-    # The reader's own errors do not name the file, and it takes some damage for the file's end.
-    # So any failure ends the file, and the records are counted.
-    @no_autograph
-    def check(number: tf.Tensor, chunk: tf.Tensor) -> tf.Tensor:
-        complete = tf.size(chunk, tf.int64) == tf.minimum(count - number * size, size)
-        advice = "is damaged or could not be read to its end; `tf-serialize verify` says where"
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=complete, data=[path, advice])]):
-            return tf.identity(chunk)
-
-    # A file that cannot be opened would be retried for ever, so that is tried first, unguarded.
-    opening = tf.data.FixedLengthRecordDataset(path, 1, buffer_size=1).take(1).batch(1).skip(1)
-    ending = tf.data.Dataset.from_tensors(tf.zeros([0], tf.string))
-    guarded = opening.concatenate(chunks.ignore_errors()).concatenate(ending)
-    return guarded.take((count + size - 1) // size).enumerate().map(check)
+def _with_records(files: Sequence[ShardFile]) -> list[ShardFile]:
+    return [file for file in files if file.summary is None or file.summary.records]
 
 
-def _interleave(
-    files: Sequence[ShardFile],
-    size: int,
-    at_once: int,
-    shuffle: bool = False,
-    seed: int | None = None,
-) -> tf.data.Dataset:
-    counted = count_records(files) is not None
-    table = tf.data.Dataset.from_tensor_slices(
-        (
-            [os.fsencode(file.path.text) for file in files],
-            [file.compression or "" for file in files],
-            tf.constant([file.summary.records if file.summary else 0 for file in files], tf.int64),
-        )
-    )
+def _plain_units(
+    files: Sequence[ShardFile], size: int, joins: bool, at_once: int = 1
+) -> list[Unit]:
+    groups: list[list[ShardFile]] = []
+    room = 0
+    for file in _with_records(files):
+        last = groups[-1][0] if groups else None
+        is_alike = last and last.manifest is file.manifest and last.compression == file.compression
+        if not (joins and is_alike and file.stream_bytes <= room):
+            groups.append([])
+            room = _CHUNK_BYTES
+        groups[-1].append(file)
+        room -= file.stream_bytes
+    return [Unit(g, (len(g) > 1 and count_records(g)) or size, at_once) for g in groups]
 
-    @no_autograph
-    def open_file(path: tf.Tensor, compression: tf.Tensor, count: tf.Tensor) -> tf.data.Dataset:
-        return _chunks_of_file(size, at_once, path, compression, count if counted else None)
 
-    if shuffle:
-        table = table.shuffle(len(files), seed)
-    if at_once == 1:
-        return table.flat_map(open_file)
-    parallel = tf.data.AUTOTUNE if at_once <= _SHUFFLE_FILES else None
-    return table.interleave(open_file, at_once, 1, parallel, True if parallel else None)
+def _joins(files: Sequence[ShardFile]) -> bool:
+    return len(files) > _FEW_FILES and count_records(files) is not None
 
 
 def _allow_open_files(count: int) -> None:
@@ -105,36 +70,70 @@ def _allow_open_files(count: int) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * needed, hard), hard))
 
 
-def _undeal(files: Sequence[ShardFile]) -> tf.data.Dataset:
-    """Takes a chunk from each shard, and reads across them."""
+def _dealt_units(files: Sequence[ShardFile], joins: bool) -> list[Unit]:
+    files, total = _with_records(files), sum(file.stream_bytes for file in files)
+    small = min(_CHUNK_BYTES + len(files) * _SMALL_SHARD_BYTES, _SMALL_OUTPUT_BYTES)
+    if files and joins and total <= small:
+        return [Unit(files, count_records(files) or 0, is_dealt=True)]
     _allow_open_files(len(files))
-    size = chunk_size(files, len(files))
-    total = count_records(files)
+    if len(files) > _SHUFFLE_FILES and files[0].path.text.startswith("gs://"):
+        warnings.warn(
+            f"reading in the written order opens all {len(files):,} shards at once, and TensorFlow "
+            "buffers 64 MiB of each on gs://. Use tfs.Reader, or shuffle=True",
+            stacklevel=2,
+        )
+    size = chunk_size(record_bytes(files), len(files) or 1)
+    # No record is given out before the last of them has been opened.
+    return [Unit([f], size, len(files), checks_version=f is files[-1]) for f in files]
+
+
+def _units_in_order(files: Sequence[ShardFile], size: int) -> list[Unit]:
+    units, joins, plain, at = [], _joins(files), 0, 0
+    while at < len(files):
+        dealt = files[at].dealt_to
+        if dealt:
+            units += _plain_units(files[plain:at], size, joins)
+            units += _dealt_units(files[at : at + dealt], joins)
+            plain = at + dealt
+        at += dealt or 1
+    return units + _plain_units(files[plain:], size, joins)
+
+
+def chunks_in_order(files: Sequence[ShardFile], size: int) -> tf.data.Dataset:
+    """Returns vectors of records in the written order. Most have `size` of them."""
+    units = _units_in_order(files, size)
+    tables, widest = Units(units), max((unit.at_once for unit in units), default=1)
+    if widest == 1:
+        return tables.read(tf.data.Dataset.range(len(units)), 1)
+    # Each run is the units that are open together, with their chunks' size and their records.
+    runs, at = [], 0
+    while at < len(units):
+        own = units[at : at + units[at].at_once]
+        count = count_records([file for unit in own for file in unit.files])
+        runs.append((at, len(own), own[0].size, 2**62 if count is None else count))
+        at += len(own)
 
     @no_autograph
-    def across(number: tf.Tensor, chunks: tf.Tensor) -> tf.Tensor:
-        # Only the last round is padded, and its padding comes last.
-        return tf.reshape(tf.transpose(chunks), [-1])[: total - number * size * len(files)]
+    def undeal(run: tf.Tensor) -> tf.data.Dataset:
+        first, width, size, count = tf.unstack(run)
 
-    return _interleave(files, size, len(files)).padded_batch(len(files)).enumerate().map(across)
+        @no_autograph
+        def across(number: tf.Tensor, chunks: tf.Tensor) -> tf.Tensor:
+            # Only the last round is padded, and its padding comes last.
+            return tf.reshape(tf.transpose(chunks), [-1])[: count - number * size * width]
 
+        numbers = tf.data.Dataset.range(first, first + width)
+        chunks = tables.read(numbers, width, widest <= _SHUFFLE_FILES)
+        return chunks.padded_batch(width).enumerate().map(across)
 
-def chunks_in_order(files: Sequence[ShardFile], size: int | None = None) -> tf.data.Dataset:
-    """Returns vectors of records in the written order. Unless they were dealt, each has `size`."""
-    parts = []
-    while files:
-        dealt = files[0].dealt_to
-        count = dealt or next((i for i, file in enumerate(files) if file.dealt_to), len(files))
-        run, files = files[:count], files[count:]
-        parts.append(_undeal(run) if dealt else _interleave(run, size or chunk_size(run), 1))
-    return functools.reduce(tf.data.Dataset.concatenate, parts)
+    return tf.data.Dataset.from_tensor_slices(tf.constant(runs, tf.int64)).flat_map(undeal)
 
 
 def written_records(files: Sequence[ShardFile]) -> tf.data.Dataset:
     """The output has been committed, so where stock ops cannot read it, Python does."""
     if stock_path(files[0].path) and not storage_of([files[0].path]).number:
         with contextlib.suppress(OSError):
-            return chunks_in_order(files).unbatch()
+            return chunks_in_order(files, chunk_size(record_bytes(files))).unbatch()
 
     def chunks() -> Iterator[list[bytes]]:
         opened, count = open_records(files), count_records(files) or 0
@@ -145,11 +144,25 @@ def written_records(files: Sequence[ShardFile]) -> tf.data.Dataset:
     return tf.data.Dataset.from_generator(chunks, output_signature=spec).unbatch()
 
 
-def shuffled_records(files: Sequence[ShardFile], seed: int | None) -> tf.data.Dataset:
+def shuffled_records(files: Sequence[ShardFile], each: int, seed: int | None) -> tf.data.Dataset:
+    """`each` is a record's usual size."""
     at_once = min(len(files), _SHUFFLE_FILES)
-    chunks = _interleave(files, chunk_size(files, 4 * at_once), at_once, True, seed)
-    buffer_size = max(_SHUFFLE_BYTES // (_record_bytes(files) + _ELEMENT_OVERHEAD), 2)
-    return chunks.unbatch().shuffle(min(buffer_size, count_records(files) or buffer_size), seed)
+    units = _plain_units(files, chunk_size(each, 4 * at_once), _joins(files), at_once)
+    numbers = tf.data.Dataset.range(len(units)).shuffle(len(units) or 1, seed)
+    # Reading in parallel keeps about six chunks for each open file.
+    in_parallel = at_once > 1 and 6 * at_once * each <= ALL_OPEN_FILES_BYTES
+    chunks = Units(units).read(numbers, at_once, in_parallel)
+    count, block = count_records(files), _SHUFFLE_BLOCK_BYTES // each
+    rows = max(_SHUFFLE_BYTES // (each + _ELEMENT_OVERHEAD), 2)
+    if block >= 4 and (count is None or count > rows):
+        # Small records would spend the memory on overhead, so most of it holds blocks of them.
+        block_bytes = block * (each + _STRING_OVERHEAD) + _ELEMENT_OVERHEAD
+        # A block is copied, or it would keep its whole chunk alive.
+        blocks = chunks.rebatch(block).map(
+            no_autograph(lambda b: tf.gather(b, tf.range(tf.size(b))))
+        )
+        chunks, rows = blocks.shuffle(_SHUFFLE_BYTES * 3 // 4 // block_bytes, seed), rows // 4
+    return chunks.unbatch().shuffle(min(rows, count or rows), seed)
 
 
 def with_cardinality(dataset: tf.data.Dataset, count: int | None) -> tf.data.Dataset:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 import tensorflow as tf
@@ -25,6 +25,16 @@ from tf_serialize._tf.library import CPU, ops
 from tf_serialize._tf.lower import lower_tensor, op_arguments
 from tf_serialize._tf.masked import masked, unmasked
 from tf_serialize._tf.specs import feature_of
+from tf_serialize._tf.tensors import has_no_type
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class _Options(TypedDict, total=False):
+    """It is no plain argument, since a concrete function forgets the defaults of those."""
+
+    encodings: Encodings
 
 
 def _is_exact_python_float(value: Value, tensor: AnyTensor) -> bool:
@@ -117,6 +127,7 @@ def _lowered(
     encodings: Mapping[str, str | None],
     sequences: Collection[str] | None,
     rows: str,
+    untyped: Collection[str],
 ) -> tuple[dict[str, Any], dict[str, Feature]]:
     """Returns the op's arguments, and the features by which they were made."""
     batched = rows != "single"
@@ -126,15 +137,17 @@ def _lowered(
     }
     parts = [part for feature in bare.values() for part in feature.parts]
     columns = [c for key, f in bare.items() for c in lower_tensor(f, inputs[key], batched)]
-    return op_arguments(parts, columns, rows, sequences is not None), bare
+    empty = [bare[key].parts[bare[key].values_part].key for key in untyped]
+    return op_arguments(parts, columns, rows, sequences is not None, empty), bare
 
 
 def _serialize(
     values: Mapping[str, Value],
     tree: Tree,
     sequences: Collection[str] | None,
-    encodings: Encodings,
     single: bool,
+    *,
+    encodings: Encodings = None,
 ) -> tf.Tensor:
     first_op = count_ops()
     with tf.device(CPU):
@@ -148,13 +161,14 @@ def _serialize(
         }
         encoding_rules.warn_of_rounding(inexact, chosen)
         rows = "single" if single else _rows_mode(inputs.values())
-        arguments, bare = _lowered(inputs, chosen, sequences, rows)
+        untyped = [key for key, value in values.items() if has_no_type(value)]
+        arguments, bare = _lowered(inputs, chosen, sequences, rows, untyped)
         records = _run_op(arguments, inputs.values())
     if tf.is_symbolic_tensor(records):
 
         def make_arguments(others: Mapping[str, Value], rows: str) -> dict[str, Any]:
             columns = {key: unmasked(key, value) for key, value in others.items()}
-            return _lowered(columns, chosen, sequences, rows)[0]
+            return _lowered(columns, chosen, sequences, rows, untyped)[0]
 
         known = None if rows == "auto" else _described(tree, bare, inputs, rows == "batch")
         _note(records, values, first_op, known, make_arguments)
@@ -178,18 +192,18 @@ def serialize_as(record_type: RecordType, batch: Value, *more: Value) -> tf.Tens
 
 
 def _serialize_sequences(
-    context: Value, sequences: Value, encodings: Encodings, single: bool
+    context: Value, sequences: Value, single: bool, options: _Options
 ) -> tf.Tensor:
     values, _ = flatten(context)
     lists, _ = flatten(sequences)
     for key in values.keys() & lists.keys():
         raise ValueError(f"two features have the key {key!r}: one in the context, one a sequence")
     values, tree = flatten(values | lists)
-    return _serialize(values, tree, frozenset(lists), encodings, single)
+    return _serialize(values, tree, frozenset(lists), single, **options)
 
 
 @no_autograph
-def serialize_example(features: Value, *more: Value, encodings: Encodings = None) -> tf.Tensor:
+def serialize_example(features: Value, *more: Value, **options: Unpack[_Options]) -> tf.Tensor:
     """Serializes a batch of features as `tf.train.Example` records.
 
     The first dimension is the batch. If any feature is a scalar there is no batch, and the
@@ -207,23 +221,23 @@ def serialize_example(features: Value, *more: Value, encodings: Encodings = None
     Returns:
       A string tensor of shape `[N]`, or a scalar.
     """
-    return _serialize(*flatten((features, *more) if more else features), None, encodings, False)
+    return _serialize(*flatten((features, *more) if more else features), None, False, **options)
 
 
 @no_autograph
 def serialize_single_example(
-    features: Value, *more: Value, encodings: Encodings = None
+    features: Value, *more: Value, **options: Unpack[_Options]
 ) -> tf.Tensor:
     """Serializes features as one `tf.train.Example`, whatever their shapes.
 
     The arguments are those of `serialize_example`. Returns a scalar string tensor.
     """
-    return _serialize(*flatten((features, *more) if more else features), None, encodings, True)
+    return _serialize(*flatten((features, *more) if more else features), None, True, **options)
 
 
 @no_autograph
 def serialize_sequence_example(
-    context: Value, sequences: Value, *, encodings: Encodings = None
+    context: Value, sequences: Value, **options: Unpack[_Options]
 ) -> tf.Tensor:
     """Serializes a batch as `tf.train.SequenceExample` records.
 
@@ -238,15 +252,15 @@ def serialize_sequence_example(
     Returns:
       A string tensor of shape `[N]`, or a scalar if a context feature is a scalar.
     """
-    return _serialize_sequences(context, sequences, encodings, False)
+    return _serialize_sequences(context, sequences, False, options)
 
 
 @no_autograph
 def serialize_single_sequence_example(
-    context: Value, sequences: Value, *, encodings: Encodings = None
+    context: Value, sequences: Value, **options: Unpack[_Options]
 ) -> tf.Tensor:
     """Serializes one `tf.train.SequenceExample`. Each sequence has the shape `[steps, ...]`.
 
     Returns a scalar string tensor.
     """
-    return _serialize_sequences(context, sequences, encodings, True)
+    return _serialize_sequences(context, sequences, True, options)

@@ -15,13 +15,14 @@ from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten, select
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._store.staging import Source
-from tf_serialize._tf.declared import declared_type, type_of_ready_records
+from tf_serialize._tf.declared import as_arrays, declared_type, type_of_ready_records
 from tf_serialize._tf.fit import fitted_arguments
 from tf_serialize._tf.library import CPU, ops
-from tf_serialize._tf.masked import Masked, masked, unmasked
+from tf_serialize._tf.masked import Masked, masked
 from tf_serialize._tf.origin import SerializingMap, record_type_of_records, serializing_map
 from tf_serialize._tf.slices import slices_of
 from tf_serialize._tf.specs import record_type_of
+from tf_serialize._tf.tensors import filled_tensor
 
 # Larger batches are no faster, and are much slower for strings of tens of kilobytes.
 _BATCH_BYTES = 2 << 20
@@ -251,6 +252,21 @@ def dataset_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
 def tensors_source(values: Mapping[str, Value], tree: Tree, options: DataOptions) -> Source:
     """Writes one batch that holds ragged, sparse or masked tensors."""
     # TensorFlow's own conversion would drop masks, and round Python floats to float32.
-    batch = tree.pack({key: masked(unmasked(key, value)) for key, value in values.items()})
-    dataset = tf.data.Dataset.from_tensors(batch)
-    return dataset_source(dataset, replace(options, batched=True, columns=None))
+    tensors, infos = {}, {}
+    for key, value in values.items():
+        if (
+            isinstance(value, Masked)
+            and key in options.named_fills
+            and value.values.shape.rank == 1
+        ):
+            value = as_arrays(value)
+        if isinstance(value, Masked):
+            tensors[key] = value
+        else:
+            column, infos[key] = filled_tensor(key, value, options)
+            tensors[key] = masked(column)
+    dataset = tf.data.Dataset.from_tensors(tree.pack(tensors))
+    source = dataset_source(dataset, replace(options, batched=True, columns=None, fill_nulls=None))
+    assert source.record_type
+    final = source.record_type.map(lambda f: replace(f, info=f.info or infos.get(f.key, {})))
+    return Source(lambda writer: source.write(writer) and final, source.num_records, final)

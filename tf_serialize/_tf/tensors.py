@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import tensorflow as tf
 
 from tf_serialize._columns import nulls
 from tf_serialize._columns.lists import column_of_ragged, fold_uniform, leaf_array, split_lists
+from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.column import Column
+from tf_serialize._model.feature import Feature
 from tf_serialize._model.ragged import Ragged
 from tf_serialize._model.structure import MAX_DEPTH, Value
 from tf_serialize._tf.graph import AnyTensor
@@ -36,7 +39,7 @@ def _holds(value: object, test: Callable[[object], bool], depth: int = 0) -> boo
 
 def _array_or_rows(value: object) -> np.ndarray | list:
     """In an array, the nulls of an Arrow, pandas or Polars column would become NaN."""
-    array = np.asanyarray(value)
+    array = nulls.as_array(value)
     to_list = getattr(value, "to_pylist", None) or getattr(value, "to_list", None)
     if to_list and (array.dtype == object or (array.dtype.kind == "f" and np.isnan(array).any())):
         rows = to_list()
@@ -45,9 +48,9 @@ def _array_or_rows(value: object) -> np.ndarray | list:
     return array
 
 
-def _column_of(key: str, value: Value) -> Column[np.ndarray]:
+def _column_of(key: str, value: Value, fill: nulls.Fill) -> Column[np.ndarray]:
     if isinstance(value, Ragged):
-        return column_of_ragged(key, value)
+        return column_of_ragged(key, value, fill)
     if isinstance(value, str | bytes | int | float | complex):
         return Column(leaf_array(key, [value]).reshape(()))
     if not isinstance(value, list | tuple):
@@ -56,15 +59,21 @@ def _column_of(key: str, value: Value) -> Column[np.ndarray]:
         value = _array_or_rows(value)
     present = None
     if isinstance(value, np.ndarray):
-        value, present = nulls.split_mask(key, value)
+        value, present = nulls.split_mask(key, value, 0, fill)
         if value.dtype != object or not value.size:
             return Column(value, (), present)
         if not value.ndim:
-            return _column_of(key, value.item())
+            return _column_of(key, value.item(), fill)
         if present is not None:
             value = [row if there else None for row, there in zip(value, present, strict=True)]
-    column = fold_uniform(split_lists(key, value))
+    column = fold_uniform(split_lists(key, value, fill))
     return column if column.present is not None else Column(column.values, column.offsets, present)
+
+
+def _as_tensor(key: str, column: Column[np.ndarray]) -> tuple[AnyTensor, tf.Tensor | None]:
+    flat = _from_array(key, column.values)
+    values = tf.RaggedTensor.from_nested_row_splits(flat, column.offsets, validate=False)
+    return values, None if column.present is None else tf.constant(column.present)
 
 
 def to_tensor(key: str, value: Value) -> tuple[AnyTensor, tf.Tensor | None]:
@@ -76,7 +85,23 @@ def to_tensor(key: str, value: Value) -> tuple[AnyTensor, tf.Tensor | None]:
             return tf.convert_to_tensor(value), None
         except (TypeError, ValueError, tf.errors.InvalidArgumentError) as error:
             raise TypeError(f"feature {key!r} cannot be made one tensor: {error}") from error
-    column = _column_of(key, value)
-    flat = _from_array(key, column.values)
-    values = tf.RaggedTensor.from_nested_row_splits(flat, column.offsets, validate=False)
-    return values, None if column.present is None else tf.constant(column.present)
+    return _as_tensor(key, _column_of(key, value, nulls.no_fill))
+
+
+def filled_tensor(key: str, value: Value, options: DataOptions) -> tuple[Column, Mapping[str, str]]:
+    """As `to_tensor`, for one of `write`'s features. It also returns the unit of any times."""
+    if _holds(value, tf.is_tensor):
+        return Column(to_tensor(key, value)[0]), {}
+    column = _column_of(key, value, functools.partial(options.fill_for, key))
+    is_scalars = not column.offsets and column.values.ndim == 1
+    if is_scalars and column.present is not None:
+        named = options.named_fills.get(key)
+        whole = nulls.filled(key, column.values, ~column.present, lambda _: named)
+        column = column if whole is None else Column(whole)
+    tensor, present = _as_tensor(key, column)
+    return Column(tensor, present=present), Feature.of_numpy(key, column.values.dtype).info
+
+
+def has_no_type(value: Value) -> bool:
+    """Whether it is Python lists that hold nothing but lists."""
+    return isinstance(value, list) and not _holds(value, lambda _: True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tf_serialize._columns.forms import fillers_for
+from tf_serialize._model.optional import is_instance
 from tf_serialize._model.structure import Value
 from tf_serialize._model.text import whole_number
 from tf_serialize._store import infer
@@ -53,10 +54,7 @@ def read(
     """
     from tf_serialize._tf.read import parsed_dataset
 
-    if batch_size is not None and batch_size < 1:
-        raise ValueError(f"`batch_size` must be at least 1, not {batch_size}")
-    # R's numbers are floats.
-    if isinstance(batch_size, float):
+    if batch_size is not None and not is_instance(batch_size, "tensorflow", "Tensor", "Variable"):
         batch_size = whole_number("batch_size", batch_size, 1)
     given, files = declared_in(schema), locate(list(map(_path, as_list(path))))
     record_type, pack = infer.catalog_of(files, given, by_stock_ops=True).for_reading(

@@ -126,7 +126,7 @@ def write(
       num_shards: deals the records to this many shards in turn.
       shard_bytes: without `num_shards`, the most that a shard holds before compression.
       compression: "gzip", "zlib" or None.
-      compression_level: 0 to 9. The default is 6.
+      compression_level: 0 to 9. The default is 5.
       index: also writes each record's offset and size.
       overwrite: replaces an earlier output, once the new one is whole.
       sync: waits until the files are on the disk.

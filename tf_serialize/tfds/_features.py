@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 import tensorflow_datasets as tfds
 
@@ -25,12 +27,24 @@ def _problem(feature: Feature) -> str | None:
     return next((problem for problem, applies in problems.items() if applies), None)
 
 
+def _class_names(feature: Feature) -> list[str]:
+    """TFDS keeps them one to a line, and strips each as it loads them. Blank ones it drops."""
+    names: list[str] = feature.info["names"]
+    for name, count in Counter(names).items():
+        if count > 1 or name != name.strip() or len(name.splitlines()) != 1:
+            raise ValueError(
+                f"feature {feature.key!r} has the class {name!r}, which TFDS would lose or change: "
+                "its names must differ, be one line each, and not start or end with a space"
+            )
+    return names
+
+
 def _connector(feature: Feature) -> tfds.features.FeatureConnector:
     if problem := _problem(feature):
         raise ValueError(f"feature {feature.key!r} {problem}, which TFDS cannot represent")
     shape = feature.shape[feature.ragged_rank :]
     if "names" in feature.info and not shape and feature.dtype is DType.int64:
-        connector = tfds.features.ClassLabel(names=feature.info["names"])
+        connector = tfds.features.ClassLabel(names=_class_names(feature))
     elif feature.info.get("media") == "Image":
         connector = tfds.features.Image(shape=(None, None, 3))
     else:

@@ -121,6 +121,26 @@ def _hint_of_field(hint: _Hint, name: str) -> _Hint:
     return hint.get(name) if isinstance(hint, dict) else None
 
 
+def _holds_a_file(kind: pa.DataType) -> bool:
+    return types.is_struct(kind) and {child.name for child in kind} == {"bytes", "path"}
+
+
+def _hint_of_files(kind: pa.DataType) -> _Hint:
+    if types.is_struct(kind):
+        return (
+            {"_type": "File"}
+            if _holds_a_file(kind)
+            else {f.name: _hint_of_files(f.type) for f in kind}
+        )
+    return [_hint_of_files(kind.value_type)] if any(test(kind) for test in _LISTS) else None
+
+
+def with_files_described(table: pa.Table) -> pa.Table:
+    """For a table of Hugging Face's that has lost the description of its features."""
+    hints = {column.name: _hint_of_files(column.type) for column in table.schema}
+    return table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": hints}})})
+
+
 def _descend(leaf: Leaf, hint: _Hint) -> Iterator[Leaf]:
     kind = leaf.type
     if len(leaf.steps) > MAX_DEPTH:
@@ -153,14 +173,12 @@ def _descend(leaf: Leaf, hint: _Hint) -> Iterator[Leaf]:
         item = into(kind.value_type, Step(dims=(size,)), direct and kind.value_type != pa.bool_())
         yield from _descend(item, _hint_of_item(hint))
     elif types.is_struct(kind):
-        media = tag in ("Image", "Audio", "Video", "Pdf") and {f.name for f in kind} == {
-            "bytes",
-            "path",
-        }
+        # Each of Hugging Face's types for files, such as Image or Nifti, is stored so.
+        media = tag not in ("", "None") and _holds_a_file(kind)
         for index, child in enumerate(kind):
             content = media and child.name == "bytes"
             inner = into(
-                child.type,
+                pa.binary() if content and child.type == pa.null() else child.type,
                 Step(index, loads_files=content),
                 path=(*leaf.path, child.name),
                 info={"media": tag} if content else {},

@@ -67,7 +67,8 @@ def fill_scalar(leaf: Leaf, value: object) -> pa.Scalar:
     """The value in the column's stored type. A time can be given as such, or as a number."""
     try:
         if types.is_temporal(leaf.type) and not isinstance(value, int):
-            return _to_stored(leaf, pa.array([value]).cast(leaf.type))[0]
+            times = np.array([value]) if isinstance(value, np.generic) else [value]
+            return _to_stored(leaf, pa.array(times).cast(leaf.type))[0]
         if isinstance(value, str | bytes) == (leaf.feature().dtype.name == "string"):
             return pa.array([value]).cast(leaf.stored_type)[0]
     except (pa.ArrowException, OverflowError):

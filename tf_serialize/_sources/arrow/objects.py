@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypeAlias
@@ -9,8 +10,11 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from tf_serialize._columns.arrays import ArraySlicer
+from tf_serialize._columns.nulls import as_array
 from tf_serialize._columns.options import DataOptions, common_rows
 from tf_serialize._model.optional import is_instance
+from tf_serialize._model.ragged import Ragged
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten
 from tf_serialize._model.text import option
@@ -85,6 +89,37 @@ def _from_array(array: np.ndarray) -> pa.Array:
     return column
 
 
+def _as_without_arrow(key: str, value: Value, options: DataOptions) -> pa.Array | None:
+    """Gives lists and the like the form that they have where no Arrow data lies beside them."""
+    try:
+        slicer = ArraySlicer(key, value, functools.partial(options.fill_for, key), 0)
+    except (TypeError, ValueError):
+        if not isinstance(value, list | np.ndarray):
+            raise
+        # Arrow also takes dicts, dates and decimals. If it cannot, it tells the row.
+        return None
+    column = slicer.column(range(slicer.num_rows), 0)
+    if not slicer.is_typed and (isinstance(value, list) or column.values.size):
+        return None
+    array = _from_array(column.values)
+    for level in reversed(column.offsets):
+        array = pa.LargeListArray.from_arrays(level, array)
+    if column.present is None:
+        return array
+    return array.take(pa.array(np.arange(len(array)), mask=~column.present))
+
+
+def _structure_column(key: str, value: Value, options: DataOptions) -> pa.Array | pa.ChunkedArray:
+    if is_instance(value, "pandas", "Index", "api.extensions.ExtensionArray") or isinstance(
+        value, np.ndarray
+    ):
+        value = as_array(value)
+    is_nested = isinstance(value, list | Ragged)
+    has_objects = isinstance(value, np.ndarray) and value.dtype == object
+    array = _as_without_arrow(key, value, options) if is_nested or has_objects else None
+    return _column(key, value) if array is None else array
+
+
 def _column(key: str, value: Value) -> pa.Array | pa.ChunkedArray:
     try:
         if hasattr(value, "iloc"):
@@ -128,7 +163,9 @@ def _from_structure(data: Value, options: DataOptions) -> tuple[pa.Table, Tree]:
     leaves, tree = flatten(data)
     leaves, tree = flatten(tree.pack({k: _with_columns(k, v, options) for k, v in leaves.items()}))
     options.check_columns(leaves)
-    columns = {key: _column(key, leaves[key]) for key in options.top_level(leaves)}
+    columns = {
+        key: _structure_column(key, leaves[key], options) for key in options.top_level(leaves)
+    }
     common_rows({key: len(column) for key, column in columns.items()})
     return pa.table(columns), tree
 

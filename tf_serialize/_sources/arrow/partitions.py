@@ -27,9 +27,9 @@ class Partitions:
             numeric = all(text is None or _INTEGER.fullmatch(text) for text in texts)
             self.columns[name] = pa.array(texts, pa.string()).cast("int64" if numeric else "string")
 
-    def added_to(self, streams: Sequence[Stream]) -> list[Stream]:
-        """Takes a stream for each path. A column that a file has itself is left as it is."""
-        return [self._add(number, stream) for number, stream in enumerate(streams)]
+    def added_to(self, streams: Sequence[Stream], paths: Sequence[int] = ()) -> list[Stream]:
+        """Takes a stream for each path, or for those numbered. A file's own column stays."""
+        return list(map(self._add, paths or range(len(streams)), streams))
 
     def _add(self, number: int, stream: Stream) -> Stream:
         own = stream.schema.names

@@ -164,7 +164,12 @@ class BatchWriter:
 
     def _unpacked(self, leaf: Leaf, batch: pa.RecordBatch, first_row: int) -> Column:
         fill, fill_rows = self._fills.get(leaf.key), leaf.key in self._sink.options.named_fills
-        return unpack(leaf, batch.column(leaf.path[0]), first_row, fill, fill_rows)
+        column = unpack(leaf, batch.column(leaf.path[0]), first_row, fill, fill_rows)
+        if leaf.info.get("media") == "Image":
+            images = (image.as_py() for image in column.values if image.is_valid)
+            rows = f"rows {first_row} to {first_row + batch.num_rows - 1}"
+            self._sink.options.check_images(leaf.key, images, lambda _: rows)
+        return column
 
     def _in_numpy(self, batch: pa.RecordBatch) -> dict[str, Column[np.ndarray]]:
         first = self._sink.num_rows

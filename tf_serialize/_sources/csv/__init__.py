@@ -19,5 +19,5 @@ def settle(problem: str, *flags: str) -> ValueError:
 
 
 def not_utf8(problem: str) -> ValueError:
-    flags = settle(problem, flag("encoding", "latin-1"), flag("encoding", "utf-16"))
-    return ValueError(f"{flags}, or save it as UTF-8, which Windows-1252 and others need")
+    flags = settle(problem, *(flag("encoding", name) for name in ("cp1252", "latin-1", "utf-16")))
+    return ValueError(f"{flags}, or save it as UTF-8")

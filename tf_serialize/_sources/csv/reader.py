@@ -1,23 +1,28 @@
 """Runs queries over one file with DuckDB's read_csv, and explains their errors."""
 
 import contextlib
+import copy
 import glob
 import re
+import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 
-from tf_serialize._model.text import option
+from tf_serialize._model.text import counted, option
 from tf_serialize._sources.arrow.source import naming
 from tf_serialize._sources.csv import flag, not_utf8, settle
 from tf_serialize._sources.csv.head import HEAD_BYTES, find_table
-from tf_serialize._sources.csv.text import LocalText
+from tf_serialize._sources.csv.text import LocalText, tidy_lines
 
 # DuckDB knows the columns only by position, so these options reach it through `columns`.
 _BY_NAME = ("names", "types", "columns", "all_varchar")
+
+
+class LinesError(ValueError):
+    """DuckDB cannot cut the file into rows of equal width."""
 
 
 class CsvFile:
@@ -26,9 +31,10 @@ class CsvFile:
     def __init__(
         self, db: duckdb.DuckDBPyConnection, text: LocalText, given: Mapping[str, Any]
     ) -> None:
-        self.db, self._text, self.path = db, text, text.name
-        path, compression = text.name, text.compression
-        with naming(path), pa.input_stream(pa.OSFile(text.path), compression) as file:
+        self.db, self._texts, self._given = db, [text], given
+        self.path = path = text.name
+        given = {**given, "encoding": text.encoding}
+        with naming(path), text.open() as file:
             self.delimiter, rows = find_table(path, file.read(HEAD_BYTES), given)
         skip, first = rows[0]
         header = bool(given.get("header", True))
@@ -53,7 +59,7 @@ class CsvFile:
             "quote": '"',
             "escape": given.get("quote", '"'),
             "comment": "",
-            "compression": compression or "none",
+            "compression": text.compression or "none",
             "hive_partitioning": False,
             **{name: value for name, value in given.items() if name not in _BY_NAME},
             "auto_detect": False,
@@ -68,11 +74,33 @@ class CsvFile:
         joined = ", ".join(self.cells.values())
         self.filled = f"trim(concat({joined})) != ''" if len(names) > 1 else "true"
 
+    @property
+    def form(self) -> tuple[object, ...]:
+        """One query can read files that have the same form. Their folder gives their partition."""
+        return self.path.rpartition("/")[0], self.arguments, self.cells, self.spaced
+
+    def followed_by(self, others: Sequence["CsvFile"]) -> "CsvFile":
+        joined = copy.copy(self)
+        joined._texts = [text for file in (self, *others) for text in file._texts]
+        joined.path += f" and {counted(len(others), 'other file')}" if others else ""
+        return joined
+
+    def tidied(self) -> "CsvFile":
+        """Returns the file as it would be with one kind of line end, and no lines of spaces."""
+        marks = self.delimiter, self.arguments["quote"], self.arguments["escape"]
+        (text,) = self._texts
+        text.rewrite(lambda lines: tidy_lines(lines, *marks))
+        given = {name: value for name, value in self._given.items() if name != "new_line"}
+        with warnings.catch_warnings():
+            # They have been given already.
+            warnings.simplefilter("ignore", UserWarning)
+            return CsvFile(self.db, text, given)
+
     @contextlib.contextmanager
     def query(self, sql: str, *parameters: object) -> Iterator[duckdb.DuckDBPyRelation]:
         """The result must be fetched inside the `with` block, so that its errors are explained."""
         # The options travel in a variable, as DuckDB 1.5 does not stream a query with parameters.
-        variable = {"file path": glob.escape(self._text.path), **self.arguments}
+        variable = {"file path": [glob.escape(text.path) for text in self._texts], **self.arguments}
         try:
             self.db.execute("SET VARIABLE csv = $1", [variable])
             yield self.db.sql(sql, params=parameters)
@@ -91,7 +119,4 @@ def _explain(path: str, error: duckdb.Error) -> ValueError:
         return ValueError(f"{path}: {option('csv_options')} is wrong: {cause}")
     if "Expected Number of Columns" in cause:
         flags.insert(0, f"{flag('null_padding', 'true')} for short lines")
-    elif "state machine" in cause or "new line" in cause.lower():
-        cause += " The file may mix kinds of line end"
-        flags = [flag("strict_mode", "false")]
-    return settle(f"{path}: {cause.rstrip('.')}", *flags)
+    return LinesError(*settle(f"{path}: {cause.rstrip('.')}", *flags).args)

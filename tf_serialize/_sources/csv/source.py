@@ -1,8 +1,9 @@
 """Reads CSV files twice: once to settle the type of each column, and once to stream the rows."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -12,8 +13,8 @@ from tf_serialize._model.dtypes import DType
 from tf_serialize._model.text import option
 from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, streams_source
-from tf_serialize._sources.csv.columns import choose_readings, start_columns, survey
-from tf_serialize._sources.csv.reader import CsvFile
+from tf_serialize._sources.csv.columns import Column, choose_readings, start_columns, survey
+from tf_serialize._sources.csv.reader import CsvFile, LinesError
 from tf_serialize._sources.csv.readings import all_readings, apply
 from tf_serialize._sources.csv.text import LocalText
 from tf_serialize._store.paths import FilePath
@@ -41,6 +42,27 @@ def _normalize(options: Mapping[str, Any] | None) -> dict[str, Any]:
     return given
 
 
+class _Group(NamedTuple):
+    file: CsvFile
+    num_files: int
+    num_rows: int
+
+
+def _surveyed(files: Sequence[CsvFile], columns: Mapping[str, Column]) -> list[_Group]:
+    """A query costs more than a small file does, so one reads them all unless that fails."""
+    joined = files[0].followed_by(files[1:])
+    try:
+        return [_Group(joined, len(files), survey(joined, columns))]
+    except ValueError as error:
+        if len(files) == 1 and not isinstance(error, LinesError):
+            raise
+    if len(files) == 1:
+        tidy = joined.tidied()
+        return [_Group(tidy, 1, survey(tidy, columns))]
+    half = len(files) // 2
+    return _surveyed(files[:half], columns) + _surveyed(files[half:], columns)
+
+
 def _stream(file: CsvFile, names: list[str], chosen: Mapping[str, str | None]) -> Stream:
     def expression(name: str) -> str:
         if file.types.get(name, "VARCHAR").upper() != "VARCHAR" and not chosen.get(name):
@@ -61,9 +83,10 @@ def _stream(file: CsvFile, names: list[str], chosen: Mapping[str, str | None]) -
 
 def csv_source(paths: Sequence[FilePath], partitions: Partitions, options: DataOptions) -> Source:
     given = _normalize(options.csv_options)
+    encoding = given.get("encoding", "utf-8")
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    first, *_ = files = [CsvFile(db, LocalText(path), given) for path in paths]
+    first, *_ = files = [CsvFile(db, LocalText(path, encoding), given) for path in paths]
     options.check_columns([*first.cells, *partitions.columns])
     names = options.top_level(first.cells)
     for file in files:
@@ -79,10 +102,13 @@ def csv_source(paths: Sequence[FilePath], partitions: Partitions, options: DataO
         [] if given.get("all_varchar") else [n for n in names if n not in {*first.types, *text}]
     )
     columns = start_columns(first, untyped, all_readings(first.delimiter, given))
-    count = sum(survey(file, columns) for file in files)
+    alike = (list(group) for _, group in itertools.groupby(files, lambda file: file.form))
+    groups = [group for each in alike for group in _surveyed(each, columns)]
     chosen = choose_readings(first, columns)
     # A delimiter at the end of each line makes a column with no name and no cells.
     empty = first.unnamed & {name for name, column in columns.items() if not column.counts["cells"]}
     names = [name for name in names if name not in empty]
-    streams = [_stream(file, names, chosen) for file in files]
-    return streams_source(partitions.added_to(streams), options, count)
+    streams = [_stream(group.file, names, chosen) for group in groups]
+    firsts = list(itertools.accumulate((group.num_files for group in groups[:-1]), initial=0))
+    count = sum(group.num_rows for group in groups)
+    return streams_source(partitions.added_to(streams, firsts), options, count)

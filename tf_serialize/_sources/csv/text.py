@@ -1,21 +1,74 @@
-"""Gives DuckDB a local file to read."""
+"""Gives DuckDB a local file that it can read."""
 
+import codecs
+import io
 import os
+import re
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO
 
+import pyarrow as pa
+
+from tf_serialize._sources.arrow.source import naming
+from tf_serialize._sources.csv import flag, not_utf8, settle
 from tf_serialize._store.paths import FilePath
+
+# What Python and DuckDB call the encodings that DuckDB reads by itself.
+_DUCKDB_ENCODINGS = {"utf-8": "utf-8", "iso8859-1": "latin-1", "utf-16": "utf-16"}
+
+
+def tidy_lines(lines: Iterable[str], delimiter: str, quote: str, escape: str) -> Iterator[str]:
+    """Gives all lines one kind of end, and empties those of spaces. Quoted text stays as it is."""
+    d, q, e = map(re.escape, (delimiter, quote, escape or quote))
+    quoted = (
+        re.compile(f"(?:^|(?<={d})) *{q}(?:[^{q}{e}]|{e}[{q}{e}]|(?!{q}){e})*({q}?)") if q else None
+    )
+    is_open = False
+    for line in lines:
+        ends = (
+            quoted.findall(quote * is_open + line) if quoted and (is_open or quote in line) else []
+        )
+        is_open = bool(ends) and not ends[-1]
+        yield line if is_open else "\n" if line.isspace() else line.rstrip("\r\n") + "\n"
 
 
 class LocalText:
-    """A remote file is read several times, so it is first copied to a temporary one."""
+    """The file itself, or a temporary copy if it is remote or must be changed first."""
 
-    def __init__(self, source: FilePath) -> None:
+    def __init__(self, source: FilePath, encoding: str) -> None:
         self.name = self.path = source.text
         self.compression = {"gz": "gzip", "zst": "zstd"}.get(self.name.rpartition(".")[2].lower())
+        try:
+            codec = codecs.lookup(encoding).name
+        except LookupError:
+            raise settle(f"{encoding!r} is no encoding", flag("encoding", "cp1252")) from None
+        self.encoding = _DUCKDB_ENCODINGS.get(codec, codec)
         if not source.is_local:
-            descriptor, self.path = tempfile.mkstemp(".csv")
-            weakref.finalize(self, os.remove, self.path)
-            with open(descriptor, "wb") as copy, source.open("rb") as file:
+            with self._new_file() as copy, source.open("rb") as file:
                 shutil.copyfileobj(file, copy, 8 << 20)
+        if codec not in _DUCKDB_ENCODINGS:
+            self.rewrite(lambda lines: lines)
+
+    def _new_file(self) -> IO[bytes]:
+        descriptor, self.path = tempfile.mkstemp(".csv")
+        weakref.finalize(self, os.remove, self.path)
+        return open(descriptor, "wb")
+
+    def open(self) -> pa.NativeFile:
+        return pa.input_stream(pa.OSFile(self.path), self.compression)
+
+    def rewrite(self, change: Callable[[Iterable[str]], Iterable[str]]) -> None:
+        """Goes on with a copy in UTF-8, whose lines have passed through `change`."""
+        try:
+            with (
+                naming(self.name),
+                io.TextIOWrapper(self.open(), self.encoding, newline="") as lines,
+                io.TextIOWrapper(self._new_file(), "utf-8", newline="") as copy,
+            ):
+                copy.writelines(change(lines))
+        except UnicodeError as error:
+            raise not_utf8(f"{self.name} is not {self.encoding} text: {error}") from None
+        self.encoding, self.compression = "utf-8", None

@@ -12,6 +12,7 @@ from tf_serialize._store.remote.url_path import UrlPath
 
 # Every chunk of a resumable upload but the last is a multiple of this.
 _CHUNK_UNIT = 256 << 10
+_ABORT_SECONDS = 2
 _BINARY = {"Content-Type": "application/octet-stream"}
 
 
@@ -76,7 +77,7 @@ class _ResumableUpload(Upload):
             raise OSError(errno.EIO, f"{self.path}: the store has not kept the last chunk")
 
     def _abort(self) -> None:
-        # The store forgets a session after a week, and never shows or bills it.
+        # The store forgets a session after a week, and never shows it, so this need not wait.
         with contextlib.suppress(OSError):
             if self._session:
-                self.path.call("DELETE", self._session)
+                self.path.call("DELETE", self._session, timeout=_ABORT_SECONDS)

@@ -45,8 +45,8 @@ class UrlPath(FilePath):
             number = next((n for k, n in _ERROR_NUMBERS.items() if isinstance(error, k)), errno.EIO)
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             if not cause.startswith(f"{self.text}: "):
-                is_bare = number == errno.ENOENT and cause.endswith(self.name)
-                cause = f"{self.text}: {'No such object' if is_bare else cause}"
+                is_absent = number == errno.ENOENT and "bucket does not exist" not in cause
+                cause = f"{self.text}: {'No such object' if is_absent else cause}"
             raise OSError(number, self.storage.without_secrets(cause)) from None
 
     def _info(self) -> dict[str, Any]:

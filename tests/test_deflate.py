@@ -1,0 +1,70 @@
+"""Shards from zlib-ng, ISA-L and zlib are read by all three, and by stock TensorFlow."""
+
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import reference
+
+import tf_serialize as tfs
+from tf_serialize._native.deflate import LIBRARIES
+
+
+def mixed_rows():
+    """Stretches that shrink a lot, a little and not at all."""
+    rng = np.random.default_rng(0)
+    return np.concatenate([rng.integers(0, top, [400, 1000], np.uint8) for top in (1, 9, 256, 2)])
+
+
+def test_a_plain_install_has_both_libraries():
+    assert [name.split()[0] for name in LIBRARIES] == ["zlib-ng", "ISA-L"]
+
+
+@pytest.mark.parametrize("level", [0, 1, 2, 3, None, 9])
+@pytest.mark.parametrize(("compression", "num_shards"), [("GZIP", 1), ("ZLIB", 1), ("GZIP", 1000)])
+def test_each_level_gives_one_stream_of_the_plain_bytes(tmp_path, level, compression, num_shards):
+    data = mixed_rows() if num_shards == 1 else np.tile(mixed_rows()[::800], (1000, 30))
+    options = {"num_shards": num_shards, "encodings": "raw", "sync": False}
+    plain = tfs.write(data, tmp_path / "plain", **options).files[0]
+    options |= {"compression": compression, "compression_level": level}
+    file = tfs.write(data, tmp_path / "a", **options).files[0]
+    inflater = zlib.decompressobj(31 if compression == "GZIP" else 15)
+    assert inflater.decompress(Path(file).read_bytes()) == Path(plain).read_bytes()
+    assert inflater.eof and not inflater.unused_data
+    assert reference.stock_records(file, compression) == reference.stock_records(plain)
+    rows = [1599, 0, 800, 801, 400]
+    np.testing.assert_array_equal(tfs.Reader(tmp_path / "a")[rows], data[rows])
+    if num_shards == 1:
+        again = tfs.write(np.array_split(data, 7), tmp_path / "b", **options).files[0]
+        assert Path(again).read_bytes() == Path(file).read_bytes()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "sys.modules['isal'] = sys.modules['zlib_ng'] = None",
+        "import isal; isal.ISAL_MAJOR_VERSION = 3; sys.modules['zlib_ng'] = None",
+    ],
+)
+def test_zlib_serves_where_the_others_are_absent_or_unknown(tmp_path, change):
+    tfs.write(mixed_rows(), tmp_path / "fast", compression="gzip", compression_level=1)
+    code = f"""
+import sys
+{change}
+import tf_serialize as tfs
+from tf_serialize._native.deflate import LIBRARIES
+assert not LIBRARIES
+tfs.write(tfs.Reader(sys.argv[1])[:], sys.argv[2], compression="gzip", compression_level=1)
+"""
+    reference.run_python(code, tmp_path / "fast", tmp_path / "slow")
+    np.testing.assert_array_equal(tfs.Reader(tmp_path / "slow")[:], mixed_rows())
+    fast, slow = (next((tmp_path / n).glob("*.gz")).read_bytes() for n in ("fast", "slow"))
+    assert fast != slow and zlib.decompress(fast, 31) == zlib.decompress(slow, 31)
+
+
+def test_large_files_keep_no_spare_blocks_and_have_their_checksum(tmp_path, cli):
+    rows = np.random.default_rng(0).integers(0, 256, [1500, 20_001], np.uint8)
+    (file,) = map(Path, tfs.write(rows, "out", encodings="raw").files)
+    assert file.stat().st_blocks * 512 < file.stat().st_size + (1 << 20)
+    assert cli("verify", "out")[0] == 0
