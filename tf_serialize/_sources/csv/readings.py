@@ -11,8 +11,7 @@ from tf_serialize._sources.csv import flag, settle
 POINT, COMMA, SHORT_YEAR = "point", "comma", "short year"
 MISSING = ("", "NA", "N/A", "#N/A", "NULL")
 # Every reading starts from this value, which is the trimmed cell unless that means "missing".
-# DuckDB would make a join of `NOT IN`, and after a join it gives the rows in any order.
-VALUE = f"CASE WHEN NOT list_contains({list(MISSING)}, upper(trim({{v}}))) THEN trim({{v}}) END"
+VALUE = f"CASE WHEN upper(trim({{v}})) NOT IN {MISSING} THEN trim({{v}}) END"
 
 # A leading zero marks a code, such as a postcode, which must stay text.
 _INTEGER = r"[+-]?(0|[1-9]\d*)"

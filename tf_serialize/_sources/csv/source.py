@@ -86,6 +86,8 @@ def csv_source(paths: Sequence[FilePath], partitions: Partitions, options: DataO
     encoding = given.get("encoding", "utf-8")
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # That optimizer makes a join of `NOT IN`, and after a join the rows come in any order.
+    db.execute("SET disabled_optimizers = 'in_clause'")
     first, *_ = files = [CsvFile(db, LocalText(path, encoding), given) for path in paths]
     options.check_columns([*first.cells, *partitions.columns])
     names = options.top_level(first.cells)
