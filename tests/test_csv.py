@@ -300,3 +300,16 @@ def test_a_file_that_several_threads_read_keeps_its_order(tmp_path):
     (tmp_path / "in.csv").write_text("n,s\n" + "".join(f"{n},{'x' * 150}\n" for n in range(count)))
     tfs.write(tmp_path / "in.csv", tmp_path / "out", columns="n", sync=False)
     np.testing.assert_array_equal(tfs.Reader(tmp_path / "out")[:]["n"], np.arange(count))
+
+
+def test_one_columns_decimal_comma_settles_anothers_thousands(convert):
+    rows = convert("qty;price\n1.250;2,50\n980;3,75\n")
+    assert rows == [{"qty": [1250], "price": [2.5]}, {"qty": [980], "price": [3.75]}]
+
+
+def test_one_files_decimal_mark_does_not_settle_that_of_another_kind_of_file(tmp_path):
+    (tmp_path / "0.csv").write_text("a;b\n1,5;x\n")
+    (tmp_path / "1.csv").write_text("a,b\n1.250,y\n")
+    with pytest.warns(UserWarning, match="'a' is stored as text"):
+        files = tfs.write(tmp_path, tmp_path / "out").files
+    assert [row["a"] for row in reference.stored_values(files)] == [[b"1,5"], [b"1.250"]]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
+import tensorflow as tf
 
 import tf_serialize as tfs
 
@@ -114,6 +115,8 @@ def test_joined_streams_of_which_one_is_empty(cli, compress, empty_at):
     Path("joined").write_bytes(b"".join(members))
     assert tfs.Reader("joined")[:]["x"].tolist() == [1, 2, 3] * 2
     assert tfs.write("joined", "out").num_records == 6
+    with pytest.raises(tf.errors.InvalidArgumentError, match="could not be read to its end"):
+        list(tfs.read("joined", schema={"x": tf.io.FixedLenFeature([], tf.int64)}))
     status, _, error = cli("verify", "joined")
     assert status == 1 and "stock TensorFlow loses records here" in error
 
@@ -140,3 +143,32 @@ def test_an_index_whose_lines_add_up_but_are_wrong(cli):
     index.write_text("0 30\n30 31\n61 29\n")
     status, _, error = cli("verify", "out")
     assert status == 1 and "line 2 does not match" in error
+
+
+def test_the_working_directory_is_no_pattern(found, monkeypatch):
+    stock("here[1]/in/a.tfrecord", 1)
+    stock("here1/in/a.tfrecord", 2)
+    monkeypatch.chdir("here[1]")
+    assert found("in/*.tfrecord") == [1]
+
+
+def test_a_pattern_keeps_any_file_that_has_a_manifest_of_its_own(found):
+    tfs.write({"x": [1]}, "in")
+    tfs.write({"x": [2]}, "in/_extra.tfrecord")
+    assert found("in/**") == [1, 2] and found("in/*.tfrecord") == [2, 1]
+
+
+def test_what_is_left_out_or_mistaken_gets_a_warning(cli):
+    for name in ("j/a.jsonl", "j/b.json", "zip/pets/cat/1.jpg", "zip/pets/dog/1.jpg"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text('{"a": 1}')
+    assert "b.json: left out" in cli("convert", "j/*.json*", "out")[2]
+    assert "the one class 'pets'" in cli("convert", "zip", "pets")[2]
+    assert "will be a folder" in cli("convert", "out", "back.jsonl.gz")[2]
+
+
+def test_an_output_inside_a_folder_of_tables_is_named(cli):
+    os.mkdir("in")
+    Path("in/a.csv").write_text("a\n1\n")
+    assert cli("convert", "in", "in/out")[0] == 0
+    assert "must be of one kind" in cli("convert", "in", "again")[2]

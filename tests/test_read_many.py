@@ -116,3 +116,13 @@ print(len(list(records)), *(main(a) for a in (["convert", "out", "copy"], ["veri
 """
     status, said, error = fork(code, tmp_path)
     assert status == 0 and said.splitlines()[-1] == "300 0 0", error
+
+
+def test_another_tools_file_beside_an_output_does_not_hide_an_overwrite(tmp_path):
+    tfs.write({"x": [1, 2]}, tmp_path / "out")
+    reference.stock_write(tmp_path / "other", reference.examples({"x": [3]}))
+    spec = {"x": tf.io.FixedLenFeature([], tf.int64)}
+    dataset = tfs.read([tmp_path / "out", tmp_path / "other"], schema=spec)
+    tfs.write({"x": [4, 5]}, tmp_path / "out", overwrite=True)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="was overwritten"):
+        list(dataset)

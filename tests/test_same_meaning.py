@@ -173,3 +173,29 @@ def test_some_columns_of_another_tools_file(cli):
     reference.stock_write("x.tfrecord", map(reference.example, rows))
     assert cli("convert", "x.tfrecord", "out", "--columns", "a")[0] == 0
     assert reference.stored_values(tfs.Reader("out").files) == [{"a": [1, 2]}, {}, {"a": [3]}]
+
+
+def test_plain_numbers_are_not_appended_to_times(tmp_path):
+    tfs.write({"t": np.array(["2024-01-01"], "M8[us]")}, tmp_path)
+    for numbers in ({"t": [1704067200]}, pd.DataFrame({"t": [1704067200]})):
+        with pytest.raises(ValueError, match="'t'"):
+            tfs.write(numbers, tmp_path, append=True)
+    tfs.write({"t": [None], "n": [1]}, tmp_path, append=True)
+    assert tfs.Reader(tmp_path).to_arrow()["t"].to_pylist() == [datetime.datetime(2024, 1, 1), None]
+
+
+def test_an_index_that_a_column_hides_is_named(tmp_path):
+    with pytest.warns(UserWarning, match="the index 'a' is left out"):
+        tfs.write(pd.DataFrame({"a": [1]}, pd.Index([5], name="a")), tmp_path / "one")
+    assert tfs.write(
+        pd.DataFrame({"a": [1]}).set_index("a", drop=False), tmp_path / "two"
+    ).num_records
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"), [(300, "uint8"), (-1, "uint32"), (2**32, "int32"), (2, "bool")]
+)
+def test_read_refuses_what_a_narrower_schema_cannot_hold(tmp_path, value, dtype):
+    tfs.write({"a": [[1, value], [0]]}, tmp_path)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"`a` .*{dtype} cannot"):
+        list(tfs.read(tmp_path, schema={"a": dtype}))

@@ -12,6 +12,8 @@ import servers
 from test_stores import IDS, Store, blobs, heavy
 
 import tf_serialize as tfs
+from tf_serialize._store.remote.url_path import UrlPath
+from tf_serialize._store.storage import Storage
 
 pytestmark = heavy
 
@@ -94,6 +96,48 @@ def test_the_store_itself_refuses_the_second_manifest(store, proxy, s3_port, app
     assert len(rival.reader()) == 7 + 1000 * append and len(rival.names()) == 3 + 2 * append
 
 
+def test_a_rivals_single_file_of_the_same_size_is_not_taken_for_ones_own(store, proxy, s3_port):
+    rival = Store("s3", servers.s3_options(s3_port))
+    rival.root = store.root
+    store.write({"id": np.full(10, 1)}, "x.tfrecord")
+
+    def overtake(request):
+        if request.method == "POST" and "uploadId" in request.target:
+            proxy.fault = lambda request: None
+            rival.write({"id": np.full(10, 3)}, "x.tfrecord", overwrite=True)
+
+    proxy.fault = overtake
+    with pytest.raises(BlockingIOError, match="another writer"):
+        store.write({"id": np.full(10, 2)}, "x.tfrecord", overwrite=True)
+    assert rival.reader("x.tfrecord")[:]["id"].tolist() == [3] * 10
+
+
+def test_a_copy_that_takes_effect_after_the_writer_has_given_up(store, monkeypatch):
+    store.write({"id": np.arange(10)}, "x.tfrecord")
+    late = []
+
+    def interrupted(path, target):
+        late.append((target.text, path.read_bytes()))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(UrlPath, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        store.write(({"id": n} for n in range(20)), "x.tfrecord", overwrite=True)
+    assert store.reader("x.tfrecord")[:]["id"].tolist() == list(range(10))
+    store.fs.pipe_file(*late[0])
+    assert store.reader("x.tfrecord")[:]["id"].tolist() == list(range(20))
+
+
+def test_options_by_scheme_hold_for_its_other_name(store):
+    storage = Storage.of({"s3": store.options})
+    # This comes first, so that no request can go to any other endpoint.
+    assert storage._options_for("s3a") == store.options
+    tfs.write(
+        IDS, store.root.replace("s3:", "s3a:") + "/out", storage_options={"s3": store.options}
+    )
+    assert len(store.reader()) == 1000
+
+
 HALVES = {"splits": {"a": 0.5, "b": 0.5}}
 CHANGES = {
     "overwrite": ("out", {}, {"overwrite": True, "num_shards": 2}),
@@ -155,6 +199,25 @@ tfs.write({{"id": numpy.arange(100, 200)}}, "{store.root}/{name}", **options)
         if status == 0:
             break
     assert states[0] == old and states[-1] == new and step > 4
+
+
+def test_an_append_goes_on_after_a_first_write_was_killed(store, proxy, fork, tmp_path):
+    def kill(request):
+        if is_manifest_put(request):
+            os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+            return "drop"
+
+    proxy.fault = kill
+    fork(f"""
+import pathlib
+pathlib.Path({str(tmp_path / "pid")!r}).write_text(str(os.getpid()))
+tfs.write({{"id": [1]}}, "{store.root}/out", append=True, storage_options={store.options})
+""")
+    proxy.fault = lambda request: None
+    assert any(".tfrecord" in name for name in store.names())
+    with pytest.raises(FileNotFoundError, match="has not finished"):
+        store.reader()
+    assert store.write(IDS, append=True).num_records == 1000 and len(store.names()) == 3
 
 
 def test_ctrl_c_aborts_the_uploads(store, proxy, fork, tmp_path):

@@ -6,6 +6,7 @@ import json
 import pickle
 import re
 import uuid
+from pathlib import Path
 
 import fsspec
 import numpy as np
@@ -41,7 +42,9 @@ class Store:
         return f"{self.root}/{name}"
 
     def names(self):
-        return sorted(re.sub(".*?/[0-9a-f]{32}/", "", name) for name in self.fs.find(self.root))
+        # SeaweedFS lists a folder that has become empty as an object of its own.
+        found = (re.sub(".*?/[0-9a-f]{32}/?", "", name) for name in self.fs.find(self.root))
+        return sorted(filter(None, found))
 
 
 @pytest.fixture(params=["memory", *(pytest.param(name, marks=heavy) for name in ("s3", "gs"))])
@@ -216,3 +219,28 @@ def test_a_missing_driver_names_the_extra(fork, scheme, driver, extra):
     code = f"sys.modules[{driver!r}] = None; tfs.Reader(sys.argv[1], storage_options={options})"
     status, _, error = fork(code, f"{scheme}://bucket/out")
     assert status == 1 and error.startswith("ImportError") and f"[{extra}]" in error
+
+
+def test_shards_that_have_lost_their_manifest_stay(store):
+    store.write(IDS)
+    store.fs.rm_file(f"{store.root}/out/manifest.json")
+    with pytest.raises(FileExistsError, match="no manifest"):
+        store.write(IDS, append=True)
+    assert len(store.names()) == 2
+    store.write(IDS, overwrite=True)
+    assert len(store.names()) == 3
+
+
+def test_what_a_user_has_made_of_a_shard_stays(store):
+    name = store.write(IDS).files[0].rpartition("/")[2]
+    mine = [f"out/{n}" for n in (name.replace("tfrecord", "idx"), f"old-{name}", f"{name}.gz")]
+    for each in mine:
+        store.put(each, b"mine")
+    store.write(IDS, append=True)
+    assert set(mine) <= set(store.names())
+
+
+def test_a_url_that_has_passed_through_pathlib(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="pass it as a str"):
+        tfs.write(IDS, Path("memory://bucket/out"))

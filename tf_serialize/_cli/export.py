@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import IO, TYPE_CHECKING
 
@@ -74,6 +76,11 @@ def is_export(output: str) -> bool:
     suffix = os.path.splitext(output)[1].lower()
     if suffix == ".csv":
         raise ValueError(f"CSV cannot hold lists, bytes or types; export to {', '.join(_WRITERS)}")
+    if re.search(r"\.(json|ndjson|tsv|feather|(jsonl?|csv|tsv)\.\w+)\Z", output, re.IGNORECASE):
+        warnings.warn(
+            f"the output will be a folder of TFRecord files; only {', '.join(_WRITERS)} export",
+            stacklevel=2,
+        )
     return suffix in _WRITERS
 
 

@@ -32,7 +32,9 @@ def _record_class() -> type[Message]:
             name=name, oneof_decl=[{"name": "kind"}] * (name == "Feature")
         )
         for number, (field, kind, repeated) in enumerate(fields, 1):
-            typed = {"type_name": kind} if kind in _MESSAGES else {"type": kind}
+            typed = (
+                {"type": "TYPE_MESSAGE", "type_name": kind} if kind in _MESSAGES else {"type": kind}
+            )
             oneof = {"oneof_index": 0} if message.oneof_decl else {}
             message.field.add(
                 name=field, number=number, label=3 if repeated else 1, **typed, **oneof

@@ -49,7 +49,8 @@ def joined_shape(a: Feature, b: Feature) -> Feature:
 
 def appended_info(old: Feature, new: Feature) -> Mapping[str, Any] | None:
     """Returns None if the same number would mean another thing in the new rows."""
-    if not new.info or old.info == new.info:
+    # Bare numbers can be classes, but nothing tells their unit if they are times.
+    if (not new.info and "unit" not in old.info) or old.info == new.info:
         return old.info
     if old.info.keys() == new.info.keys() == {"names"}:
         fewer, more = sorted([old.info["names"], new.info["names"]], key=len)

@@ -15,7 +15,14 @@ from tf_serialize._sources.json_lines import JSON_LINES_NAME, json_lines_source
 from tf_serialize._sources.media import MediaFolder, find_media, media_source
 from tf_serialize._sources.numpy import npy_source, npz_source
 from tf_serialize._sources.tfrecords import tfrecord_source
-from tf_serialize._store.find import find, for_each, is_note, list_folder, to_paths
+from tf_serialize._store.find import (
+    find,
+    for_each,
+    is_note,
+    is_single_output,
+    list_folder,
+    to_paths,
+)
 from tf_serialize._store.locate import extension_of, without_text
 from tf_serialize._store.paths import FilePath
 from tf_serialize._store.shards import starts_with_a_record
@@ -46,16 +53,27 @@ def _kind(path: FilePath, options: DataOptions) -> str:
     raise ValueError(
         f"{path} is not Parquet, Arrow, .npy, .npz or TFRecord, and is not named as CSV is "
         "(.csv, .tsv, .tab or .txt) or as JSON Lines is (.jsonl or .ndjson). For images or sounds, "
-        "name their folder"
+        "name one folder that holds them all"
     )
+
+
+def _beside_records(files: list[FilePath], notes: list[FilePath]) -> list[FilePath]:
+    """Any text file could be a table, unless it lies beside TFRecord files."""
+    samples = list({extension_of(file): file for file in files}.values())
+    if len(samples) < 2 or not any(for_each(starts_with_a_record, samples)):
+        return files
+    kept = without_text(files)
+    notes += sorted(set(files).difference(kept))
+    return kept
 
 
 def _walk(folder: FilePath, notes: list[FilePath]) -> list[FilePath]:
     """Returns the data files at every depth, and adds the other files to `notes`."""
     listing = list_folder(folder)
     notes += (folder / name for name in listing.notes)
+    files = _beside_records([folder / name for name in listing.files], notes)
     below = {name: _walk(folder / name, notes) for name in listing.folders}
-    names = sorted([*listing.files, *below])
+    names = sorted([*(file.name for file in files), *below])
     return [path for name in names for path in below.get(name, [folder / name])]
 
 
@@ -72,24 +90,17 @@ def _below_root(named: Sequence[FilePath], paths: Sequence[FilePath]) -> list[st
 
 
 def _data_files(named: Sequence[FilePath], notes: list[FilePath]) -> list[FilePath]:
-    def beside_records(files: list[FilePath]) -> list[FilePath]:
-        """Any text file could be a table, unless it lies beside TFRecord files."""
-        samples = list({extension_of(file): file for file in files}.values())
-        if len(samples) < 2 or not any(for_each(starts_with_a_record, samples)):
-            return files
-        kept = without_text(files)
-        notes.extend(sorted(set(files).difference(kept)))
-        return kept
-
     def data_among(matches: list[FilePath]) -> list[FilePath]:
-        return beside_records(
-            [m for m in matches if _CSV_NAME.fullmatch(m.name) or not is_note(m.name)]
-        )
+        files: list[FilePath] = []
+        for match in matches:
+            is_data = _CSV_NAME.fullmatch(match.name) or not is_note(match.name)
+            (files if is_data or is_single_output(match) else notes).append(match)
+        return _beside_records(files, notes)
 
     paths = find(
         named,
         lambda path: path,
-        lambda folder: huggingface.saved_files(folder) or beside_records(_walk(folder, notes)),
+        lambda folder: huggingface.saved_files(folder) or _walk(folder, notes),
         data_among,
     )
     if not paths:
@@ -124,9 +135,21 @@ def media_folder(path: FilePath) -> MediaFolder | None:
     return folder
 
 
-def _warn_of_tables(notes: Sequence[FilePath]) -> None:
-    tables = (p for p in notes if _CSV_NAME.fullmatch(p.name) or JSON_LINES_NAME.fullmatch(p.name))
-    if skipped := [path.text for path in tables]:
+def _warn_of_tables(kind: str, notes: Sequence[FilePath]) -> None:
+    """Names the files that were left out, but that look like data."""
+
+    def looks_like_data(name: str) -> object:
+        if kind == "TFRecord":
+            return not is_note(name) and (
+                _CSV_NAME.fullmatch(name) or JSON_LINES_NAME.fullmatch(name)
+            )
+        return (
+            _CSV_NAME.fullmatch(name)
+            if kind == "CSV"
+            else kind == "JSON Lines" and name.endswith(".json")
+        )
+
+    if skipped := [path.text for path in notes if looks_like_data(path.name)]:
         warnings.warn(
             f"{', '.join(skipped[:5])}: left out, since such a file is not taken for data beside "
             "the others; give a pattern to choose the files",
@@ -148,9 +171,9 @@ def files_source(given: Sequence[AnyPath], options: DataOptions) -> Source:
     (kind,) = examples
     if kind != "CSV":
         options.refuse(f"{kind} files", "csv_options")
+    _warn_of_tables(kind, notes)
 
     if kind == "TFRecord":
-        _warn_of_tables([path for path in notes if not is_note(path.name)])
         return tfrecord_source(named, options)
     if kind in (".npy", ".npz"):
         return (npy_source if kind == ".npy" else npz_source)(paths, options)
@@ -172,5 +195,4 @@ def files_source(given: Sequence[AnyPath], options: DataOptions) -> Source:
     require("duckdb", "reading CSV")
     from tf_serialize._sources.csv.source import csv_source
 
-    _warn_of_tables(notes)
     return csv_source(paths, partitions, options)

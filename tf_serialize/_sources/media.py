@@ -156,6 +156,12 @@ def media_source(folder: MediaFolder, options: DataOptions) -> Source:
             f"{'images' if folder.medium == 'image' else 'sounds'} are left out",
             stacklevel=2,
         )
+    if len(folder.classes) == 1 and len(inner := _classes(folder.files, folder.top + 1)) > 1:
+        warnings.warn(
+            f"{folder.root} has the one class {folder.classes[0]!r}. If {inner[0]!r} and the other "
+            "folders inside that are the classes, name that folder",
+            stacklevel=2,
+        )
     # TFDS looks for the content under the medium's own key.
     content = folder.medium if options.media_as_bytes else f"{folder.medium}/bytes"
     paths = np.array(list(map(os.fsencode, folder.files)), object)

@@ -58,6 +58,11 @@ def for_each(work: Callable[[FilePath], _Found], paths: Sequence[FilePath]) -> l
     return list(map(work, paths)) if is_local else in_threads(work, paths)
 
 
+def is_single_output(path: FilePath) -> bool:
+    layout = Layout.of(path)
+    return layout.is_single_file and layout.manifest_path.exists()
+
+
 def _counted_shards(path: FilePath) -> list[FilePath]:
     """x@2.gz stands for x-00000-of-00002.gz and its sibling."""
     match = _SHARD_COUNT.fullmatch(path.name)
@@ -84,7 +89,8 @@ def _each_once(matches: Sequence[FilePath]) -> list[FilePath]:
     return sorted(
         match
         for place, match in places.items()
-        if place not in left_out and (place in folders or place.parent not in listed)
+        if place not in left_out
+        and (place in folders or place.parent not in listed or is_single_output(place))
     )
 
 

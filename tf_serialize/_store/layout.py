@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import os
 import re
 from dataclasses import dataclass
@@ -83,10 +84,18 @@ class Layout:
         """It is tied to the place, so files that were copied here are never taken for leftovers."""
         return random + digest(random + self.manifest_path.text.partition("://")[2])[:6]
 
+    def hidden_name(self, tag: str) -> str:
+        """Names an object that no reader is to find."""
+        return f".{self.stem or 'unfinished'}.{tag}.tmp"
+
     def token_in(self, name: str) -> str | None:
         """Returns the token of the write, if the file was uploaded for this output."""
         match = _UPLOADED.fullmatch(name)
-        return match[2] if match and match[2] == self.token(match[2][:8]) else None
+        if not match or match[2] != self.token(match[2][:8]):
+            return None
+        kinds = itertools.product(("shard", "seek", "index"), SUFFIXES)
+        ours = [self.hidden_name(match[1]), *(self.file_name(match[1], *kind) for kind in kinds)]
+        return match[2] if name in ours else None
 
     def resolved(self) -> Layout:
         """Follows links, so that writers who use two names for one folder meet."""

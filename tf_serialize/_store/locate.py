@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 
 from tf_serialize._store import manifest as manifests
 from tf_serialize._store.commit import refuse_unfinished
-from tf_serialize._store.find import Listing, find, for_each, is_note, list_folder
+from tf_serialize._store.find import Listing, find, for_each, is_note, is_single_output, list_folder
 from tf_serialize._store.layout import SHARD_NAME, Layout, uploaded_tag
 from tf_serialize._store.paths import FilePath
 from tf_serialize._store.shards import ShardFile, find_compression, inflated_head, shards_of
@@ -125,7 +125,7 @@ def locate(paths: Sequence[FilePath]) -> list[ShardFile]:
         return for_each(of_file, _loose_files(folder))
 
     def data_among(matches: list[FilePath]) -> list[FilePath]:
-        return without_text([match for match in matches if not is_note(match.name)])
+        return without_text([m for m in matches if not is_note(m.name) or is_single_output(m)])
 
     files = find(paths, of_file, of_folder, data_among)
     if not files:

@@ -51,6 +51,14 @@ class Output:
                     f"{layout.path} exists, but has no manifest. Only files that a manifest lists "
                     "are ever overwritten, so remove it yourself or choose another path"
                 )
+            has_orphans = isinstance(transaction, BucketTransaction) and transaction.has_orphans(
+                names
+            )
+            if has_orphans and not options.overwrite:
+                raise FileExistsError(
+                    f"{layout.path} holds shards, but no manifest; pass "
+                    f"{option('overwrite', True)} to replace them"
+                )
         elif old.layout != layout:
             raise FileExistsError(
                 f"{layout.manifest_path} belongs to {old.layout.path}, and {layout.path} would "

@@ -161,7 +161,12 @@ class LocalPath(FilePath):
             return sorted((entry.name, entry.is_dir()) for entry in entries)
 
     def glob(self) -> list[str]:
-        return [self.of(match).text for match in glob.glob(self.text, recursive=True)]
+        # A folder that exists, such as the working directory, is no pattern.
+        folder = self.parent
+        while not folder.is_folder():
+            folder = folder.parent
+        pattern = glob.escape(folder.text) + self.text.removeprefix(folder.text)
+        return [self.of(match).text for match in glob.glob(pattern, recursive=True)]
 
     def open(self, mode: str, reads_ahead: bool = True) -> IO[bytes]:
         return open(self.text, mode)

@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -88,6 +89,8 @@ class Storage:
         text = os.fsdecode(path).removeprefix("file://")
         if not text:
             raise ValueError("the path is empty")
+        if isinstance(path, PurePath) and re.match(f"({'|'.join(_STORES)}|az|memory|ram):/", text):
+            raise ValueError(f"pathlib has made {text!r} of a URL; pass it as a str")
         if url := _URL.fullmatch(text):
             return self._url_path(url[1], url[2], url[3].rstrip("/"))
         return LocalPath.of(os.path.join(os.getcwd(), os.path.expanduser(text)))
@@ -118,7 +121,8 @@ class Storage:
 
         schemes = {*available_protocols(), scheme}
         if all(name in schemes and isinstance(v, Mapping) for name, v in self._options.items()):
-            return dict(self._options.get(scheme, {}))
+            aliases = [name for name, store in _STORES.items() if store is _STORES.get(scheme)]
+            return next((self._options[n] for n in (scheme, *aliases) if n in self._options), {})
         return self._options
 
     def file_system(self, url: str) -> AbstractFileSystem:

@@ -115,7 +115,9 @@ class Workspace:
                         other.rename(taken)
                         other = taken
                 recover(other)
-                other.remove()
+                # Its owner, or a rival, may be removing it too.
+                with contextlib.suppress(FileNotFoundError):
+                    other.remove()
             except OSError as error:
                 if other.exists() and error.errno != errno.ENOTEMPTY:
                     raise

@@ -32,6 +32,15 @@ def from_list(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return tf.bitcast(values, dtype) if dtype == tf.uint64 else tf.cast(values, dtype)
 
 
+def fitting(values: tf.Tensor, part: Feature, key: str) -> tf.Tensor:
+    """Refuses stored integers that a cast to the part's dtype would wrap."""
+    dtype = tf_dtype(part.dtype)
+    if values.dtype != tf.int64 or dtype.size == 8:
+        return values
+    fits = tf.cast(tf.cast(values, dtype), tf.int64) == values
+    return checked(values, fits, key, f"holds a value that {dtype.name} cannot")
+
+
 def from_raw(strings: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """Decodes strings of one length into a new last dimension."""
     values = tf.io.decode_raw(strings, _SIGNED.get(dtype, dtype))

@@ -34,7 +34,7 @@ def _plain(feature: Feature, values: tf.Tensor) -> tf.Tensor:
 
 
 def _parse(
-    features: Collection[Feature], records: tf.Tensor, rows: tf.TensorShape
+    features: Collection[Feature], records: tf.Tensor, rows: tf.TensorShape, may_misfit: bool
 ) -> dict[str, Value]:
     context: dict[str, Value] = {}
     lists: dict[str, Value] = {}
@@ -50,6 +50,9 @@ def _parse(
     context = context and tf.io.parse_example(records, context)
     lists = lists and tf.io.parse_sequence_example(records, None, lists)[1]
 
+    def fitting(values: tf.Tensor, part: Feature, key: str) -> tf.Tensor:
+        return decode.fitting(values, part, key) if may_misfit else values
+
     finder = functools.cache(lambda sequence: KeyFinder(records, sequence))
     values = {}
     for feature in features:
@@ -60,27 +63,35 @@ def _parse(
             if _missing_looks_empty(feature):
                 present |= finder(feature.sequence).has(feature.values_key)
         if _is_plain(feature):
-            batch = _plain(feature, parsed[feature.key])
+            batch = _plain(feature, fitting(parsed[feature.key], feature, feature.key))
         else:
             stored = {}
             for part in feature.parts:
-                column = Column(parsed[part.key].flat_values, parsed[part.key].nested_row_splits)
+                flat = fitting(parsed[part.key].flat_values, part, feature.key)
+                column = Column(flat, parsed[part.key].nested_row_splits)
                 stored[part.key] = decode.decode_lists(part, column, feature.key)
             batch = rebuild(feature, stored, present, rows.rank == 0)
         values[feature.key] = finish(feature, batch, present, rows)
     return values
 
 
-def parse_features(record_type: RecordType, records: Value) -> dict[str, Value]:
-    """Parses a vector of records, or a scalar, into values by key."""
+def parse_features(
+    record_type: RecordType, records: Value, may_misfit: bool = False
+) -> dict[str, Value]:
+    """Parses a vector of records, or a scalar, into values by key.
+
+    `may_misfit` says that the records were not written with this type.
+    """
     with tf.device(CPU):
         records = tf.convert_to_tensor(records, tf.string)
         if records.shape.rank not in (0, 1, None):
             raise ValueError(f"records must be a scalar or a vector, not {records.shape}")
         if records.shape.rank == 0:
-            return _parse(record_type.features.values(), tf.reshape(records, [1]), records.shape)
+            return _parse(
+                record_type.features.values(), tf.reshape(records, [1]), records.shape, may_misfit
+            )
         records = tf.ensure_shape(records, [None])
-        return _parse(record_type.features.values(), records, records.shape)
+        return _parse(record_type.features.values(), records, records.shape, may_misfit)
 
 
 def _missing_looks_empty(feature: Feature) -> bool:

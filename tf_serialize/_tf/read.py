@@ -25,10 +25,11 @@ def parsed_dataset(
     shuffle: bool,
     seed: int | None,
     drop_remainder: bool,
+    is_declared: bool,
 ) -> tf.data.Dataset:
     @no_autograph
     def parse(serialized: tf.Tensor) -> Value:
-        values = parse_features(record_type, serialized)
+        values = parse_features(record_type, serialized, is_declared)
         return pack(values | {key: padded(values[key], filler) for key, filler in defaults.items()})
 
     count, each = count_records(files), record_bytes(files)

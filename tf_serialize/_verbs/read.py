@@ -13,6 +13,7 @@ from tf_serialize._store import infer
 from tf_serialize._store.find import Paths, as_list
 from tf_serialize._store.locate import locate
 from tf_serialize._store.paths import FilePath
+from tf_serialize._store.shards import scan
 from tf_serialize._store.storage import AnyPath, stock_path
 from tf_serialize._verbs.schema import declared_in
 
@@ -60,7 +61,11 @@ def read(
     record_type, pack = infer.catalog_of(files, given, by_stock_ops=True).for_reading(
         columns, label
     )
+    # Unless the files are counted, no overwrite is noticed, nor the records that TensorFlow drops
+    # between compressed streams.
+    if any(file.manifest or (file.compression and file.path.is_local) for file in files):
+        scan([file for file in files if file.summary is None], survey=False, index=False)
     defaults = fillers_for(record_type.features, None, given.defaults)
     return parsed_dataset(
-        files, record_type, pack, defaults, batch_size, shuffle, seed, drop_remainder
+        files, record_type, pack, defaults, batch_size, shuffle, seed, drop_remainder, bool(given)
     )

@@ -28,7 +28,8 @@ def _decode(array: pa.Array) -> pa.Array:
             words = array.dictionary
             if words.type in (pa.string(), pa.binary(), pa.string_view(), pa.binary_view()):
                 words = words.cast(pa.large_binary())
-            array = words.take(array.indices)
+            # Below a null struct, Arrow leaves an index of 0 even if there are no words.
+            array = words.take(array.indices) if len(words) else pa.nulls(len(array), words.type)
         elif isinstance(array, pa.RunEndEncodedArray):
             array = pc.run_end_decode(array)
         elif isinstance(array, pa.MapArray):

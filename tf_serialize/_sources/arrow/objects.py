@@ -36,6 +36,11 @@ def _is_pandas_frame(data: Value) -> bool:
 
 def _from_pandas(frame: pd.DataFrame, options: DataOptions, prefix: str = "") -> pa.Table:
     """An index with a name is data. One without is only the rows' numbering."""
+    for name in set(frame.index.names).intersection(frame.columns) - {None}:
+        if not np.array_equal(frame.index.get_level_values(name), frame[name]):
+            warnings.warn(
+                f"the index {name!r} is left out, since a column has its name", stacklevel=2
+            )
     if named := [name for name in frame.index.names if name not in (None, *frame.columns)]:
         frame = frame.reset_index(named)
     unnamed = frame.index.names == [None] and frame.index.dtype.kind not in "iu"

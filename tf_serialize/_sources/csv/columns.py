@@ -65,7 +65,7 @@ class Column:
                 )
             best = mark or POINT
         month_first = re.sub("%d(.)%m", r"%m\1%d", best)
-        if best == SHORT_YEAR or month_first in others:
+        if best == SHORT_YEAR or (month_first != best and month_first in others):
             formats = ["%d/%m/%y", "%m/%d/%y"] if best == SHORT_YEAR else [best, month_first]
             option = "timestampformat" if " " in formats[0] else "dateformat"
             raise settle(

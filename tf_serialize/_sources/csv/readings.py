@@ -50,17 +50,21 @@ def _float(point: str, group: str | None) -> str:
     return _matching(pattern, f"CASE WHEN NOT ({overflows}) THEN {number} END")
 
 
-def all_readings(delimiter: str, given: Mapping[str, Any]) -> dict[str, str]:
+def all_readings(delimiters: set[str], given: Mapping[str, Any]) -> dict[str, str]:
     """Returns the readings by name, best first. They find `given` in the SQL variable `csv`."""
     readings = {name: _cast(_INTEGER, name) for name in ("BIGINT", "UBIGINT")}
     decimal = given.get("decimal_separator") or {",": ".", ".": ","}.get(given.get("thousands", ""))
     if decimal not in (None, ".", ","):
         marks = (flag("decimal_separator", mark) for mark in ".,")
         raise settle(f"{decimal!r} is not a decimal mark", *marks)
+    # Files with different delimiters may differ in their decimal marks too.
+    may_group = decimal or len(delimiters) == 1
     if decimal != ",":
-        readings[POINT] = _float(".", ",")
+        readings[POINT] = _float(".", "," if may_group else None)
     if decimal != ".":
-        readings[COMMA] = _float(",", "." if decimal or delimiter != "," else None)
+        readings[COMMA] = _float(
+            ",", "." if decimal or (may_group and delimiters != {","}) else None
+        )
     if given.get("thousands"):
         ungrouped = "replace({v}, getvariable('csv')['thousands'], '')"
         readings = {name: apply(sql, ungrouped) for name, sql in readings.items()}

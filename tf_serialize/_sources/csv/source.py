@@ -103,7 +103,7 @@ def csv_source(paths: Sequence[FilePath], partitions: Partitions, options: DataO
     untyped = (
         [] if given.get("all_varchar") else [n for n in names if n not in {*first.types, *text}]
     )
-    columns = start_columns(first, untyped, all_readings(first.delimiter, given))
+    columns = start_columns(first, untyped, all_readings({f.delimiter for f in files}, given))
     alike = (list(group) for _, group in itertools.groupby(files, lambda file: file.form))
     groups = [group for each in alike for group in _surveyed(each, columns)]
     chosen = choose_readings(first, columns)

@@ -16,7 +16,7 @@ from dataclasses import replace
 from tf_serialize._store import documents
 from tf_serialize._store import manifest as manifests
 from tf_serialize._store.commit import Transaction
-from tf_serialize._store.layout import Layout
+from tf_serialize._store.layout import Layout, uploaded_tag
 from tf_serialize._store.manifest import Manifest, Replacing
 from tf_serialize._store.paths import FilePath, in_threads
 from tf_serialize._store.remote.target import Target
@@ -65,7 +65,7 @@ class BucketTransaction:
         self._watched: bytes | None = None
         self._new: Manifest | None = None
         self._stale: tuple[list[str], list[Upload]] = [], []
-        # "claimed", "uploading", "unsure" while the manifest is sent, "pending" or "committed".
+        # "claimed", "uploading", "unsure" while the commit is sent, "pending" or "committed".
         self._state = "claimed"
 
     def __enter__(self) -> BucketTransaction:
@@ -92,8 +92,17 @@ class BucketTransaction:
             raise self.busy from error
 
     def target(self, first_shard: int, may_be_read_back: bool) -> Target:
-        self._state = "uploading"
+        is_first, self._state = self._state == "claimed", "uploading"
+        if is_first and self.found is None and not self._layout.is_single_file:
+            # It tells the shards of a killed write from those whose manifest was lost.
+            (self.folder / self._layout.hidden_name(self._target.tag("", 0))).put(b"")
         return replace(self._target, first_shard=first_shard, may_be_read_back=may_be_read_back)
+
+    def has_orphans(self, names: Sequence[str]) -> bool:
+        """Whether any of these are shards that a finished write has left without a manifest."""
+        unfinished = {self._layout.token_in(name) for name in names if name.startswith(".")}
+        shards = (name for name in names if name.startswith("part-"))
+        return bool(set(map(self._layout.token_in, shards)) - unfinished - {None})
 
     def scratch(self) -> FilePath:
         self._local = self._local or local_workspace(f"{self.folder.storage.token} {self._path}")
@@ -151,9 +160,12 @@ class BucketTransaction:
         path = self.folder / self._layout.path.name
         if path.version() != self._target.replaces:
             raise self.busy
+        # A request that has no answer may still take effect. The manifest is right either way.
+        self._state = "unsure"
         try:
             upload.complete()
-        except ConflictError:
+        except (ConflictError, FileNotFoundError):
+            self._state = "pending"
             raise self.busy from None
         if upload.path != path:
             upload.path.rename(path)
@@ -192,9 +204,10 @@ class BucketTransaction:
 
         def is_ours(name: str) -> bool:
             found = self._layout.token_in(name)
-            return bool(found) and token in ("", found)
+            # What a user has made of a shard in use, such as an index, is the user's.
+            return bool(found) and token in ("", found) and uploaded_tag(name) not in in_use
 
-        layout = self._layout
+        layout, in_use = self._layout, set(self.found.tags if self.found else ())
         prefixes = [f"{layout.stem}", f".{layout.stem}"] if layout.is_single_file else [""]
         uploads = [
             upload

@@ -44,6 +44,6 @@ class Target:
         is_the_file = kind == "shard" and self.layout.is_single_file
         upload = (self.folder / name).new_upload(self.replaces if is_the_file else None)
         if is_the_file and (self.may_be_read_back or not upload.is_hidden):
-            upload = (self.folder / f".{self.layout.stem}.{tag}.tmp").new_upload()
+            upload = (self.folder / self.layout.hidden_name(tag)).new_upload()
         self.started.append(upload)
         return upload

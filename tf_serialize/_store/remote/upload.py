@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import zlib
 from typing import IO, TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Upload(abc.ABC):
 
     def __init__(self, path: UrlPath, replaces: str | None) -> None:
         self.path, self.replaces = path, replaces
-        self.size = 0
+        self._size = self._crc = 0
         self.held = b""  # What cannot be sent before `complete`.
         self.is_open = True
 
@@ -43,6 +44,21 @@ class Upload(abc.ABC):
     @abc.abstractmethod
     def _abort(self) -> None: ...
 
+    def count(self, part: bytes) -> None:
+        """Takes each part, in order."""
+        self._size += len(part)
+        # Only the name of an object that is replaced can be another writer's too.
+        if self.replaces is not None:
+            self._crc = zlib.crc32(part, self._crc)
+
+    def _has_arrived(self) -> bool:
+        if self.path.version() in ("", self.replaces) or self.path.size() != self._size:
+            return False
+        crc = 0
+        for offset in range(0, self._size, PART_BYTES) if self.replaces is not None else ():
+            crc = zlib.crc32(self.path.read_range(offset, PART_BYTES), crc)
+        return crc == self._crc
+
     def complete(self) -> None:
         if not self.is_open:
             return
@@ -50,7 +66,7 @@ class Upload(abc.ABC):
             self._complete()
         except (FileNotFoundError, ConflictError):
             # The driver sends a request again if its answer is lost, and then that is refused.
-            if self.path.version() in ("", self.replaces) or self.path.size() != self.size:
+            if not self._has_arrived():
                 raise
         self.is_open, self.held = False, b""
 

@@ -161,7 +161,7 @@ class Uploader:
         upload, number = file.upload, file.parts
         self._filling -= file.filled - file.spilled
         file.pieces, file.filled, file.spilled, file.parts = [], 0, 0, number + 1
-        upload.size += len(content)
+        upload.count(content)
 
         def put() -> None:
             upload.path.put(content)
