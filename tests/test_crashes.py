@@ -64,7 +64,11 @@ writer.close()
 
 
 @pytest.mark.parametrize(
-    "action", ["os.kill(os.getpid(), signal.SIGKILL)", "raise KeyboardInterrupt"]
+    "action",
+    [
+        "os.kill(os.getpid(), signal.SIGKILL)",
+        pytest.param("raise KeyboardInterrupt", marks=pytest.mark.heavy),
+    ],
 )
 @pytest.mark.parametrize("kind", ["new folder", "folder", "file", "folder that stays put"])
 def test_death_at_each_step_of_the_commit(tmp_path, run, kind, action):
@@ -165,6 +169,7 @@ signal.pause()
     assert not leftovers(tmp_path)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "source",
     [
@@ -364,6 +369,7 @@ writer.close()
     assert status == 0 and states[0] == old and states[-1] == new
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("second_pass", [False, True])
 @pytest.mark.parametrize("fault", ["SIGKILL", "SIGINT", "full"])
 def test_a_fault_in_either_pass_of_a_shuffle(tmp_path, fork, fault, second_pass):

@@ -82,6 +82,7 @@ def test_an_iterator_can_be_checkpointed(tmp_path):
     assert [int(value) for batch in second for value in batch] == list(range(100, 5000))
 
 
+@pytest.mark.heavy
 def test_large_records_of_unknown_number_stay_within_the_shuffles_memory(tmp_path, fork):
     reference.stock_write(tmp_path / "x", reference.examples({"x": [bytes(5 << 20)] * 8}))
     code = """

@@ -95,7 +95,8 @@ class BucketTransaction:
         is_first, self._state = self._state == "claimed", "uploading"
         if is_first and self.found is None and not self._layout.is_single_file:
             # It tells the shards of a killed write from those whose manifest was lost.
-            (self.folder / self._layout.hidden_name(self._target.tag("", 0))).put(b"")
+            marker = self.folder / self._layout.hidden_name(self._target.tag("", 0))
+            marker.put(b"A write has begun here.")
         return replace(self._target, first_shard=first_shard, may_be_read_back=may_be_read_back)
 
     def has_orphans(self, names: Sequence[str]) -> bool:
