@@ -25,7 +25,10 @@ _MESSAGES = {
 }
 
 
-def _record_class() -> type[Message]:
+_POOL = descriptor_pool.DescriptorPool()
+
+
+def _classes() -> list[type[Message]]:
     file = descriptor_pb2.FileDescriptorProto(name="record.proto", syntax="proto3")
     for name, fields in _MESSAGES.items():
         message = file.message_type.add(
@@ -39,12 +42,12 @@ def _record_class() -> type[Message]:
             message.field.add(
                 name=field, number=number, label=3 if repeated else 1, **typed, **oneof
             )
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Record"))
+    _POOL.Add(file)
+    return [message_factory.GetMessageClass(_POOL.FindMessageTypeByName(n)) for n in _MESSAGES]
 
 
-_Record = _record_class()
+# Protobuf 4 crashes if the class of an inner message has been collected, so all are kept.
+*_INNER_CLASSES, _Record = _classes()
 
 
 def json_value(value: bytes | float) -> object:
