@@ -206,7 +206,8 @@ class BucketTransaction:
         def is_ours(name: str) -> bool:
             found = self._layout.token_in(name)
             # What a user has made of a shard in use, such as an index, is the user's.
-            return bool(found) and token in ("", found) and uploaded_tag(name) not in in_use
+            is_derived = uploaded_tag(name) in in_use and not name.startswith(".")
+            return bool(found) and token in ("", found) and not is_derived
 
         layout, in_use = self._layout, set(self.found.tags if self.found else ())
         prefixes = [f"{layout.stem}", f".{layout.stem}"] if layout.is_single_file else [""]
