@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 
 from tf_serialize._model.dtypes import DType
@@ -35,14 +34,3 @@ def resolve(encodings: Encodings, dtypes: Mapping[str, DType]) -> dict[str, str 
             raise ValueError(f"feature {key!r} is {dtype.name}, which has no encoding {encoding!r}")
         resolved[key] = encoding if dtype is DType.string else encoding or only or default
     return resolved
-
-
-def warn_of_rounding(dtypes: Mapping[str, DType], encodings: Mapping[str, str | None]) -> None:
-    keys = [key for key, dtype in dtypes.items() if dtype is DType.float64 and not encodings[key]]
-    if keys:
-        warnings.warn(
-            f"float64 is rounded to float32 in {', '.join(map(repr, keys))}. In "
-            f"{option('encodings')}, 'raw' keeps every bit, and 'list' accepts the rounding (but "
-            "stores a sparse feature without its indices).",
-            stacklevel=2,
-        )

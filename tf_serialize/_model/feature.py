@@ -21,6 +21,9 @@ VARYING = "varying"
 RAGGED = "ragged"
 SPARSE = "sparse"
 
+# Where float32 cannot hold a record's float64 values, they also stand under their key plus this.
+EXACT_SUFFIX = "/float64"
+
 
 def known_size(shape: Shape) -> int:
     """The product of the known dimensions."""
@@ -129,6 +132,15 @@ class Feature:
     @property
     def shape_key(self) -> str:
         return f"{self.key}/shape"
+
+    @property
+    def is_exact_float64(self) -> bool:
+        """Whether a record holds `exact_key` if rounding to float32 changes any of its values."""
+        return self.dtype is DType.float64 and self.encoding is None
+
+    @property
+    def exact_key(self) -> str:
+        return self.values_key + EXACT_SUFFIX
 
     @property
     def stored_dtype(self) -> DType:

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tf_serialize._model import encodings as encoding_rules
+from tf_serialize._model.dtypes import DType
 from tf_serialize._model.encodings import Encodings
 from tf_serialize._model.feature import SPARSE, Feature
 from tf_serialize._model.structure import MAX_FEATURES, Tree, flatten, select, structure_from_json
-from tf_serialize._model.text import align
+from tf_serialize._model.text import align, option
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def check_version(document: object, what: str) -> None:
@@ -35,6 +36,25 @@ def check_parts(parts: Sequence[Feature]) -> None:
         if (part.key, part.sequence) in seen:
             raise ValueError(f"two features have the key {part.key!r}")
         seen.add((part.key, part.sequence))
+    check_exact_keys([part for part in parts if part.is_exact_float64], parts)
+
+
+def check_exact_keys(floats: Iterable[Feature], parts: Iterable[Feature]) -> None:
+    """Refuses a part whose key a reader would take for the exact values of one of the `floats`."""
+    keys = {(part.key, part.sequence) for part in parts}
+    for part in floats:
+        if part.stored_dtype is DType.float32 and (part.exact_key, part.sequence) in keys:
+            raise ValueError(
+                f"the key {part.exact_key!r} is reserved for the exact values of {part.key!r}; "
+                f"rename it, or leave it out with {option('columns')}"
+            )
+
+
+def _migrated(feature: Feature, keys: Collection[str]) -> Feature:
+    """Before version 3, float64 was rounded, and `x/float64` could be a feature of the user's."""
+    if feature.is_exact_float64 and feature.exact_key in keys:
+        return replace(feature, encoding="list")
+    return feature
 
 
 @dataclass(frozen=True)
@@ -67,12 +87,11 @@ class RecordType:
         )
 
     def with_options(self, encodings: Encodings, sequences: Iterable[str]) -> RecordType:
-        """Applies the user's options, and warns of rounding."""
+        """Applies the user's options."""
         dtypes = {key: feature.dtype for key, feature in self.features.items()}
         chosen = encoding_rules.resolve(encodings, dtypes)
         chosen = {key: f.encoding or chosen[key] for key, f in self.features.items()}
         lists = select("sequences", sequences, dtypes)
-        encoding_rules.warn_of_rounding(dtypes, chosen)
         if not lists and not any(chosen.values()):
             return self
         return self.map(
@@ -94,7 +113,10 @@ class RecordType:
             described = document["features"]
             if keys != {key: key for key in described}:
                 raise ValueError("its structure and its features have different keys")
-            return cls.of(tree.pack({key: Feature.from_json(key, described[key]) for key in keys}))
+            features = {key: Feature.from_json(key, described[key]) for key in keys}
+            if document["format_version"] < 3:
+                features = {key: _migrated(f, keys) for key, f in features.items()}
+            return cls.of(tree.pack(features))
         except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
             raise ValueError(f"the schema is damaged: {error!r}") from error
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from tf_serialize._model.column import Column, offsets_of
 from tf_serialize._model.feature import Feature
+from tf_serialize._model.record_type import check_exact_keys
 from tf_serialize._native.library import declare, fallible
 
 _create_plan = fallible("tfs_plan_create", c_void_p, c_int64, c_int64, POINTER(c_void_p))
@@ -37,6 +38,7 @@ class Plan:
 
     def __init__(self, features: Sequence[Feature], is_sequence: bool) -> None:
         self.parts = [part for feature in features for part in feature.parts]
+        check_exact_keys(self.parts, self.parts)
         structs = (FeatureStruct * len(self.parts))(*map(FeatureStruct.of, self.parts))
         self.pointer = c_void_p()
         _create_plan(structs, len(structs), is_sequence, self.pointer)

@@ -21,7 +21,6 @@ from tf_serialize._columns.growth import Growth, Seen
 from tf_serialize._columns.nulls import filled
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rebuild import by_feature, rebuild
-from tf_serialize._model import encodings as encoding_rules
 from tf_serialize._model.column import Column
 from tf_serialize._model.declared import Declared
 from tf_serialize._model.dtypes import DType
@@ -61,7 +60,6 @@ class Sink:
         self._masked: set[str] = set()
         self._rows_with: Counter[str] = Counter()  # The rows of the batches that have the key.
         self._last_seen: Seen | None = None
-        self._warned = set(options.schema.features if options.schema.is_whole else ())
         self._warned_of_text = set(options.schema.features)
         # For each run of rows in which no stored form changes: its first row, and its features.
         self._runs: list[tuple[int, dict[str, Feature]]] = [(0, {})]
@@ -93,13 +91,6 @@ class Sink:
         ):
             self.growth.observe(seen, where, self.num_rows)
             self._last_seen = seen
-            fresh = self.growth.features.keys() - self._warned - self.growth.untyped
-            targets = {key: self.growth.target(key) for key in sorted(fresh)}
-            doubles = {key: f.dtype for key, f in targets.items() if f.dtype is DType.float64}
-            encoding_rules.warn_of_rounding(
-                doubles, {key: targets[key].encoding for key in doubles}
-            )
-            self._warned.update(doubles)
 
     def warn_of_text(self, key: str) -> None:
         """One stray "n/a" should not turn a column of numbers into text unnoticed."""

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tf_serialize._columns.lower import lower
 from tf_serialize._model.column import Column
 from tf_serialize._model.feature import Feature
-from tf_serialize._model.record_type import check_parts
+from tf_serialize._model.record_type import check_exact_keys, check_parts
 from tf_serialize._tf.graph import AnyTensor, lengths_of, shape_of
 from tf_serialize._tf.library import ops
 
@@ -78,6 +78,7 @@ def op_arguments(
     The `untyped` parts are empty, and get a Feature that any parser takes for empty.
     """
     check_parts(parts)
+    check_exact_keys(parts, parts)
     keys = [part.key for part in parts]
     layouts = [
         layout_of(p, len(c.offsets), c.present is not None) | _NO_KIND * (p.key in untyped)

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypedDict
 
-import numpy as np
 import tensorflow as tf
 
 from tf_serialize._model import encodings as encoding_rules
@@ -35,15 +34,6 @@ class _Options(TypedDict, total=False):
     """It is no plain argument, since a concrete function forgets the defaults of those."""
 
     encodings: Encodings
-
-
-def _is_exact_python_float(value: Value, tensor: AnyTensor) -> bool:
-    """A Python float is a float64, but a literal such as 1.5 deserves no warning."""
-    if not isinstance(value, float | list) or tensor.dtype != tf.float64:
-        return False
-    values = tf.get_static_value(getattr(tensor, "flat_values", tensor))
-    with np.errstate(over="ignore"):
-        return values is not None and np.array_equal(np.float32(values), values, equal_nan=True)
 
 
 def _rows_mode(columns: Iterable[Column]) -> str:
@@ -154,12 +144,6 @@ def _serialize(
         inputs = {key: unmasked(key, value) for key, value in values.items()}
         dtypes = {key: DType.of(key, column.values.dtype.name) for key, column in inputs.items()}
         chosen = encoding_rules.resolve(encodings, dtypes)
-        inexact = {
-            k: d
-            for k, d in dtypes.items()
-            if not _is_exact_python_float(values[k], inputs[k].values)
-        }
-        encoding_rules.warn_of_rounding(inexact, chosen)
         rows = "single" if single else _rows_mode(inputs.values())
         untyped = [key for key, value in values.items() if has_no_type(value)]
         arguments, bare = _lowered(inputs, chosen, sequences, rows, untyped)
