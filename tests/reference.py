@@ -28,6 +28,14 @@ def _is_text(values):
     )
 
 
+def rounding_changes(values):
+    """Whether they are float64, and come back from float32 with other bits."""
+    if not isinstance(values, np.ndarray | np.generic) or values.dtype != np.float64:
+        return False
+    with np.errstate(invalid="ignore"):
+        return values.astype(np.float32).astype(np.float64).tobytes() != values.tobytes()
+
+
 def _as_feature(value):
     return value if isinstance(value, tf.train.Feature) else feature(value)
 
@@ -44,14 +52,23 @@ def _sorted_map(message, name, entries):
 
 
 def example(features):
+    """NumPy's float64 gets its exact key where it needs one. A ready Feature is taken as it is."""
     entries = {key: _as_feature(value) for key, value in features.items()}
+    for key, value in features.items():
+        if rounding_changes(value):
+            entries[f"{key}/float64"] = feature(value, raw=True)
     return _field(0x0A, _sorted_map(tf.train.Features, "feature", entries))
 
 
 def sequence_example(context, sequences):
+    exact = {
+        f"{key}/float64": [feature(step, raw=True) for step in steps]
+        for key, steps in sequences.items()
+        if any(map(rounding_changes, steps))
+    }
     lists = {
         key: tf.train.FeatureList(feature=[_as_feature(step) for step in steps])
-        for key, steps in sequences.items()
+        for key, steps in (sequences | exact).items()
     }
     return example(context) + _field(
         0x12, _sorted_map(tf.train.FeatureLists, "feature_list", lists)

@@ -16,7 +16,7 @@ DTYPES = ["bool", *INTEGERS, *FLOATS, "complex64", "complex128", "string"]
 
 
 def random_values(rng, dtype, shape):
-    """Values of every magnitude, denormals included. A float64 is one that float32 holds."""
+    """Values of every magnitude, denormals included. Float32 holds two in three of the float64."""
     size = int(np.prod(shape))
     if dtype == "string":
         values = np.empty(size, object)
@@ -34,6 +34,8 @@ def random_values(rng, dtype, shape):
         values = bits.view(narrow.as_numpy_dtype).copy()
         values[np.isnan(values.astype(np.float32))] = -0.0
         values = values.astype(tf.as_dtype(dtype).as_numpy_dtype)
+        if dtype == "float64":
+            values *= np.where(rng.random(size) < 1 / 3, rng.uniform(0.5, 1, size), 1)
     return values.reshape(shape)
 
 
@@ -49,6 +51,11 @@ class Case:
     rows: list  # For each row: its stored features by key suffix, or None if it is missing.
 
 
+def _stored(values, raw):
+    """Numbers stay an array, to which `reference` adds the exact key."""
+    return reference.feature(values, raw) if raw or values.dtype == object else values
+
+
 def _stored_units(value, leading, raw):
     """What each row, or each step, should store."""
     if isinstance(value, tf.SparseTensor):
@@ -56,7 +63,7 @@ def _stored_units(value, leading, raw):
         indices, values = value.indices.numpy()[ordered], value.values.numpy()[ordered]
         for unit in itertools.product(*map(range, value.dense_shape.numpy()[:leading])):
             inside = (indices[:, :leading] == unit).all(axis=1)
-            yield {"/sparse_values": reference.feature(values[inside], raw)} | {
+            yield {"/sparse_values": _stored(values[inside], raw)} | {
                 f"/sparse_indices_{axis}": reference.feature(column)
                 for axis, column in enumerate(indices[inside, leading:].T)
             }
@@ -75,7 +82,7 @@ def _stored_units(value, leading, raw):
             stored[f"/ragged_row_lengths_{depth}"] = reference.feature(lengths)
             begin, end = inner[begin], inner[end]
         suffix = "/ragged_flat_values" if splits[1:] else ""
-        yield stored | {suffix: reference.feature(flat[begin:end], raw)}
+        yield stored | {suffix: _stored(flat[begin:end], raw)}
 
 
 def _suffixes(value, leading):
@@ -125,8 +132,7 @@ def cases(draw, rows, sequences=False, smallest_dim=0):
         present = rng.random(rows) < 0.6
         value = tfs.Masked(value, present)
         stored = [row if there else None for row, there in zip(stored, present, strict=True)]
-    encoding = "raw" if raw else "list" if dtype == "float64" and kind != "sparse" else None
-    return Case(value, encoding, sequence, stored)
+    return Case(value, "raw" if raw else None, sequence, stored)
 
 
 @dataclass

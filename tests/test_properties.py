@@ -1,13 +1,10 @@
 """Random structures against protobuf's bytes and TensorFlow's parser."""
 
-import pytest
 import tensorflow as tf
 from hypothesis import given, settings
 from strategies import batches, plain
 
 import tf_serialize as tfs
-
-pytestmark = pytest.mark.filterwarnings("ignore:float64 is rounded")
 
 
 def specs_of(values):

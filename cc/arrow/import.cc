@@ -115,13 +115,14 @@ Status ImportColumn(const Entry& entry, Level level, ArrowBatch* out) {
 
 Status ImportArrow(const Plan& plan, const ArrowSchema& schema, const ArrowArray& array,
                    ArrowBatch* out) {
-  if (static_cast<size_t>(array.n_children) != plan.entries().size()) {
-    return InvalidArgument(array.n_children, " columns for ", plan.entries().size(), " features");
+  if (static_cast<size_t>(array.n_children) != plan.num_columns()) {
+    return InvalidArgument(array.n_children, " columns for ", plan.num_columns(), " features");
   }
   out->batch.num_rows = array.length;
   out->batch.columns.assign(array.n_children, Column());
   const Level rows = {&schema, &array, array.offset, array.length};
   for (const Entry& entry : plan.entries()) {
+    if (entry.holds_exact_values) continue;
     TFS_RETURN_IF_ERROR(ImportColumn(entry, rows.Child(entry.column, rows.start, rows.count), out));
   }
   return {};

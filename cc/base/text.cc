@@ -41,4 +41,10 @@ std::string Quote(std::string_view bytes) {
   return quoted + "'";
 }
 
+std::string NumberText(double value) {
+  char text[32];
+  std::snprintf(text, sizeof(text), "%g", value);
+  return text;
+}
+
 }  // namespace tfs

@@ -12,6 +12,9 @@ bool IsUtf8(std::string_view bytes);
 // `bytes` in quotes, for a message. Control codes, and bytes that are not text, are escaped.
 std::string Quote(std::string_view bytes);
 
+// A number as messages show it.
+std::string NumberText(double value);
+
 }  // namespace tfs
 
 #endif  // TFS_CC_BASE_TEXT_H_

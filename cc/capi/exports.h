@@ -23,10 +23,13 @@ struct ExportedStatus {
 
 struct ExportedFeature {
   const char* key;
-  int64_t key_size, type, raw, is_list;
+  int64_t key_size, type, raw, is_list, exact;
 
   Feature ToFeature() const {
-    return {std::string(key, key_size), static_cast<ValueType>(type), raw != 0, is_list != 0};
+    Feature feature = {std::string(key, key_size), static_cast<ValueType>(type), raw != 0,
+                       is_list != 0};
+    feature.exact = exact != 0;
+    return feature;
   }
 };
 

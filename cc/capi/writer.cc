@@ -111,7 +111,7 @@ TFS_EXPORT void tfs_make_views(const char* const* starts, const int64_t* sizes, 
 TFS_EXPORT void tfs_writer_append_columns(int64_t handle, const Plan* plan, const Column* columns,
                                           int64_t num_rows, ExportedStatus* status) {
   WithWriter(handle, status, [&](RecordWriter& writer) {
-    Batch batch = {{columns, columns + plan->entries().size()}, num_rows};
+    Batch batch = {{columns, columns + plan->num_columns()}, num_rows};
     return writer.AppendExamples(*plan, batch);
   });
 }

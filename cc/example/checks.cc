@@ -1,8 +1,6 @@
 #include "cc/example/checks.h"
 
-#include <cstdio>
-
-#include "cc/example/floats.h"
+#include "cc/example/float64.h"
 
 namespace tfs {
 namespace {
@@ -50,13 +48,9 @@ const char* CheckOffsets(const Column& column, Range rows, bool* one_step_each) 
 }
 
 // The first value of the rows that overflows, or 0.
-double FindOverflow(const Column& column, Range rows) {
+double FindOverflowInRows(const Column& column, Range rows) {
   const Range values = column.ValuesOf(column.StepsOf(rows));
-  for (int64_t i = values.begin; i < values.end; ++i) {
-    const double value = Load<double>(column.values, i);
-    if (OverflowsFloat32(value)) return value;
-  }
-  return 0;
+  return FindOverflow(column.Float64At(values.begin), values.size());
 }
 
 // Goes row by row, to name the first that is at fault. Missing rows may hold any value.
@@ -69,10 +63,8 @@ double FindOverflow(const Column& column, Range rows) {
                           " are negative, decreasing or past the end");
     }
     if (!entry.codec.narrows_float64() || !column.Has(row)) continue;
-    if (const double value = FindOverflow(column, {row, row + 1}); value != 0) {
-      char text[32];
-      std::snprintf(text, sizeof(text), "%g", value);
-      return FeatureError(entry.feature, ", row ", batch.first_row + row, ": ", text,
+    if (const double value = FindOverflowInRows(column, {row, row + 1}); value != 0) {
+      return FeatureError(entry.feature, ", row ", batch.first_row + row, ": ", NumberText(value),
                           " is too large for float32; the encoding \"raw\" keeps every bit");
     }
   }
@@ -84,7 +76,7 @@ double FindOverflow(const Column& column, Range rows) {
 Status CheckRows(const Entry& entry, const Batch& batch, Range rows, bool* one_value_each) {
   const Column& column = batch.columns[entry.column];
   if (CheckOffsets(column, rows, one_value_each) != nullptr ||
-      (entry.codec.narrows_float64() && FindOverflow(column, rows) != 0)) {
+      (entry.codec.narrows_float64() && FindOverflowInRows(column, rows) != 0)) {
     TFS_RETURN_IF_ERROR(CheckEachRow(entry, batch, rows));
   }
   *one_value_each = *one_value_each && column.item_size == 1 && !entry.feature.is_list;

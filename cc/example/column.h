@@ -93,6 +93,10 @@ struct Column {
     return {steps.begin * item_size, steps.end * item_size};
   }
 
+  const char* Float64At(int64_t i) const {
+    return static_cast<const char*>(values) + i * sizeof(double);
+  }
+
   std::string_view String(int64_t i) const {
     if (!byte_offsets) return static_cast<const std::string_view*>(values)[i];
     const Range bytes = byte_offsets.Span({i, i + 1}, num_bytes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cc/example/float64.h"
 #include "cc/example/floats.h"
 
 namespace tfs {
@@ -59,6 +60,14 @@ template <typename... Parts>
 [[gnu::cold]] bool ColumnBuilder::Misfit(const Parts&... parts) {
   problem_ = Concat("feature ", Quote(request_.feature.key), " ", parts...);
   return false;
+}
+
+template <typename... Parts>
+[[gnu::cold]] bool ColumnBuilder::ExactMisfit(const Parts&... parts) {
+  return Misfit(
+      "does not agree with its exact values in ", Quote(request_.feature.ExactKey()), ", ",
+      parts...,
+      ". To read only the float32 values, give the feature the dtype float32 in `schema`");
 }
 
 void ColumnBuilder::Rewind(int64_t row) {
@@ -177,17 +186,77 @@ bool ColumnBuilder::AddFloats(std::string_view packed, int64_t row, int64_t* cou
   if (out == nullptr) return true;
   switch (request_.feature.type) {
     case ValueType::kFloat64:
-      Convert<double, ToFloat64>(packed.data(), *count, out);
+      WidenToFloat64(packed.data(), *count, out);
       break;
     case ValueType::kFloat16:
       Convert<uint16_t, ToFloat16>(packed.data(), *count, out);
-      break;
+      return CheckRange(packed, kFloat16Overflow);
     case ValueType::kBFloat16:
       Convert<uint16_t, ToBFloat16>(packed.data(), *count, out);
-      break;
+      return CheckRange(packed, kBFloat16Overflow);
     default:
       Copy(packed, out);
   }
+  return true;
+}
+
+// Refuses a finite value whose magnitude has the bits `overflow`, or more.
+bool ColumnBuilder::CheckRange(std::string_view floats, uint32_t overflow) {
+  const auto overflows = [&](size_t i) {
+    return (Load<uint32_t>(floats.data(), i) & 0x7FFFFFFF) - overflow < 0x7F800000 - overflow;
+  };
+  // This loop has no branch, so that the compiler vectorises it.
+  uint32_t any = 0;
+  for (size_t i = 0; i < floats.size() / sizeof(float); ++i) any |= overflows(i);
+  if (any == 0) return true;
+  size_t first = 0;
+  while (!overflows(first)) ++first;
+  return Misfit("holds ", NumberText(Load<float>(floats.data(), first)),
+                ", which its dtype in the schema cannot");
+}
+
+bool ColumnBuilder::AddExact(int64_t row, std::string_view message) {
+  // A Feature with no kind, or a FeatureList with no steps, is the same as no key.
+  if (message.empty()) return true;
+  if (request_.feature.is_list) return AddExactSteps(row, message);
+  Range values = {row * request_.size, (row + 1) * request_.size};
+  if (request_.size == Request::kAnySize) values = {row_offsets_[row], row_offsets_[row + 1]};
+  if (request_.optional && !present_[row]) values.end = values.begin;
+  return ReplaceRounded(message, values, /*may_be_empty=*/true);
+}
+
+bool ColumnBuilder::AddExactSteps(int64_t row, std::string_view feature_list) {
+  int64_t step = row_offsets_[row];
+  for (const char* in = feature_list.begin(), *end = feature_list.end(); in != end; ++step) {
+    size_t size;
+    if (*in != kField1 || (in = ReadDelimited(in + 1, end, &size)) == nullptr) return false;
+    if (step == row_offsets_[row + 1]) return ExactMisfit("which has more steps");
+    const Range values = {step_offsets_[step], step_offsets_[step + 1]};
+    if (!ReplaceRounded({in, size}, values, /*may_be_empty=*/false)) return false;
+    in += size;
+  }
+  return step == row_offsets_[row + 1] || ExactMisfit("which has fewer steps");
+}
+
+// `may_be_empty` lets a BytesList with no value stand for no key, as TensorFlow's parser does.
+bool ColumnBuilder::ReplaceRounded(std::string_view feature, Range values, bool may_be_empty) {
+  if (feature.empty()) return ExactMisfit("which does not hold one bytes value");
+  const char* const end = feature.end();
+  size_t size;
+  const char* const list = ReadDelimited(feature.data() + 1, end, &size);
+  if (list == nullptr || list + size != end) return false;
+  if (feature[0] != kField1)
+    return ExactMisfit("which is ", KindName(feature[0]), ", not a BytesList");
+  if (size == 0) return may_be_empty || ExactMisfit("which does not hold one bytes value");
+  const char* const exact = ReadDelimited(list + 1, end, &size);
+  if (*list != kField1 || exact == nullptr) return false;
+  if (exact + size != end) return ExactMisfit("which does not hold one bytes value");
+  if (size != values.size() * sizeof(double)) {
+    return ExactMisfit("which has ", size, " bytes for ", values.size(), " values");
+  }
+  char* const rounded = (fixed_values_ ? fixed_values_ : values_.data()) + values.begin * width_;
+  if (!RoundsTo(exact, rounded, values.size())) return ExactMisfit("which round to other values");
+  Copy({exact, size}, rounded);
   return true;
 }
 

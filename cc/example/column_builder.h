@@ -49,6 +49,9 @@ class ColumnBuilder {
   // return false if it is not in the plain form or does not fit. problem() tells the latter.
   bool Add(int64_t row, std::string_view message);
   bool AddMissing(int64_t row);
+  // Replaces the rounded values of a row that has its content with those in the message under the
+  // exact key. It returns false as Add() does.
+  bool AddExact(int64_t row, std::string_view message);
   // Forgets whatever has been added to a row, which is the last so far.
   void Rewind(int64_t row);
   const std::string& problem() const { return problem_; }
@@ -71,9 +74,14 @@ class ColumnBuilder {
   bool AddStrings(std::string_view list, int64_t row, int64_t* count);
   bool AddFloats(std::string_view packed, int64_t row, int64_t* count);
   bool AddIntegers(std::string_view packed, int64_t row, int64_t* count);
+  bool CheckRange(std::string_view floats, uint32_t overflow);
+  bool AddExactSteps(int64_t row, std::string_view feature_list);
+  bool ReplaceRounded(std::string_view feature, Range values, bool may_be_empty);
   char* Room(int64_t row, int64_t first, int64_t count);
   template <typename... Parts>
   bool Misfit(const Parts&... parts);
+  template <typename... Parts>
+  bool ExactMisfit(const Parts&... parts);
 
   const Request request_;
   const ListCodec codec_;

@@ -1,6 +1,7 @@
 #include "cc/example/decoder.h"
 
 #include "cc/example/canonical.h"
+#include "cc/example/floats.h"
 
 namespace tfs {
 namespace {
@@ -53,6 +54,8 @@ Status Decoder::Create(const std::vector<Request>& requests, std::unique_ptr<Dec
     decoder->has_strings_ |= column.codec().is_string();
     decoder->has_lists_ |= feature.is_list;
     key->column = &column;
+    if (feature.HasExactKey())
+      decoder->AddKey(feature.ExactKey(), feature.is_list)->exact_for = &column;
     const char kind = column.codec().kind_tag();
     const char tail[8] = {kField2, 4, kind, 2, kField1, 0};
     key->tail = Load<uint64_t>(tail);
@@ -62,6 +65,8 @@ Status Decoder::Create(const std::vector<Request>& requests, std::unique_ptr<Dec
           column.codec().value_width() == 8 ? Shortcut::kInt64 : Shortcut::kNarrowInteger;
     } else if (kind == kField2 && feature.type == ValueType::kFloat32) {
       key->shortcut = Shortcut::kFloat32;
+    } else if (column.codec().narrows_float64()) {
+      key->shortcut = Shortcut::kFloat64;
     } else if (column.codec().is_string()) {
       key->shortcut = Shortcut::kString;
     }
@@ -128,6 +133,9 @@ inline bool Decoder::TakeShortcut(const Key& key, const char* value, const char*
     std::memcpy(key.values + row_ * sizeof(float), bytes, sizeof(float));
   } else if (key.shortcut == Shortcut::kString) {
     Store(std::string_view(bytes, size), key.values + row_ * sizeof(std::string_view));
+  } else if (key.shortcut == Shortcut::kFloat64) {
+    if (size != sizeof(float)) return false;
+    Store(ToFloat64(Load<uint32_t>(bytes)), key.values + row_ * sizeof(double));
   } else {
     if (ReadVarint(bytes, &number) != end || !key.column->Fits(number)) return false;
     const int64_t width = key.column->codec().value_width();
@@ -168,8 +176,23 @@ inline bool Decoder::ReadMap(const char* in, const char* end, bool is_list) {
       failed_ = key->column;
       return false;
     }
+    if (key->exact_for != nullptr) {
+      if (key->last_try == this_try) return false;
+      key->last_try = this_try;
+      exact_values_.emplace_back(key->exact_for, std::string_view(message, size));
+    }
   }
   num_found_ += num_found;
+  return true;
+}
+
+[[gnu::noinline]] bool Decoder::AddExactValues() {
+  for (const auto& [column, message] : exact_values_) {
+    if (!column->AddExact(row_, message)) {
+      failed_ = column;
+      return false;
+    }
+  }
   return true;
 }
 
@@ -177,6 +200,7 @@ inline bool Decoder::ReadMap(const char* in, const char* end, bool is_list) {
 inline bool Decoder::ReadPlain(std::string_view record) {
   ++try_;
   num_found_ = 0;
+  exact_values_.clear();
   for (const char* in = record.begin(), *end = record.end(); in != end;) {
     size_t size;
     const char* const map = ReadDelimited(in + 1, end, &size);
@@ -193,7 +217,7 @@ inline bool Decoder::ReadPlain(std::string_view record) {
       return false;
     }
   }
-  return true;
+  return exact_values_.empty() || AddExactValues();
 }
 
 // What seemed not to fit may be replaced later in the record, so only this second try can tell.

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "cc/example/column_builder.h"
@@ -35,7 +36,7 @@ class Decoder : public RecordSink {
 
  private:
   // What to do with an entry that holds one short value.
-  enum class Shortcut : uint8_t { kNone, kInt64, kFloat32, kNarrowInteger, kString };
+  enum class Shortcut : uint8_t { kNone, kInt64, kFloat32, kFloat64, kNarrowInteger, kString };
 
   // A key that has been seen or asked for.
   struct Key {
@@ -51,8 +52,9 @@ class Decoder : public RecordSink {
     uint64_t tail = 0;  // The headers between the key and a value of no bytes.
     char* values = nullptr;
     uint64_t last_try = 0;
-    Key* other_next;    // The one that followed it before that.
-    std::string field;  // The tag, the length and the name.
+    ColumnBuilder* exact_for = nullptr;  // The column whose exact values the key holds.
+    Key* other_next;                     // The one that followed it before that.
+    std::string field;                   // The tag, the length and the name.
   };
 
   Decoder();
@@ -60,6 +62,7 @@ class Decoder : public RecordSink {
   Key* FindKey(Key* previous, const char* entry, size_t size, bool is_list, const char** value);
   bool TakeShortcut(const Key& key, const char* value, const char* end);
   bool ReadMap(const char* in, const char* end, bool is_list);
+  bool AddExactValues();
   bool ReadPlain(std::string_view record);
   Status ReadUnusual(std::string_view record);
 
@@ -75,6 +78,8 @@ class Decoder : public RecordSink {
   int64_t row_ = 0;
   uint64_t try_ = 0;  // Counts the attempts at records, over all batches.
   size_t num_found_ = 0;
+  // The record's exact values. They wait for its end, because the keys can come in any order.
+  std::vector<std::pair<ColumnBuilder*, std::string_view>> exact_values_;
   const ColumnBuilder* failed_ = nullptr;
   std::deque<std::string> rewritten_;  // Strings may point into these records.
 };

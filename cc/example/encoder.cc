@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "cc/example/checks.h"
+#include "cc/example/float64.h"
+#include "cc/example/floats.h"
 
 namespace tfs {
 namespace {
@@ -106,25 +108,29 @@ Status Encoder::MeasureColumn(const Entry& entry, Cell* cells, uint64_t* sizes) 
   TFS_RETURN_IF_ERROR(CheckRows(entry, *batch_, rows, &one_value_each));
 
   const Range values = column.ValuesOf(column.StepsOf(rows));
-  if (one_value_each && values.size() == rows.size() &&
-      entry.feature.key.size() <= Entry::kMaxCellKey &&
+  one_value_each = one_value_each && values.size() == rows.size();
+  // For each row of the block, whether it has the entry. Null if they all have.
+  const uint8_t* present = column.present == nullptr ? nullptr : column.present + rows.begin;
+  if (entry.holds_exact_values) present = FindRoundedRows(column, one_value_each);
+
+  if (one_value_each && entry.feature.key.size() <= Entry::kMaxCellKey &&
       entry.codec.ToCells(column, values, cells)) {
     const uint64_t overhead = entry.cell_head.size();
-    if (column.present == nullptr) {
+    if (present == nullptr) {
       for (int64_t i = 0; i < rows.size(); ++i) sizes[i] += overhead + cells[i].size;
       return {};
     }
     for (int64_t i = 0; i < rows.size(); ++i) {
-      const bool present = column.present[rows.begin + i];
-      sizes[i] += present ? overhead + cells[i].size : 0;
-      cells[i].size = present ? cells[i].size : kMissing;
+      const bool has_entry = present[i];
+      sizes[i] += has_entry ? overhead + cells[i].size : 0;
+      cells[i].size = has_entry ? cells[i].size : kMissing;
     }
     return {};
   }
 
   for (int64_t i = 0; i < rows.size(); ++i) {
     const int64_t row = rows.begin + i;
-    cells[i].size = column.Has(row) ? kLong : kMissing;
+    cells[i].size = present == nullptr || present[i] ? kLong : kMissing;
     if (cells[i].size == kMissing) continue;
     const Range steps = column.StepsOf({row, row + 1});
     LongCell cell = {0, static_cast<uint32_t>(step_payloads_.size()), Saturate(steps.size())};
@@ -135,6 +141,26 @@ Status Encoder::MeasureColumn(const Entry& entry, Cell* cells, uint64_t* sizes) 
     sizes[i] += FieldSize(entry.SizeAround(ValueSize(entry, cell.size)));
   }
   return {};
+}
+
+// Returns, for each row of the block, whether rounding to float32 changes any of its values.
+const uint8_t* Encoder::FindRoundedRows(const Column& column, bool one_value_each) {
+  const Range rows = block_;
+  rounded_rows_.resize(rows.size());
+  uint8_t* const rounded = rounded_rows_.data();
+  if (one_value_each) {
+    const char* const doubles = column.Float64At(column.ValuesOf(column.StepsOf(rows)).begin);
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      rounded[i] = column.Has(rows.begin + i) && ChangesInFloat32(Load<double>(doubles, i));
+    }
+    return rounded;
+  }
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const Range values = column.ValuesOf(column.StepsOf({row, row + 1}));
+    rounded[row - rows.begin] =
+        column.Has(row) && RoundingChanges(column.Float64At(values.begin), values.size());
+  }
+  return rounded;
 }
 
 uint64_t Encoder::MeasureSteps(const Entry& entry, const Column& column, Range steps) {

@@ -34,6 +34,7 @@ class Encoder {
   friend class ThreadEncoder;
 
   Status MeasureColumn(const Entry& entry, Cell* cells, uint64_t* sizes);
+  const uint8_t* FindRoundedRows(const Column& column, bool one_value_each);
   uint64_t MeasureSteps(const Entry& entry, const Column& column, Range steps);
   Status TooLarge(int64_t index) const;
   uint64_t RecordSizeAt(int64_t index) const;
@@ -54,6 +55,7 @@ class Encoder {
   std::vector<uint64_t> context_sizes_;
   std::vector<uint64_t> lists_sizes_;
   std::vector<uint32_t> step_payloads_;
+  std::vector<uint8_t> rounded_rows_;
 };
 
 // Lends out the calling thread's encoder, so that a small batch allocates nothing for encoding.

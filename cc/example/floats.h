@@ -11,6 +11,10 @@
 
 namespace tfs {
 
+// The least magnitudes, as float32 bits, that round to infinity.
+inline constexpr uint32_t kFloat16Overflow = 0x477FF000;
+inline constexpr uint32_t kBFloat16Overflow = 0x7F7F8000;
+
 inline uint32_t BitsOf(float value) { return Load<uint32_t>(&value); }
 
 inline uint32_t FromFloat32(uint32_t bits) { return bits; }
@@ -40,6 +44,15 @@ inline double ToFloat64(uint32_t bits) {
   return bits >> 31 ? -magnitude : magnitude;
 }
 
+inline uint64_t BitsOfDouble(double value) { return Load<uint64_t>(&value); }
+
+inline double RoundedToFloat32(double value) { return ToFloat64(FromFloat64(value)); }
+
+// Bits are compared, so that a NaN's payload counts too.
+inline bool ChangesInFloat32(double value) {
+  return BitsOfDouble(RoundedToFloat32(value)) != BitsOfDouble(value);
+}
+
 // Rounds to nearest, ties to even.
 inline uint16_t ToBFloat16(uint32_t bits) {
   // A NaN that lost all of its payload would be an infinity.
@@ -52,7 +65,7 @@ inline uint16_t ToFloat16(uint32_t bits) {
   const uint32_t sign = bits >> 16 & 0x8000;
   const uint32_t magnitude = bits & 0x7FFFFFFF;
   if (magnitude > 0x7F800000) return sign | 0x7C00 | std::max(magnitude >> 13 & 0x3FF, 1u);
-  if (magnitude >= 0x477FF000) return sign | 0x7C00;
+  if (magnitude >= kFloat16Overflow) return sign | 0x7C00;
   // Below 2^-14 the result counts units of 2^-24. Adding a half rounds that count into the low
   // bits.
   if (magnitude < 0x38800000) return sign | (BitsOf(Load<float>(&magnitude) + 0.5f) & 0x7FF);

@@ -1,5 +1,6 @@
 #include "cc/example/list_codec.h"
 
+#include "cc/example/float64.h"
 #include "cc/example/floats.h"
 
 namespace tfs {
@@ -124,6 +125,10 @@ char* ListCodec::WriteFeature(const Column& column, Range values, uint64_t paylo
   if (form_ == Form::kRaw || type_ == ValueType::kFloat32) {
     return Copy({numbers, payload_size}, out);
   }
+  if (type_ == ValueType::kFloat64) {
+    NarrowToFloat32(numbers, values.size(), out);
+    return end;
+  }
   ForEachFloat(type_, numbers, values.size(),
                [out](int64_t i, uint32_t bits) { Store(bits, out + i * sizeof(bits)); });
   return end;
@@ -139,6 +144,12 @@ bool ListCodec::ToCells(const Column& column, Range values, Cell* cells) const {
                    Store(bits, cells[i].bytes);
                    cells[i].size = sizeof(bits);
                  });
+  } else if (form_ == Form::kRaw && value_width_ == sizeof(double)) {
+    // Exact float64 makes this width common, and a copy of a known size needs no call.
+    for (int64_t i = values.begin; i < values.end; ++i, ++cells) {
+      Store(Load<uint64_t>(column.values, i), cells->bytes);
+      cells->size = sizeof(double);
+    }
   } else {
     for (int64_t i = values.begin; i < values.end; ++i) {
       const std::string_view bytes =

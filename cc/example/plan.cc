@@ -46,8 +46,17 @@ Status Plan::Create(std::vector<Feature> features, Message message, Plan* plan) 
   }
   *plan = Plan();
   plan->message_ = message;
-  std::unordered_set<std::string_view> keys[2];  // The context and the lists are separate maps.
   for (const Feature& feature : features) {
+    const size_t column = plan->num_columns_++;
+    plan->entries_.emplace_back(feature, column);
+    if (feature.HasExactKey()) {
+      const Feature exact = {feature.ExactKey(), feature.type, /*raw=*/true, feature.is_list};
+      plan->entries_.emplace_back(exact, column).holds_exact_values = true;
+    }
+  }
+  std::unordered_set<std::string_view> keys[2];  // The context and the lists are separate maps.
+  for (const Entry& entry : plan->entries_) {
+    const Feature& feature = entry.feature;
     if (!IsUtf8(feature.key)) return FeatureError(feature, ": a key must be UTF-8 text");
     if (!keys[feature.is_list].insert(feature.key).second) {
       return InvalidArgument("two features have the key ", Quote(feature.key));
@@ -55,7 +64,6 @@ Status Plan::Create(std::vector<Feature> features, Message message, Plan* plan) 
     if (feature.is_list && message == Message::kExample) {
       return FeatureError(feature, " is a feature list, which only a SequenceExample can hold");
     }
-    const Entry& entry = plan->entries_.emplace_back(feature, plan->entries_.size());
     if (!entry.codec.valid()) {
       return FeatureError(feature, ": its dtype has no ", feature.raw ? "raw " : "", "encoding");
     }
@@ -69,8 +77,8 @@ Status Plan::Create(std::vector<Feature> features, Message message, Plan* plan) 
 }
 
 Status Plan::CheckSizes(const Batch& batch) const {
-  if (batch.columns.size() != entries_.size()) {
-    return InvalidArgument(batch.columns.size(), " columns for ", entries_.size(), " features");
+  if (batch.columns.size() != num_columns_) {
+    return InvalidArgument(batch.columns.size(), " columns for ", num_columns_, " features");
   }
   for (const Entry& entry : entries_) {
     const Column& column = batch.columns[entry.column];

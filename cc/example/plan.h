@@ -8,6 +8,7 @@
 #include "cc/base/status.h"
 #include "cc/base/text.h"
 #include "cc/example/column.h"
+#include "cc/example/float64.h"
 #include "cc/example/list_codec.h"
 
 namespace tfs {
@@ -22,6 +23,11 @@ struct Feature {
   bool raw = false;
   bool is_list = false;      // A SequenceExample's feature list.
   bool has_no_kind = false;  // It has no values, and is written as a Feature with no list.
+  // A record in which rounding changes its float64 values also holds them under ExactKey().
+  bool exact = false;
+
+  bool HasExactKey() const { return exact && type == ValueType::kFloat64 && !raw && !has_no_kind; }
+  std::string ExactKey() const { return Concat(key, kExactSuffix); }
 };
 
 // A feature with all that can be worked out before there is data.
@@ -40,6 +46,8 @@ struct Entry {
 
   Feature feature;
   size_t column;
+  // It is the second entry of a float64 column, and is left out where rounding changes nothing.
+  bool holds_exact_values = false;
   ListCodec codec;
   std::string key_field;
   // What precedes an empty cell: the entry's tag, length and key, and three nested headers. A
@@ -64,6 +72,7 @@ class Plan {
   // In the order of the record: the context by key, then the feature lists by key.
   const std::vector<Entry>& entries() const { return entries_; }
   size_t num_context() const { return num_context_; }
+  size_t num_columns() const { return num_columns_; }
 
   // Checks the columns' sizes against the number of rows. It precedes any other use of a batch.
   Status CheckSizes(const Batch& batch) const;
@@ -78,6 +87,7 @@ class Plan {
   Message message_ = Message::kExample;
   std::vector<Entry> entries_;
   size_t num_context_ = 0;
+  size_t num_columns_ = 0;
   uint64_t key_bytes_ = 0;
 };
 

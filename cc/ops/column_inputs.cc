@@ -50,7 +50,8 @@ Status ColumnInputs::Init(Attributes& attributes) {
   for (size_t i = 0; i < keys.size(); ++i) {
     const int64_t layout = layouts[i];
     Source source = {{keys[i], static_cast<ValueType>(types[i]), (layout & kRaw) != 0,
-                      (layout & kFeatureList) != 0, (layout & kNoKind) != 0}};
+                      (layout & kFeatureList) != 0, (layout & kNoKind) != 0,
+                      (layout & kExact) != 0}};
     if (layout & ~kKnownLayouts) {
       return FeatureError(source.feature, ": layout ", layout, " needs a newer tf_serialize");
     }

@@ -19,7 +19,8 @@ enum Layout : int64_t {
   kFeatureList = 8,
   kStepOffsets = 16,
   kNoKind = 32,
-  kKnownLayouts = 63,
+  kExact = 64,
+  kKnownLayouts = 127,
 };
 
 // Puts the columns' inputs ahead of the op's own, and adds their attributes.

@@ -96,6 +96,7 @@ class ReadBatchKernel {
       Request request = {{keys[i], static_cast<ValueType>(types[i]), !!(layout & kRaw), is_list},
                          is_ragged ? Request::kAnySize : 1,
                          !!(layout & kPresence)};
+      request.feature.exact = layout & kExact;
       for (const int64_t size : shapes_.emplace_back(dim, dim + ranks[i])) {
         if (size < 0 || __builtin_mul_overflow(request.size, size, &request.size)) return mismatch;
       }

@@ -23,11 +23,15 @@ def reader_code(files: Sequence[ShardFile], record_type: RecordType) -> str:
     compressions = {file.compression or "" for file in files}
     if len(compressions) > 1:
         raise ValueError("the files differ in compression, so no one reader takes them all")
-    notes = {
-        f.values_key: f"  # tf.io.decode_raw as {f.dtype.name}, {f.shape} a record"
-        for f in record_type.features.values()
-        if f.encoding == "raw"
-    }
+    notes = {}
+    for f in record_type.features.values():
+        if f.encoding == "raw":
+            notes[f.values_key] = f"  # tf.io.decode_raw as {f.dtype.name}, {f.shape} a record"
+        elif f.is_exact_float64:
+            # The spec has the feature's own key, unless each part needs a spec.
+            notes[f.alias or f.key] = notes[f.values_key] = (
+                f"  # Rounded. A record with {f.exact_key!r} has the float64 there, as raw bytes"
+            )
 
     def assignment(name: str, specs: dict[str, Call]) -> list[str]:
         items = [f"    {key!r}: {_source(s)},{notes.get(key, '')}" for key, s in specs.items()]

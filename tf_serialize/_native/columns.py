@@ -25,12 +25,13 @@ BYTES_HEADER = (ctypes.cast(c_char_p(_SAMPLE), c_void_p).value or 0) - id(_SAMPL
 
 
 class FeatureStruct(ctypes.Structure):
-    _fields_ = (("key", c_char_p), ("numbers", c_int64 * 4))
+    _fields_ = (("key", c_char_p), ("numbers", c_int64 * 5))
 
     @classmethod
     def of(cls, part: Feature) -> FeatureStruct:
         key = part.key.encode()
-        return cls(key, (len(key), part.dtype.value, part.encoding == "raw", part.sequence))
+        flags = (part.encoding == "raw", part.sequence, part.is_exact_float64)
+        return cls(key, (len(key), part.dtype.value, *flags))
 
 
 class Plan:

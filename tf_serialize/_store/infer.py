@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from tf_serialize._model.catalog import Catalog
 from tf_serialize._model.declared import Declared
 from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import DENSE, RAGGED, Feature, Shape
+from tf_serialize._model.feature import DENSE, EXACT_SUFFIX, RAGGED, Feature, Shape
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._native.scan import KeyCounts
 from tf_serialize._store.shards import ShardFile, check_sizes, count_records, scan
 
-_KINDS = {1 << 1: DType.string, 1 << 2: DType.float32, 1 << 3: DType.int64}
+_BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1 << 1, 1 << 2, 1 << 3
+_KINDS = {_BYTES_LIST: DType.string, _FLOAT_LIST: DType.float32, _INT64_LIST: DType.int64}
 
 
 def survey(files: Sequence[ShardFile], index: bool = False) -> dict[str, KeyCounts]:
@@ -56,10 +58,24 @@ def _feature(key: str, counts: KeyCounts, num_records: int) -> Feature:
     )
 
 
-def inferred_type(found: dict[str, KeyCounts], num_records: int) -> RecordType:
+def inferred_type(
+    found: dict[str, KeyCounts], num_records: int, declared: Collection[str] = ()
+) -> RecordType:
+    """Floats and their exact values make one float64 feature, unless the latter are `declared`."""
     if not found:
         raise ValueError("the files hold no features to infer a schema from; pass `schema`")
-    return RecordType.of({key: _feature(key, counts, num_records) for key, counts in found.items()})
+    features = {key: _feature(key, counts, num_records) for key, counts in found.items()}
+    with_bytes = {
+        (counts.key, counts.is_list): key
+        for key, counts in found.items()
+        if counts.kinds & _BYTES_LIST and key not in declared
+    }
+    for key, counts in found.items():
+        exact = with_bytes.get((counts.key + EXACT_SUFFIX, counts.is_list))
+        if exact is not None and counts.kinds == _FLOAT_LIST:
+            features[key] = replace(features[key], dtype=DType.float64)
+            del features[exact]
+    return RecordType.of(features)
 
 
 def stored_catalog(files: Sequence[ShardFile]) -> Catalog | None:
@@ -85,5 +101,6 @@ def catalog_of(files: Sequence[ShardFile], declared: Declared, by_stock_ops: boo
         problems = {
             k: why for k, counts in found.items() if (why := unreadable(counts, by_stock_ops))
         }
-        catalog = Catalog({"the files": inferred_type(found, count_records(files) or 0)}, problems)
+        record_type = inferred_type(found, count_records(files) or 0, declared.features)
+        catalog = Catalog({"the files": record_type}, problems)
     return catalog.declaring(declared) if declared else catalog

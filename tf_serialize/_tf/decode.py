@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import tensorflow as tf
 
 from tf_serialize._model.column import Column
 from tf_serialize._model.feature import Feature
-from tf_serialize._tf.graph import checked, offsets_of, tf_dtype
+from tf_serialize._tf.graph import checked, lengths_of, offsets_of, tf_dtype
 
 # tf.io.decode_raw lacks these.
 _SIGNED = {tf.uint32: tf.int32, tf.uint64: tf.int64}
+# The least magnitudes that round to infinity.
+_OVERFLOWS = {tf.float16: 65520.0, tf.bfloat16: float.fromhex("0x1.ffp127")}
 
 
 def _widen(values: tf.Tensor) -> tf.Tensor:
@@ -33,12 +37,20 @@ def from_list(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
 
 
 def fitting(values: tf.Tensor, part: Feature, key: str) -> tf.Tensor:
-    """Refuses stored integers that a cast to the part's dtype would wrap."""
+    """Refuses stored numbers that a cast to the part's dtype would wrap, or make infinite."""
     dtype = tf_dtype(part.dtype)
-    if values.dtype != tf.int64 or dtype.size == 8:
+    if values.dtype == tf.int64 and dtype.size < 8:
+        fits = tf.cast(tf.cast(values, dtype), tf.int64) == values
+    elif values.dtype == tf.float32 and dtype in _OVERFLOWS:
+        fits = (tf.abs(values) < _OVERFLOWS[dtype]) | ~tf.math.is_finite(values)
+    else:
         return values
-    fits = tf.cast(tf.cast(values, dtype), tf.int64) == values
-    return checked(values, fits, key, f"holds a value that {dtype.name} cannot")
+    values = checked(values, fits, key, f"holds a value that {dtype.name} cannot")
+    if dtype != tf.bfloat16:
+        return values
+    # `from_list` drops the lower half of the bits, so a value that has any is rounded first.
+    has_lower_half = tf.bitcast(values, tf.int16)[..., 0] != 0
+    return tf.where(has_lower_half, tf.cast(tf.cast(values, dtype), tf.float32), values)
 
 
 def from_raw(strings: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
@@ -58,3 +70,43 @@ def decode_lists(part: Feature, column: Column[tf.Tensor], key: str) -> Column[t
     *rows, units = column.offsets
     units = tf.gather(offsets_of(sizes // dtype.size), units)
     return Column(tf.ensure_shape(from_raw(joined, dtype), [None]), (*rows, units))
+
+
+def _rounds_to(exact: tf.Tensor, rounded: tf.Tensor) -> tf.Tensor:
+    """Compares two tensors of float64. A plain cast would flush denormals to zero."""
+    step = tf.constant(2.0**-149, tf.float64)
+    expected = tf.where(
+        tf.abs(exact) < 2.0**-126,
+        tf.math.rint(exact / step) * step,
+        tf.cast(tf.cast(exact, tf.float32), tf.float64),
+    )
+    return (expected == rounded) | (tf.math.is_nan(exact) & tf.math.is_nan(rounded))
+
+
+def with_exact_values(
+    part: Feature, rounded: Column[tf.Tensor], stored: Column[tf.Tensor], key: str
+) -> Column[tf.Tensor]:
+    """Replaces the values of each row that has `part.exact_key`, whose lists are `stored`."""
+    problem = (
+        f"does not agree with its exact values in `{part.exact_key}`. tfs.Reader names the file "
+        "and the record. To read only the float32 values, give the feature the dtype float32 in "
+        "`schema`"
+    )
+    is_whole = tf.strings.length(stored.values) % tf.float64.size == 0
+    is_single = lengths_of(stored.offsets[-1]) <= 1
+    strings = checked(stored.values, tf.concat([is_whole, is_single], 0), key, problem)
+    exact = decode_lists(replace(part, encoding="raw"), Column(strings, stored.offsets), key)
+
+    # The places are first those of the rows, then of their steps if any, then of their values.
+    places = tf.where(lengths_of(stored.offsets[0]) > 0)[:, 0]
+    exact_lengths = list(map(lengths_of, exact.offsets))
+    exact_lengths[0] = tf.gather(exact_lengths[0], places)
+    for level, lengths in zip(rounded.offsets, exact_lengths, strict=True):
+        starts, limits = tf.gather(level, places), tf.gather(level, places + 1)
+        starts = checked(starts, limits - starts == lengths, key, problem)
+        places = tf.ragged.range(starts, limits).flat_values
+
+    agrees = _rounds_to(exact.values, tf.gather(rounded.values, places))
+    values = checked(exact.values, agrees, key, problem)
+    values = tf.tensor_scatter_nd_update(rounded.values, places[:, None], values)
+    return Column(values, rounded.offsets)

@@ -18,6 +18,7 @@ from tf_serialize._tf.library import ops
 
 # The bits of the attribute `layouts`, as in cc/ops/column_inputs.h.
 _ROW_OFFSETS, _PRESENCE, _RAW, _FEATURE_LIST, _STEP_OFFSETS, _NO_KIND = 1, 2, 4, 8, 16, 32
+_EXACT = 64
 
 
 def _take(level: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
@@ -58,12 +59,15 @@ def lower_tensor(feature: Feature, column: Column[AnyTensor], batched: bool) -> 
 
 
 def layout_of(part: Feature, num_offsets: int, has_presence: bool) -> int:
-    return (
-        (0, _ROW_OFFSETS, _ROW_OFFSETS | _STEP_OFFSETS)[num_offsets]
-        | _PRESENCE * has_presence
-        | _RAW * (part.encoding == "raw")
-        | _FEATURE_LIST * part.sequence
-    )
+    bits = {
+        _ROW_OFFSETS: num_offsets >= 1,
+        _STEP_OFFSETS: num_offsets == 2,
+        _PRESENCE: has_presence,
+        _RAW: part.encoding == "raw",
+        _FEATURE_LIST: part.sequence,
+        _EXACT: part.is_exact_float64,
+    }
+    return sum(bit for bit, is_set in bits.items() if is_set)
 
 
 def op_arguments(

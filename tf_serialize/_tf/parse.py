@@ -20,6 +20,8 @@ from tf_serialize._tf.rebuild import finish, rebuild
 
 def _is_plain(feature: Feature) -> bool:
     """Whether a FixedLenFeature can do all the work."""
+    if feature.is_exact_float64:
+        return False
     return feature.is_flat and not feature.masked and known_size(feature.shape) > 0
 
 
@@ -33,6 +35,10 @@ def _plain(feature: Feature, values: tf.Tensor) -> tf.Tensor:
     return tf.reshape(decode.from_raw(values, dtype), [-1, *feature.shape])
 
 
+def _ragged_spec(dtype: tf.DType) -> tf.io.RaggedFeature:
+    return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
+
+
 def _parse(
     features: Collection[Feature], records: tf.Tensor, rows: tf.TensorShape, may_misfit: bool
 ) -> dict[str, Value]:
@@ -42,10 +48,12 @@ def _parse(
         if _is_plain(feature):
             shape = () if feature.encoding == "raw" else feature.shape
             context[feature.key] = tf.io.FixedLenFeature(shape, tf_dtype(feature.stored_dtype))
-        else:
-            for part in feature.parts:
-                spec = tf.io.RaggedFeature(tf_dtype(part.stored_dtype), row_splits_dtype=tf.int64)
-                (lists if feature.sequence else context)[part.key] = spec
+            continue
+        specs = lists if feature.sequence else context
+        for part in feature.parts:
+            specs[part.key] = _ragged_spec(tf_dtype(part.stored_dtype))
+        if feature.is_exact_float64:
+            specs[feature.exact_key] = _ragged_spec(tf.string)
     # The parser of SequenceExamples refuses a context feature with no kind; this one does not.
     context = context and tf.io.parse_example(records, context)
     lists = lists and tf.io.parse_sequence_example(records, None, lists)[1]
@@ -69,7 +77,12 @@ def _parse(
             for part in feature.parts:
                 flat = fitting(parsed[part.key].flat_values, part, feature.key)
                 column = Column(flat, parsed[part.key].nested_row_splits)
-                stored[part.key] = decode.decode_lists(part, column, feature.key)
+                column = decode.decode_lists(part, column, feature.key)
+                if part.is_exact_float64:
+                    strings = parsed[part.exact_key]
+                    exact = Column(strings.flat_values, strings.nested_row_splits)
+                    column = decode.with_exact_values(part, column, exact, feature.key)
+                stored[part.key] = column
             batch = rebuild(feature, stored, present, rows.rank == 0)
         values[feature.key] = finish(feature, batch, present, rows)
     return values

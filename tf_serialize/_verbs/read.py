@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from tf_serialize._columns.forms import fillers_for
 from tf_serialize._model.optional import is_instance
+from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value
 from tf_serialize._model.text import whole_number
+from tf_serialize._native.decoder import Order
 from tf_serialize._store import infer
+from tf_serialize._store.batches import TASK_BYTES, ColumnReader
 from tf_serialize._store.find import Paths, as_list
 from tf_serialize._store.locate import locate
 from tf_serialize._store.paths import FilePath
-from tf_serialize._store.shards import scan
+from tf_serialize._store.shards import ShardFile, count_records, open_records, scan
 from tf_serialize._store.storage import AnyPath, stock_path
 from tf_serialize._verbs.schema import declared_in
 
@@ -28,6 +31,17 @@ def _path(given: AnyPath) -> FilePath:
         f"TensorFlow's own ops cannot open {str(given).partition('://')[0]}:// URLs, and `read` "
         "uses no others. Use tfs.Reader(path).dataset(...)"
     )
+
+
+def _check_exact_values(files: Sequence[ShardFile], record_type: RecordType) -> None:
+    """Decodes the float64 features once, since stock ops could not name a faulty record."""
+    features = [feature for feature in record_type.features.values() if feature.is_exact_float64]
+    if not features:
+        return
+    records = open_records(files)
+    positions = range(0, count_records(files) or 0, records.rows_in(TASK_BYTES))
+    for _ in ColumnReader(records, features).stream(Order(), positions, lambda columns: None):
+        pass
 
 
 def read(
@@ -61,6 +75,8 @@ def read(
     record_type, pack = infer.catalog_of(files, given, by_stock_ops=True).for_reading(
         columns, label
     )
+    if not given.is_whole and infer.stored_catalog(files) is None:
+        _check_exact_values(files, record_type)
     # Unless the files are counted, no overwrite is noticed, nor the records that TensorFlow drops
     # between compressed streams.
     if any(file.manifest or (file.compression and file.path.is_local) for file in files):
