@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tf_serialize._columns.lists import column_of_ragged, fold_uniform, split_lists
-from tf_serialize._columns.nulls import Fill, as_array, split_mask
+from tf_serialize._columns.nulls import as_array, split_mask
+from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.column import Column, count_rows, slice_rows
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import SPARSE, Feature
+from tf_serialize._model.joining import shaped
 from tf_serialize._model.optional import is_instance
 from tf_serialize._model.ragged import Ragged
 from tf_serialize._model.structure import Value
@@ -26,21 +29,57 @@ def _kinds_in(values: np.ndarray) -> set[type]:
     return set(map(type, np.ma.getdata(values).ravel().tolist()))
 
 
-def _column_of(key: str, array: Value, fill: Fill, first_row: int) -> tuple[Column, set[type]]:
-    """Also returns the types among the values, if those are strings."""
-    if isinstance(array, Ragged):
-        column = column_of_ragged(key, array, fill, first_row)
-    elif is_instance(array, "tensorflow", "RaggedTensor"):
-        offsets = tuple(level.numpy().astype(np.int64) for level in array.nested_row_splits)
-        column = Column(array.flat_values.numpy(), offsets)
-    elif isinstance(array, list):
-        column = fold_uniform(split_lists(key, array, fill, first_row))
-    elif hasattr(array, "_type_spec") and not hasattr(array, "numpy"):
-        raise TypeError(
-            f"feature {key!r} is a {type(array).__name__}, which an iterable's batches cannot "
-            "hold; pass them as a tf.data.Dataset"
-        )
-    else:
+def _described(key: str, column: Column[np.ndarray], kinds: set[type]) -> Feature:
+    """`kinds` are the types among the values, if those are strings."""
+    feature = Feature.of_numpy(key, column.values.dtype)
+    text = feature.dtype is DType.string and all(issubclass(kind, str) for kind in kinds)
+    shape = (None,) * len(column.offsets) + column.values.shape[1:]
+    return shaped(replace(feature, text=text), shape, rectangular=False)
+
+
+def _holds_lists(rows: list[Value]) -> bool:
+    """An empty list says nothing of how the other rows were given."""
+    kinds = {kind for kind in set(map(type, rows)) if issubclass(kind, list | tuple | Ragged)}
+    return bool(kinds) and any(len(row) for row in rows if type(row) in kinds)
+
+
+def _common_length(offsets: np.ndarray) -> int | None:
+    lengths = np.diff(offsets)
+    return int(lengths[0]) if len(lengths) and (lengths == lengths[0]).all() else None
+
+
+class ArraySlicer:
+    """For an array whose rows are values, arrays or nested lists."""
+
+    def __init__(self, key: str, array: Value, options: DataOptions, first_row: int) -> None:
+        has_mask = isinstance(array, Ragged) and array.present is not None
+        self.always_masked = has_mask or np.ma.isMaskedArray(array)
+        self.holds_lists = False
+        self._key, self._first_row = key, first_row
+        self._fill = functools.partial(options.fill_for, key)
+        self._asked = options.schema.asked_for(key)
+        column, self.feature = self._take_apart(array)
+        self._column = column
+        self.num_rows, self.num_bytes = count_rows(column), 8 * column.values.size
+        all_null = not column.offsets and column.present is not None and not column.present.any()
+        self.is_typed = bool(column.values.size) and not all_null
+
+    def _take_apart(self, array: Value) -> tuple[Column[np.ndarray], Feature]:
+        key = self._key
+        if isinstance(array, list):
+            return self._of_rows(array, may_be_dense=True)
+        if isinstance(array, Ragged):
+            column = column_of_ragged(key, array, self._fill, self._first_row)
+            return column, _described(key, column, _kinds_in(column.values))
+        if is_instance(array, "tensorflow", "RaggedTensor"):
+            offsets = tuple(level.numpy().astype(np.int64) for level in array.nested_row_splits)
+            column = Column(array.flat_values.numpy(), offsets)
+            return column, _described(key, column, {bytes})
+        if hasattr(array, "_type_spec") and not hasattr(array, "numpy"):
+            raise TypeError(
+                f"feature {key!r} is a {type(array).__name__}, which an iterable's batches cannot "
+                "hold; pass them as a tf.data.Dataset"
+            )
         array = as_array(array)
         if not array.ndim:
             raise ValueError(
@@ -48,28 +87,18 @@ def _column_of(key: str, array: Value, fill: Fill, first_row: int) -> tuple[Colu
                 "single rows, pass a list of them, and batched=False if the first has no scalar"
             )
         if (kinds := _kinds_in(array)) <= {str, bytes}:
-            return Column(array), kinds
-        column = split_lists(key, array.tolist(), fill, first_row)
-        column = fold_uniform(column) if array.ndim > 1 else column
-    return column, _kinds_in(column.values)
+            return Column(array), _described(key, Column(array), kinds)
+        return self._of_rows(array.tolist(), may_be_dense=array.ndim > 1)
 
-
-class ArraySlicer:
-    """For an array whose rows are values, arrays or nested lists."""
-
-    def __init__(self, key: str, array: Value, fill: Fill, first_row: int) -> None:
-        has_mask = isinstance(array, Ragged) and array.present is not None
-        self.always_masked = has_mask or np.ma.isMaskedArray(array)
-        self._fill = fill
-        column, kinds = _column_of(key, array, fill, first_row)
-        self._column = column
-        self.num_rows, self.num_bytes = count_rows(column), 8 * column.values.size
-        feature = Feature.of_numpy(key, column.values.dtype)
-        text = feature.dtype is DType.string and all(issubclass(kind, str) for kind in kinds)
-        shape = (None,) * len(column.offsets) + column.values.shape[1:]
-        self.feature = replace(feature, text=text).with_shape(shape)
-        all_null = not column.offsets and column.present is not None and not column.present.any()
-        self.is_typed = bool(column.values.size) and not all_null
+    def _of_rows(self, rows: list[Value], may_be_dense: bool) -> tuple[Column[np.ndarray], Feature]:
+        column, feature = split_lists(self._key, rows, self._fill, self._first_row, self._asked)
+        column = fold_uniform(column) if may_be_dense else column
+        self.holds_lists = _holds_lists(rows)
+        sizes: list[int | None] = [None] * len(column.offsets)
+        if not self.holds_lists:
+            first = 0 if may_be_dense else 1
+            sizes[first:] = map(_common_length, column.offsets[first:])
+        return column, shaped(feature, (*sizes, *column.values.shape[1:]), not self.holds_lists)
 
     @property
     def copied_bytes(self) -> int:
@@ -94,7 +123,7 @@ class ArraySlicer:
 class SparseSlicer:
     """For a SciPy matrix, whose rows are sparse vectors."""
 
-    always_masked, is_typed = False, True
+    always_masked, holds_lists, is_typed = False, False, True
 
     def __init__(self, key: str, matrix: sparray) -> None:
         if matrix.ndim != 2:

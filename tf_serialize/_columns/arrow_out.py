@@ -13,7 +13,7 @@ from tf_serialize._model.column import Column, count_rows
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import Feature
 from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Tree
+from tf_serialize._model.structure import Tree, flatten
 
 _UNITS = ("s", "ms", "us", "ns")
 # For each of NumPy's other units that Arrow can hold exactly, the unit that it becomes.
@@ -82,11 +82,15 @@ def _array(feature: Feature, column: Rebuilt) -> pa.Array:
     return _with_nulls(array, column.present)
 
 
-def _nested(tree: Tree, arrays: Mapping[str, pa.Array]) -> pa.Array:
+def _nested(tree: Tree, arrays: Mapping[str, pa.Array], order: Mapping[str, int]) -> pa.Array:
+    """`order` has the place of each key among the columns as they were written."""
     if tree.kind == "feature":
         return arrays[tree.name]
-    children = {name: _nested(child, arrays) for name, child in tree.children}
-    return pa.StructArray.from_arrays(list(children.values()), list(children))
+    children = dict(tree.children)
+    names = list(children)
+    if tree.kind == "dict":
+        names.sort(key=lambda name: min(flatten(children[name].pack(order))[0].values()))
+    return pa.StructArray.from_arrays([_nested(children[n], arrays, order) for n in names], names)
 
 
 def as_record_batch(record_type: RecordType, parts: Sequence[Column]) -> pa.RecordBatch:
@@ -105,4 +109,5 @@ def as_record_batch(record_type: RecordType, parts: Sequence[Column]) -> pa.Reco
     assert tree
     if tree.kind == "feature":
         return pa.record_batch(arrays)
-    return pa.RecordBatch.from_struct_array(_nested(tree, arrays))
+    order = {key: feature.position for key, feature in record_type.features.items()}
+    return pa.RecordBatch.from_struct_array(_nested(tree, arrays, order))

@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
+from tf_serialize._columns.cast import MisfitError, cast, check_classes
 from tf_serialize._columns.lower import lower
 from tf_serialize._columns.nulls import spread
+from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.column import Column, offsets_of
-from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import SPARSE, Feature
 from tf_serialize._model.record_type import describe
-
-
-class _MisfitError(Exception):
-    """An item at fault. `levels` are the offsets above it, which lead to its row."""
-
-    def __init__(self, levels: Sequence[np.ndarray], item: int, problem: str) -> None:
-        for level in reversed(levels):
-            item = int(np.searchsorted(level, item, side="right")) - 1
-        self.row, self.problem = item, problem
 
 
 def _without_missing_rows(column: Column[np.ndarray]) -> Column[np.ndarray]:
@@ -33,41 +23,16 @@ def _without_missing_rows(column: Column[np.ndarray]) -> Column[np.ndarray]:
     return Column(column.values[keep], tuple(offsets))
 
 
-def _cast(column: Column[np.ndarray], seen: Feature, target: Feature) -> np.ndarray:
-    values, wanted = column.values, target.dtype
-    values = values.view(np.int64) if values.dtype.kind in "mM" else values
-    if not values.size:
-        return np.zeros(values.shape, wanted.numpy)
-    units = {feature.info["unit"] for feature in (seen, target) if "unit" in feature.info}
-    if (seen.dtype is DType.string and wanted is not DType.string) or len(units) > 1:
-        raise _MisfitError(column.offsets, 0, f"it is {describe(seen)}")
-    if seen.dtype is wanted:
-        return values
-    if wanted is DType.string:
-        for index in np.argwhere(values != values)[:1]:
-            raise _MisfitError(column.offsets, index[0], "it holds NaN")
-        return np.char.lower(values.astype(str))
-    with np.errstate(all="ignore"):
-        cast = (values if "complex" in wanted.name else values.real).astype(wanted.numpy)
-        if "float" in wanted.name or "complex" in wanted.name:
-            # Rounding is what a float is for, but overflow is not.
-            fits = np.isfinite(cast) == np.isfinite(values)
-            fits &= "complex" in wanted.name or values.imag == 0
-        else:
-            fits = (cast.astype(values.dtype) == values) & ((cast < 0) == (values.real < 0))
-    for index in np.argwhere(~fits)[:1]:
-        raise _MisfitError(column.offsets, index[0], f"it holds {values[tuple(index)]}")
-    return cast
-
-
-def _reshaped(column: Column[np.ndarray], target: Feature, depth: int) -> Column[np.ndarray]:
+def _reshaped(
+    column: Column[np.ndarray], target: Feature, depth: int, is_asked: bool
+) -> Column[np.ndarray]:
     """Makes lists of the first `depth` dimensions, and dense dimensions of the others."""
     values, offsets = column.values, list(column.offsets)
     while values.ndim > 1:
         offsets.append(np.arange(len(values) + 1) * values.shape[1])
         values = values.reshape(len(values) * values.shape[1], *values.shape[2:])
     rank = len(target.shape)
-    if not offsets and rank == 1:
+    if not offsets and rank == 1 and is_asked:
         # An Example does not tell a scalar from a list of one.
         offsets = [np.arange(len(values) + 1)]
     while not len(values) and len(offsets) < rank:
@@ -75,11 +40,12 @@ def _reshaped(column: Column[np.ndarray], target: Feature, depth: int) -> Column
     while len(offsets) > rank and len(offsets[-1]) == 1:
         offsets.pop()
     if len(offsets) != rank:
-        raise _MisfitError(offsets[:rank], 0, f"it has {len(offsets)} dimensions")
+        raise MisfitError(0, f"it has {len(offsets)} dimensions").inside(offsets[:rank])
     for axis, size in enumerate(target.shape):
         lengths = np.diff(offsets[axis])
-        for item in np.flatnonzero(lengths != (lengths if size is None else size))[:1]:
-            raise _MisfitError(offsets[:axis], item, f"it has a list of {lengths[item]}")
+        if size is not None and (lengths != size).any():
+            item = int(np.argmax(lengths != size))
+            raise MisfitError(item, f"it has a list of {lengths[item]}").inside(offsets[:axis])
     count = len(offsets[depth]) - 1 if depth < rank else len(values)
     return Column(values.reshape(count, *target.shape[depth:]), tuple(offsets[:depth]))
 
@@ -94,8 +60,9 @@ def _unit_shapes(column: Column[np.ndarray], target: Feature) -> np.ndarray:
     for level in levels[ragged:]:
         inner = np.diff(level[units])
         sizes.append(inner // np.maximum(counts, 1))
-        for item in np.flatnonzero(np.diff(level) != np.repeat(sizes[-1], counts))[:1]:
-            raise _MisfitError([*steps, units], item, "it is not rectangular")
+        uneven = np.diff(level) != np.repeat(sizes[-1], counts)
+        if uneven.any():
+            raise MisfitError(int(uneven.argmax()), "it is not rectangular").inside([*steps, units])
         units, counts = level[units], inner
     shape = [
         sizes[i] if n is None else np.full(len(counts), n) for i, n in enumerate(target.block_shape)
@@ -103,28 +70,44 @@ def _unit_shapes(column: Column[np.ndarray], target: Feature) -> np.ndarray:
     return np.stack(shape, 1)
 
 
-def conform(column: Column[np.ndarray], seen: Feature, target: Feature, first_row: int) -> Column:
+def _whose_type(key: str, options: DataOptions) -> str:
+    if options.schema.asked_for(key):
+        return "in the schema"
+    return "in the output" if key in options.earlier else "in other rows"
+
+
+def conform(
+    column: Column[np.ndarray], seen: Feature, target: Feature, first_row: int, options: DataOptions
+) -> Column:
     """`seen` describes the column as it is."""
+    key, present = target.key, column.present
     unknown = [axis + 1 for axis, size in enumerate(target.shape) if size is None]
-    depth, present = max([target.ragged_rank, *unknown]), column.present
+    depth = max([target.ragged_rank, *unknown])
     shape = (None,) * len(column.offsets) + column.values.shape[1:]
-    if (seen.dtype, seen.info, shape) == (target.dtype, target.info, target.shape) and (
-        len(column.offsets) == depth == target.ragged_rank
-    ):
+    is_same = (seen.dtype, seen.info, shape) == (target.dtype, target.info, target.shape)
+    is_ready = is_same and len(column.offsets) == depth == target.ragged_rank
+    if is_ready and key not in options.class_names:
         return column
+    asked = options.schema.asked_for(key)
+    is_asked = asked is not None and asked.dtype is target.dtype
     try:
-        if SPARSE in (seen.kind, target.kind):
-            raise _MisfitError([], 0, f"it is {describe(seen)}")
         column = _without_missing_rows(column)
-        column = _reshaped(Column(_cast(column, seen, target), column.offsets), target, depth)
+        if SPARSE in (seen.kind, target.kind):
+            raise MisfitError(0, f"it is {describe(seen)}")
+        seen = options.understood(seen)
+        try:
+            values = cast(column.values, seen, target, is_asked)
+            if key in options.class_names:
+                check_classes(column.values, seen.info["names"])
+        except MisfitError as misfit:
+            raise misfit.inside(column.offsets) from None
+        column = _reshaped(Column(values, column.offsets), target, depth, is_asked)
         if depth > max(target.ragged_rank, 1 + target.sequence):
             _unit_shapes(column, target)
-    except _MisfitError as misfit:
-        row = first_row + (misfit.row if present is None else np.flatnonzero(present)[misfit.row])
-        raise ValueError(
-            f"feature {target.key!r}, row {row}: {misfit.problem}, but in the schema it is "
-            f"{describe(target)}"
-        ) from None
+    except MisfitError as misfit:
+        row = misfit.item if present is None else np.flatnonzero(present)[misfit.item]
+        contrast = f", but {_whose_type(key, options)} it is {describe(target)}"
+        raise misfit.in_row(key, first_row + row, contrast) from None
     if present is None:
         return column
     if not column.offsets:

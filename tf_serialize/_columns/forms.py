@@ -62,6 +62,11 @@ def _padded(
     return values
 
 
+def with_defaults(parts: Sequence[Column], default: np.ndarray | None) -> Sequence[Column]:
+    """Only a feature of a fixed shape has a default, so it has one part."""
+    return parts if default is None else [Column(_padded(parts[0], default, ()))]
+
+
 def _batch(column: Rebuilt, filler: np.ndarray | None, shape: Sequence[int | None] = ()) -> Value:
     if isinstance(column, dict):
         # Only the values of a sparse feature take its filler.

@@ -10,30 +10,32 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from tf_serialize._columns.cast import declaring
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model import encodings as encoding_rules
 from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import SPARSE, Feature
+from tf_serialize._model.feature import SPARSE, Categories, Feature
 from tf_serialize._model.joining import (
-    INTEGER,
-    TEXT,
-    appended_info,
+    have_one_form,
     joined_shape,
-    kind_of,
-    promoted,
+    joined_values,
+    reads,
+    with_meaning_of,
 )
 from tf_serialize._model.record_type import RecordType, describe
-from tf_serialize._model.structure import Tree, flatten, join_trees, select, unknown_key
+from tf_serialize._model.structure import Tree, check_keys, flatten, join_trees, select
 from tf_serialize._model.text import option
 
 
 class Seen(NamedTuple):
     """The description of one batch."""
 
-    features: Mapping[str, Feature]
+    features: Mapping[str, Feature]  # In the order in which the source has them.
     # The keys that have no value in it. Their dtype is a guess, and they may have more dimensions.
     untyped: Collection[str]
     tree: Tree
+    # The keys whose rows are Python lists. Unlike arrays, those may become ragged at any depth.
+    lists: Collection[str] = ()
 
 
 def _as_far_as_known(feature: Feature) -> Feature:
@@ -48,17 +50,43 @@ def _is_named(key: str, names: Iterable[str], keys: Collection[str]) -> bool:
     return any(key == name or (name not in keys and key.startswith(f"{name}/")) for name in names)
 
 
+def _widened(stored: Feature, known: Feature, new: Feature, is_typed: bool) -> Feature:
+    """In an append, a feature widens only as far as it still reads the `stored` records.
+
+    Where that is not far enough, the new values are cast to it, and refused if they do not fit.
+    """
+    wider = joined_values(known, with_meaning_of(known, new)) if is_typed else None
+    # Integers join a column of floats without widening it.
+    if wider and new.dtype.is_integer == known.dtype.is_integer and reads(wider, stored):
+        known = wider
+    new = new if is_typed else _as_far_as_known(new)
+    if have_one_form(known, new) or (not is_typed and len(new.shape) < len(known.shape)):
+        wider = joined_shape(known, new, rectangular=stored.ragged_rank <= 1)
+        if wider.shape != known.shape and reads(wider, stored):
+            known = wider
+    return known
+
+
 class Growth:
-    def __init__(self, options: DataOptions, widest: int | None) -> None:
-        """`widest` is the kind to which a column may widen, or None if it must keep its first."""
-        self.options, self.widest = options, widest
+    """What is known of each feature of a source so far.
+
+    Attributes:
+      features: each feature, without the user's `encodings` and `sequences`.
+      untyped: the keys that have had no value yet.
+      version: counts the changes to any feature.
+    """
+
+    def __init__(self, options: DataOptions) -> None:
+        self.options = options
         self.tree = options.schema.tree or Tree("none")
         self._passed_over: set[str] = set()
         declared = options.schema.features
         self.features = {key: declared[key] for key in self.select(declared)}
         self.untyped: set[str] = set()
-        self.version = 0  # It counts the changes to any feature.
-        self._seen: set[str] = set()
+        self.version = 0
+        self._positions: dict[str, int] = {}  # Each key that a batch has shown, in that order.
+        self._lists: set[str] = set()
+        self._categories: dict[str, Categories] = {}
         self._targets: dict[str, Feature] = {}
 
     def __copy__(self) -> Growth:
@@ -71,44 +99,27 @@ class Growth:
     def select(self, keys: Collection[str]) -> list[str]:
         """Returns those of a batch's keys that `columns` asks for."""
         names = self.options.columns
-        kept = [key for key in keys if names is None or _is_named(key, names, keys)]
-        self._passed_over.update(set(keys).difference(kept) if names else ())
+        if names is None:
+            return list(keys)
+        kept = [key for key in keys if _is_named(key, names, keys)]
+        self._passed_over.update(set(keys).difference(kept))
         return kept
 
     def observe(self, seen: Seen, where: str, row: int) -> None:
         """`where` names the batch, and `row` is its first."""
         declared = self.options.schema
+        self._lists.update(seen.lists)
         for key, found in seen.features.items():
-            if declared.tree and key not in declared.features:
-                if key in seen.untyped and any(k.startswith(f"{key}/") for k in declared.features):
-                    continue
+            if not declared.tree or key in declared.features:
+                self._observe_feature(found, key not in seen.untyped, where, row)
+            # A None may stand where the schema has a dict.
+            elif key not in seen.untyped or not any(
+                name.startswith(f"{key}/") for name in declared.features
+            ):
                 raise ValueError(
                     f"feature {key!r} in {where} is not in the schema; add it there, or leave it "
                     f"out with {option('columns')}"
                 )
-            new, typed = declared.applied_to(found), key not in seen.untyped
-            is_fixed = key in declared.features and key not in declared.any_shape
-            if key in self._seen and not is_fixed:
-                new = self._join(self.features[key], new, typed, where, row)
-            elif not is_fixed and (earlier := self._earlier(new, typed)):
-                new, typed = self._join(earlier, new, typed, where, row), True
-            elif not is_fixed:
-                new = joined_shape(new, new)
-            if key in declared.features and new.text:
-                is_bytes = typed and found.dtype is DType.string and not found.text
-                new = replace(new, text=self.features[key].text and not is_bytes)
-            if typed or is_fixed:
-                if key in self.untyped:
-                    self.untyped.remove(key)
-                    self._targets.pop(key, None)
-                    self.version += 1
-            elif key not in self._seen:
-                self.untyped.add(key)
-            self._seen.add(key)
-            if (old := self.features.get(key)) != new or (old and old.text != new.text):
-                self.features[key] = new
-                self._targets.pop(key, None)
-                self.version += 1
         if not declared.tree and seen.tree != self.tree:
             joined = join_trees(self.tree, seen.tree, self.untyped | self._passed_over)
             if joined is None:
@@ -118,55 +129,60 @@ class Growth:
                 )
             self.tree = joined
 
-    def _earlier(self, new: Feature, typed: bool) -> Feature | None:
-        """Returns the feature of the output that is appended to, as if a batch had shown it."""
-        old = self.options.earlier.get(new.key)
-        if old is None or old != old.with_shape(old.shape) or (typed and new.kind == SPARSE):
-            return None
-        return replace(old, masked=False, info=appended_info(old, new) or old.info)
+    def _observe_feature(self, found: Feature, is_typed: bool, where: str, row: int) -> None:
+        key, declared = found.key, self.options.schema
+        old, is_first = self.features.get(key), key not in self._positions
+        new = declared.applied_to(found)
+        if is_typed and key not in declared.inferred:
+            new = self.options.with_class_names(new)
+        if new.ragged_rank > 1:
+            self._lists.add(key)
+        stored = self.options.earlier.get(key)
+        if declared.has_shape(key):
+            pass
+        elif stored:
+            known = replace(stored, masked=False) if is_first else self.features[key]
+            new = _widened(stored, known, new, is_typed)
+        elif not is_first:
+            new = self._joined(self.features[key], new, is_typed, where, row)
+        if key in declared.features and new.text:
+            is_bytes = is_typed and found.dtype is DType.string and not found.text
+            new = replace(new, text=self.features[key].text and not is_bytes)
 
-    def _join(self, old: Feature, new: Feature, typed: bool, where: str, row: int) -> Feature:
-        was_typed, is_stored = old.key not in self.untyped, old.key in self.options.earlier
-        if is_stored and appended_info(old, new) is not None:
-            new = replace(new, info=old.info)
-        if not (typed and was_typed):
-            full, empty = (new, old) if typed else (old, new)
-            if not (typed or was_typed) and len(new.shape) > len(old.shape):
-                full, empty = new, old
+        was_untyped = key in self.untyped
+        if is_typed or stored or declared.has_shape(key):
+            self.untyped.discard(key)
+        elif is_first:
+            self.untyped.add(key)
+        self._positions.setdefault(key, len(self._positions))
+        if found.categories:
+            self.add_categories(key, found.categories)
+        if old != new or (old and old.text != new.text) or was_untyped != (key in self.untyped):
+            self.features[key] = new
+            self._targets.pop(key, None)
+            self.version += 1
+
+    def _joined(self, old: Feature, new: Feature, is_typed: bool, where: str, row: int) -> Feature:
+        was_typed, rectangular = old.key not in self.untyped, old.key not in self._lists
+        advice = "Make them agree"
+        if not (is_typed and was_typed):
+            is_new_fuller = is_typed or (not was_typed and len(new.shape) > len(old.shape))
+            full, empty = (new, old) if is_new_fuller else (old, new)
             if len(_as_far_as_known(empty).shape) <= len(full.shape):
-                return joined_shape(full, _as_far_as_known(empty))
-            advice = "Make them agree"
-        else:
-            before, now = kind_of(old.dtype), kind_of(new.dtype)
-            changes = now > before or (before == TEXT and now != TEXT)
-            may_change = self.widest is not None and max(before, now) <= self.widest
-            may_change &= not is_stored
-            same_form = old.shape == new.shape if SPARSE in (old.kind, new.kind) else True
-            same_form &= (old.kind == SPARSE, len(old.shape), old.info) == (
-                new.kind == SPARSE,
-                len(new.shape),
-                new.info,
-            )
-            if same_form and (may_change or not changes):
-                text = all(f.text or f.dtype is not DType.string for f in (old, new))
-                # Where a wider dtype could not be stored, or would store no more, it stays.
-                is_raw = old.encoding == "raw" and before == INTEGER
-                is_set = is_stored and (is_raw or (old.dtype is DType.float32 and not old.encoding))
-                dtype = old.dtype if is_set else promoted(old.dtype, new.dtype)
-                return replace(
-                    joined_shape(old, new), dtype=dtype, text=text and dtype is DType.string
-                )
-            name = promoted(old.dtype, new.dtype).name
-            advice = (
-                f"Give it one type with {declaring(old.key, name)}"
-                if same_form and not is_stored
-                else "Make them agree"
-            )
-        earlier = "in the output" if is_stored else f"before row {row}"
+                return joined_shape(full, _as_far_as_known(empty), rectangular)
+        elif have_one_form(old, new) and (old.kind != SPARSE or old.shape == new.shape):
+            if joined := joined_values(old, new):
+                return joined_shape(joined, new, rectangular)
+            if (old.dtype is DType.string) != (new.dtype is DType.string):
+                advice = f"Give it one type with {declaring(old.key, 'string')}"
         raise ValueError(
-            f"the column {old.key!r} is {describe(new)} in {where}, but {describe(old)} {earlier}. "
-            f"{advice}, or leave it out with {option('columns')}"
+            f"the column {old.key!r} is {describe(new)} in {where}, but {describe(old)} before row "
+            f"{row}. {advice}, or leave it out with {option('columns')}"
         )
+
+    def add_categories(self, key: str, categories: Categories) -> None:
+        known = self._categories.get(key)
+        self._categories[key] = known.followed_by(categories) if known else categories
 
     def is_vacant(self, key: str) -> bool:
         """Whether every row so far lacks it, so that nothing is known of it."""
@@ -180,29 +196,36 @@ class Growth:
             if isinstance(given, Mapping):
                 given = {key: given[key]} if key in given else None
             encoding = feature.encoding or encoding_rules.resolve(given, {key: feature.dtype})[key]
+            if options.raw_float64 and feature.dtype is DType.float64:
+                encoding = "raw"
             sequence = feature.sequence or _is_named(key, options.sequences, self.features)
             if sequence and self.is_vacant(key):
                 feature = feature.with_shape((None,))
             self._targets[key] = replace(feature, encoding=encoding, sequence=sequence)
         return self._targets[key]
 
+    def _final(self, key: str, is_masked: bool, is_absent: bool) -> Feature:
+        feature = self.target(key)
+        is_settled = self.options.schema.has_shape(key) or key in self.options.earlier
+        if is_absent and feature.shape and feature.kind != SPARSE and not is_settled:
+            feature = joined_shape(feature, feature.with_shape((0,)), key not in self._lists)
+        elif is_masked and feature.ragged_rank:
+            feature = replace(feature, shape=(None, *feature.shape[1:]))
+        return replace(
+            feature,
+            masked=feature.masked or is_masked,
+            position=self._positions.get(key, len(self._positions)),
+            categories=self._categories.get(key, feature.categories),
+        )
+
     def record_type(self, masked: Collection[str] = (), absent: Collection[str] = ()) -> RecordType:
         """Like a None among lists, an `absent` key counts as a list with no items."""
-        declared = self.options.schema
-        whole = declared.tree and not self.options.columns
-        tree = self.tree if whole else self.tree.keep(self.features)
-        features = {}
-        for key in flatten(tree.pack(self.features) if tree else None)[0]:
-            feature = self.target(key)
-            is_fixed = key in declared.features and key not in declared.any_shape
-            if feature.shape and (key in absent and not is_fixed):
-                feature = joined_shape(feature, feature.with_shape((0,)))
-            elif feature.ragged_rank and key in masked:
-                feature = replace(feature, shape=(None, *feature.shape[1:]))
-            features[key] = replace(feature, masked=True) if key in masked else feature
-        if tree is None or not features:
+        is_whole = self.options.schema.tree and not self.options.columns
+        tree = self.tree if is_whole else self.tree.keep(self.features)
+        keys = flatten(tree.pack(self.features))[0] if tree else {}
+        if tree is None or not keys:
             raise ValueError("there is no feature to write")
-        return RecordType.of(tree.pack(features))
+        return RecordType.of(tree.pack({k: self._final(k, k in masked, k in absent) for k in keys}))
 
     def check_options(self) -> None:
         """Refuses an option that names no feature. Until the data has ended, one may yet appear."""
@@ -211,16 +234,8 @@ class Growth:
             select("columns", options.columns, {*keys, *self._passed_over})
         select("sequences", options.sequences, keys)
         encodings = options.encodings if isinstance(options.encodings, Mapping) else {}
-        for key in sorted(encodings.keys() - keys):
-            raise unknown_key("encodings", key, keys)
-        for key in sorted(options.named_fills.keys() - keys - self._passed_over):
-            raise unknown_key("fill_nulls", key, keys)
-        for key in sorted(keys - self._seen) if not options.schema.tree else ():
-            raise unknown_key("schema", key, self._seen)
-
-
-def declaring(key: str, dtype: str) -> str:
-    """Spells the option that gives a key a dtype."""
-    if option("schema").startswith("--"):
-        return f"--schema {key}={dtype}"
-    return f"schema={{{key!r}: {dtype!r}}}"
+        check_keys("encodings", encodings, keys)
+        check_keys("class_names", options.class_names, keys)
+        check_keys("fill_nulls", options.named_fills.keys() - self._passed_over, keys)
+        if not options.schema.tree:
+            check_keys("schema", keys, self._positions)

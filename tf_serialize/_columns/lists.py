@@ -8,7 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from tf_serialize._columns import nulls
+from tf_serialize._columns.cast import MisfitError
+from tf_serialize._columns.scalars import scalars_array
 from tf_serialize._model.column import Column, offsets_of
+from tf_serialize._model.feature import Feature
 from tf_serialize._model.ragged import Ragged, to_column
 from tf_serialize._model.structure import MAX_DEPTH, Value
 
@@ -19,42 +22,27 @@ def _is_list(item: Value) -> bool:
     )
 
 
-def leaf_array(key: str, items: Sequence[Value]) -> np.ndarray:
-    """Returns an array of numbers, or of objects that are str or bytes."""
-    types = set(map(type, items))
-    if len(items) and all(issubclass(kind, str | bytes) for kind in types):
-        return np.array(items, dtype=object)
-    numeric = (int, float, complex, np.number, np.bool_, np.datetime64, np.ndarray)
-    has_lists = any(issubclass(kind, np.ndarray) for kind in types) and any(map(_is_list, items))
-    if has_lists or not all(issubclass(kind, numeric) for kind in types):
-        names = " and ".join(sorted(kind.__name__ for kind in types))
-        raise TypeError(f"feature {key!r} holds {names}; it must hold all numbers or all strings")
-    if not len(items):
-        return np.zeros(0, np.float32)
-    if not all(issubclass(kind, int | np.integer) for kind in types):
-        return np.array(items)
-    values = np.array(items)
-    if values.dtype.kind in "bium":
-        return values
-    # NumPy falls back to floats or objects for integers that int64 cannot hold.
-    if min(items) < 0 or max(items) >= 2**64:
-        raise ValueError(f"feature {key!r} has integers that fit neither int64 nor uint64")
-    return np.array(items, np.uint64)
-
-
 def split_lists(
-    key: str, rows: Sequence[Value], fill: nulls.Fill = nulls.no_fill, first_row: int = 0
-) -> Column[np.ndarray]:
-    """Takes rows apart, each of which is null, a scalar, an array or a nested list."""
+    key: str,
+    rows: Sequence[Value],
+    fill: nulls.Fill = nulls.no_fill,
+    first_row: int = 0,
+    asked: Feature | None = None,
+) -> tuple[Column[np.ndarray], Feature]:
+    """Takes rows apart, each of which is null, a scalar, an array or a nested list.
+
+    Also returns what the values are. `asked` is the type that the user gave the feature.
+    """
     items, present = nulls.without_nulls(rows)
     lengths: list[np.ndarray] = []
 
-    def null_inside(missing: np.ndarray) -> ValueError:
-        index = np.argwhere(missing)[0][0]
+    def row_of(index: int) -> int:
         for level in reversed(lengths):
-            index = np.searchsorted(np.cumsum(level), index, side="right")
-        row = index if present is None else np.flatnonzero(present)[index]
-        return nulls.null_inside(key, first_row + row)
+            index = int(np.searchsorted(np.cumsum(level), index, side="right"))
+        return first_row + (index if present is None else int(np.flatnonzero(present)[index]))
+
+    def null_inside(missing: np.ndarray) -> ValueError:
+        return nulls.null_inside(key, row_of(np.argwhere(missing)[0][0]))
 
     values = there = None
     while values is None and len(items) and all(map(_is_list, items)):
@@ -71,12 +59,17 @@ def split_lists(
         else:
             items, there = nulls.without_nulls(list(itertools.chain.from_iterable(items)))
     if values is None:
-        values = leaf_array(key, items)
+        # If every value is null, only the fill can tell their type.
+        is_all_filled = there is not None and not len(items) and fill(np.nan) is not None
+        try:
+            values, feature = scalars_array(key, [fill(np.nan)] if is_all_filled else items, asked)
+        except MisfitError as misfit:
+            item = misfit.item if there is None else np.flatnonzero(there)[misfit.item]
+            raise misfit.in_row(key, row_of(item)) from None
         if there is not None:
-            # If every value is null, only the fill can tell their type.
-            if not len(items) and fill(np.nan) is not None:
-                values = leaf_array(key, [fill(np.nan)])[:0]
-            values = np.ma.array(nulls.spread(values, there), mask=~there)
+            values = np.ma.array(nulls.spread(values[: len(items)], there), mask=~there)
+    else:
+        feature = Feature.of_numpy(key, values.dtype)
     values, missing = nulls.unmask(values)
     if lengths and missing is not None and missing.any():
         values = nulls.filled(key, values, missing, fill)
@@ -88,7 +81,7 @@ def split_lists(
         values = nulls.spread(values, present)
     if not lengths and missing is not None:
         present = ~missing if present is None else nulls.spread(~missing, present)
-    return Column(values, tuple(map(offsets_of, lengths)), present)
+    return Column(values, tuple(map(offsets_of, lengths)), present), feature
 
 
 def fold_uniform(column: Column[np.ndarray]) -> Column[np.ndarray]:
@@ -107,5 +100,5 @@ def column_of_ragged(
     values, missing = nulls.unmask(column.values)
     if missing is not None and missing.any():
         # Row by row, a null inside a list is filled or named.
-        return split_lists(key, list(ragged), fill, first_row)
+        return split_lists(key, list(ragged), fill, first_row)[0]
     return Column(values, column.offsets, column.present)

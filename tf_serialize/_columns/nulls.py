@@ -14,7 +14,7 @@ from tf_serialize._model.text import option
 Fill = Callable[[Value], Value]
 
 # These are known by name, so that pandas need not be imported.
-_NULL_TYPES = ("NoneType", "MaskedConstant", "NAType")
+_NULL_TYPES = ("NoneType", "MaskedConstant", "NAType", "NaTType")
 
 
 def no_fill(_: Value) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 
+from tf_serialize._columns.cast import declaring
 from tf_serialize._model.declared import Declared
 from tf_serialize._model.encodings import Encodings
 from tf_serialize._model.feature import Feature
+from tf_serialize._model.record_type import describe
 from tf_serialize._model.structure import Value, as_names, select, unknown_key
 from tf_serialize._model.text import option
 
@@ -17,6 +19,20 @@ _TFDS_IMAGES = (b"\xff\xd8\xff", b"\x89PNG", b"BM")
 def _is_within(column: str, name: str) -> bool:
     """Whether either key lies inside the other."""
     return f"{column}/".startswith(f"{name}/") or name.startswith(f"{column}/")
+
+
+def _checked_class_names(given: Value) -> dict[str, list[str]]:
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f"{option('class_names')} is a dict from key to names, not {given!r}")
+    checked = {}
+    for key, names in (given or {}).items():
+        # A set has no order, and a dict may go from name to number or the other way.
+        is_list = isinstance(names, Iterable) and not isinstance(names, str | Set | Mapping)
+        listed = list(names) if is_list else []
+        if not listed or not all(isinstance(name, str) for name in listed):
+            raise TypeError(f"{option('class_names')} needs a list of str for {key!r}: {names!r}")
+        checked[key] = list(map(str, listed))
+    return checked
 
 
 @dataclass
@@ -34,8 +50,12 @@ class DataOptions:
     rows_by_default: bool = False
     # TFDS looks for an encoded image under the column's own key.
     media_as_bytes: bool = False
+    # TFDS's own exact form of float64 is our encoding "raw".
+    raw_float64: bool = False
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.class_names = _checked_class_names(self.class_names)
         if not isinstance(self.fill_nulls, bool | Mapping | None):
             raise TypeError(
                 f"`fill_nulls` is True or a dict from key to value, not {self.fill_nulls!r}"
@@ -72,6 +92,32 @@ class DataOptions:
         if isinstance(self.fill_nulls, Mapping):
             return self.fill_nulls.get(key)
         return zero if self.fill_nulls else None
+
+    def with_class_names(self, feature: Feature) -> Feature:
+        """Returns the feature as it is to be stored, with the names that the user gave it."""
+        names = self.class_names.get(feature.key)
+        if names is None:
+            return feature
+        if not feature.dtype.is_integer or "unit" in feature.info:
+            raise ValueError(
+                f"{option('class_names')} is for integers, but {feature.key!r} is "
+                f"{describe(feature)}. If it holds whole numbers, {declaring(feature.key, 'int64')}"
+                " makes it so"
+            )
+        own = set(feature.info.get("names", ()))
+        if own.intersection(names) and not own.issubset(names):
+            raise ValueError(
+                f"{option('class_names')} lacks {min(own.difference(names))!r}, a class of "
+                f"{feature.key!r}. Give all of its names to renumber them, or none to rename them"
+            )
+        return replace(feature, info={"names": names})
+
+    def understood(self, feature: Feature) -> Feature:
+        """Returns a feature of the source with the names that its numbers stand for."""
+        names = self.class_names.get(feature.key)
+        if names is None or set(names).intersection(feature.info.get("names", ())):
+            return feature
+        return replace(feature, info={"names": names})
 
     def check_images(self, key: str, images: Iterable[bytes], name: Callable[[int], str]) -> None:
         """TFDS would fail only when it decodes them. `name` tells what to call each."""

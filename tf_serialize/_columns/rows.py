@@ -6,12 +6,12 @@ import contextlib
 import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, timedelta
 
 import numpy as np
 
 from tf_serialize._columns.nulls import as_array, is_null
-from tf_serialize._model.joining import COMPLEX, FLOAT, INTEGER, TEXT
+from tf_serialize._columns.scalars import SCALAR_TYPES
 from tf_serialize._model.ragged import Ragged
 from tf_serialize._model.structure import MAX_DEPTH, Tree, Value, check_key
 
@@ -21,15 +21,6 @@ FIXED_TYPES = frozenset(
     {type(None), bool, int, float, *(t for t in np.sctypeDict.values() if issubclass(t, _NUMBERS))}
 )
 _VALUE_BYTES = 16
-
-
-def _numpy_time(value: date | timedelta) -> Value:
-    """A time with a zone becomes one in UTC."""
-    if hasattr(value, "to_numpy"):
-        return None if value != value else value.to_numpy()
-    if isinstance(value, datetime) and value.tzinfo:
-        value = value.astimezone(timezone.utc).replace(tzinfo=None)
-    return np.timedelta64(value) if isinstance(value, timedelta) else np.datetime64(value)
 
 
 def snapshot(value: Value, depth: int = 0) -> tuple[Value, int]:
@@ -54,10 +45,10 @@ def snapshot(value: Value, depth: int = 0) -> tuple[Value, int]:
         return getattr(value, "_make", tuple)(copies) if isinstance(value, tuple) else copies, size
     if isinstance(value, bytearray | memoryview):
         return snapshot(bytes(value))
-    if isinstance(value, date | timedelta):
-        return _numpy_time(value), _VALUE_BYTES
     if is_null(value):
         return None, _VALUE_BYTES
+    if isinstance(value, date | timedelta):
+        return value, _VALUE_BYTES
     if hasattr(value, "nested_row_splits"):
         return snapshot([row for row in value], depth + 1)  # noqa: C416 (it has no len)
     if not hasattr(value, "__array__"):
@@ -73,8 +64,8 @@ def has_scalar(value: Value) -> bool:
     """Whether an item of an iterable holds anything that has no dimension for rows."""
     if isinstance(value, Mapping | tuple):
         return any(map(has_scalar, value.values() if isinstance(value, Mapping) else value))
-    is_plain = isinstance(value, (str, bytes, date, timedelta, *_NUMBERS))
-    return is_plain or value is None or getattr(value, "shape", None) == ()
+    is_plain = isinstance(value, (*SCALAR_TYPES, bytearray))
+    return is_plain or is_null(value) or getattr(value, "shape", None) == ()
 
 
 def _innermost(values: Sequence[Value]) -> tuple[Sequence[Value], set[type]]:
@@ -108,28 +99,6 @@ def _inside_lists(change: Callable[[Value], Value], value: Value) -> Value:
     return None if value is None else change(value)
 
 
-def _kind(kind: type) -> int:
-    if issubclass(kind, float | np.floating):
-        return FLOAT
-    if issubclass(kind, complex | np.complexfloating):
-        return COMPLEX
-    return TEXT if issubclass(kind, str | bytes | np.object_) else INTEGER
-
-
-def as_text(key: str, values: Sequence[Value]) -> list[Value]:
-    """Spells the numbers among the values as JSON does."""
-
-    def spelled(value: Value) -> Value:
-        if isinstance(value, np.ndarray):
-            return _inside_lists(spelled, value.tolist())
-        # pandas puts NaN for missing text, but nothing here tells that this came from pandas.
-        if value != value:
-            raise ValueError(f"feature {key!r} holds NaN among text; use None for a missing value")
-        return str(value).lower() if isinstance(value, _NUMBERS) else value
-
-    return [_inside_lists(spelled, value) for value in values]
-
-
 class Transposed:
     """A batch of the same rows: the same dicts and tuples, with a list at each leaf.
 
@@ -138,7 +107,6 @@ class Transposed:
     """
 
     def __init__(self, rows: Sequence[Value], known: Tree) -> None:
-        self.kinds: dict[int, set[int]] = {}  # For the id of each leaf, the kinds of its values.
         # The key of a list of dicts that has a field which earlier rows did not have.
         self.grown_list: str | None = None
         self.batch = self._columns(rows, known, ())
@@ -148,11 +116,11 @@ class Transposed:
         in_lists, kinds = items is not values, all_kinds - {type(None)}
         before = dict(known.children)
         if kinds == {dict} or (not kinds and known.kind == "dict"):
-            names = set().union(*filter(None, items))
-            if in_lists and known.kind != "none" and not names <= before.keys():
+            names = dict.fromkeys(itertools.chain.from_iterable(filter(None, items)))
+            if in_lists and known.kind != "none" and not names.keys() <= before.keys():
                 self.grown_list = "/".join(path)
             columns = {}
-            for name in names.union(before) if in_lists else names:
+            for name in names | before if in_lists else names:
                 if in_lists:
                     inner = [_inside_lists(lambda d, name=name: d.get(name), v) for v in values]  # type: ignore[misc]
                 else:
@@ -171,12 +139,4 @@ class Transposed:
                 for i, (f, t) in enumerate(zip(fields, trees, strict=False))
             )
             return getattr(kind, "_make", tuple)(parts)
-        if np.ndarray in kinds:
-            kinds = {
-                item.dtype.type if type(item) is np.ndarray else type(item)
-                for item in items
-                if item is not None and np.size(item)
-            }
-        values = values if in_lists else _plain_numbers(values, all_kinds)
-        self.kinds[id(values)] = set(map(_kind, kinds))
-        return values
+        return values if in_lists else _plain_numbers(values, all_kinds)

@@ -9,7 +9,8 @@ from typing import Any
 
 from tf_serialize._model.declared import Declared
 from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import DENSE, RAGGED, SPARSE, Feature
+from tf_serialize._model.feature import Feature
+from tf_serialize._model.joining import joined_as_stored
 from tf_serialize._model.record_type import RecordType, describe
 from tf_serialize._model.structure import (
     Packer,
@@ -21,25 +22,6 @@ from tf_serialize._model.structure import (
     unknown_key,
 )
 from tf_serialize._model.text import option
-
-
-def _stored_form(feature: Feature) -> Feature:
-    """Drops what makes no difference to the records of the rows that are present."""
-    same_as_default = feature.encoding == "list" and feature.kind != SPARSE
-    encoding = None if same_as_default else feature.encoding
-    plain = replace(feature, masked=False, encoding=encoding, splits_dtype=DType.int64)
-    return plain.with_ragged_batches()
-
-
-def reads(general: Feature, other: Feature) -> bool:
-    """Whether records that were written as `other` can be read as `general`."""
-    general, other = _stored_form(general), _stored_form(other)
-    if general.kind != RAGGED or other.kind != DENSE:
-        return general == other
-    rank = general.ragged_rank
-    shape = (None,) * rank + other.shape[rank:]
-    widened = replace(other, shape=shape, kind=RAGGED, ragged_rank=rank)
-    return general == widened and general.values_key == other.values_key
 
 
 @dataclass(frozen=True)
@@ -63,18 +45,16 @@ class Catalog:
         if key in self.problems:
             raise ValueError(f"feature {key!r} {self.problems[key]}; {advice}")
         found = {name: t.features[key] for name, t in self.types.items() if key in t.features}
-        if len(self.types) == 1:
-            return found.popitem()[1]
-        owner = max(found, key=lambda name: found[name].with_ragged_batches().kind == RAGGED)
-        for name, feature in found.items():
-            if not reads(found[owner], feature):
+        (first, feature), *others = found.items()
+        for name, other in others:
+            joined = joined_as_stored(feature, other)
+            if joined is None:
                 raise ValueError(
                     f"these outputs have different schemas: the column {key!r} is "
-                    f"{describe(found[owner])} in {owner}, but {describe(feature)} in {name}; "
-                    + advice
+                    f"{describe(feature)} in {first}, but {describe(other)} in {name}; {advice}"
                 )
-        masked = len(found) < len(self.types) or any(f.masked for f in found.values())
-        return replace(found[owner], masked=masked, text=all(f.text for f in found.values()))
+            feature = joined
+        return replace(feature, masked=True) if len(found) < len(self.types) else feature
 
     def select(self, columns: Iterable[str] | None = None) -> RecordType:
         keys = self._keys if columns is None else select("columns", columns, self._keys)

@@ -25,6 +25,8 @@ class Declared:
     # Whether it also says how the features are stored, so that reading needs nothing else.
     is_whole: bool = False
     defaults: Mapping[str, Value] = field(default_factory=dict)  # Read in place of a missing row.
+    # When a source is written again, these keys have the dtypes that its first pass found.
+    inferred: frozenset[str] = frozenset()
 
     def __bool__(self) -> bool:
         return bool(self.features)
@@ -38,13 +40,22 @@ class Declared:
     def record_type(self) -> RecordType:
         return RecordType.of(self.tree.pack(self.features) if self.tree else self.features)
 
+    def has_shape(self, key: str) -> bool:
+        return key in self.features and key not in self.any_shape
+
+    def asked_for(self, key: str) -> Feature | None:
+        """Returns the feature if the user chose its dtype, and so accepts rounding to that."""
+        return None if key in self.inferred else self.features.get(key)
+
     def applied_to(self, found: Feature) -> Feature:
         """Returns a feature of the data with the dtype and the shape that are declared for it."""
         given = self.features.get(found.key)
         if given is None or self.is_whole:
             return given or found
         same = given.dtype is found.dtype
-        info = given.info or (found.info if same else {})
+        # Classes keep their names in any integer dtype.
+        keeps_info = same or ("names" in found.info and given.dtype.is_integer)
+        info = given.info or (found.info if keeps_info else {})
         typed = replace(found, dtype=given.dtype, info=info, text=given.text)
         if found.key in self.any_shape or (found.kind == SPARSE and found.shape == given.shape):
             return typed

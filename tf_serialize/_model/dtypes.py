@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import enum
 
 import numpy as np
@@ -19,6 +20,10 @@ class DType(enum.Enum):
             return cls[name]
         except KeyError:
             raise TypeError(f"feature {key!r} has the unsupported dtype {name}") from None
+
+    @property
+    def is_integer(self) -> builtins.bool:
+        return "int" in self.name or self is DType.bool
 
     @property
     def numpy(self) -> np.dtype:

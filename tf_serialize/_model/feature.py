@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,11 +23,30 @@ SPARSE = "sparse"
 
 # Where float32 cannot hold a record's float64 values, they also stand under their key plus this.
 EXACT_SUFFIX = "/float64"
+# This keeps the manifest small. The others are found again among the values.
+MAX_UNORDERED_CATEGORIES = 10_000
 
 
 def known_size(shape: Shape) -> int:
     """The product of the known dimensions."""
     return math.prod(size for size in shape if size is not None)
+
+
+class Categories(NamedTuple):
+    """A column of a frame was categorical. The records hold its values, and never their codes."""
+
+    # Those that are known, in their order. The column may hold others too.
+    values: tuple[str | float, ...] = ()
+    ordered: bool = False
+
+    def followed_by(self, other: Categories) -> Categories:
+        values = tuple(dict.fromkeys(self.values + other.values))
+        # Two orders make one only if either has all the values.
+        longer, shorter = sorted([self.values, other.values], key=len, reverse=True)
+        among = set(shorter)
+        if self.ordered and other.ordered and tuple(v for v in longer if v in among) == shorter:
+            return Categories(longer, True)
+        return Categories(values[:MAX_UNORDERED_CATEGORIES])
 
 
 @dataclass(frozen=True)
@@ -50,8 +69,10 @@ class Feature:
     alias: str | None = None
     # What the source knew beyond the dtype, such as a time's unit or the names of classes.
     info: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    # Whether its strings were text. The records are the same either way, so equality ignores it.
-    text: bool = field(default=False, compare=False)
+    # The last three fields change no record, so equality ignores them.
+    text: bool = field(default=False, compare=False)  # Whether its strings were text.
+    categories: Categories | None = field(default=None, compare=False)
+    position: int = field(default=0, compare=False)  # Its place among the columns as written.
 
     def __post_init__(self) -> None:
         problem = None
@@ -204,6 +225,7 @@ class Feature:
             "alias": self.alias,
             "text": self.text,
             "info": dict(self.info),
+            "categories": self.categories and self.categories._asdict(),
         }
         required = {"dtype": self.dtype.name, "shape": list(self.shape), "kind": self.kind}
         return required | {name: value for name, value in optional.items() if value}
@@ -214,4 +236,6 @@ class Feature:
             fields.get("splits_dtype", "int64")
         ]
         typed = {"dtype": DType[fields["dtype"]], "shape": tuple(fields["shape"])}
+        if listed := fields.get("categories"):
+            typed["categories"] = Categories(tuple(listed["values"]), bool(listed["ordered"]))
         return cls(key, **{**fields, **typed, "splits_dtype": splits_dtype})

@@ -73,6 +73,10 @@ class RecordType:
     def is_sequence(self) -> bool:
         return any(feature.sequence for feature in self.features.values())
 
+    @property
+    def written_order(self) -> list[str]:
+        return sorted(self.features, key=lambda key: self.features[key].position)
+
     def map(self, change: Callable[[Feature], Feature]) -> RecordType:
         return self.of(self.tree.pack({key: change(f) for key, f in self.features.items()}))
 
@@ -99,11 +103,14 @@ class RecordType:
         )
 
     def to_document(self) -> dict[str, Any]:
-        return {
+        document = {
             "format_version": FORMAT_VERSION,
             "structure": self.tree.to_json(),
             "features": {key: feature.to_json() for key, feature in self.features.items()},
         }
+        if self.written_order != list(self.features):
+            document["order"] = self.written_order
+        return document
 
     @classmethod
     def from_document(cls, document: dict[str, Any]) -> RecordType:
@@ -114,6 +121,8 @@ class RecordType:
             if keys != {key: key for key in described}:
                 raise ValueError("its structure and its features have different keys")
             features = {key: Feature.from_json(key, described[key]) for key in keys}
+            for position, key in enumerate(document.get("order", keys)):
+                features[key] = replace(features[key], position=position)
             if document["format_version"] < 3:
                 features = {key: _migrated(f, keys) for key, f in features.items()}
             return cls.of(tree.pack(features))

@@ -95,8 +95,14 @@ def structure_from_json(node: Any) -> Value:
     return kind(*map(structure_from_json, node["items"]))
 
 
-def flatten(structure: Value) -> tuple[dict[str, Value], Tree]:
-    """Returns the values by key, and the tree that puts them back."""
+def flatten(
+    structure: Value, expand: Callable[[str, Value], Value] | None = None
+) -> tuple[dict[str, Value], Tree]:
+    """Returns the values by key, and the tree that puts them back.
+
+    A user's data comes with `expand`, which may turn a leaf such as a table into a dict. The values
+    are then in the order in which they were given. Otherwise each dict's keys are sorted.
+    """
     leaves: dict[str, Value] = {}
 
     def walk(node: Value, path: tuple[str, ...]) -> Tree:
@@ -104,8 +110,10 @@ def flatten(structure: Value) -> tuple[dict[str, Value], Tree]:
             raise ValueError(f"feature {'/'.join(path)!r} is nested more than {MAX_DEPTH} deep")
         if node is None or type(node).__name__ == "NoneTensorSpec":
             return Tree("none")
+        key = "/".join(path) if path else "x"
+        if expand and not isinstance(node, Mapping | tuple):
+            node = expand(key, node)
         if not isinstance(node, Mapping | tuple):
-            key = "/".join(path) if path else "x"
             if key in leaves:
                 raise ValueError(f"two features have the key {key!r}")
             if len(leaves) == MAX_FEATURES:
@@ -113,8 +121,9 @@ def flatten(structure: Value) -> tuple[dict[str, Value], Tree]:
             leaves[key] = node
             return Tree("feature", key)
         if isinstance(node, Mapping):
-            names = sorted(check_key(name, path) for name in node)
-            return Tree("dict", "", tuple((n, walk(node[n], (*path, n))) for n in names))
+            names = [check_key(name, path) for name in node]
+            walked = {n: walk(node[n], (*path, n)) for n in (names if expand else sorted(names))}
+            return Tree("dict", "", tuple((name, walked[name]) for name in sorted(names)))
         fields = getattr(node, "_fields", None)
         keras = not path and len(node) in (2, 3)
         labels = fields or (_KERAS_NAMES if keras else map(str, range(len(node))))
@@ -143,6 +152,11 @@ def unknown_key(argument: str, name: object, keys: Iterable[str]) -> ValueError:
     return ValueError(
         f"{option(argument)} names {name!r}, which is not a feature; there are {listed}"
     )
+
+
+def check_keys(argument: str, names: Iterable[str], keys: Collection[str]) -> None:
+    if unknown := sorted(name for name in names if name not in keys):
+        raise unknown_key(argument, unknown[0], keys)
 
 
 def as_names(names: str | Iterable[str] | None) -> tuple[str, ...]:

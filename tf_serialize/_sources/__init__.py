@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import itertools
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from operator import length_hint
 from types import ModuleType
 
 import numpy as np
 
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rows import has_scalar
-from tf_serialize._model.joining import TEXT
 from tf_serialize._model.optional import is_instance, require
 from tf_serialize._model.ragged import Ragged
+from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value, flatten
 from tf_serialize._model.text import option
 from tf_serialize._native.writer import NativeWriter
@@ -25,6 +25,7 @@ from tf_serialize._sources.media import MediaFolder, media_source, media_splits
 from tf_serialize._sources.numpy import Batch, arrays_source, is_scipy_sparse
 from tf_serialize._sources.rows import rows_source
 from tf_serialize._sources.sink import Sink
+from tf_serialize._sources.tfrecords import append_stored, stored_source
 from tf_serialize._store.find import to_paths
 from tf_serialize._store.paths import FilePath
 from tf_serialize._store.splits import SplitList
@@ -42,6 +43,11 @@ def _are_paths(data: Value) -> bool:
 
 def _speaks_arrow(data: Value) -> bool:
     return any(hasattr(data, name) for name in ("__arrow_c_stream__", "__arrow_c_array__", "iloc"))
+
+
+def _is_reader(data: Value) -> bool:
+    """The class belongs to a higher layer."""
+    return hasattr(type(data), "_stored_rows")
 
 
 def holds_arrow(data: Value) -> bool:
@@ -64,23 +70,55 @@ def _needs_arrow() -> ModuleType:
     return objects
 
 
-def append_batch(sink: Sink, writer: NativeWriter, batch: Value) -> None:
-    if holds_arrow(batch):
-        _needs_arrow().append_object(sink, writer, batch, "this batch")
+def append_batch(sink: Sink, writer: NativeWriter, batch: Value, name: str) -> None:
+    """`name` is what messages call the batch."""
+    if _is_reader(batch):
+        append_stored(sink, writer, batch._stored_rows(), name)
+    elif holds_arrow(batch):
+        _needs_arrow().append_object(sink, writer, batch, name)
     elif _is_batch(batch) or isinstance(batch, list):
-        Batch(batch, sink, "this batch").append_to(writer)
+        Batch(batch, sink, name).append_to(writer)
     else:
         raise TypeError(f"a batch is arrays or Arrow data, not {type(batch).__name__}")
 
 
-def _batches_source(
-    batches: Iterable[Value], first: Value, sink: Sink, whole: bool = False
-) -> Source:
-    named = (("the table" if whole else f"batch {n}", batch) for n, batch in enumerate(batches))
-    if holds_arrow(first):
-        source: Source = _needs_arrow().objects_source(named, sink, whole)
-        return source
-    return arrays_source(named, sink, whole=whole)
+def _batches_source(batches: Iterable[Value], first: Value, sink: Sink) -> Source:
+    named = ((f"batch {number}", batch) for number, batch in enumerate(batches))
+    if not holds_arrow(first):
+        return arrays_source(named, sink)
+
+    def write(writer: NativeWriter) -> RecordType:
+        for name, batch in named:
+            append_batch(sink, writer, batch, name)
+        return sink.finish(absent_is_empty=False)
+
+    return Source(write)
+
+
+def _is_table(value: Value) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.dtype.names is not None
+    return _speaks_arrow(value) and any(hasattr(type(value), n) for n in ("columns", "schema"))
+
+
+def _is_a_batch(item: Value, options: DataOptions) -> bool:
+    """Tells an iterable of batches from one of rows, by its first item. It never guesses."""
+    if options.batched is not None:
+        return bool(options.batched)
+    if has_scalar(item):
+        return False
+    leaves = flatten(item)[0].values()
+    if any(map(_is_table, leaves)):
+        return True
+    if len({v.shape[0] if hasattr(v, "shape") else length_hint(v) for v in leaves}) != 1:
+        return False
+    advice = "pass batched=False or batched=True"
+    if options.rows_by_default:
+        advice = "write them with tf_serialize.write and `batched`, and pass a Reader of that"
+    raise ValueError(
+        "the first item has no scalar, and all its features are equally long, so the items could "
+        f"be rows or batches: {advice}"
+    )
 
 
 def _iterable_source(data: Iterable[Value], options: DataOptions) -> Source:
@@ -91,20 +129,11 @@ def _iterable_source(data: Iterable[Value], options: DataOptions) -> Source:
             f"the iterable has no batch or row, so it needs a whole {option('schema')}"
         )
     items = itertools.chain(head, items)
-    if not head or options.batched is False or (not options.batched and has_scalar(head[0])):
+    if not head or not _is_a_batch(head[0], options):
         return rows_source(items, options, again)
-    if not options.batched and isinstance(head[0], list):
-        raise ValueError("these lists could be rows or batches: pass batched=False or batched=True")
-    leaves = flatten(head[0])[0].values()
-    if not options.batched and leaves and all(type(leaf) is list for leaf in leaves):
-        warnings.warn(
-            "each item holds only lists, and is taken for a batch whose lists have a value for "
-            "each row. Pass batched=False if the items are rows, and batched=True if they are not",
-            stacklevel=2,
-        )
     if again is None:
         return _batches_source(items, head[0], Sink(options))
-    sink = Sink(options, TEXT, lambda final: _batches_source(again, head[0], Sink(final)))
+    sink = Sink(options, lambda final: _batches_source(again, head[0], Sink(final)))
     return _batches_source(items, head[0], sink)
 
 
@@ -141,8 +170,13 @@ def open_source(data: Value, options: DataOptions) -> Source:
         return _iterable_source(tables, replace(options, batched=True))
     if huggingface.is_dataset(data):
         return huggingface.dataset_source(data, options)
+    if _is_reader(data):
+        return stored_source(data._stored_rows(), options)
+    if is_whole and holds_arrow(data):
+        source: Source = _needs_arrow().object_source(data, options)
+        return source
     if is_whole:
-        return _batches_source([data], data, Sink(options), whole=True)
+        return arrays_source([("the table", data)], Sink(options), whole=True)
     if not isinstance(data, Iterable):
         raise TypeError(
             f"cannot write data of the type {type(data).__name__}: pass a tf.data.Dataset, "

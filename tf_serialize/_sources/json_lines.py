@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO
 
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.joining import TEXT
 from tf_serialize._model.optional import require
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value
@@ -88,7 +87,7 @@ def json_lines_source(
     """`partitions` has, for each file, the columns that its folders stand for."""
 
     def write(writer: NativeWriter) -> RecordType:
-        sink = Sink(options, TEXT, lambda final: json_lines_source(paths, partitions, final))
+        sink = Sink(options, lambda final: json_lines_source(paths, partitions, final))
         for path, added in zip(paths, partitions, strict=True):
             for numbers, rows in _blocks(path):
                 rows = [{**added, **row} for row in rows] if added else rows

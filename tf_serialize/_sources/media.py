@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import Feature
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import flatten
+from tf_serialize._model.text import option
 from tf_serialize._native.library import num_threads
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources.sink import Sink
@@ -150,17 +150,19 @@ def _contents(root: FilePath, names: Sequence[str]) -> Iterator[list[bytes]]:
 
 
 def media_source(folder: MediaFolder, options: DataOptions) -> Source:
-    if folder.others:
-        warnings.warn(
-            f"{folder.root}: {', '.join(folder.others[:5])} and any other files that are not "
-            f"{'images' if folder.medium == 'image' else 'sounds'} are left out",
-            stacklevel=2,
+    # Naming the columns says that nothing else in the folder is wanted.
+    if folder.others and options.columns is None:
+        raise ValueError(
+            f"{folder.root} also holds {', '.join(folder.others[:5])}, which may be data. Move "
+            f"such files away, or ask for only {folder.medium!r} and 'label' with "
+            f"{option('columns')}"
         )
-    if len(folder.classes) == 1 and len(inner := _classes(folder.files, folder.top + 1)) > 1:
-        warnings.warn(
-            f"{folder.root} has the one class {folder.classes[0]!r}. If {inner[0]!r} and the other "
-            "folders inside that are the classes, name that folder",
-            stacklevel=2,
+    inner = _classes(folder.files, folder.top + 1)
+    if len(folder.classes) == 1 and len(inner) > 1 and options.columns is None:
+        raise ValueError(
+            f"{folder.root} has the one class {folder.classes[0]!r}, but {inner[0]!r} and the "
+            "other folders inside it may be the classes. If so, name that folder as the source; "
+            f"if not, ask for {folder.medium!r} and 'label' with {option('columns')}"
         )
     # TFDS looks for the content under the medium's own key.
     content = folder.medium if options.media_as_bytes else f"{folder.medium}/bytes"
@@ -171,9 +173,7 @@ def media_source(folder: MediaFolder, options: DataOptions) -> Source:
     encoded = Feature(content, DType.string, info={"media": folder.medium.title()})
     named = {"bytes": encoded, "path": Feature(f"{folder.medium}/path", DType.string, text=is_text)}
     structure: dict[str, object] = {folder.medium: encoded if options.media_as_bytes else named}
-    # In an append, the classes that are there keep their numbers.
-    stored = options.earlier["label"].info.get("names", ()) if "label" in options.earlier else ()
-    numbers = {name: n for n, name in enumerate(dict.fromkeys([*stored, *folder.classes]))}
+    numbers = {name: number for number, name in enumerate(folder.classes)}
     parts = (file.split("/")[folder.top : -1] for file in folder.files)
     labels = np.array([numbers[folders[0]] if folders else -1 for folders in parts], np.int64)
     if (labels >= 0).any():

@@ -16,7 +16,6 @@ import numpy as np
 from tf_serialize._columns.arrays import ArraySlicer, SparseSlicer
 from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions, common_rows
-from tf_serialize._model.joining import COMPLEX
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten
 from tf_serialize._model.text import option
@@ -33,21 +32,14 @@ def is_scipy_sparse(value: Value) -> bool:
     return hasattr(value, "tocsr")
 
 
-def with_fields(value: Value) -> Value:
+def with_fields(_: str, value: Value) -> Value:
     """Turns a structured array into a dict of its fields."""
     names = value.dtype.names if isinstance(value, np.ndarray) else None
-    return value if names is None else {name: with_fields(value[name]) for name in names}
-
-
-def _with_fields_as_keys(batch: Value) -> tuple[dict[str, Value], Tree]:
-    leaves, tree = flatten(batch)
-    if not any(isinstance(v, np.ndarray) and v.dtype.names is not None for v in leaves.values()):
-        return leaves, tree
-    return flatten(tree.pack({key: with_fields(v) for key, v in leaves.items()}))
+    return value if names is None else {name: value[name] for name in names}
 
 
 def selected_leaves(batch: Value, options: DataOptions) -> tuple[dict[str, Value], Tree]:
-    leaves, tree = _with_fields_as_keys(batch)
+    leaves, tree = flatten(batch, with_fields)
     kept = tree.keep(options.selected(leaves))
     if kept is None:
         raise ValueError("there is no feature to write")
@@ -58,7 +50,7 @@ class Batch:
     """One batch of arrays. Making it lets the sink's schema grow."""
 
     def __init__(self, batch: Value, sink: Sink, where: str, num_rows: int | None = None) -> None:
-        leaves, tree = _with_fields_as_keys(batch)
+        leaves, tree = flatten(batch, with_fields)
         self._sink = sink
         self._slicers = {key: self._slicer(key, leaves[key]) for key in sink.growth.select(leaves)}
         counts = {key: slicer.num_rows for key, slicer in self._slicers.items()}
@@ -69,7 +61,9 @@ class Batch:
         }
         self.num_rows = common_rows(counts) if counts else num_rows or 0
         features = {key: slicer.feature for key, slicer in self._slicers.items()}
-        self.seen = Seen(features, {k for k, s in self._slicers.items() if not s.is_typed}, tree)
+        untyped = {key for key, slicer in self._slicers.items() if not slicer.is_typed}
+        lists = {key for key, slicer in self._slicers.items() if slicer.holds_lists}
+        self.seen = Seen(features, untyped, tree, lists)
         # The shapes of a batch with no rows say nothing of any other batch.
         if self.num_rows:
             sink.observe(self.seen, where)
@@ -77,8 +71,7 @@ class Batch:
     def _slicer(self, key: str, value: Value) -> ArraySlicer | SparseSlicer:
         if is_scipy_sparse(value):
             return SparseSlicer(key, value)
-        fill = functools.partial(self._sink.options.fill_for, key)
-        return ArraySlicer(key, value, fill, self._sink.num_rows)
+        return ArraySlicer(key, value, self._sink.options, self._sink.num_rows)
 
     def columns(self, rows: range) -> Columns:
         return {key: s.column(rows, self._sink.num_rows) for key, s in self._slicers.items()}
@@ -134,7 +127,7 @@ def npy_source(paths: Sequence[FilePath], options: DataOptions) -> Source:
             array: np.ndarray = np.load(path.text, mmap_mode="r", allow_pickle=False)
         return array
 
-    sink = Sink(options, COMPLEX, functools.partial(npy_source, paths))
+    sink = Sink(options, functools.partial(npy_source, paths))
     if not all(path.is_local for path in paths):
         return arrays_source(((p.text, batch) for p in paths for batch in _npy_batches(p)), sink)
     total = sum(math.prod(load(path).shape[:1]) for path in paths)
@@ -205,4 +198,4 @@ def _npz_batches(path: FilePath, options: DataOptions) -> Iterator[dict[str, np.
 
 def npz_source(paths: Sequence[FilePath], options: DataOptions) -> Source:
     batches = ((path.text, batch) for path in paths for batch in _npz_batches(path, options))
-    return arrays_source(batches, Sink(options, COMPLEX, functools.partial(npz_source, paths)))
+    return arrays_source(batches, Sink(options, functools.partial(npz_source, paths)))

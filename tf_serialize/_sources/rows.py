@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._columns.rows import FIXED_TYPES, Transposed, as_text, snapshot
+from tf_serialize._columns.rows import FIXED_TYPES, Transposed, snapshot
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import Feature
-from tf_serialize._model.joining import TEXT, kind_of
 from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Value, flatten
+from tf_serialize._model.structure import Value
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources.numpy import Batch
 from tf_serialize._sources.sink import Sink
@@ -23,8 +22,7 @@ BLOCK_BYTES = 4 << 20
 _BLOCK_VALUES = 1 << 16
 
 
-def _batch_of(sink: Sink, rows: Sequence[Value], where: str) -> Batch | None:
-    """Returns None if only the rows one by one can tell whether a column changes its kind."""
+def _batch_of(sink: Sink, rows: Sequence[Value], where: str) -> Batch:
     growth = sink.growth
     transposed = Transposed(rows, growth.tree)
     grown = transposed.grown_list
@@ -36,28 +34,7 @@ def _batch_of(sink: Sink, rows: Sequence[Value], where: str) -> Batch | None:
                 f"lack, and this source can be read only once; name all the keys with `schema=`"
             )
         sink.outdate()
-    leaves, tree = flatten(transposed.batch)
-    for key in growth.select(leaves):
-        values = leaves[key]
-        kinds = transposed.kinds[id(values)]
-        typed = key in growth.features and (
-            key not in growth.untyped or key in sink.options.schema.features
-        )
-        known = kind_of(growth.features[key].dtype) if typed else None
-        may_widen = growth.widest is not None or key in sink.options.schema.features
-        mixed = {*kinds, known} - {None}
-        if may_widen and TEXT in mixed and len(mixed) > 1:
-            sink.warn_of_text(key)
-        if may_widen and TEXT in mixed and kinds - {TEXT}:
-            leaves[key] = as_text(key, values)
-        elif (
-            not may_widen
-            and len(kinds) > 1
-            and len(rows) > 1
-            and (TEXT in kinds or known is None or known < max(kinds))
-        ):
-            return None
-    return Batch(tree.pack(leaves), sink, where, len(rows))
+    return Batch(transposed.batch, sink, where, len(rows))
 
 
 def _check_range(feature: Feature, values: np.ndarray) -> None:
@@ -65,9 +42,9 @@ def _check_range(feature: Feature, values: np.ndarray) -> None:
     if feature.dtype is DType.float64 and feature.encoding != "raw":
         with np.errstate(over="ignore"):
             lost = np.isfinite(values) & ~np.isfinite(values.astype(np.float32))
-        for value in values[lost][:1]:
+        if lost.any():
             raise ValueError(
-                f"feature {feature.key!r}: {value} is too large for float32; "
+                f"feature {feature.key!r}: {values[lost][0]} is too large for float32; "
                 'the encoding "raw" keeps every bit'
             )
 
@@ -77,10 +54,10 @@ def _check_each(sink: Sink, rows: Sequence[Value], name: Callable[[int], str]) -
     for number, row in enumerate(rows):
         try:
             batch = _batch_of(sink, [row], "this row")
-            assert batch
             fitted = sink.fitted(batch.seen.features, batch.columns(range(1)), 1)
             for key, parts in fitted.items():
-                _check_range(sink.growth.target(key), parts[0].values)
+                target = sink.growth.target(key)
+                _check_range(target, parts[target.values_part].values)
             sink.end(fitted, (), 1)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{name(number)}: {error}") from None
@@ -97,15 +74,7 @@ def append_rows(
     name = name or (lambda number: f"row {first + number}")
     trial = sink.trial()
     try:
-        batch = _batch_of(sink, rows, "these rows")
-        if batch is None:
-            checked = sink.trial()
-            _check_each(checked, rows, name)
-            # No column has changed its kind, so what the rows have shown holds for the block.
-            sink.growth = checked.growth
-            batch = _batch_of(sink, rows, "these rows")
-        assert batch
-        batch.append_to(writer)
+        _batch_of(sink, rows, "these rows").append_to(writer)
     except (TypeError, ValueError):
         try:
             _check_each(trial, rows, name)
@@ -149,9 +118,7 @@ def rows_source(
 
     def write(writer: NativeWriter) -> RecordType:
         sink = (
-            Sink(options)
-            if again is None
-            else Sink(options, TEXT, lambda o: rows_source(again, o, None))
+            Sink(options) if again is None else Sink(options, lambda o: rows_source(again, o, None))
         )
         buffer = RowBuffer(sink, writer)
         for row in rows:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import copy
 import itertools
-import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -25,13 +24,15 @@ from tf_serialize._model.column import Column
 from tf_serialize._model.declared import Declared
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import SPARSE, Feature
+from tf_serialize._model.joining import reads_shape
 from tf_serialize._model.record_type import RecordType, describe
+from tf_serialize._model.structure import Value
 from tf_serialize._native.columns import Plan
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._store.batches import TASK_BYTES, ColumnReader
 from tf_serialize._store.staging import FirstTry, RedoError, Source
 
-# The columns of a batch by key. A sparse feature has one for each of its parts.
+# The columns of a batch by key. A sparse or a decoded feature has one for each of its parts.
 Columns = Mapping[str, Column[np.ndarray] | Sequence[Column[np.ndarray]]]
 # It stands in a record that has no feature, since the encoder needs one.
 _NOTHING = Feature("", DType.bool)
@@ -40,18 +41,16 @@ _NOTHING = Feature("", DType.bool)
 def _stored_form(feature: Feature) -> tuple[object, ...]:
     """Two features with the same form write the same bytes for the rows that fit both."""
     exact = feature.encoding == "raw" or feature.dtype is DType.uint64
-    return feature.stored_dtype, exact and feature.dtype, len(feature.parts)
+    keys = [part.key for part in feature.parts]
+    return feature.stored_dtype, exact and feature.dtype, feature.info.get("unit"), keys
 
 
 class Sink:
     def __init__(
-        self,
-        options: DataOptions,
-        widest: int | None = None,
-        reopen: Callable[[DataOptions], Source] | None = None,
+        self, options: DataOptions, reopen: Callable[[DataOptions], Source] | None = None
     ) -> None:
-        """`widest` is as for Growth. `reopen` starts the source anew, if that is possible."""
-        self.options, self.growth, self._reopen = options, Growth(options, widest), reopen
+        """`reopen` starts the source anew, if that is possible."""
+        self.options, self.growth, self._reopen = options, Growth(options), reopen
         self.num_rows = 0
         self.is_sequence = bool(options.sequences) or any(
             f.sequence for f in (*options.schema.features.values(), *options.earlier.values())
@@ -60,7 +59,6 @@ class Sink:
         self._masked: set[str] = set()
         self._rows_with: Counter[str] = Counter()  # The rows of the batches that have the key.
         self._last_seen: Seen | None = None
-        self._warned_of_text = set(options.schema.features)
         # For each run of rows in which no stored form changes: its first row, and its features.
         self._runs: list[tuple[int, dict[str, Feature]]] = [(0, {})]
         self._outdated = False
@@ -91,15 +89,7 @@ class Sink:
         ):
             self.growth.observe(seen, where, self.num_rows)
             self._last_seen = seen
-
-    def warn_of_text(self, key: str) -> None:
-        """One stray "n/a" should not turn a column of numbers into text unnoticed."""
-        if key not in self._warned_of_text:
-            self._warned_of_text.add(key)
-            warnings.warn(
-                f"feature {key!r} has both numbers and text, so all of it is written as text",
-                stacklevel=2,
-            )
+            self.is_sequence |= any(f.sequence for f in seen.features.values())
 
     def converts(self, seen: Mapping[str, Feature]) -> bool:
         """Whether columns of these features must be cast or reshaped."""
@@ -150,6 +140,29 @@ class Sink:
             raise self.forbidden(key, int(np.argmin(present)))
         return column
 
+    def _fitted_parts(
+        self, parts: Sequence[Column], found: Feature, target: Feature
+    ) -> list[Column] | None:
+        """Casts the values of stored parts. Returns None if the feature must be reshaped."""
+        if found.is_flat:
+            return None
+        if target.is_sparse_list and found.kind == SPARSE and len(found.unit_shape) == 1:
+            parts, found = [parts[found.values_part]], replace(found, encoding="list")
+        if not reads_shape(target, found):
+            if SPARSE not in (found.kind, target.kind):
+                return None
+            raise ValueError(f"feature {found.key!r} is {describe(found)}, not {describe(target)}")
+        stored = parts[found.values_part]
+        if stored.present is not None and found.key in self.options.schema.required:
+            self._completed(stored, target)
+        lists = (None,) * len(stored.offsets)
+        old, new = (replace(f, encoding=None).with_shape(lists) for f in (found, target))
+        values = conform(stored, old, new, self.num_rows, self.options)
+        return [
+            values if n == found.values_part else replace(part, present=stored.present)
+            for n, part in enumerate(parts)
+        ]
+
     def fitted(
         self, seen: Mapping[str, Feature], columns: Columns, rows: int
     ) -> dict[str, list[Column]]:
@@ -159,21 +172,18 @@ class Sink:
             if key not in growth.features or growth.is_vacant(key):
                 continue
             target = growth.target(key)
-            column = columns.get(key) or Column(np.zeros(rows, bool), (), np.zeros(rows, bool))
+            column: Value = columns.get(key)
+            column = column or Column(np.zeros(rows, bool), (), np.zeros(rows, bool))
             found = seen.get(key, _NOTHING)
-            if isinstance(column, Column):
-                column = self._completed(conform(column, found, target, self.num_rows), target)
-                if column.present is None or column.present.any():
-                    fitted[key] = stored_columns(column, target)
-            elif (target.kind, target.shape, target.sequence) == (SPARSE, found.shape, False):
-                *indices, values = column
-                old, new = (feature.with_shape((None,)) for feature in (found, target))
-                cast = conform(values, old, new, self.num_rows)
-                fitted[key] = [*indices * len(target.indices_keys), cast]
-            else:
-                raise ValueError(
-                    f"feature {key!r} is a SciPy matrix, so it cannot be {describe(target)}"
-                )
+            if not isinstance(column, Column):
+                if parts := self._fitted_parts(column, found, target):
+                    fitted[key] = parts
+                    continue
+                column = rebuild(found, column)
+            column = conform(column, found, target, self.num_rows, self.options)
+            column = self._completed(column, target)
+            if column.present is None or column.present.any():
+                fitted[key] = stored_columns(column, target)
         return fitted
 
     def append(
@@ -209,7 +219,8 @@ class Sink:
         """Returns the type of what was written, or raises RedoError if some of that is outdated."""
         self.growth.check_options()
         absent = {key for key in self.growth.features if self._rows_with[key] < self.num_rows}
-        masked = (self._masked | absent) - self.options.schema.required
+        declared = self.options.schema
+        masked = (self._masked | absent) - declared.required
         final = self.growth.record_type(masked, absent if absent_is_empty else ())
         written = [f for _, features in self._runs for f in features.values()]
         same = all(
@@ -227,7 +238,8 @@ class Sink:
         if same and not self._outdated and not unfilled:
             return final
         final = final.map(lambda f: replace(f, masked=False) if f.key in unfilled else f)
-        options = replace(self.options, schema=Declared.exactly(final))
+        inferred = frozenset(key for key in final.features if not declared.asked_for(key))
+        options = replace(self.options, schema=replace(Declared.exactly(final), inferred=inferred))
         reopen = self._reopen
         raise RedoError(
             lambda records: reopen(options) if reopen else self._from_records(records(), options)
@@ -235,6 +247,8 @@ class Sink:
 
     def _from_records(self, first_try: FirstTry, options: DataOptions) -> Source:
         records, find = first_try
+        # These records have their final numbers, whatever the source called its classes.
+        options = replace(options, class_names={})
 
         def write(writer: NativeWriter) -> RecordType:
             sink, step = Sink(options), records.rows_in(TASK_BYTES)
@@ -252,10 +266,7 @@ class Sink:
                     rows = range(start, min(start + step, end))
                     places = find(rows)
                     parts = by_feature(seen.values(), reader.read(places) if seen else [])
-                    columns = {
-                        f.key: own if f.kind == SPARSE else rebuild(f, own) for f, own in parts
-                    }
-                    sink.append(writer, seen, columns, len(rows))  # type: ignore[arg-type]
+                    sink.append(writer, seen, {f.key: own for f, own in parts}, len(rows))
             return options.schema.record_type
 
         return Source(write, self.num_rows)

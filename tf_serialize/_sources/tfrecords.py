@@ -1,51 +1,123 @@
-"""TFRecord files as a source. Their records are copied, unless only some columns are wanted."""
+"""A Reader, or TFRecord files, as a source. Records are copied unless something must change."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
+from tf_serialize._columns.forms import Fillers, with_defaults
+from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
+from tf_serialize._columns.rebuild import by_feature
 from tf_serialize._model.declared import Declared
+from tf_serialize._model.feature import Feature
+from tf_serialize._model.joining import reads
 from tf_serialize._model.record_type import RecordType
-from tf_serialize._native.columns import Plan
 from tf_serialize._native.decoder import Order
+from tf_serialize._native.records import RecordSet
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._sources.sink import Sink
 from tf_serialize._store import infer
 from tf_serialize._store.batches import TASK_BYTES, ColumnReader
 from tf_serialize._store.locate import locate
 from tf_serialize._store.paths import FilePath
-from tf_serialize._store.shards import ShardFile, check_sizes, count_records, open_records
+from tf_serialize._store.shards import check_sizes, count_records, open_records
 from tf_serialize._store.staging import Source
 
 
-def _columns_source(files: Sequence[ShardFile], columns: Iterable[str]) -> Source:
-    record_type, _ = infer.catalog_of(files, Declared(), False).for_reading(columns, None)
-    features, records = list(record_type.features.values()), open_records(files)
-    count = count_records(files) or 0
-    plan = Plan(features, any(feature.sequence for feature in features))
+class StoredRows(NamedTuple):
+    """What a Reader gives to a writer."""
+
+    records: RecordSet
+    num_rows: int
+    record_type: RecordType
+    is_whole: bool  # Whether the type describes all that the records hold, as they hold it.
+    defaults: Fillers
+
+
+def _as_offered(feature: Feature, rows: StoredRows, options: DataOptions) -> Feature:
+    """The options of this write win over those that the feature was stored with."""
+    given = options.encodings
+    is_chosen = feature.key in given if isinstance(given, Mapping) else given is not None
+    # TFDS has neither our encodings nor feature lists.
+    if is_chosen or options.media_as_bytes:
+        feature = replace(feature, encoding=None)
+    if options.media_as_bytes:
+        feature = replace(feature, sequence=False)
+    return replace(feature, masked=False) if feature.key in rows.defaults else feature
+
+
+def _observed(sink: Sink, rows: StoredRows, name: str) -> list[Feature]:
+    """Lets the sink's schema grow, and returns the features to decode."""
+    stored = rows.record_type.features
+    features = [stored[key] for key in sink.growth.select(rows.record_type.written_order)]
+    offered = {f.key: _as_offered(f.with_ragged_batches(), rows, sink.options) for f in features}
+    sink.observe(Seen(offered, (), rows.record_type.tree), name)
+    return features
+
+
+def _can_copy(sink: Sink, rows: StoredRows, features: Sequence[Feature]) -> bool:
+    options = sink.options
+    if options.encodings or options.schema or options.named_fills or options.class_names:
+        return False
+    is_all = rows.is_whole and len(features) == len(rows.record_type.features)
+    return is_all and all(reads(sink.growth.target(f.key), f) for f in features)
+
+
+def append_stored(sink: Sink, writer: NativeWriter, rows: StoredRows, name: str) -> None:
+    features = _observed(sink, rows, name)
+    masked = [f.key for f in features if f.masked and f.key not in rows.defaults]
+    if _can_copy(sink, rows, features):
+        sink.begin([sink.growth.target(feature.key) for feature in features])
+        rows.records.copy_to(writer)
+        sink.end([feature.key for feature in features], masked, rows.num_rows)
+        return
+    found = {feature.key: feature.with_ragged_batches() for feature in features}
+    starts = range(0, rows.num_rows, rows.records.rows_in(TASK_BYTES))
+    batches = ColumnReader(rows.records, features).stream(Order(), starts, lambda parts: parts)
+    for start, parts in zip(starts, batches, strict=True):
+        columns = {
+            feature.key: with_defaults(own, rows.defaults.get(feature.key))
+            for feature, own in by_feature(features, parts)
+        }
+        sink.append(writer, found, columns, min(starts.step, rows.num_rows - start), masked)
+
+
+def stored_source(rows: StoredRows, options: DataOptions) -> Source:
+    sink = Sink(options)
+    features = _observed(sink, rows, "the records")
+    sink.growth.check_options()
+    known = sink.growth.record_type()
+    # Without options, even the kind of batch that the schema was made from stays.
+    is_unchanged = _can_copy(sink, rows, features) and not options.earlier
 
     def write(writer: NativeWriter) -> RecordType:
-        starts = range(0, count, records.rows_in(TASK_BYTES))
-        batches = ColumnReader(records, features).stream(Order(), starts, lambda parts: parts)
-        for start, parts in zip(starts, batches, strict=True):
-            writer.append_columns(plan, parts, min(starts.step, count - start))
-        return record_type
+        append_stored(sink, writer, rows, "the records")
+        return rows.record_type if is_unchanged else sink.finish(absent_is_empty=False)
 
-    return Source(write, count, record_type)
+    return Source(write, rows.num_rows, known)
 
 
 def tfrecord_source(paths: Sequence[FilePath], options: DataOptions) -> Source:
-    options.refuse("TFRecord files, whose records are copied", "encodings", "sequences")
-    options.refuse("TFRecord files", "fill_nulls", "schema")
     files = locate(paths)
-    if options.columns:
-        return _columns_source(files, options.columns)
+    needs_schema = (
+        options.columns
+        or options.encodings
+        or options.sequences
+        or options.fill_nulls
+        or options.schema
+        or options.class_names
+        or options.earlier
+    )
+    if needs_schema or infer.stored_catalog(files):
+        catalog = infer.catalog_of(files, Declared(), by_stock_ops=False)
+        record_type, records = catalog.select(options.columns), open_records(files)
+        count = count_records(files) or 0
+        return stored_source(
+            StoredRows(records, count, record_type, not options.columns, {}), options
+        )
+    # These need not even be Examples.
     check_sizes(files)
-    catalog, records = infer.stored_catalog(files), open_records(files)
-    record_type = catalog.select() if catalog else None
-
-    def write(writer: NativeWriter) -> RecordType | None:
-        records.copy_to(writer)
-        return record_type
-
-    return Source(write, count_records(files), record_type)
+    records = open_records(files)
+    return Source(records.copy_to, count_records(files))

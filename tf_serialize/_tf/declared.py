@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +15,7 @@ from tf_serialize._model.column import Column
 from tf_serialize._model.feature import Feature
 from tf_serialize._model.ragged import from_column
 from tf_serialize._model.record_type import RecordType, describe
-from tf_serialize._model.structure import Value, flatten, unknown_key
+from tf_serialize._model.structure import Value, check_keys, flatten, unknown_key
 from tf_serialize._tf.graph import checked, tf_dtype
 from tf_serialize._tf.masked import Masked, masked, unmasked
 
@@ -83,11 +83,36 @@ def _typed(found: Feature, target: Feature, value: Value) -> Value:
     return masked(replace(column, values=tensor))
 
 
+def _with_class_names(known: RecordType | None, options: DataOptions) -> RecordType | None:
+    if not options.class_names:
+        return known
+    if known is None:
+        raise ValueError("nothing is known of these records, so `class_names` needs a `schema`")
+    check_keys("class_names", options.class_names, known.features)
+    return known.map(options.with_class_names)
+
+
+def _with_named_classes(key: str, value: Value, names: Sequence[str]) -> Value:
+    """Fails when it runs if a row that is present has a number with no name."""
+    column = unmasked(key, value)
+    tensor = column.values
+    is_dense = isinstance(tensor, tf.Tensor)
+    flat = tensor if is_dense else getattr(tensor, "flat_values", tensor.values)
+    numbers = tf.cast(flat, tf.int64)
+    if is_dense and column.present is not None:
+        numbers = tf.boolean_mask(numbers[None], column.present[None])
+    problem = f"holds a number that none of its {len(names)} class names stands for"
+    flat = checked(flat, (numbers >= -1) & (numbers < len(names)), key, problem)
+    if not is_dense:
+        flat = getattr(tensor, "with_flat_values", tensor.with_values)(flat)
+    return masked(replace(column, values=flat))
+
+
 def type_of_ready_records(known: RecordType | None, options: DataOptions) -> RecordType | None:
     """`known` is the type that the map which made the records gave them."""
     declared = options.schema
     if not declared:
-        return known
+        return _with_class_names(known, options)
     if not declared.is_whole:
         raise ValueError("ready records are not converted, so `schema` must describe them whole")
     for key, found in known.features.items() if known else ():
@@ -96,7 +121,7 @@ def type_of_ready_records(known: RecordType | None, options: DataOptions) -> Rec
         differ = len(set(sizes)) > 1 and found.encoding == given.encoding
         if differ or found.stored_dtype != given.stored_dtype:
             raise ValueError(_misfit(found, given))
-    return declared.record_type
+    return _with_class_names(declared.record_type, options)
 
 
 def declared_type(
@@ -104,7 +129,7 @@ def declared_type(
 ) -> tuple[RecordType, Callable[[Value], Value]]:
     """Returns the type to write a Dataset's elements as, and what casts an element to that."""
     declared = options.schema
-    if not declared:
+    if not declared and not options.class_names:
         return found.with_options(options.encodings, options.sequences), lambda element: element
     for key in sorted(found.features.keys() - declared.features.keys()) if declared.tree else ():
         raise ValueError(
@@ -120,12 +145,15 @@ def declared_type(
         may_lack = feature.masked and feature.key not in declared.required
         return replace(given, masked=given.masked or may_lack, text=False)
 
-    final = found.map(target).with_options(options.encodings, options.sequences)
+    final = _with_class_names(found.map(target), options)
+    assert final
+    final = final.with_options(options.encodings, options.sequences)
 
     def cast(element: Value) -> Value:
         values, tree = flatten(element)
-        return tree.pack(
-            {k: _typed(found.features[k], final.features[k], v) for k, v in values.items()}
-        )
+        values = {k: _typed(found.features[k], final.features[k], v) for k, v in values.items()}
+        for key, names in options.class_names.items():
+            values[key] = _with_named_classes(key, values[key], names)
+        return tree.pack(values)
 
     return final, cast

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_serialize._columns import nulls
-from tf_serialize._columns.lists import column_of_ragged, fold_uniform, leaf_array, split_lists
+from tf_serialize._columns.lists import column_of_ragged, fold_uniform, split_lists
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.column import Column
 from tf_serialize._model.feature import Feature
@@ -52,7 +52,7 @@ def _column_of(key: str, value: Value, fill: nulls.Fill) -> Column[np.ndarray]:
     if isinstance(value, Ragged):
         return column_of_ragged(key, value, fill)
     if isinstance(value, str | bytes | int | float | complex):
-        return Column(leaf_array(key, [value]).reshape(()))
+        return Column(split_lists(key, [value])[0].values.reshape(()))
     if not isinstance(value, list | tuple):
         if not hasattr(value, "__array__"):
             raise TypeError(f"feature {key!r} has the unsupported type {type(value).__name__}")
@@ -66,7 +66,7 @@ def _column_of(key: str, value: Value, fill: nulls.Fill) -> Column[np.ndarray]:
             return _column_of(key, value.item(), fill)
         if present is not None:
             value = [row if there else None for row, there in zip(value, present, strict=True)]
-    column = fold_uniform(split_lists(key, value, fill))
+    column = fold_uniform(split_lists(key, value, fill)[0])
     return column if column.present is not None else Column(column.values, column.offsets, present)
 
 

@@ -16,6 +16,7 @@ from tf_serialize._model.optional import require
 from tf_serialize._model.structure import Value, as_names
 from tf_serialize._model.text import as_seed, counted, whole_number
 from tf_serialize._native.decoder import Order
+from tf_serialize._sources.tfrecords import StoredRows
 from tf_serialize._store import infer
 from tf_serialize._store.batches import TASK_BYTES, ColumnReader
 from tf_serialize._store.find import Paths, to_paths
@@ -24,6 +25,7 @@ from tf_serialize._store.shards import count_records, open_records
 from tf_serialize._verbs.schema import Schema, declared_in
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pyarrow as pa
 
     from tf_serialize._tf.graph import Dataset
@@ -59,6 +61,7 @@ class Reader:
         self._catalog = infer.catalog_of(files, given, by_stock_ops=False)
         self._columns = None if columns is None else as_names(columns)
         self._defaults = dict(given.defaults)
+        self._is_whole = columns is None and not given
         self._records = open_records(files)
         self._size = count_records(files) or 0
         self._prepare()
@@ -68,12 +71,18 @@ class Reader:
         self._fillers = fillers_for(self._type.features, None, self._defaults)
         self._reader = ColumnReader(self._records, list(self._type.features.values()))
 
-    def __getstate__(self) -> tuple[Value, ...]:
-        return self._catalog, self._columns, self._records, self._size, self._defaults
+    def __getstate__(self) -> dict[str, Value]:
+        prepared = ("_type", "_fillers", "_reader", "schema")
+        return {name: value for name, value in vars(self).items() if name not in prepared}
 
-    def __setstate__(self, state: tuple[Value, ...]) -> None:
-        self._catalog, self._columns, self._records, self._size, self._defaults = state
+    def __setstate__(self, state: dict[str, Value]) -> None:
+        vars(self).update(state)
         self._prepare()
+
+    def _stored_rows(self) -> StoredRows:
+        """This is how `write` takes a Reader."""
+        record_type = self._catalog.select(self._columns)
+        return StoredRows(self._records, self._size, record_type, self._is_whole, self._fillers)
 
     @functools.cached_property
     def schema(self) -> Schema:
@@ -246,6 +255,13 @@ class Reader:
     def to_arrow(self) -> pa.Table:
         """Returns all the rows as a table. A nested dict or tuple is a struct."""
         return self._arrow_reader().read_all()
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Returns all the rows as a frame, with the columns in the order that they were written."""
+        table = self.to_arrow()
+        from tf_serialize._columns.pandas_out import as_frame
+
+        return as_frame(self._type, table)
 
     def _arrow_reader(self) -> pa.RecordBatchReader:
         require("pyarrow", "Arrow data")

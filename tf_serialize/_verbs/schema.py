@@ -56,6 +56,12 @@ class Schema:
 
         return cls(record_type_of(spec, bool(batched)).with_options(encodings, sequences))
 
+    @property
+    def class_names(self) -> dict[str, list[str]]:
+        """For each feature that holds classes, their names in the order of their numbers."""
+        features = self._record_type.features
+        return {key: list(f.info["names"]) for key, f in features.items() if "names" in f.info}
+
     @no_autograph
     def serialize(self, batch: Value, *more: Value) -> Tensor:
         """Serializes a batch, or one record; the ranks tell which. Refuses what does not fit."""

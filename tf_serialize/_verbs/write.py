@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -100,6 +100,7 @@ def write(
     progress: bool | None = None,
     csv_options: Mapping[str, Value] | None = None,
     schema: Value = None,
+    class_names: Mapping[str, Sequence[str]] | None = None,
     single_file: bool = False,
     shuffle: bool = False,
     seed: int = 0,
@@ -112,12 +113,12 @@ def write(
 
     Args:
       data: a `tf.data.Dataset` of features or of ready records; NumPy arrays; Arrow data, such as
-        a pandas or Polars frame; an iterable of rows or of batches; a Hugging Face dataset; the
-        paths of Parquet, Arrow, CSV, JSON Lines, NumPy or TFRecord files; or a folder of images
-        or sounds.
+        a pandas or Polars frame; an iterable of rows or of batches; a Hugging Face dataset; a
+        `Reader`; the paths of Parquet, Arrow, CSV, JSON Lines, NumPy or TFRecord files; or a folder
+        of images or sounds.
       path: a folder for shards, or one file if it ends in `.tfrecord` or `.tfrecords`, with or
         without `.gz`.
-      batched: whether a Dataset or an iterable yields batches. A scalar proves that it does not.
+      batched: whether a Dataset or an iterable yields batches, where nothing else shows that.
       encodings: "raw" or "list" for all numeric features, or a dict from key to either.
       sequences: the keys to store as feature lists. With any, records are SequenceExamples.
       columns: the keys to write. The others are not read.
@@ -134,6 +135,7 @@ def write(
       csv_options: arguments for DuckDB's `read_csv`.
       schema: a `Schema`, a `pyarrow.Schema`, a `tf.io` feature spec, or a dict from some of the
         keys to a dtype or `(dtype, shape)`. A value that does not fit is an error.
+      class_names: a dict from the key of an integer feature to the name of each of its classes.
       single_file: writes one file, whatever the path is called.
       shuffle: shuffles all the rows uniformly, however many they are.
       seed: fixes the shuffle and the splits.
@@ -162,7 +164,14 @@ def write(
         append=append,
     )
     options = DataOptions(
-        batched, encodings, sequences, columns, fill_nulls, csv_options, declared_in(schema)
+        batched=batched,
+        encodings=encodings,
+        sequences=sequences,
+        columns=columns,
+        fill_nulls=fill_nulls,
+        csv_options=csv_options,
+        schema=declared_in(schema),
+        class_names=class_names or {},
     )
     data = looked_into(data, batched, storage_options)
     own_splits = splits_in(data) or {}

@@ -61,7 +61,12 @@ class Writer:
         progress = bool(options.pop("progress", False))
         columns, fill_nulls = options.pop("columns", None), options.pop("fill_nulls", None)
         data = DataOptions(
-            None, encodings, sequences, columns, fill_nulls, None, declared_in(schema)
+            encodings=encodings,
+            sequences=sequences,
+            columns=columns,
+            fill_nulls=fill_nulls,
+            schema=declared_in(schema),
+            class_names=options.pop("class_names", None),
         )
         output = to_path(path, options.pop("storage_options", None))
         with ExitStack() as stack:
@@ -119,9 +124,9 @@ class Writer:
             if holds_composite_tensors(batch):
                 from tf_serialize._tf.declared import as_arrays
 
-                append_batch(self._sink, self._native, as_arrays(batch))
+                append_batch(self._sink, self._native, as_arrays(batch), "this batch")
             else:
-                append_batch(self._sink, self._native, batch)
+                append_batch(self._sink, self._native, batch, "this batch")
 
         with self._lock:
             self._check_open()

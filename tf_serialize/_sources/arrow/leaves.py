@@ -12,8 +12,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from tf_serialize._columns.cast import dtype_of_decimals
 from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import Feature, Shape
+from tf_serialize._model.joining import shaped
 from tf_serialize._model.structure import MAX_DEPTH
 from tf_serialize._model.text import option
 
@@ -26,6 +28,7 @@ _LISTS = (
     types.is_large_list_view,
     types.is_fixed_size_list,
 )
+_PERIOD = "pandas.period"
 _PLAIN_STRINGS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
@@ -50,6 +53,8 @@ class Leaf:
     direct: bool = True
     # Whether a null may become "" with nothing lost, as in the path of an image.
     optional: bool = False
+    is_period: bool = False
+    asked: Feature | None = None  # The type that the user gave it.
 
     @property
     def key(self) -> str:
@@ -63,6 +68,12 @@ class Leaf:
     def stored_type(self) -> pa.DataType:
         """The nearest type that the encoder takes."""
         kind = self.type
+        if self.is_period:
+            raise TypeError(
+                f"the column {self.key!r} holds pandas periods, whose numbers mean nothing without "
+                "their frequency. Convert them with .dt.to_timestamp() or .astype(str), or leave "
+                f"it out with {option('columns')}"
+            )
         if (
             types.is_integer(kind)
             or types.is_floating(kind)
@@ -70,7 +81,8 @@ class Leaf:
         ):
             return kind
         if types.is_decimal(kind):
-            return pa.float64()
+            dtype = dtype_of_decimals(self.asked)
+            return pa.large_string() if dtype is DType.string else pa.from_numpy_dtype(dtype.numpy)
         if types.is_temporal(kind) and not types.is_interval(kind):
             return pa.int64()
         if kind in (pa.null(), pa.string_view(), pa.binary_view()) or types.is_fixed_size_binary(
@@ -90,8 +102,8 @@ class Leaf:
         # A null row is an empty one, so a ragged feature's rows have no fixed length.
         shape = (None, *shape[1:]) if None in shape else shape
         info = self.info | _time_info(self.type)
-        text = self.type in (pa.string(), pa.large_string(), pa.string_view())
-        return Feature(self.key, dtype, info=info, text=text).with_shape(shape)
+        text = stored == pa.large_string() or self.type in (pa.string(), pa.string_view())
+        return shaped(Feature(self.key, dtype, info=info, text=text), shape, rectangular=False)
 
 
 def _time_info(kind: pa.DataType) -> dict[str, str]:
@@ -156,6 +168,8 @@ def _descend(leaf: Leaf, hint: _Hint) -> Iterator[Leaf]:
             yield leaf
         else:
             yield from _descend(into(kind.value_type, Step(dims=tuple(kind.shape))), None)
+    elif getattr(kind, "extension_name", None) == _PERIOD:
+        yield replace(leaf, is_period=True)
     elif isinstance(kind, pa.BaseExtensionType):
         yield from _descend(into(kind.storage_type, None), hint)
     elif types.is_dictionary(kind) or types.is_run_end_encoded(kind):
@@ -194,7 +208,9 @@ def leaves_of(schema: pa.Schema) -> dict[str, Leaf]:
     hints = json.loads(described).get("info", {}).get("features") if described else None
     leaves: dict[str, Leaf] = {}
     for column in schema:
-        root = Leaf((column.name,), column.type)
+        # Until pandas has registered its types, a file's column has the name only as metadata.
+        is_period = (column.metadata or {}).get(b"ARROW:extension:name") == _PERIOD.encode()
+        root = Leaf((column.name,), column.type, is_period=is_period)
         for leaf in _descend(root, (hints or {}).get(column.name)):
             if leaves.setdefault(leaf.key, leaf) is not leaf:
                 raise ValueError(f"two columns have the key {leaf.key!r}; rename one")

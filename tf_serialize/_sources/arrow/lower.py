@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from tf_serialize._columns.cast import MisfitError, cast_decimals
 from tf_serialize._columns.lower import lower
 from tf_serialize._model.column import Column, offsets_of
-from tf_serialize._model.feature import Feature
+from tf_serialize._model.feature import MAX_UNORDERED_CATEGORIES, Categories, Feature
 from tf_serialize._model.text import option
 from tf_serialize._sources.arrow.leaves import Leaf, Step, zero_of
 
@@ -55,7 +57,20 @@ def _field(structs: pa.Array, index: int) -> pa.Array:
     return pa.StructArray.from_arrays([field], ["field"], mask=structs.is_null()).flatten()[0]
 
 
+def _from_decimals(leaf: Leaf, array: pa.Array) -> pa.Array:
+    """Arrow's own cast to a float misses the nearest one, but its parser of text does not."""
+    if types.is_floating(leaf.stored_type):
+        text = array.cast(pa.string())
+        # A float64 prints as any decimal of up to 15 digits does.
+        if not pc.any(pc.match_substring_regex(text, r"[1-9](\.?\d){14,}\.?[1-9]")).as_py():
+            return text.cast(pa.float64())
+    values = cast_decimals([Decimal() if d is None else d for d in array.to_pylist()], leaf.asked)
+    return pa.array(values, leaf.stored_type, mask=~_valid(array))
+
+
 def _to_stored(leaf: Leaf, array: pa.Array) -> pa.Array:
+    if types.is_decimal(array.type):
+        return _from_decimals(leaf, array)
     if types.is_temporal(array.type):
         array = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
     # A dictionary's strings are already large.
@@ -88,9 +103,10 @@ class _Walk:
         self.present: np.ndarray | None = None
 
     def error(self, index: int, problem: str) -> ValueError:
-        for level in reversed(self.offsets):
-            index = int(np.searchsorted(level, index, side="right")) - 1
-        return ValueError(f"feature {self.leaf.key!r}, row {self.first_row + index}: {problem}")
+        return self.explained(MisfitError(index, problem))
+
+    def explained(self, misfit: MisfitError) -> ValueError:
+        return misfit.in_row(self.leaf.key, self.first_row + misfit.inside(self.offsets).item)
 
     def note_nulls(self, array: pa.Array) -> None:
         if not array.null_count:
@@ -166,8 +182,20 @@ def unpack(
     walk = _Walk(leaf, first_row, fill)
     try:
         return Column(walk.values(array, fill_rows), tuple(walk.offsets), walk.present)
+    except MisfitError as misfit:
+        raise walk.explained(misfit) from None
     except pa.ArrowException as error:
         raise ValueError(f"Arrow cannot unpack the column {leaf.key!r}: {error}") from error
+
+
+def categories_of(array: pa.DictionaryArray) -> Categories:
+    """Lists them if JSON can. Otherwise they are found again among the values, sorted."""
+    words, ordered = array.dictionary, array.type.ordered
+    is_text = words.type in (pa.string(), pa.large_string(), pa.string_view())
+    if not (is_text or types.is_integer(words.type) or words.type in (pa.float64(), pa.bool_())):
+        return Categories()
+    listed = (words if ordered else words[:MAX_UNORDERED_CATEGORIES]).to_pylist()
+    return Categories(tuple(dict.fromkeys(w for w in listed if w is not None and w == w)), ordered)
 
 
 def flat_arrays(feature: Feature, unpacked: Column) -> Iterator[pa.Array]:

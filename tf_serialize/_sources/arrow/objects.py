@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -13,9 +13,9 @@ import pyarrow as pa
 from tf_serialize._columns.arrays import ArraySlicer
 from tf_serialize._columns.nulls import as_array
 from tf_serialize._columns.options import DataOptions, common_rows
+from tf_serialize._columns.scalars import SCALAR_TYPES
 from tf_serialize._model.optional import is_instance
 from tf_serialize._model.ragged import Ragged
-from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten
 from tf_serialize._model.text import option
 from tf_serialize._native.writer import NativeWriter
@@ -31,25 +31,39 @@ _Batches: TypeAlias = pa.Table | pa.RecordBatch | pa.RecordBatchReader
 
 
 def _is_pandas_frame(data: Value) -> bool:
-    return hasattr(data, "iloc") and hasattr(data, "columns")
+    return hasattr(type(data), "iloc") and hasattr(type(data), "columns")
+
+
+def _holds_data(index: pd.Index) -> bool:
+    """An index of integers with no name is the rows' numbering, perhaps filtered or shuffled."""
+    return index.name is not None or (index.dtype.kind not in "iu" and len(index) > 0)
+
+
+def _with_index_as_columns(frame: pd.DataFrame, options: DataOptions, prefix: str) -> pd.DataFrame:
+    """Unnamed levels are called as `reset_index` calls them."""
+    depth, added = frame.index.nlevels, {}
+    for number in range(depth):
+        level = frame.index.get_level_values(number)
+        unnamed = "index" if depth == 1 else f"level_{number}"
+        name = unnamed if level.name is None else level.name
+        if not (depth > 1 or _holds_data(level)):
+            continue
+        is_wanted = options.columns is None or f"{prefix}{name}" in options.columns
+        if name not in frame.columns and name not in added:
+            added[name] = level
+        elif is_wanted and (name in added or not level.equals(frame.set_index(name).index)):
+            raise ValueError(
+                f"the frame's index and a column are both called {name!r}, and differ. Rename the "
+                "index with rename_axis, or drop it with reset_index(drop=True)"
+            )
+    frame = frame.copy(deep=False)
+    for place, (name, level) in enumerate(added.items()):
+        frame.insert(place, name, level)
+    return frame
 
 
 def _from_pandas(frame: pd.DataFrame, options: DataOptions, prefix: str = "") -> pa.Table:
-    """An index with a name is data. One without is only the rows' numbering."""
-    for name in set(frame.index.names).intersection(frame.columns) - {None}:
-        if not np.array_equal(frame.index.get_level_values(name), frame[name]):
-            warnings.warn(
-                f"the index {name!r} is left out, since a column has its name", stacklevel=2
-            )
-    if named := [name for name in frame.index.names if name not in (None, *frame.columns)]:
-        frame = frame.reset_index(named)
-    unnamed = frame.index.names == [None] and frame.index.dtype.kind not in "iu"
-    if unnamed and len(frame) and options.columns is None:
-        warnings.warn(
-            "the frame's index has no name, so it is left out; rename_axis keeps it, and "
-            "reset_index(drop=True) accepts that",
-            stacklevel=2,
-        )
+    frame = _with_index_as_columns(frame, options, prefix)
     keys = [f"{prefix}{name}" for name in frame.columns]
     if not prefix:
         options.check_columns(keys)
@@ -58,8 +72,19 @@ def _from_pandas(frame: pd.DataFrame, options: DataOptions, prefix: str = "") ->
     for key, (_, series) in zip(keys, frame.items(), strict=True):
         if key in wanted:
             names.append(key.removeprefix(prefix))
-            columns.append(_column(key, series))
+            columns.append(_series_column(key, series, options))
     return pa.table(columns, names)
+
+
+def _series_column(key: str, series: pd.Series, options: DataOptions) -> pa.Array | pa.ChunkedArray:
+    """Arrow takes the type of the first object for all, and so would cut a datetime to a date."""
+    objects = series.dropna().tolist() if series.dtype == object else []
+    kinds = set(map(type, objects))
+    has_times = any(issubclass(kind, datetime | np.datetime64 | np.timedelta64) for kind in kinds)
+    if (len(kinds) > 1 or has_times) and all(issubclass(kind, SCALAR_TYPES) for kind in kinds):
+        rows = [None if gap else row for row, gap in zip(series, series.isna(), strict=True)]
+        return _structure_column(key, rows, options)
+    return _column(key, series)
 
 
 def _from_series(series: pd.Series) -> pa.Array:
@@ -79,7 +104,8 @@ def _nested(row: Value) -> Value:
     return list(map(_nested, row)) if getattr(row, "ndim", 0) > 1 else row
 
 
-def _from_array(array: np.ndarray) -> pa.Array:
+def _from_array(array: np.ndarray, info: Mapping[str, str] | None = None) -> pa.Array:
+    """`info` is that of the feature, where the array's dtype does not tell all of it."""
     native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     flat = array.astype(native, copy=False).reshape(-1)
     if flat.dtype.kind in "mM":
@@ -87,6 +113,8 @@ def _from_array(array: np.ndarray) -> pa.Array:
         flat = flat.astype(f"{flat.dtype.kind}8[{np.datetime_data(flat.dtype)[0]}]", copy=False)
     # Arrow would end each at its first zero byte.
     column = pa.array(flat.astype(object) if flat.dtype.kind in "SUT" else flat)
+    if info and "timezone" in info:
+        column = column.view(pa.timestamp(info["unit"], info["timezone"]))
     for size in reversed(array.shape[1:]):
         if not size:
             raise ValueError("it has a dimension of size 0")
@@ -97,16 +125,16 @@ def _from_array(array: np.ndarray) -> pa.Array:
 def _as_without_arrow(key: str, value: Value, options: DataOptions) -> pa.Array | None:
     """Gives lists and the like the form that they have where no Arrow data lies beside them."""
     try:
-        slicer = ArraySlicer(key, value, functools.partial(options.fill_for, key), 0)
-    except (TypeError, ValueError):
+        slicer = ArraySlicer(key, value, options, 0)
+    except TypeError:
         if not isinstance(value, list | np.ndarray):
             raise
-        # Arrow also takes dicts, dates and decimals. If it cannot, it tells the row.
+        # Arrow also takes dicts, and times of day. If it cannot, it tells the row.
         return None
     column = slicer.column(range(slicer.num_rows), 0)
     if not slicer.is_typed and (isinstance(value, list) or column.values.size):
         return None
-    array = _from_array(column.values)
+    array = _from_array(column.values, slicer.feature.info)
     for level in reversed(column.offsets):
         array = pa.LargeListArray.from_arrays(level, array)
     if column.present is None:
@@ -115,6 +143,8 @@ def _as_without_arrow(key: str, value: Value, options: DataOptions) -> pa.Array 
 
 
 def _structure_column(key: str, value: Value, options: DataOptions) -> pa.Array | pa.ChunkedArray:
+    if hasattr(value, "iloc"):
+        return _series_column(key, value, options)
     if is_instance(value, "pandas", "Index", "api.extensions.ExtensionArray") or isinstance(
         value, np.ndarray
     ):
@@ -157,7 +187,7 @@ def _with_columns(key: str, value: Value, options: DataOptions) -> Value:
     elif hasattr(value, "__arrow_c_stream__") and hasattr(value, "columns"):
         value = pa.table(value)
     else:
-        return with_fields(value)
+        return with_fields(key, value)
     columns = dict(zip(value.column_names, value.columns, strict=True))
     if len(columns) < value.num_columns:
         raise ValueError(f"two columns of {key!r} have the same name")
@@ -165,8 +195,7 @@ def _with_columns(key: str, value: Value, options: DataOptions) -> Value:
 
 
 def _from_structure(data: Value, options: DataOptions) -> tuple[pa.Table, Tree]:
-    leaves, tree = flatten(data)
-    leaves, tree = flatten(tree.pack({k: _with_columns(k, v, options) for k, v in leaves.items()}))
+    leaves, tree = flatten(data, functools.partial(_with_columns, options=options))
     options.check_columns(leaves)
     columns = {
         key: _structure_column(key, leaves[key], options) for key in options.top_level(leaves)
@@ -179,12 +208,12 @@ def _as_arrow(data: Value, options: DataOptions) -> tuple[_Batches, Tree | None]
     """Returns a table, a record batch or a reader, and the structure that its columns had."""
     if isinstance(data, _Batches):
         return data, None
+    if is_instance(data, "pandas", "Series") and _holds_data(data.index.to_flat_index()):
+        data = data.to_frame("x")
     if _is_pandas_frame(data):
         return _from_pandas(data, options), None
-    if (
-        isinstance(data, Mapping | tuple | pa.Array | pa.ChunkedArray)
-        or len(getattr(data, "shape", ())) == 1
-    ):
+    is_column = is_instance(data, "pandas", "Series") or is_instance(data, "polars", "Series")
+    if is_column or isinstance(data, Mapping | tuple | pa.Array | pa.ChunkedArray):
         return _from_structure(data, options)
     if hasattr(data, "__arrow_c_stream__"):
         return pa.RecordBatchReader.from_stream(data), None
@@ -204,17 +233,10 @@ def append_object(sink: Sink, writer: NativeWriter, data: Value, name: str) -> N
     append_stream(sink, writer, _stream(name, *_as_arrow(data, sink.options)))
 
 
-def objects_source(batches: Iterable[tuple[str, Value]], sink: Sink, whole: bool = False) -> Source:
-    """Each batch comes with what messages call it. With `whole`, there is only one."""
-    if whole:
-        ((name, data),) = batches
-        table, tree = _as_arrow(data, sink.options)
-        shape = getattr(table, "shape", None) or (getattr(data, "height", None),)
-        return streams_source([_stream(name, table, tree)], sink.options, shape[0])
-
-    def write(writer: NativeWriter) -> RecordType:
-        for name, batch in batches:
-            append_object(sink, writer, batch, name)
-        return sink.finish(absent_is_empty=False)
-
-    return Source(write)
+def object_source(data: Value, options: DataOptions) -> Source:
+    table, tree = _as_arrow(data, options)
+    # A DuckDB relation gives its columns as attributes, so only Polars is asked for its height.
+    count = data.height if is_instance(data, "polars", "DataFrame") else None
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        count = table.num_rows
+    return streams_source([_stream("the table", table, tree)], options, count)

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.catalog import reads
 from tf_serialize._model.column import Column
 from tf_serialize._model.declared import Declared
-from tf_serialize._model.joining import COMPLEX
+from tf_serialize._model.feature import Feature
+from tf_serialize._model.joining import reads, with_meaning_of
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten
 from tf_serialize._model.text import option
@@ -23,7 +23,13 @@ from tf_serialize._native.columns import Plan
 from tf_serialize._native.library import NullInListError
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._sources.arrow.leaves import Leaf, is_ready, leaves_of, zero_of
-from tf_serialize._sources.arrow.lower import fill_scalar, flat_arrays, to_numpy, unpack
+from tf_serialize._sources.arrow.lower import (
+    categories_of,
+    fill_scalar,
+    flat_arrays,
+    to_numpy,
+    unpack,
+)
 from tf_serialize._sources.sink import Sink
 from tf_serialize._store.staging import Source
 
@@ -66,6 +72,8 @@ def _nest(leaves: Iterable[Leaf]) -> dict[str, Value]:
 
 def _leaves(stream: Stream, options: DataOptions) -> dict[str, Leaf]:
     leaves = leaves_of(stream.schema)
+    for key in leaves.keys() & options.schema.features.keys():
+        leaves[key] = replace(leaves[key], asked=options.schema.asked_for(key))
     if not options.media_as_bytes:
         return leaves
     kept = [leaf for leaf in leaves.values() if not leaf.optional]
@@ -92,6 +100,13 @@ def declared_by(schema: pa.Schema) -> Declared:
     return Declared(features, tree=_tree(leaves.values(), None), required=frozenset(required))
 
 
+def _needs_no_cast(found: Feature, target: Feature) -> bool:
+    if found.dtype is not target.dtype or len(found.shape) < target.sequence:
+        return False
+    found = replace(found, encoding=target.encoding, sequence=target.sequence)
+    return not target.stores_shape and reads(target, with_meaning_of(target, found))
+
+
 class BatchWriter:
     """Writes batches of one Arrow schema. Columns that are ready cost no Python at all."""
 
@@ -113,6 +128,12 @@ class BatchWriter:
             list(dict.fromkeys(leaf.path[0] for leaf in leaves.values())) or stream.schema.names[:1]
         )
         self._version = -1
+        # For each categorical column, the dictionary that it had last.
+        self._dictionaries: dict[str, pa.Array | None] = {
+            field.name: None
+            for field in stream.schema
+            if pa.types.is_dictionary(field.type) and field.name in leaves
+        }
 
     def _prepare(self) -> None:
         """Decides how each column is written, for the schema as it is now."""
@@ -123,14 +144,7 @@ class BatchWriter:
         self._as_it_is = (
             bool(leaves)
             and not unfilled
-            and all(
-                len(f.shape) >= targets[key].sequence
-                and reads(
-                    targets[key],
-                    replace(f, encoding=targets[key].encoding, sequence=targets[key].sequence),
-                )
-                for key, f in self.seen.features.items()
-            )
+            and all(_needs_no_cast(f, targets[key]) for key, f in self.seen.features.items())
         )
         ready = [
             k
@@ -171,9 +185,11 @@ class BatchWriter:
             self._sink.options.check_images(leaf.key, images, lambda _: rows)
         return column
 
-    def _in_numpy(self, batch: pa.RecordBatch) -> dict[str, Column[np.ndarray]]:
-        first = self._sink.num_rows
-        return {k: to_numpy(x, self._unpacked(x, batch, first)) for k, x in self._leaves.items()}
+    def _in_numpy(
+        self, batch: pa.RecordBatch, keys: Iterable[str] = ()
+    ) -> dict[str, Column[np.ndarray]]:
+        first, leaves = self._sink.num_rows, [self._leaves[key] for key in keys or self._leaves]
+        return {leaf.key: to_numpy(leaf, self._unpacked(leaf, batch, first)) for leaf in leaves}
 
     def write(self, writer: NativeWriter, batches: Iterable[pa.RecordBatch]) -> None:
         """The sink has observed `seen`."""
@@ -181,6 +197,7 @@ class BatchWriter:
         if self._version != sink.growth.version:
             self._prepare()
         for batch in batches:
+            self._note_categories(batch)
             rows, step = batch.num_rows, self._max_rows
             if self._converted and rows:
                 size = batch.select(list({leaf.path[0] for leaf, _ in self._converted}))
@@ -188,11 +205,21 @@ class BatchWriter:
             for start in range(0, rows, step):
                 self._write_slice(writer, batch if step >= rows else batch.slice(start, step))
 
+    def _note_categories(self, batch: pa.RecordBatch) -> None:
+        for key, last in self._dictionaries.items():
+            column = batch.column(key)
+            if last is None or not column.dictionary.equals(last):
+                self._dictionaries[key] = column.dictionary
+                self._sink.growth.add_categories(key, categories_of(column))
+
     def _write_slice(self, writer: NativeWriter, batch: pa.RecordBatch) -> None:
         sink = self._sink
         if self._plan is None:
             sink.append(writer, self.seen.features, self._in_numpy(batch), batch.num_rows)
             return
+        if labels := self._leaves.keys() & sink.options.class_names.keys():
+            # This refuses a number that has no name.
+            sink.fitted(self.seen.features, self._in_numpy(batch, labels), batch.num_rows)
         sink.begin(self._typed)
         try:
             writer.append_arrow(self._plan, self._flat(batch, sink.num_rows), self._missing)
@@ -228,7 +255,7 @@ def append_stream(sink: Sink, writer: NativeWriter, stream: Stream) -> None:
 
 def streams_source(streams: Sequence[Stream], options: DataOptions, count: int | None) -> Source:
     """All the streams' schemas are joined, and the options checked, before anything is written."""
-    sink = Sink(options, COMPLEX)
+    sink = Sink(options)
     for stream in streams:
         _observed(sink, stream)
     try:

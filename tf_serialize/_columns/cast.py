@@ -1,0 +1,184 @@
+"""The one cast of values to another dtype, unit or numbering. It refuses what does not fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+
+import numpy as np
+
+from tf_serialize._model.dtypes import DType
+from tf_serialize._model.feature import Feature
+from tf_serialize._model.joining import joined_values, time_dtype
+from tf_serialize._model.record_type import describe
+from tf_serialize._model.text import option
+
+
+class MisfitError(Exception):
+    """An item that cannot be kept. Whoever knows its row turns this into a ValueError.
+
+    Attributes:
+      item: its place along the first dimension of the values.
+      accepted_as: the dtype that the user could ask for, to have it written all the same.
+    """
+
+    def __init__(self, item: int, problem: str, accepted_as: str = "") -> None:
+        self.item, self.problem, self.accepted_as = int(item), problem, accepted_as
+
+    def inside(self, levels: Sequence[np.ndarray]) -> MisfitError:
+        """Returns the same error for the outermost list that holds the item."""
+        item = self.item
+        for level in reversed(levels):
+            item = int(np.searchsorted(level, item, side="right")) - 1
+        return MisfitError(item, self.problem, self.accepted_as)
+
+    def in_row(self, key: str, row: int, contrast: str = "") -> ValueError:
+        advice = f". {declaring(key, self.accepted_as)} accepts that" if self.accepted_as else ""
+        return ValueError(f"feature {key!r}, row {row}: {self.problem}{contrast}{advice}")
+
+
+def declaring(key: str, dtype: str) -> str:
+    """Spells the option that gives a key a dtype."""
+    if option("schema").startswith("--"):
+        return f"--schema {key}={dtype}"
+    return f"schema={{{key!r}: {dtype!r}}}"
+
+
+def _require(fits: np.ndarray, values: np.ndarray, accepted_as: str = "") -> None:
+    if not fits.all():
+        index = tuple(np.argwhere(~fits)[0])
+        raise MisfitError(index[0], f"it holds {values[index]}", accepted_as)
+
+
+def _numbers(values: np.ndarray, dtype: DType, may_round: bool) -> np.ndarray:
+    is_complex = "complex" in dtype.name
+    with np.errstate(all="ignore"):
+        result = (values if is_complex else values.real).astype(dtype.numpy)
+        # NumPy calls int64 to float64 safe too, though that rounds.
+        if np.can_cast(values.dtype, result.dtype) and values.itemsize < result.real.itemsize:
+            return result
+        if not dtype.is_integer:
+            # Rounding can be asked for, but overflow cannot.
+            in_range = np.isfinite(result) == np.isfinite(values)
+            _require(in_range & (is_complex or values.imag == 0), values)
+            if may_round:
+                return result
+        # A long double holds every int64, uint64 and float64.
+        wide = np.clongdouble if is_complex or values.dtype.kind == "c" else np.longdouble
+        same = result.astype(wide) == values.astype(wide)
+    if dtype.is_integer:
+        _require(same, values)
+    else:
+        _require(same | np.isnan(values), values, dtype.name)
+    return result
+
+
+def _keeps_time(times: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Whether each time is the same in another unit. Some versions of NumPy raise on overflow."""
+    try:
+        back = times.astype(dtype).astype(times.dtype)
+    except OverflowError:
+        if times.size == 1:
+            return np.zeros(times.shape, bool)
+        halves = np.array_split(times.ravel(), 2)
+        return np.concatenate([_keeps_time(half, dtype) for half in halves]).reshape(times.shape)
+    return np.asarray(back.view(np.int64) == times.view(np.int64))
+
+
+def _times(counts: np.ndarray, source: Feature, target: Feature, is_asked: bool) -> np.ndarray:
+    old, new = time_dtype(source.info), time_dtype(target.info)
+    if old.kind != new.kind:
+        raise MisfitError(0, f"it is {describe(source)}")
+    if not is_asked and not joined_values(source, target):
+        raise MisfitError(0, f"it is {describe(source)}", new.name)
+    times = counts.view(old)
+    _require(_keeps_time(times, new), times)
+    return times.astype(new).view(np.int64)
+
+
+def check_classes(values: np.ndarray, names: Sequence[str]) -> None:
+    """A label of -1 is the usual mark of a row that has none."""
+    _require((values >= -1) & (values < len(names)), values)
+
+
+def _renumbered(values: np.ndarray, source: Feature, target: Feature, is_asked: bool) -> np.ndarray:
+    old, new = source.info["names"], target.info["names"]
+    if new[: len(old)] == old:
+        return values
+    numbers = {name: number for number, name in enumerate(new)}
+    if len(numbers) < len(new) or len(set(old)) < len(old) or not numbers.keys() >= set(old):
+        if is_asked:
+            return values
+        raise MisfitError(0, f"it is {describe(source)}")
+    check_classes(values, old)
+    return np.array([*map(numbers.get, old), -1])[values.astype(np.int64)]
+
+
+def _spelled(values: np.ndarray) -> np.ndarray:
+    """Spells numbers as JSON does."""
+    is_nan = values != values
+    if is_nan.any():
+        # pandas puts NaN for missing text, but nothing here tells that this came from pandas.
+        raise MisfitError(np.argwhere(is_nan)[0][0], "it holds NaN; None marks a missing value")
+    return np.char.lower(values.astype(str))
+
+
+def cast(values: np.ndarray, source: Feature, target: Feature, is_asked: bool) -> np.ndarray:
+    """Returns the same values as `target` holds them, or raises MisfitError.
+
+    `is_asked` says that the user chose the target's dtype. Only then may floats be rounded,
+    numbers be spelled as text, or a time's unit or zone be put on or taken off.
+    """
+    if not values.size:
+        return np.zeros(values.shape, target.dtype.numpy)
+    if values.dtype.kind in "mM":
+        values = values.astype(np.int64)
+    if source.dtype is DType.string:
+        if target.dtype is not DType.string:
+            raise MisfitError(0, f"it is {describe(source)}")
+        return values
+    if "unit" in source.info and "unit" in target.info:
+        return _times(values, source, target, is_asked)
+    if not is_asked and "unit" in target.info:
+        raise MisfitError(0, f"it is {describe(source)}", time_dtype(target.info).name)
+    if not is_asked and ("unit" in source.info or target.dtype is DType.string):
+        accepted_as = "string" if target.dtype is DType.string else ""
+        raise MisfitError(0, f"it is {describe(source)}", accepted_as)
+    if target.dtype is DType.string:
+        return _spelled(values)
+    if "names" in source.info and "names" in target.info:
+        values = _renumbered(values, source, target, is_asked)
+    if values.dtype == target.dtype.numpy:
+        return values
+    return _numbers(values, target.dtype, is_asked)
+
+
+def dtype_of_decimals(asked: Feature | None) -> DType:
+    """An Example has no decimals. Unless the user asks for integers or text, they are floats."""
+    if asked is None or not (asked.dtype.is_integer or asked.dtype is DType.string):
+        return DType.float64
+    return asked.dtype if asked.dtype in (DType.string, DType.uint64) else DType.int64
+
+
+def cast_decimals(decimals: Sequence[Decimal], asked: Feature | None) -> np.ndarray:
+    """A float stands for a decimal if it prints as that decimal does."""
+    dtype = dtype_of_decimals(asked)
+    if dtype is DType.string:
+        return np.array([format(decimal, "f") for decimal in decimals], object)
+    result = np.empty(len(decimals), dtype.numpy)
+    limits = np.iinfo(dtype.numpy if dtype.is_integer else np.int64)
+    lowest, highest = limits.min, limits.max
+    for item, decimal in enumerate(decimals):
+        is_whole = decimal.is_finite() and lowest <= decimal <= highest and decimal == int(decimal)
+        if dtype.is_integer:
+            if not is_whole:
+                raise MisfitError(item, f"it holds {decimal}, which {dtype.name} cannot")
+            result[item] = int(decimal)
+            continue
+        result[item] = number = math.nan if decimal.is_nan() else float(decimal)
+        may_round = asked and not math.isinf(number)
+        if decimal.is_finite() and not may_round and Decimal(repr(number)) != decimal:
+            problem = f"it holds {decimal}, which float64 would round"
+            raise MisfitError(item, problem, "int64" if is_whole else "string")
+    return result
