@@ -23,6 +23,7 @@ class ReadBatchKernel {
     order_.seed = attributes.Int("seed");
     order_.part = attributes.Int("part");
     order_.num_parts = attributes.Int("num_parts");
+    keeps_parts_ = attributes.Bool("keeps_parts");
     batch_size_ = attributes.Int("batch_size");
     start_ = attributes.Int("start");
     TFS_RETURN_IF_ERROR(InitColumns(attributes));
@@ -115,7 +116,12 @@ class ReadBatchKernel {
       if (number == epoch) return pass;
     }
     OrderOptions options = order_;
-    options.epoch = epoch;
+    // Workers may be in different passes, so the pass must not decide who gets which records.
+    if (keeps_parts_) {
+      options.variant = epoch;
+    } else {
+      options.epoch = epoch;
+    }
     if (passes_.size() == kKeptPasses) passes_.erase(passes_.begin());
     return passes_.emplace_back(epoch, std::make_shared<Pass>(set_, options, true)).second;
   }
@@ -186,6 +192,7 @@ class ReadBatchKernel {
 
   std::shared_ptr<const RecordSet> set_;
   OrderOptions order_;
+  bool keeps_parts_ = false;
   int64_t batch_size_ = 1;
   int64_t start_ = 0;
   std::vector<Request> requests_;
@@ -206,7 +213,8 @@ class ReadBatchKernel {
       "storage: int = 0", "value_types: list(type) >= 1", "num_offsets: int >= 0",
       "num_masks: int >= 0", "keys: list(string)", "layouts: list(int)", "ranks: list(int)",
       "dims: list(int)", "batch_size: int >= 1", "start: int >= 0 = 0", "shuffle: bool = false",
-      "seed: int = 0", "part: int >= 0 = 0", "num_parts: int >= 1 = 1"}});
+      "seed: int = 0", "part: int >= 0 = 0", "num_parts: int >= 1 = 1",
+      "keeps_parts: bool = false"}});
 
 }  // namespace
 }  // namespace tfs

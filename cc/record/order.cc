@@ -21,7 +21,7 @@ constexpr uint64_t kRemoteGapBytes = 128 << 10;
 constexpr int64_t kWindowBlocks = 256;
 constexpr int64_t kMinPartBlocks = 8;
 
-enum Key : uint64_t { kRecords, kRotation, kStrata, kLastRound, kBlocks, kWindows };
+enum Key : uint64_t { kRecords, kRotation, kStrata, kLastRound, kBlocks, kWindows, kVariants };
 
 int64_t Share(int64_t total, int64_t part, int64_t num_parts) {
   return static_cast<__int128_t>(total) * part / num_parts;
@@ -150,6 +150,13 @@ void Order::SelectInOrder(Range rows, Selection* selection) const {
 }
 
 Selection Order::Select(int64_t window) const {
+  const bool varies = options_.shuffle && options_.variant != 0;
+  const uint64_t key = varies ? Derive(Derive(key_, kVariants), options_.variant) : key_;
+  // A shorter window stays the last, since a position tells its window by a division.
+  const int64_t whole_windows = size() / window_size_;
+  if (varies && num_strata_ != 0 && window < whole_windows) {
+    window = Permute(key, whole_windows, window);
+  }
   const int64_t begin = part_.begin + window * window_size_;
   const Range positions = {begin, std::min(begin + window_size_, part_.end)};
   Selection selection;
@@ -157,13 +164,15 @@ Selection Order::Select(int64_t window) const {
     SelectInOrder(positions, &selection);
   } else if (num_strata_ == 0) {
     for (int64_t position = positions.begin; position < positions.end; ++position) {
-      const int64_t place = Permute(Derive(key_, kRecords), set_.size(), position);
+      const int64_t drawn =
+          varies ? part_.begin + Permute(key, size(), position - part_.begin) : position;
+      const int64_t place = Permute(Derive(key_, kRecords), set_.size(), drawn);
       selection.places.push_back({place, place + 1});
     }
   } else {
     SelectBlocks(positions, &selection);
     selection.shuffle = true;
-    selection.key = Derive(Derive(key_, kWindows), begin);
+    selection.key = Derive(Derive(key, kWindows), begin);
   }
   return selection;
 }

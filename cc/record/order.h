@@ -14,6 +14,8 @@ struct OrderOptions {
   uint64_t epoch = 0;
   int64_t part = 0;  // Of `num_parts`, which together hold every record once.
   int64_t num_parts = 1;
+  // Any value but 0 gives a shuffled part another order, and leaves it the same records.
+  uint64_t variant = 0;
 };
 
 // What to read, and in which order to give it out.

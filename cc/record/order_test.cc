@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <set>
 
 #include "cc/record/random.h"
@@ -78,6 +79,22 @@ void ExpectEveryRowOnce(Layout layout, int64_t num_parts) {
       }
     }
     ASSERT_EQ(static_cast<size_t>(count), total);
+  }
+}
+
+TEST(Order, AVariantReordersAPartAndKeepsItsRows) {
+  for (const uint64_t bytes : {16, 1000, 11000, 200000}) {
+    Layout layout(bytes);
+    ASSERT_STREQ(layout.Add(30001, 3).Add(5000).Open().message(), "");
+    for (const int64_t part : {0, 2}) {
+      Numbers plain = layout.Rows({true, 7, 0, part, 3});
+      Numbers first = layout.Rows({true, 7, 0, part, 3, 1});
+      EXPECT_NE(first, plain);
+      EXPECT_NE(first, layout.Rows({true, 7, 0, part, 3, 2}));
+      std::sort(plain.begin(), plain.end());
+      std::sort(first.begin(), first.end());
+      EXPECT_EQ(first, plain);
+    }
   }
 }
 
