@@ -10,7 +10,19 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from benchmarks import chart, datasets, encode, many, memory, others, read, rows, stores, write
+from benchmarks import (
+    chart,
+    datasets,
+    encode,
+    float64,
+    many,
+    memory,
+    others,
+    read,
+    rows,
+    stores,
+    write,
+)
 from benchmarks.measure import print_ratios, print_table
 from benchmarks.workloads import WORKLOADS, taxi
 from tf_serialize._native.deflate import LIBRARIES
@@ -22,6 +34,7 @@ PARTS = [
     "encode",
     "write",
     "sources",
+    "float64",
     "shuffle",
     "gzip",
     "stores",
@@ -108,6 +121,8 @@ def main() -> None:
         if "sources" in parts:
             rates = {w.name: write.by_source(w, w.columns(scale / 2), folder) for w in chosen}
             print_ratios("Write from each source", rates, "Dataset")
+        if "float64" in parts:
+            float64.measure(scale, folder)
         if "shuffle" in parts:
             table = [
                 [w.name, *write.shuffled(w.columns(scale), repeats, folder)]

@@ -41,7 +41,7 @@ def _make(kind: str, size: int, path: Path) -> None:
             for _ in range(count):
                 batch.tofile(file)
     elif kind.startswith("Reader."):
-        tfs.write([batch] * count, path, sync=False)
+        tfs.write([batch] * count, path, batched=True, sync=False)
     elif kind == "csv":
         lines = (f"{n},{'x' * (4 * _ROW_VALUES - 8)}\n" for n in range(10**5, 10**5 + _BATCH_ROWS))
         with open(path, "w") as text:

@@ -63,7 +63,10 @@ WORKLOADS = {
 
 
 def taxi(path: str) -> Workload:
-    """The Chicago taxi sample of TFX, repeated. Empty cells become NaN or ""."""
+    """The Chicago taxi sample of TFX, repeated. Empty cells become NaN or "".
+
+    Its floats are float32, as tfx-bsl needs, so that every contender writes the same records.
+    """
 
     def make(_: np.random.Generator, rows: int) -> Columns:
         from pyarrow import csv

@@ -130,7 +130,8 @@ def shuffled(columns: Columns, repeats: int, folder: Path) -> list[str]:
 
     def writing(shuffle: bool) -> Contender:
         return Contender(
-            rows, lambda: tfs.write([columns] * repeats, out, shuffle=shuffle, sync=False)
+            rows,
+            lambda: tfs.write([columns] * repeats, out, batched=True, shuffle=shuffle, sync=False),
         )
 
     def after(name: str) -> None:

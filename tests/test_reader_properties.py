@@ -11,8 +11,6 @@ from strategies import batches, plain
 
 import tf_serialize as tfs
 
-pytestmark = pytest.mark.filterwarnings("ignore:float64 is rounded")
-
 
 def listed(value):
     """Nested lists, with None for what is missing."""
@@ -35,6 +33,8 @@ def expected_rows(case):
         ]
 
     def numbers(suffix, feature):
+        if isinstance(feature, np.ndarray):
+            return feature.tolist()
         found = list(getattr(feature, feature.WhichOneof("kind")).value)
         if "indices" in suffix or values.dtype == tf.string:
             return found

@@ -2,7 +2,6 @@
 
 import collections
 import csv
-import warnings
 
 import numpy as np
 import pytest
@@ -22,7 +21,6 @@ def in_every_mode(function, value):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.filterwarnings("ignore:float64 is rounded")
 def test_every_dtype_in_every_mode(dtype):
     rng = np.random.default_rng(0)
     shapes = {"scalar": [70], "list": [70, 37], "cube": [70, 2, 3, 4], "empty": [70, 0]}
@@ -43,8 +41,9 @@ def test_float64_rounds_as_protobuf_does_in_every_mode():
     values = np.concatenate([values, ties, edges])
     batch = {"one": values, "two": np.stack([values, -values], 1)}
     results = in_every_mode(lambda x: tfs.serialize_example(x, encodings="list"), batch)
+    expected = reference.examples({key: array.tolist() for key, array in batch.items()})
     for mode, records in results.items():
-        assert records.numpy().tolist() == reference.examples(batch), mode
+        assert records.numpy().tolist() == expected, mode
 
 
 def test_every_float16():
@@ -187,15 +186,9 @@ def test_taxi_columns_through_the_stock_writer_and_parser(tmp_path, public_data)
         np.testing.assert_array_equal(parsed[name].numpy(), values)
 
 
-def test_one_warning_names_every_float64_feature():
-    values = np.array([0.620390625, 16777217.0])
-    with pytest.warns(UserWarning, match="'a', 'b'.*'raw'.*'list'") as caught:
-        tfs.serialize_example({"a": values, "b": values.tolist(), "c": np.float32(values)})
-    assert len(caught) == 1
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        tfs.serialize_example({"a": values, "exact": [1.5, 2.0]}, encodings={"a": "list"})
-        record = tfs.serialize_single_example({"a": values}, encodings="raw")
+def test_raw_float64_is_one_bytes_value():
+    values = np.array([0.620390625, 16777217.0, 1e300])
+    record = tfs.serialize_single_example({"a": values}, encodings="raw")
     assert record.numpy() == reference.example({"a": values.tobytes()})
 
 

@@ -13,7 +13,8 @@ namespace tfs {
 namespace {
 
 constexpr int kTypes[] = {9, 1, 7, 2, 3, 4, 5, 6, 8, 10, 14, 17, 18, 19, 22, 23};
-const char* const kKeys[] = {"a", "", "a key of more than 16 bytes", "a key of more than 16 bytez"};
+const char* const kKeys[] = {"a", "", "a key of more than 16 bytes", "a key of more than 16 bytez",
+                             "a/float64"};
 
 void Require(bool holds) {
   if (!holds) std::abort();
@@ -34,9 +35,10 @@ class Input : public FuzzedDataProvider {
       for (int entries = UpTo(3); entries > 0; --entries) {
         std::string value = is_list ? Noise() : List();
         for (int steps = is_list ? UpTo(2) : 0; steps > 0; --steps) value += FieldOf(1, List());
-        const std::string key = FieldOf(1, kKeys[UpTo(3)]);
+        const std::string key = FieldOf(1, kKeys[UpTo(4)]);
         map += FieldOf(1, key + FieldOf(2, value) + Noise());
       }
+      if (ConsumeBool()) map.insert(ConsumeBool() ? 0 : map.size(), Float64Entries(is_list));
       record += FieldOf(1 + is_list, map);
     }
     return record;
@@ -44,6 +46,24 @@ class Input : public FuzzedDataProvider {
 
  private:
   std::string Noise() { return UpTo(15) == 15 ? ConsumeRandomLengthString(200) : ""; }
+
+  // Floats and exact values that agree, in either order. Arbitrary bytes seldom would.
+  std::string Float64Entries(bool is_list) {
+    std::string rounded, exact;
+    for (int steps = is_list ? UpTo(2) : 1; steps > 0; --steps) {
+      std::string doubles = ConsumeBytesAsString(8 * UpTo(9));
+      std::string floats(doubles.size() / 8 * 4, 0);
+      NarrowToFloat32(doubles.data(), doubles.size() / 8, floats.data());
+      doubles += Noise();
+      const std::string list = FieldOf(2, FieldOf(1, floats)),
+                        bytes = FieldOf(1, FieldOf(1, doubles));
+      rounded += is_list ? FieldOf(1, list) : list;
+      exact += is_list ? FieldOf(1, bytes) : bytes;
+    }
+    rounded = EntryOf("a", rounded);
+    exact = EntryOf("a/float64", exact);
+    return ConsumeBool() ? rounded + exact : exact + rounded;
+  }
 
   std::string List() {
     const int kind = UpTo(3);
@@ -109,6 +129,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     request.feature = {kKeys[input.UpTo(3)], static_cast<ValueType>(input.PickValueInArray(kTypes)),
                        input.UpTo(3) == 3, input.UpTo(3) == 3};
     if (!request.feature.is_list) request.size = input.PickValueInArray({-1, 1, 0, 2, 9, 600});
+    request.feature.exact = !input.ConsumeBool();
     request.optional = !input.ConsumeBool();
   }
   std::vector<std::string> records(1 + input.UpTo(2));

@@ -1,10 +1,12 @@
-// Drives the encoder with arbitrary columns. Whatever it accepts must be well-formed protobuf.
+// Drives the encoder with arbitrary columns. Whatever it accepts must be well-formed protobuf,
+// and exact float64 must decode to the bits that it had.
 
 #include <fuzzer/FuzzedDataProvider.h>
 
 #include <cstdlib>
 #include <list>
 
+#include "cc/example/decoder_testing.h"
 #include "cc/example/encoder_testing.h"
 
 namespace tfs {
@@ -84,6 +86,20 @@ bool Nests(std::string_view message, int depth, bool is_entry = false) {
   return true;
 }
 
+bool ComesBack(const Feature& feature, const Column& column,
+               const std::vector<std::string>& records) {
+  std::string expected;
+  for (int64_t row = 0; row < static_cast<int64_t>(records.size()); ++row) {
+    if (!column.Has(row)) continue;
+    const Range values = column.ValuesOf(column.StepsOf({row, row + 1}));
+    expected.append(column.Float64At(values.begin), column.Float64At(values.end));
+  }
+  std::unique_ptr<Decoder> decoder;
+  std::vector<Decoded> found;
+  return Decoder::Create({{feature}}, &decoder).ok() && DecodeAll(*decoder, records, &found).ok() &&
+         found[0].numbers == expected;
+}
+
 }  // namespace
 }  // namespace tfs
 
@@ -98,6 +114,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     feature = {std::string(input.UpTo(140), 'a' + input.UpTo(3)),
                static_cast<ValueType>(1 + input.UpTo(22)), input.UpTo(3) == 3,
                sequence && input.UpTo(1)};
+    feature.exact = input.UpTo(1);
     batch.columns.push_back(MakeColumn(input, feature, batch.num_rows));
   }
   Plan plan;
@@ -108,6 +125,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (!status.ok() && status.code() != Code::kInvalidArgument) std::abort();
   for (const std::string& record : records) {
     if (!Nests(record, 5)) std::abort();
+  }
+  for (size_t i = 0; status.ok() && i < features.size(); ++i) {
+    if (features[i].HasExactKey() && !ComesBack(features[i], batch.columns[i], records))
+      std::abort();
   }
   return 0;
 }
