@@ -131,6 +131,22 @@ def test_drop_remainder_gives_every_part_as_many_batches(tmp_path):
     ) == 11
 
 
+def test_drop_remainder_gives_every_part_as_many_single_rows(tmp_path):
+    tfs.write({"x": np.arange(11)}, tmp_path)
+    for part, expected in enumerate([[0, 1, 2], [3, 4, 5], [7, 8, 9]]):
+        rows = tfs.Reader(tmp_path).dataset(shard=(part, 3), drop_remainder=True)
+        assert len(rows) == 3 and [int(row["x"]) for row in rows] == expected
+
+
+def test_the_order_does_not_depend_on_tensorflows_seed(tmp_path):
+    tfs.write({"x": np.arange(1000)}, tmp_path)
+    orders = []
+    for seed in (0, 1, None):
+        tf.random.set_seed(seed)
+        orders.append(order_of(tfs.Reader(tmp_path).dataset(100, shuffle=True)))
+    assert orders[0] == orders[1] == orders[2] != list(range(1000))
+
+
 def bytes_read_by(action):
     def so_far():
         return int(re.search(r"rchar: (\d+)", Path("/proc/self/io").read_text())[1])

@@ -111,7 +111,9 @@ def test_other_sources_go_through_tf_data(written):
     assert written(from_slices(pairs).batch(100), batched=False) == (whole, "single")
     each = reference.examples({"xy": DATA["xy"].ravel()})
     assert written(from_slices(pairs), batched=True) == (each, "batch")
-    assert written(from_slices(pairs).map(tfs.serialize_example)) == (each, "batch")
+    assert written(from_slices(pairs).map(tfs.serialize_example), batched=True) == (each, "batch")
+    rows = (reference.examples(pairs), "tensors")
+    assert written(from_slices(pairs).map(tfs.serialize_example), batched=False) == rows
 
 
 def test_columns_are_chosen_from_the_tensors(written):
@@ -277,7 +279,7 @@ def test_rows_that_cannot_be_stacked_are_encoded_one_by_one(written):
 
 def broken_datasets():
     pairs = tfs.Schema.from_spec({"a": tf.TensorSpec([2], tf.int32)}, batched=False)
-    uneven = tf.data.Dataset.from_tensors({"a": [1, 2], "b": [1]})
+    uneven = tf.data.Dataset.range(2).batch(2).map(lambda n: {"a": n, "b": n[:1]})
     # A negative number takes ten bytes.
     huge = from_slices({"a": np.full([1, 215_000_000], -1, np.int8)})
     return {

@@ -1,9 +1,12 @@
 """The ops inside training graphs: SavedModel, Keras, strategies, devices and the data service."""
 
+import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -132,6 +135,37 @@ def test_keras_fits_on_a_reader_with_a_new_order_in_each_epoch(tmp_path):
     padded = x * [[1, i % 2] for i in range(64)]
     expected = np.mean((model({"x": padded})[:, 0] - x[:, 0]) ** 2)
     np.testing.assert_allclose(history["loss"], [expected] * 2, rtol=1e-4)
+
+
+def test_rows_of_any_length_can_be_padded_and_bucketed(tmp_path):
+    tfs.write({"tokens": [[1], [2, 3], [4, 5, 6], [7]]}, tmp_path)
+    for rows in (tfs.Reader(tmp_path).dataset(),):
+        padded = [batch["tokens"].numpy().tolist() for batch in rows.padded_batch(2)]
+        assert padded == [[[1, 0], [2, 3]], [[4, 5, 6], [7, 0, 0]]]
+        buckets = rows.bucket_by_sequence_length(lambda row: tf.size(row["tokens"]), [2], [2, 2])
+        bucketed = [batch["tokens"].numpy().tolist() for batch in buckets]
+        assert bucketed == [[[2, 3, 0], [4, 5, 6]], [[1], [7]]]
+        assert next(iter(rows.ragged_batch(2)))["tokens"].to_list() == [[1], [2, 3]]
+
+
+def test_a_missing_value_that_reaches_keras_names_pad(tmp_path):
+    import keras
+
+    class Doubling(keras.Model):
+        def call(self, x):
+            return keras.ops.multiply(x, 2)
+
+    tfs.write((tfs.Masked(np.float32([[1], [2]]), [True, False]), np.float32([1, 2])), tmp_path)
+    reader, dense = tfs.Reader(tmp_path), keras.layers.Dense
+    inputs = keras.Input([1])
+    models = [keras.Model(inputs, dense(1)(inputs)), keras.Sequential([dense(1)]), Doubling()]
+    for model in models:
+        model.compile("sgd", "mse")
+        with pytest.raises(Exception, match="pad=True"):
+            model.evaluate(reader.dataset(2), verbose=0)
+        assert np.isfinite(model.evaluate(reader.dataset(2, pad=True), verbose=0))
+    with pytest.raises(TypeError, match="pad=True"):
+        np.asarray(next(iter(reader.dataset(2)))[0])
 
 
 def test_a_reader_under_a_strategy_gives_every_row_once(tmp_path, fork):
@@ -280,16 +314,60 @@ os._exit(0)
 """
 
 
-@pytest.mark.heavy
-def test_data_service_with_two_worker_processes(tmp_path):
-    # TensorFlow's servers cannot be told to bind to one address, so they get a network of their
-    # own, which has nothing but the loopback device.
+def run_isolated(code, *arguments):
+    # The servers of TensorFlow and JAX cannot all be told to bind to one address, so they get a
+    # network of their own, which has nothing but the loopback device.
     isolated = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
     shell = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    command = [*isolated, *shell, sys.executable, "-c", SERVICE, tmp_path]
+    command = [*isolated, *shell, sys.executable, "-c", code, *arguments]
     result = subprocess.run(command, capture_output=True, text=True, timeout=200)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.heavy
+def test_data_service_with_two_worker_processes(tmp_path):
+    run_isolated(SERVICE, tmp_path)
     expected = reference.examples({"i": range(100)})
     assert sorted(reference.stock_records(tmp_path / "once.tfrecord")) == sorted(expected)
     assert sorted(reference.stock_records(tmp_path / "by_each.tfrecord")) == sorted(expected * 2)
     assert sorted(reference.stock_records(tmp_path / "read.tfrecord")) == sorted(expected)
+
+
+TWO_PROCESSES = """
+import os, subprocess, sys
+settings = {
+    "KERAS_BACKEND": "jax",
+    "JAX_PLATFORMS": "cpu",
+    "KERAS_DISTRIBUTION_JOB_ADDRESSES": "127.0.0.1:5051",
+    "KERAS_DISTRIBUTION_NUM_PROCESSES": "2",
+}
+workers = [
+    subprocess.Popen(
+        [sys.executable, "-c", sys.argv[1]],
+        cwd=sys.argv[2],
+        env=os.environ | settings | {"KERAS_DISTRIBUTION_PROCESS_ID": rank},
+    )
+    for rank in "01"
+]
+sys.exit(any([worker.wait() for worker in workers]))
+"""
+REPORT = """
+import numpy as np
+labels = np.concatenate([y for _, y in dataset])
+kernel = model.weights[0].value.addressable_data(0)
+np.savez(f"{shard[0]}.npz", labels=labels, kernel=kernel, loss=model.history.history["loss"])
+"""
+
+
+@pytest.mark.heavy
+@pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="JAX is not installed")
+def test_keras_distribution_over_two_processes_as_in_the_docs(tmp_path):
+    page = (Path(__file__).parents[1] / "docs/training.md").read_text()
+    (code,) = re.findall(r"^```py\n(import jax\n.*?)^```", page, re.S | re.M)
+    x = np.random.default_rng(0).random((64, 3), np.float32)
+    tfs.write((x, x.sum(1)), tmp_path / "train")
+    run_isolated(TWO_PROCESSES, code + REPORT, tmp_path)
+    first, second = (np.load(tmp_path / f"{rank}.npz") for rank in "01")
+    assert sorted([*first["labels"], *second["labels"]]) == sorted(x.sum(1))
+    np.testing.assert_array_equal(first["kernel"], second["kernel"])
+    assert first["loss"][1] < first["loss"][0]

@@ -36,7 +36,7 @@ def contents(folder):
     ("make", "options"),
     [
         (rows, {}),
-        (lambda: rows().batch(64), {"batched": True}),
+        (lambda: rows().batch(64), {}),
         (lambda: rows().map(tfs.serialize_example), {}),
         (lambda: rows().batch(10).map(tfs.serialize_example).batch(4), {}),
     ],
@@ -256,7 +256,7 @@ def test_bad_options_leave_nothing(tmp_path, name, options, message):
 
 def test_rows_or_batches_is_never_guessed(tmp_path):
     with pytest.raises(ValueError, match="batched=False or batched=True"):
-        tfs.write(rows().batch(2), tmp_path)
+        tfs.write(tf.data.Dataset.from_tensors(BATCH), tmp_path)
 
 
 def test_endless_dataset_is_refused(tmp_path):

@@ -16,11 +16,12 @@ from tf_serialize._model.structure import Packer, Value
 from tf_serialize._native.decoder import Order, requests_for
 from tf_serialize._native.library import num_threads
 from tf_serialize._native.records import RecordSet
+from tf_serialize._tf.evidence import marked
 from tf_serialize._tf.graph import tf_dtype
 from tf_serialize._tf.library import CPU, ops
 from tf_serialize._tf.lower import layout_of
 from tf_serialize._tf.rebuild import finish, padded, rebuild
-from tf_serialize._tf.records import with_cardinality
+from tf_serialize._tf.records import rows_of, with_cardinality
 
 
 def _read_columns(
@@ -67,7 +68,16 @@ def _read_columns(
 
 def _epochs(seed: int) -> tf.data.Dataset:
     """Repeats one number for ever. Each pass gets another, and all workers get the same ones."""
-    first = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
+    # Dataset.random would mix in the seed of `tf.random.set_seed`, in which workers may differ.
+    numbers = tf.raw_ops.RandomDatasetV2(
+        seed=seed,
+        seed2=1,  # Two zeros would ask for a random seed.
+        seed_generator=tf.raw_ops.DummySeedGenerator(),
+        rerandomize_each_iteration=True,
+        output_types=[tf.int64],
+        output_shapes=[[]],
+    )
+    first = tf.data.experimental.from_variant(numbers, tf.TensorSpec([], tf.int64)).take(1)
     repeated = first.flat_map(
         no_autograph(lambda epoch: tf.data.Dataset.from_tensors(epoch).repeat())
     )
@@ -119,4 +129,9 @@ def batches_dataset(
     dataset = numbers.map(read, num_threads(), deterministic=True).with_options(options)
     # While the files stay open, each pass finds the indexes that have been loaded or built.
     dataset._tf_serialize_records = records
-    return with_cardinality(dataset.unbatch(), len(rows)) if chunked else dataset
+    dataset = marked(dataset, batched=step is not None)
+    if not chunked:
+        return dataset
+    # The last chunk reaches to the end of the part, and so may hold a row that is to be dropped.
+    dataset = rows_of(dataset).take(len(rows)) if all_full else rows_of(dataset)
+    return with_cardinality(dataset, len(rows))

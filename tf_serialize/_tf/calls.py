@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -19,6 +19,13 @@ Fingerprint = tuple[tf.TypeSpec, tuple[str, ...]]
 MakeArguments = Callable[[Mapping[str, Value], str], dict[str, Any]]
 
 
+class Described(NamedTuple):
+    """What records hold. The `unranked` features have a stand-in for their unknown rank."""
+
+    record_type: RecordType
+    unranked: frozenset[str] = frozenset()
+
+
 @dataclass(frozen=True)
 class Call:
     """It holds no tensor, since that would keep the graph alive.
@@ -27,14 +34,17 @@ class Call:
       inputs: the values by key. One that is not a tensor of the graph is None.
       ops: the places, among the graph's operations, of those that the call made.
       rows: the op's attribute: "single", "batch" or "auto".
-      record_type: what the records hold, if that is known.
+      described: what the records hold, if that is known, by whether the values are a batch.
+      as_single: makes one record of the values by key. It is None if the call had evidence of
+        rows or of a batch, and so needs no other.
     """
 
     inputs: dict[str, Fingerprint | None]
     ops: range
     rows: str
-    record_type: RecordType | None
+    described: dict[bool, Described | None]
     make_arguments: MakeArguments
+    as_single: Callable[[Mapping[str, Value]], tf.Tensor] | None = None
 
 
 # For each graph, the calls by the name of the node that serializes.

@@ -148,15 +148,19 @@ def _row_shapes(
     return value.with_flat_values(flat), sizes
 
 
+def even_shapes(value: AnyTensor, present: tf.Tensor | None, leading: int | tf.Tensor) -> Column:
+    """Holds the one shape of all the units, which the `leading` dimensions count."""
+    shape = value.dense_shape if isinstance(value, tf.SparseTensor) else shape_of(value)
+    size = tf.concat([shape[:leading], shape_of(shape[leading:])], 0)
+    return Column(tf.broadcast_to(shape[leading:], size), (), present)
+
+
 def _shape_column(
     feature: Feature, value: AnyTensor, stored: Column, sizes: list[tf.Tensor], batched: bool
 ) -> Column:
     """Holds each unit's shape. `stored` is the values' column, and `sizes` any ragged sizes."""
     if not isinstance(value, tf.RaggedTensor):
-        shape = value.dense_shape if isinstance(value, tf.SparseTensor) else shape_of(value)
-        leading = batched + feature.sequence
-        size = tf.concat([shape[:leading], shape_of(shape[leading:])], 0)
-        return Column(tf.broadcast_to(shape[leading:], size), (), stored.present)
+        return even_shapes(value, stored.present, batched + feature.sequence)
     flat = shape_of(stored.values)
     if len(stored.offsets) > feature.sequence:
         sizes = sizes or [tf.cast(lengths_of(stored.offsets[-1]), tf.int64)]
@@ -172,7 +176,8 @@ def _shape_column(
     return Column(tf.stack(known, 1), stored.offsets[: feature.sequence], stored.present)
 
 
-def _fitted_columns(feature: Feature, column: Column[AnyTensor], batched: bool) -> list[Column]:
+def fitted_columns(feature: Feature, column: Column[AnyTensor], batched: bool) -> list[Column]:
+    """Returns the columns of all the feature's parts."""
     shape = (None,) * batched + feature.shape
     if not column.values.shape.is_compatible_with(shape):
         raise _shape_error(feature, column.values)
@@ -187,17 +192,30 @@ def _fitted_columns(feature: Feature, column: Column[AnyTensor], batched: bool) 
 
 
 def fitted_arguments(
-    record_type: RecordType, data: Value
+    record_type: RecordType,
+    data: Value,
+    batched: bool | None = None,
+    unranked: Collection[str] = (),
 ) -> tuple[dict[str, Any], Collection[Column]]:
-    """Returns the op's arguments for a batch or a record, and the data as tensors."""
+    """Returns the op's arguments for a batch or a record, and the data as tensors.
+
+    Without `batched`, the ranks tell which it is. The `unranked` features may have any shape.
+    """
     values, features = flatten(data)[0], record_type.features
     for key in sorted(values.keys() - features.keys()):
         raise ValueError(f"feature {key!r} is not in the schema")
     for key in sorted(features.keys() - values.keys()):
         raise ValueError(f"feature {key!r} is in the schema, but not in the data")
     inputs = {key: _typed(features[key], value) for key, value in values.items()}
-    batched = _is_batch(features, inputs)
+    if batched is None:
+        batched = _is_batch(features, inputs)
     parts = [part for key in inputs for part in features[key].parts]
-    columns = [c for key in inputs for c in _fitted_columns(features[key], inputs[key], batched)]
+    columns = []
+    for key, column in inputs.items():
+        if key in unranked:
+            leading = batched + features[key].sequence
+            columns += [column, even_shapes(column.values, column.present, leading)]
+        else:
+            columns += fitted_columns(features[key], column, batched)
     rows = "batch" if batched else "single"
     return op_arguments(parts, columns, rows, record_type.is_sequence), inputs.values()

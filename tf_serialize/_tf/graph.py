@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import tensorflow as tf
 
 from tf_serialize._model.dtypes import DType
+from tf_serialize._model.optional import no_autograph
+from tf_serialize._model.structure import Value
 
 # Higher layers name these in their annotations, without importing TensorFlow.
 Tensor: TypeAlias = tf.Tensor
@@ -37,3 +40,9 @@ def lengths_of(offsets: tf.Tensor) -> tf.Tensor:
 
 def offsets_of(lengths: tf.Tensor) -> tf.Tensor:
     return tf.pad(tf.cumsum(lengths), [[1, 0]])
+
+
+def mapped(dataset: tf.data.Dataset, function: Callable[[Value], Value]) -> tf.data.Dataset:
+    """Gives `function` each element whole, whereas Dataset.map unpacks a plain tuple."""
+    unpacked = type(dataset.element_spec) is tuple
+    return dataset.map(no_autograph(lambda *x: function(x if unpacked else x[0])))

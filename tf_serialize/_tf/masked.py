@@ -1,6 +1,6 @@
 """The type of a feature that some rows lack."""
 
-from typing import Union
+from typing import NoReturn, Union
 
 import tensorflow as tf
 
@@ -8,6 +8,11 @@ from tf_serialize._model.column import Column
 from tf_serialize._model.structure import Value
 from tf_serialize._tf.graph import AnyTensor
 from tf_serialize._tf.tensors import to_tensor
+
+_ADVICE = (
+    "Some rows lack this feature, so it is no plain tensor. Fill it as you read, with "
+    'pad={"key": value} or pad=True, or use its `values` and `present`'
+)
 
 
 class Masked(tf.experimental.BatchableExtensionType):
@@ -32,6 +37,19 @@ class Masked(tf.experimental.BatchableExtensionType):
             raise TypeError(f"Masked.present must be bool, not {self.present.dtype.name}")
         if own_mask is not None:
             self.present &= own_mask
+
+    # Keras meets a Masked in one of these four ways, and knows nothing of `pad` itself.
+    def __str__(self) -> str:
+        return f"{self!r}. {_ADVICE}"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        advice = f". {_ADVICE}" if name in ("shape", "dtype") else ""
+        raise AttributeError(f"a Masked has no attribute {name!r}{advice}")
+
+    def __tf_tensor__(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError(f"a Masked cannot be converted. {_ADVICE}")
+
+    __array__ = __tf_tensor__
 
 
 def unmasked(key: str, value: Value) -> Column[AnyTensor]:

@@ -12,16 +12,25 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from tf_serialize._model.optional import no_autograph
-from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value
 from tf_serialize._tf.calls import Call, Fingerprint, call_that_made, fingerprint
-from tf_serialize._tf.steps import Step, steps_of
+from tf_serialize._tf.evidence import UNBATCHING, steps_show_batches
+from tf_serialize._tf.steps import (
+    Step,
+    called_graph,
+    merged_inputs,
+    producer,
+    steps_of,
+    zipped_inputs,
+)
 
-# The steps that leave each record as it is, though they may drop, repeat or move it.
-_PASSES_RECORDS = {
-    *("Batch", "Unbatch", "Rebatch", "Restructured", "Prefetch", "Options"),
-    *("Shuffle", "Take", "Skip", "Shard", "Repeat", "Filter"),
-}
+
+@dataclass(frozen=True)
+class Origin:
+    """A call that made records in a map, and whether its values were batches, if that shows."""
+
+    call: Call
+    batched: bool | None
 
 
 @dataclass(frozen=True)
@@ -38,33 +47,76 @@ class SerializingMap:
     places: dict[str, int]
     has_checks: bool
 
-
-def _producer(graph: tf.Graph) -> tf.Operation | None:
-    """The op whose result a mapped function returns."""
-    if len(graph.outputs) != 1:
-        return None
-    op = graph.outputs[0].op
-    while op.type == "Identity":
-        op = op.inputs[0].op
-    return op
+    def picked(self, element: Value) -> dict[str, Value]:
+        """Returns the call's values, given an element of `features`."""
+        leaves = tf.nest.flatten(element)
+        return {key: leaves[place] for key, place in self.places.items()}
 
 
 def _returns_its_argument(graph: tf.Graph) -> bool:
-    op = _producer(graph)
+    op = producer(graph)
     return op is not None and op.type == "Placeholder" and len(graph.inputs) == 1
 
 
-def record_type_of_records(dataset: tf.data.Dataset) -> RecordType | None:
-    """With None, `read` infers a schema from the records."""
+def _call_behind(op: tf.Operation | None) -> Call | None:
+    if op is None:
+        return None
+    inner = called_graph(op)
+    return _call_behind(producer(inner)) if inner else call_that_made(op)
+
+
+def _origin(op: tf.Operation, features: tf.data.Dataset, is_unbatched: bool) -> Origin | None:
+    """`op` makes records in a function that is mapped over `features`."""
+    call = _call_behind(op)
+    if call is None:
+        return None
+    if call.as_single is None:
+        return Origin(call, call.rows == "batch")
+    return Origin(call, True if is_unbatched else steps_show_batches(features))
+
+
+def _leaves(dataset: tf.data.Dataset) -> list[tf.TypeSpec]:
+    return tf.nest.flatten(dataset.element_spec)
+
+
+def _is_dense(dataset: tf.data.Dataset) -> bool:
+    """Whether a function receives, or returns, just one tensor for each leaf."""
+    return all(isinstance(spec, tf.TensorSpec) for spec in _leaves(dataset))
+
+
+def origins_of(
+    dataset: tf.data.Dataset, place: int = 0, unbatchings: int = 0
+) -> list[Origin | None]:
+    """Returns an origin for each Dataset that was merged into this one, or None if it is unknown.
+
+    Args:
+      dataset: what holds the records.
+      place: theirs among an element's leaves. `snapshot`, for one, pairs them with a counter.
+      unbatchings: how many dimensions later steps take from the elements.
+    """
     for step in steps_of(dataset):
-        if step.graph is None:
-            if step.kind not in _PASSES_RECORDS:
-                return None
-        elif not _returns_its_argument(step.graph):
-            op = _producer(step.graph)
-            call = op and call_that_made(op)
-            return call.record_type if call else None
-    return None
+        if step.kind in UNBATCHING:
+            unbatchings += 1
+        elif step.kind == "Batch":
+            unbatchings = max(unbatchings - 1, 0)
+        elif step.kind == "Rebatch":
+            unbatchings = max(unbatchings, 1)
+        elif step.graph is not None and _is_dense(dataset):
+            op = producer(step.graph, place)
+            assert op
+            arguments = [tensor.op for tensor in step.graph.inputs[: len(_leaves(step.input))]]
+            if op not in arguments or not _is_dense(step.input):
+                return [_origin(op, step.input, unbatchings > 0)]
+            place = arguments.index(op)
+        elif not step.keeps_elements:
+            return [None]
+        dataset = step.input
+    for zipped in zipped_inputs(dataset):
+        if place < len(_leaves(zipped)):
+            return origins_of(zipped, place, unbatchings)
+        place -= len(_leaves(zipped))
+    merged = merged_inputs(dataset)
+    return [origin for each in merged for origin in origins_of(each, place, unbatchings)] or [None]
 
 
 def _do_nothing(ops: list[tf.Operation]) -> bool:
@@ -112,13 +164,6 @@ def _untouched_leaves(
     return leaves if same else None
 
 
-def _yields_batches(dataset: tf.data.Dataset) -> bool:
-    kinds = (step.kind for step in steps_of(dataset))
-    return (
-        next((k for k in kinds if k not in ("Prefetch", "Options", "Take", "Skip")), 0) == "Batch"
-    )
-
-
 def serializing_map(records: tf.data.Dataset) -> SerializingMap | None:
     """Recognises a last map that makes one call of ours on its own arguments, and nothing else."""
     has_options = False
@@ -128,10 +173,12 @@ def serializing_map(records: tf.data.Dataset) -> SerializingMap | None:
         has_options |= step.kind == "Options"
     else:
         return None
-    op = step.graph and _producer(step.graph)
+    op = step.graph and producer(step.graph)
     call = op and call_that_made(op)
+    if not op or not call:
+        return None
     # Where a whole batch becomes one record, there is no cost for each row to save.
-    if not op or not call or (call.rows == "single" and _yields_batches(step.input)):
+    if call.rows == "single" and steps_show_batches(step.input):
         return None
     ops = op.graph.get_operations()
     if not _do_nothing(ops[call.ops.stop :]):

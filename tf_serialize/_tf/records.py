@@ -14,6 +14,8 @@ from tf_serialize._model.optional import no_autograph
 from tf_serialize._store.shards import ShardFile, count_records, open_records, record_bytes
 from tf_serialize._store.storage import stock_path, storage_of
 from tf_serialize._tf.chunks import ALL_OPEN_FILES_BYTES, Unit, Units
+from tf_serialize._tf.evidence import marked
+from tf_serialize._tf.graph import mapped
 
 _CHUNK_BYTES = 2 << 20
 _MAX_CHUNK_RECORDS = 1024
@@ -104,7 +106,7 @@ def chunks_in_order(files: Sequence[ShardFile], size: int) -> tf.data.Dataset:
     units = _units_in_order(files, size)
     tables, widest = Units(units), max((unit.at_once for unit in units), default=1)
     if widest == 1:
-        return tables.read(tf.data.Dataset.range(len(units)), 1)
+        return marked(tables.read(tf.data.Dataset.range(len(units)), 1), batched=True)
     # Each run is the units that are open together, with their chunks' size and their records.
     runs, at = [], 0
     while at < len(units):
@@ -126,7 +128,8 @@ def chunks_in_order(files: Sequence[ShardFile], size: int) -> tf.data.Dataset:
         chunks = tables.read(numbers, width, widest <= _SHUFFLE_FILES)
         return chunks.padded_batch(width).enumerate().map(across)
 
-    return tf.data.Dataset.from_tensor_slices(tf.constant(runs, tf.int64)).flat_map(undeal)
+    undealt = tf.data.Dataset.from_tensor_slices(tf.constant(runs, tf.int64)).flat_map(undeal)
+    return marked(undealt, batched=True)
 
 
 def written_records(files: Sequence[ShardFile]) -> tf.data.Dataset:
@@ -141,7 +144,7 @@ def written_records(files: Sequence[ShardFile]) -> tf.data.Dataset:
         return (opened.records(range(n, min(n + step, count))) for n in range(0, count, step))
 
     spec = tf.TensorSpec([None], tf.string)
-    return tf.data.Dataset.from_generator(chunks, output_signature=spec).unbatch()
+    return marked(tf.data.Dataset.from_generator(chunks, output_signature=spec), True).unbatch()
 
 
 def shuffled_records(files: Sequence[ShardFile], each: int, seed: int | None) -> tf.data.Dataset:
@@ -162,7 +165,17 @@ def shuffled_records(files: Sequence[ShardFile], each: int, seed: int | None) ->
             no_autograph(lambda b: tf.gather(b, tf.range(tf.size(b))))
         )
         chunks, rows = blocks.shuffle(_SHUFFLE_BYTES * 3 // 4 // block_bytes, seed), rows // 4
-    return chunks.unbatch().shuffle(min(rows, count or rows), seed)
+    return marked(chunks.unbatch().shuffle(min(rows, count or rows), seed), batched=False)
+
+
+def rows_of(batches: tf.data.Dataset) -> tf.data.Dataset:
+    """Unbatches features, so that a row of one ragged dimension is a plain tensor."""
+    rows = batches.unbatch()
+    specs = tf.nest.flatten(rows.element_spec)
+    if not any(isinstance(spec, tf.RaggedTensorSpec) and not spec.ragged_rank for spec in specs):
+        return rows
+    # `unbatch` leaves such a row packed, which `padded_batch` refuses. Any map unpacks it.
+    return mapped(rows, lambda row: row)
 
 
 def with_cardinality(dataset: tf.data.Dataset, count: int | None) -> tf.data.Dataset:

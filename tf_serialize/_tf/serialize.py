@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import tensorflow as tf
@@ -17,13 +17,14 @@ from tf_serialize._model.feature import DENSE, RAGGED, SPARSE, Feature
 from tf_serialize._model.optional import no_autograph
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten
-from tf_serialize._tf.calls import Call, MakeArguments, count_ops, fingerprint, note_call
-from tf_serialize._tf.fit import fitted_arguments
+from tf_serialize._tf.calls import Call, Described, Fingerprint, count_ops, fingerprint, note_call
+from tf_serialize._tf.evidence import shapes_show_batch
+from tf_serialize._tf.fit import even_shapes, fitted_arguments, fitted_columns
 from tf_serialize._tf.graph import AnyTensor
 from tf_serialize._tf.library import CPU, ops
 from tf_serialize._tf.lower import lower_tensor, op_arguments
-from tf_serialize._tf.masked import masked, unmasked
-from tf_serialize._tf.specs import feature_of
+from tf_serialize._tf.masked import unmasked
+from tf_serialize._tf.specs import STAND_IN_RANK, feature_of, lacks_rank, with_rank
 from tf_serialize._tf.tensors import has_no_type
 
 if TYPE_CHECKING:
@@ -36,13 +37,13 @@ class _Options(TypedDict, total=False):
     encodings: Encodings
 
 
-def _rows_mode(columns: Iterable[Column]) -> str:
-    """Applies the rule that a scalar means one record, or leaves it to the kernel."""
+def _rows_mode(columns: Collection[Column], batched: bool | None) -> str:
+    """Without evidence the values are a batch, unless the kernel finds a scalar among them."""
+    if batched is not None:
+        return "batch" if batched else "single"
     tensors = [t for column in columns for t in (column.values, column.present) if t is not None]
-    ranks = {tensor.shape.rank for tensor in tensors}
-    if 0 in ranks:
-        return "single"
-    return "auto" if None in ranks and all(isinstance(t, tf.Tensor) for t in tensors) else "batch"
+    may_be_scalar = any(tensor.shape.rank is None for tensor in tensors)
+    return "auto" if may_be_scalar and all(isinstance(t, tf.Tensor) for t in tensors) else "batch"
 
 
 def _run_op(arguments: Mapping[str, Any], inputs: Iterable[Column]) -> tf.Tensor:
@@ -56,16 +57,8 @@ def _run_op(arguments: Mapping[str, Any], inputs: Iterable[Column]) -> tf.Tensor
     return records
 
 
-def _note(
-    records: tf.Tensor,
-    values: Mapping[str, Value],
-    first_op: int,
-    known: RecordType | None,
-    make_arguments: MakeArguments,
-) -> None:
-    inputs = {key: fingerprint(value, records.graph) for key, value in values.items()}
-    rows = records.op.get_attr("rows").decode()
-    note_call(records, Call(inputs, range(first_op, count_ops()), rows, known, make_arguments))
+def _fingerprints(values: Mapping[str, Value], graph: tf.Graph) -> dict[str, Fingerprint | None]:
+    return {key: fingerprint(value, graph) for key, value in values.items()}
 
 
 # In eager mode this would otherwise be much of the cost of a call.
@@ -73,7 +66,7 @@ def _note(
 def _placeholder(
     key: str, dtype: DType, kind: str, rank: int, encoding: str | None, sequence: bool
 ) -> Feature:
-    """Without a schema no shape is stored or checked, so only the kind and the rank matter."""
+    """Where no shape is stored or checked, only the kind and the rank matter."""
     shape = (None if kind == RAGGED else 1,) * rank
     return Feature(
         key, dtype, shape, kind, rank * (kind == RAGGED), encoding=encoding, sequence=sequence
@@ -96,39 +89,79 @@ def _bare_feature(
     return _placeholder(key, DType[value.dtype.name], kind, rank, encoding, sequence)
 
 
-def _described(
-    tree: Tree, bare: Mapping[str, Feature], inputs: Mapping[str, Column], batched: bool
-) -> RecordType | None:
-    """Returns the type by which the records can be parsed, if there is one."""
-    features = {}
-    try:
-        for key, f in bare.items():
-            feature = feature_of(key, tf.type_spec_from_value(masked(inputs[key])), batched)
-            features[key] = replace(feature, encoding=f.encoding, sequence=f.sequence)
-        # Only a Schema stores shapes, so these records lack them.
-        lacks_shapes = any(feature.stores_shape for feature in features.values())
-        return None if lacks_shapes else RecordType.of(tree.pack(features))
-    except ValueError:
-        return None
+@dataclass(frozen=True)
+class _Form:
+    """How a call without a schema stores its values."""
+
+    encodings: Mapping[str, str | None]
+    sequences: Collection[str] | None  # None makes Examples.
+    untyped: Collection[str]
+
+    def is_sequence(self, key: str) -> bool:
+        return key in (self.sequences or ())
+
+    def feature(self, key: str, column: Column[AnyTensor], batched: bool) -> Feature | None:
+        """Describes a value as `write` would. Returns None if no schema can."""
+        spec = tf.type_spec_from_value(column.values)
+        if lacks_rank(spec):
+            spec = with_rank(spec, STAND_IN_RANK, batched)
+        is_masked = column.present is not None
+        try:
+            feature = feature_of(key, spec, batched, is_masked)
+            return replace(feature, encoding=self.encodings[key], sequence=self.is_sequence(key))
+        except ValueError:
+            return None
+
+    def shaped(self, inputs: Mapping[str, Column], rows: str) -> dict[str, Feature]:
+        """Returns the features that store their shape, if only as a row under "auto"."""
+        features = {}
+        for key, column in inputs.items():
+            # This spares most features the cost of a description, which an eager call would notice.
+            if isinstance(column.values, tf.Tensor) and column.values.shape.is_fully_defined():
+                continue
+            feature = self.feature(key, column, batched=rows == "batch")
+            if feature and feature.stores_shape:
+                features[key] = feature
+        return features
+
+    def described(
+        self, tree: Tree, inputs: Mapping[str, Column], batched: bool
+    ) -> Described | None:
+        features = {key: self.feature(key, column, batched) for key, column in inputs.items()}
+        if None in features.values():
+            return None
+        unranked = frozenset(key for key, c in inputs.items() if c.values.shape.rank is None)
+        return Described(RecordType.of(tree.pack(features)), unranked)
+
+    def arguments(
+        self, inputs: Mapping[str, Column[AnyTensor]], shaped: Mapping[str, Feature], rows: str
+    ) -> dict[str, Any]:
+        batched = rows != "single"
+        parts, columns, empty = [], [], []
+        for key, column in inputs.items():
+            sequence = self.is_sequence(key)
+            feature = shaped.get(key)
+            if feature is None:
+                feature = _bare_feature(key, column.values, self.encodings[key], sequence, batched)
+                columns += lower_tensor(feature, column, batched)
+            elif isinstance(column.values, tf.Tensor):
+                # A dense feature needs no fitting, and its rank may be unknown.
+                leading = _batch_rank(inputs.values(), rows) + sequence
+                columns += [column, even_shapes(column.values, column.present, leading)]
+            else:
+                columns += fitted_columns(feature, column, batched)
+            parts += feature.parts
+            if key in self.untyped:
+                empty.append(feature.values_key)
+        return op_arguments(parts, columns, rows, self.sequences is not None, empty)
 
 
-def _lowered(
-    inputs: Mapping[str, Column[AnyTensor]],
-    encodings: Mapping[str, str | None],
-    sequences: Collection[str] | None,
-    rows: str,
-    untyped: Collection[str],
-) -> tuple[dict[str, Any], dict[str, Feature]]:
-    """Returns the op's arguments, and the features by which they were made."""
-    batched = rows != "single"
-    bare = {
-        key: _bare_feature(key, column.values, encodings[key], key in (sequences or ()), batched)
-        for key, column in inputs.items()
-    }
-    parts = [part for feature in bare.values() for part in feature.parts]
-    columns = [c for key, f in bare.items() for c in lower_tensor(f, inputs[key], batched)]
-    empty = [bare[key].parts[bare[key].values_part].key for key in untyped]
-    return op_arguments(parts, columns, rows, sequences is not None, empty), bare
+def _batch_rank(columns: Iterable[Column], rows: str) -> int | tf.Tensor:
+    """Counts the dimensions ahead of a row's own, as the kernel does."""
+    if rows != "auto":
+        return int(rows == "batch")
+    tensors = [t for column in columns for t in (column.values, column.present) if t is not None]
+    return tf.reduce_min([1, *map(tf.rank, tensors)])
 
 
 def _serialize(
@@ -143,19 +176,34 @@ def _serialize(
     with tf.device(CPU):
         inputs = {key: unmasked(key, value) for key, value in values.items()}
         dtypes = {key: DType.of(key, column.values.dtype.name) for key, column in inputs.items()}
-        chosen = encoding_rules.resolve(encodings, dtypes)
-        rows = "single" if single else _rows_mode(inputs.values())
         untyped = [key for key, value in values.items() if has_no_type(value)]
-        arguments, bare = _lowered(inputs, chosen, sequences, rows, untyped)
-        records = _run_op(arguments, inputs.values())
-    if tf.is_symbolic_tensor(records):
+        form = _Form(encoding_rules.resolve(encodings, dtypes), sequences, untyped)
+        shapes = [column.values.shape for column in inputs.values()]
+        masks = [column.present.shape for column in inputs.values() if column.present is not None]
+        batched = False if single else shapes_show_batch(shapes, masks)
+        rows = _rows_mode(inputs.values(), batched)
+        shaped = form.shaped(inputs, rows)
+        records = _run_op(form.arguments(inputs, shaped, rows), inputs.values())
+    if not tf.is_symbolic_tensor(records):
+        return records
 
-        def make_arguments(others: Mapping[str, Value], rows: str) -> dict[str, Any]:
-            columns = {key: unmasked(key, value) for key, value in others.items()}
-            return _lowered(columns, chosen, sequences, rows, untyped)[0]
+    def make_arguments(others: Mapping[str, Value], rows: str) -> dict[str, Any]:
+        columns = {key: unmasked(key, value) for key, value in others.items()}
+        return form.arguments(columns, shaped, rows)
 
-        known = None if rows == "auto" else _described(tree, bare, inputs, rows == "batch")
-        _note(records, values, first_op, known, make_arguments)
+    def as_single(others: Mapping[str, Value]) -> tf.Tensor:
+        return _serialize(others, tree, sequences, True, encodings=encodings)
+
+    readings = {"single": [False], "batch": [True], "auto": [False, True]}[rows]
+    call = Call(
+        _fingerprints(values, records.graph),
+        range(first_op, count_ops()),
+        rows,
+        {reading: form.described(tree, inputs, reading) for reading in readings},
+        make_arguments,
+        as_single if batched is None else None,
+    )
+    note_call(records, call)
     return records
 
 
@@ -171,7 +219,11 @@ def serialize_as(record_type: RecordType, batch: Value, *more: Value) -> tf.Tens
         def make_arguments(others: Mapping[str, Value], _: str) -> dict[str, Any]:
             return fitted_arguments(record_type, others)[0]
 
-        _note(records, flatten(data)[0], first_op, record_type, make_arguments)
+        inputs = _fingerprints(flatten(data)[0], records.graph)
+        rows = records.op.get_attr("rows").decode()
+        described: dict[bool, Described | None] = {rows == "batch": Described(record_type)}
+        own_ops = range(first_op, count_ops())
+        note_call(records, Call(inputs, own_ops, rows, described, make_arguments))
     return records
 
 
@@ -190,8 +242,8 @@ def _serialize_sequences(
 def serialize_example(features: Value, *more: Value, **options: Unpack[_Options]) -> tf.Tensor:
     """Serializes a batch of features as `tf.train.Example` records.
 
-    The first dimension is the batch. If any feature is a scalar there is no batch, and the
-    result is one record.
+    The first dimension is the batch. If any feature is a scalar, or two are known to differ in
+    their first dimension, there is no batch, and the result is one record.
 
     >>> serialize_example({"id": [1, 2], "name": ["a", "b"]}).shape
     TensorShape([2])
@@ -234,7 +286,7 @@ def serialize_sequence_example(
       encodings: as for `serialize_example`.
 
     Returns:
-      A string tensor of shape `[N]`, or a scalar if a context feature is a scalar.
+      A string tensor of shape `[N]`, or a scalar where `serialize_example` would give one.
     """
     return _serialize_sequences(context, sequences, False, options)
 

@@ -15,13 +15,17 @@ from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten, select
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._store.staging import Source
+from tf_serialize._tf.calls import Described
 from tf_serialize._tf.declared import as_arrays, declared_type, type_of_ready_records
+from tf_serialize._tf.evidence import NO_EVIDENCE, shows_batches
 from tf_serialize._tf.fit import fitted_arguments
+from tf_serialize._tf.graph import mapped
 from tf_serialize._tf.library import CPU, ops
 from tf_serialize._tf.masked import Masked, masked
-from tf_serialize._tf.origin import SerializingMap, record_type_of_records, serializing_map
+from tf_serialize._tf.origin import Origin, SerializingMap, origins_of, serializing_map
+from tf_serialize._tf.ranks import Ranks
 from tf_serialize._tf.slices import slices_of
-from tf_serialize._tf.specs import record_type_of
+from tf_serialize._tf.specs import STAND_IN_RANK, lacks_rank, record_type_of, with_rank
 from tf_serialize._tf.tensors import filled_tensor
 
 # Larger batches are no faster, and are much slower for strings of tens of kilobytes.
@@ -136,10 +140,50 @@ def _places(element_spec: Value) -> dict[str, int]:
     return flatten(tf.nest.pack_sequence_as(element_spec, places))[0]
 
 
-def _without_others(dataset: tf.data.Dataset, kept: Tree) -> tf.data.Dataset:
-    # Dataset.map unpacks a plain tuple.
-    unpacked = type(dataset.element_spec) is tuple
-    return dataset.map(no_autograph(lambda *x: kept.pack(flatten(x if unpacked else x[0])[0])))
+def _run_on_records(records: tf.data.Dataset, step: Callable[[Value], tf.Tensor]) -> None:
+    run = _run_in_adaptive_batches if records.element_spec.shape.rank == 0 else _run
+    run(records, step)
+
+
+def _learning_source(
+    records: tf.data.Dataset,
+    described: Described,
+    count: int | None,
+    finish: Callable[[RecordType | None], RecordType | None] = lambda found: found,
+) -> Source:
+    """Writes records with features of unknown rank. `finish` is given the type that they had."""
+    ranks = Ranks(described)
+
+    def write_all(handle: int) -> None:
+        def step(batch: tf.Tensor) -> tf.Tensor:
+            ranks.watch(batch)
+            return write_records(batch, handle)
+
+        _run_on_records(records, step)
+
+    def write(writer: NativeWriter) -> RecordType | None:
+        try:
+            _source(write_all, count, None).write(writer)
+        except tf.errors.OpError as error:
+            raise ranks.error or error from None
+        return finish(ranks.record_type())
+
+    return Source(write, count)
+
+
+def _asserted(value: tf.Tensor, holds: tf.Tensor, problem: str) -> tf.Tensor:
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=holds, data=[problem])]):
+        return tf.identity(value)
+
+
+def _require_single(records: tf.Tensor) -> tf.Tensor:
+    """Where ranks are unknown, only the running graph shows whether the kernel found a scalar."""
+    return tf.ensure_shape(_asserted(records, tf.rank(records) == 0, NO_EVIDENCE), [])
+
+
+def _declared_rank(key: str, options: DataOptions) -> int | None:
+    given = options.schema.features.get(key)
+    return None if given is None or key in options.schema.any_shape else len(given.shape)
 
 
 def _features_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
@@ -149,45 +193,65 @@ def _features_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
     )
     assert kept
     slices, whole_spec = slices_of(dataset), dataset.element_spec
+    # A column that is left out is evidence all the same.
+    shown = shows_batches(dataset) if options.batched is None else options.batched
     if kept != tree:
-        dataset = _without_others(dataset, kept)
+        dataset = mapped(dataset, lambda element: kept.pack(flatten(element)[0]))
         wrapped, _ = flatten(dataset.element_spec)
-    specs = [_values_spec(spec) for spec in wrapped.values()]
-    shapes = [getattr(spec, "shape", tf.TensorShape(None)) for spec in specs]
-    masks = [s.present.shape for s in wrapped.values() if isinstance(s, Masked.Spec)]
-    batched = options.batched
-    if batched is None:
-        if not options.rows_by_default and not any(shape.rank == 0 for shape in shapes + masks):
-            raise ValueError(
-                "no feature of this Dataset is a scalar, so its elements could be rows or "
-                "batches: pass batched=False or batched=True"
-            )
-        batched = False
-    record_type, cast = declared_type(record_type_of(dataset.element_spec, bool(batched)), options)
+    rankless = [key for key, spec in wrapped.items() if lacks_rank(spec)]
+    needs_scalar = shown is None and not options.rows_by_default
+    if needs_scalar and not rankless:
+        raise ValueError(NO_EVIDENCE)
+    batched = bool(shown)
+    unranked = frozenset(key for key in rankless if _declared_rank(key, options) is None)
+    for key in rankless:
+        rank = _declared_rank(key, options)
+        wrapped[key] = with_rank(wrapped[key], STAND_IN_RANK if rank is None else rank, batched)
+    record_type, cast = declared_type(record_type_of(kept.pack(wrapped), batched), options)
     stores_shapes = any(feature.stores_shape for feature in record_type.features.values())
+    specs = [_values_spec(spec) for spec in wrapped.values()]
+    count = _count(dataset, specs[0].shape[0] if batched else 1)
+
+    def arguments(element: Value) -> dict[str, Value]:
+        if needs_scalar:
+            values, first = flatten(element)[0], rankless[0]
+            has_scalar = tf.reduce_min([tf.rank(values[key]) for key in rankless]) == 0
+            element = kept.pack(values | {first: _asserted(values[first], has_scalar, NO_EVIDENCE)})
+        # Only a value of unknown rank leaves open whether it is a row or a stack of rows.
+        known = batched if rankless else None
+        return fitted_arguments(record_type, cast(element), known, unranked)[0]
+
+    def serialize(element: Value) -> tf.Tensor:
+        with tf.device(CPU):
+            records = ops.tfs_serialize_example(**arguments(element))
+        records.set_shape([None] if batched else [])
+        return records
+
+    if unranked:
+        return _learning_source(mapped(dataset, serialize), Described(record_type, unranked), count)
 
     def write_all(handle: int) -> None:
         def step(element: Value) -> tf.Tensor:
-            arguments, _ = fitted_arguments(record_type, cast(element))
-            return ops.tfs_write_examples(writer=handle, **arguments)
+            return ops.tfs_write_examples(writer=handle, **arguments(element))
 
-        if slices and slices.batched == bool(batched) and not stores_shapes:
+        if slices and slices.batched == batched and not stores_shapes:
             places = _places(whole_spec)
             slices.feed({key: places[key] for key in wrapped}, step)
-        elif batched or stores_shapes or not all(map(_can_stack, specs)):
+        elif batched or stores_shapes or rankless or not all(map(_can_stack, specs)):
             # The writer gathers single rows into blocks, and nothing need be padded.
             _run(dataset, step)
         else:
             _run_stacked(dataset, specs, step)
 
-    return _source(write_all, _count(dataset, shapes[0][0] if batched else 1), record_type)
+    return _source(write_all, count, record_type)
 
 
 def _encodes_stacked(found: SerializingMap, specs: Mapping[str, tf.TypeSpec]) -> bool:
     """Whether a call on single rows gives the same records, and errors, on a stack of them."""
     if found.call.rows != "single" or found.has_checks or not all(map(_can_stack, specs.values())):
         return False
-    features = found.call.record_type.features if found.call.record_type else {}
+    described = found.call.described[False]
+    features = described.record_type.features if described else {}
     # A stack of ragged rows is ragged, though each row may pass for a dense one.
     return not any(
         f.stores_shape or (isinstance(specs[key], tf.RaggedTensorSpec) and f.kind != RAGGED)
@@ -230,8 +294,75 @@ def _write_ready_records(dataset: tf.data.Dataset, handle: int) -> None:
     if slices := slices_of(dataset):
         slices.feed({"records": 0}, lambda batch: write_records(batch["records"], handle))
     else:
-        run = _run_in_adaptive_batches if dataset.element_spec.shape.rank == 0 else _run
-        run(dataset, lambda records: write_records(records, handle))
+        _run_on_records(dataset, lambda records: write_records(records, handle))
+
+
+def _is_batched(origin: Origin, records: tf.data.Dataset, options: DataOptions) -> bool | None:
+    """Whether the values that a call was given are batches, by the evidence or else the option."""
+    if origin.batched is None:
+        return False if options.batched is None and options.rows_by_default else options.batched
+    # The option may also speak of the records themselves, which a later step batches or unbatches.
+    if options.batched not in (None, origin.batched, bool(records.element_spec.shape.rank)):
+        if origin.batched:
+            raise ValueError(
+                "batched=False, but this Dataset shows that its records are made from batches. "
+                "Leave the option out, or map serialize_single_example for one record an element"
+            )
+        raise ValueError(
+            "batched=True, but each element of this Dataset is serialized as one row. Leave the "
+            "option out"
+        )
+    return origin.batched
+
+
+def _redone_for_rows(records: tf.data.Dataset) -> tf.data.Dataset:
+    """Replaces a map that takes rows for batches."""
+    found = serializing_map(records)
+    if not found or not found.call.as_single:
+        raise ValueError(
+            "this Dataset's elements are rows, but its map takes their first dimension for a "
+            "batch. Map serialize_single_example, or serialize_single_sequence_example, instead"
+        )
+    as_single = found.call.as_single
+    return mapped(found.features, lambda element: as_single(found.picked(element)))
+
+
+def _records_source(records: tf.data.Dataset, options: DataOptions) -> Source:
+    origins, rank = origins_of(records), records.element_spec.shape.rank
+    count = _count(records, records.element_spec.shape.num_elements())
+    if None in origins and rank is not None and options.batched not in (None, rank > 0):
+        raise ValueError(
+            f"batched={options.batched}, but this Dataset yields "
+            f"{'batches of' if rank else 'single'} records. Leave the option out"
+        )
+    types: set[Described | None] = set()
+    # For each call that lets the kernel look for a scalar, whether it should find a batch.
+    expected: set[bool] = set()
+    for origin in origins:
+        if origin is None:
+            types.add(None)
+            continue
+        batched = _is_batched(origin, records, options)
+        if batched is None and origin.call.rows == "batch":
+            raise ValueError(NO_EVIDENCE)
+        if batched is False and origin.call.rows != "single":
+            return _records_source(_redone_for_rows(records), replace(options, batched=None))
+        if origin.call.rows == "auto":
+            expected.add(bool(batched))
+        types.add(origin.call.described[bool(batched)])
+    if expected == {False}:
+        records = mapped(records, _require_single)
+    elif expected and options.batched:
+        problem = "batched=True, but a feature is a scalar, so these are rows"
+        records = mapped(records, lambda batch: _asserted(batch, tf.rank(batch) > 0, problem))
+    described = types.pop() if len(types) == 1 and len(expected) < 2 else None
+    if described and described.unranked:
+        finish = partial(type_of_ready_records, options=options)
+        return _learning_source(records, described, count, finish)
+    record_type = type_of_ready_records(described.record_type if described else None, options)
+    if found := serializing_map(records):
+        return _source(partial(_write_without_map, found), count, record_type, replaces_map=True)
+    return _source(partial(_write_ready_records, records), count, record_type)
 
 
 def dataset_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
@@ -242,11 +373,7 @@ def dataset_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
     if not (isinstance(spec, tf.TensorSpec) and spec.dtype == tf.string):
         return _features_source(dataset, options)
     options.refuse("a Dataset of ready records", "encodings", "sequences", "columns")
-    count = _count(dataset, spec.shape.num_elements())
-    record_type = type_of_ready_records(record_type_of_records(dataset), options)
-    if found := serializing_map(dataset):
-        return _source(partial(_write_without_map, found), count, record_type, replaces_map=True)
-    return _source(partial(_write_ready_records, dataset), count, record_type)
+    return _records_source(dataset, options)
 
 
 def tensors_source(values: Mapping[str, Value], tree: Tree, options: DataOptions) -> Source:

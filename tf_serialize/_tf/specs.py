@@ -15,10 +15,22 @@ from tf_serialize._model.structure import Value, flatten
 from tf_serialize._tf.graph import tf_dtype
 from tf_serialize._tf.masked import Masked
 
+# This rank stands in for an unknown one. With it, even the steps of a sequence store their shape.
+STAND_IN_RANK = 3
 
-def feature_of(key: str, spec: tf.TypeSpec, batched: bool) -> Feature:
-    masked = isinstance(spec, Masked.Spec)
-    spec = spec.values if masked else spec
+
+def lacks_rank(spec: tf.TypeSpec) -> bool:
+    return isinstance(spec, tf.TensorSpec) and spec.shape.rank is None
+
+
+def with_rank(spec: tf.TensorSpec, rank: int, batched: bool) -> tf.TensorSpec:
+    """`rank` is that of a row."""
+    return tf.TensorSpec([None] * (batched + rank), spec.dtype)
+
+
+def feature_of(key: str, spec: tf.TypeSpec, batched: bool, masked: bool = False) -> Feature:
+    if isinstance(spec, Masked.Spec):
+        spec, masked = spec.values, True
     if not isinstance(spec, tf.TensorSpec | tf.RaggedTensorSpec | tf.SparseTensorSpec):
         raise TypeError(f"feature {key!r} must be a tensor's spec, not {type(spec).__name__}")
     if spec.shape.rank is None:

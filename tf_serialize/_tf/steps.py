@@ -17,13 +17,19 @@ from tf_serialize._model.structure import Value
 
 @dataclass(frozen=True)
 class Step:
-    """`kind` is the name of TensorFlow's class, without "Parallel" and "Dataset"."""
+    """`kind` is the name of TensorFlow's class, without "Parallel" and "Dataset".
+
+    A step that a function of the user's makes a Batch or an Unbatch has the kind "Bucket" or
+    "Flatten".
+    """
 
     kind: str
     input: tf.data.Dataset
     count: int = 0  # The argument of Take and Skip, or the size of a Batch.
     drop_remainder: bool = False
     graph: tf.Graph | None = None  # The traced function of a Map.
+    # Whether it leaves each element as it is, though it may drop, repeat or move it.
+    keeps_elements: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,20 +62,56 @@ def _kind(dataset: tf.data.Dataset) -> str | None:
     return type(dataset).__name__.lstrip("_").removeprefix("Parallel").removesuffix("Dataset")
 
 
+def producer(graph: tf.Graph, place: int | None = None) -> tf.Operation | None:
+    """Returns the op that makes a traced function's only result, or its result at `place`."""
+    if place is None and len(graph.outputs) != 1:
+        return None
+    op = graph.outputs[place or 0].op
+    while op.type == "Identity":
+        op = op.inputs[0].op
+    return op
+
+
+def called_graph(op: tf.Operation) -> tf.Graph | None:
+    """Returns the graph of the `tf.function` that an op calls."""
+    if op.type not in ("PartitionedCall", "StatefulPartitionedCall"):
+        return None
+    try:
+        return op.graph._get_function(op.get_attr("f").name).graph
+    except AttributeError:
+        return None
+
+
+def _slices_its_argument(graph: tf.Graph) -> bool:
+    op = producer(graph)
+    if op is None or op.type != "TensorSliceDataset" or len(graph.inputs) != 1:
+        return False
+    return [tensor.op.type for tensor in op.inputs] == ["Placeholder"]
+
+
 def _last_step(dataset: tf.data.Dataset) -> Step | None:
     kind = _kind(dataset)
     if kind is None:
         return None
     try:
         before = dataset._input_dataset
-        if not isinstance(before, tf.data.Dataset):
+        if not isinstance(before, tf.data.Dataset) or len(dataset._inputs()) != 1:
             return None
         if kind == "Map":
             graph = dataset._map_func.function.graph
             return Step(kind, before, graph=graph) if graph.inputs and graph.outputs else None
         if kind == "Batch":
             return Step(kind, before, int(dataset._batch_size), bool(dataset._drop_remainder))
-        return Step(kind, before, int(dataset._count) if kind in ("Take", "Skip") else 0)
+        if kind == "GroupByWindow":
+            op = producer(dataset._reduce_func.function.graph)
+            if op and op.type in ("BatchDatasetV2", "PaddedBatchDatasetV2"):
+                return Step("Bucket", before)
+        if kind == "FlatMap" and _slices_its_argument(dataset._map_func.function.graph):
+            return Step("Flatten", before)
+        bases = [base.__name__ for base in type(dataset).__mro__]
+        keeps = "UnaryUnchangedStructureDataset" in bases or kind in ("Restructured", "AutoShard")
+        count = int(dataset._count) if kind in ("Take", "Skip") else 0
+        return Step(kind, before, count, keeps_elements=keeps)
     except (AttributeError, TypeError):
         return None
 
@@ -79,6 +121,18 @@ def steps_of(dataset: tf.data.Dataset) -> Iterator[Step]:
     while step := _last_step(dataset):
         yield step
         dataset = step.input
+
+
+def zipped_inputs(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
+    return list(dataset._inputs()) if _kind(dataset) == "Zip" else []
+
+
+def merged_inputs(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
+    """Returns the Datasets whose elements a concatenation, a sample or a choice passes on."""
+    if _kind(dataset) == "DirectedInterleave":
+        # The first input makes the choices.
+        return list(dataset._inputs())[1:]
+    return list(dataset._inputs()) if _kind(dataset) == "Concatenate" else []
 
 
 def sliced_leaves(dataset: tf.data.Dataset) -> list[SlicedLeaf] | None:
