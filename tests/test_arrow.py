@@ -365,14 +365,16 @@ def test_missing_extra_is_named(tmp_path, fork):
     assert "`arrow` extra" in fork(code, tmp_path / "t.parquet", tmp_path / "out").stderr
 
 
-@pytest.mark.filterwarnings("ignore:.*overflows even in microseconds")
 def test_public_parquet_files(tmp_path, public_data):
     files = sorted((public_data / "parquet").iterdir())
     assert len(files) == 12
     for file in files:
-        table = pq.read_table(
-            file, coerce_int96_timestamp_unit="us" if "spark" in file.name else "ns"
-        )
+        if "spark" in file.name:
+            # One of its times overflowed when Spark wrote it.
+            with pytest.raises(ValueError, match="INT96"):
+                write(file, tmp_path)
+            continue
+        table = pq.read_table(file)
         columns = [c.cast("int64") if pa.types.is_timestamp(c.type) else c for c in table.columns]
         table = pa.table(columns, table.column_names)
         assert write(file, tmp_path, fill_nulls=True) == list(expected_rows(table)), file.name

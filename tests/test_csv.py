@@ -46,6 +46,9 @@ def dated(first, second):
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", ";").replace("1000.25", "1.000,25").replace("2.5", "2,5"),
         CLEAN.replace("1000.25", '"1,000.25"'),
+        CLEAN.replace(",", ";").replace("1000.25", "1 000,25").replace("2.5", "2,5"),
+        CLEAN.replace("1000.25", "1\u202f000.25"),
+        CLEAN.replace("1000.25", "1'000.25"),
         CLEAN.replace(",", ", "),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n2,", "\n\n2,") + "\n\n",
@@ -66,16 +69,24 @@ def test_as_people_save_it(convert, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "message", "options"),
     [
-        ("Prices\n\n" + CLEAN, "line 3 is taken as the header"),
-        ("Prices,,,\n,,,\nExported,today,,\n" + CLEAN, "line 4 is taken as the header"),
-        (CLEAN + ",,,\n,,,\n", "left out: 2"),
+        ("Prices\n\n" + CLEAN, "skip=2 if line 3 is the header", {"skip": 2}),
+        ("Prices,,,\n,,,\nExported,today,,\n" + CLEAN, "skip=3 if line 4", {"skip": 3}),
+        (CLEAN + ",,,\n,,,\n", "2 rows with .*empty_rows=skip", {"empty_rows": "skip"}),
     ],
 )
-def test_what_is_left_out_is_said(convert, text, message):
-    with pytest.warns(UserWarning, match=message):
-        assert convert(text) == ROWS
+def test_no_line_is_left_out_unasked(convert, text, message, options):
+    with pytest.raises(ValueError, match=message):
+        convert(text)
+    assert convert(text, **options) == ROWS
+
+
+def test_rows_with_no_value_can_be_kept(convert):
+    assert convert("a,b\n1,2\n,\n", empty_rows="keep") == [{"a": [1], "b": [2]}, {}]
+    assert convert("a\n1\n\n2\n") == [{"a": [1]}, {}, {"a": [2]}]
+    with pytest.raises(ValueError, match="empty_rows cannot be 'drop'"):
+        convert(CLEAN, empty_rows="drop")
 
 
 @pytest.mark.parametrize(
@@ -138,7 +149,6 @@ def test_what_is_left_out_is_said(convert, text, message):
         ),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*left out")
 def test_what_is_ambiguous_names_the_flag_that_settles_it(convert, text, message, options, rows):
     with pytest.raises(ValueError, match=message):
         convert(text)
@@ -161,7 +171,7 @@ def test_broken_files_are_refused(convert, tmp_path, text):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("number", ["(2.5)", "2.5-", "\u22122.5", "$2.5", "2 %", "2\xa0000"])
+@pytest.mark.parametrize("number", ["(2.5)", "2.5-", "\u22122.5", "$2.5", "2 %"])
 def test_numbers_that_stay_text_are_named(convert, number):
     with pytest.warns(UserWarning, match="'a' is stored as text"):
         assert convert(f"a\n{number}\n") == [{"a": [number.encode()]}]
@@ -176,10 +186,75 @@ def test_lines_of_text_are_not_given_a_header(convert):
 
 def test_no_digit_is_lost_to_a_type(convert):
     times = ["1970-01-01 00:00:01.5", "1970-01-01 00:00:00.123456789"]
-    with pytest.warns(UserWarning, match="'n' is stored as text"):
-        rows = convert(f"t,n\n{times[0]},1e300\n{times[1]},2E310\n")
+    rows = convert(f"t\n{times[0]}\n{times[1]}\n")
     assert [row["t"] for row in rows] == [[pd.Timestamp(time).value] for time in times]
-    assert rows[1]["n"] == [b"2E310"]
+
+
+@pytest.fixture
+def column(tmp_path):
+    def column(cells, **options):
+        (tmp_path / "in.csv").write_text("a;b\n" + "".join(f"{cell};0.5\n" for cell in cells))
+        tfs.write(tmp_path / "in.csv", tmp_path / "out", overwrite=True, sync=False, **options)
+        return tfs.Reader(tmp_path / "out")[:]["a"].tolist()
+
+    return column
+
+
+@pytest.mark.parametrize("form", ["%r", "%.17g", "%.18e", "%.30e"])
+def test_floats_as_programs_print_them_are_exact(column, form):
+    bits = np.random.default_rng(0).integers(0, 0x7FF0 << 48, 500).view(np.float64).tolist()
+    values = [1234567.89, 0.1, -0.0, 2.0**-44, 5e-324, -(2.0**53), 1e300, 1e23, *bits]
+    found = column([form % value for value in values], encodings="raw")
+    assert list(map(float.hex, found)) == list(map(float.hex, values))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["9007199254740993", "12345678901234567000", "0.1234567890123456789", "1e-400", "2E310"],
+)
+def test_a_number_that_float64_would_change_is_refused(column, cell):
+    with pytest.raises(ValueError, match=f"'a' has the number {cell}.*`schema`"):
+        column(["0.5", cell])
+    assert column(["0.5", cell], schema={"a": "string"}) == [b"0.5", cell.encode()]
+    assert column(["0.5", cell], schema={"a": "float64"}, encodings="raw") == [0.5, float(cell)]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["+4915112345678", "4915112345678"],
+        ["+49", "nan"],
+        ["18446744073709551617", "18446744073709551618"],
+        ["-1", "18446744073709551615"],
+    ],
+)
+def test_codes_and_long_ids_are_text(column, cells):
+    assert column(cells) == [cell.encode() for cell in cells]
+
+
+def test_signs_and_gaps_in_numbers(column):
+    assert column(["+1", "-1"]) == [1, -1]
+    assert column(["+1", "+2.5"]) == [1, 2.5]
+    assert column(["9 007 199 254 740 993", "7"]) == [2**53 + 1, 7]
+
+
+def test_a_declared_integer_is_exact(column):
+    cells = ["9007199254740993", "9007199254740995.0", "007", "+49"]
+    assert column(cells, schema={"a": "int64"}) == [2**53 + 1, 2**53 + 3, 7, 49]
+    with pytest.raises(ValueError, match="'a'"):
+        column(["1.2345678901234567e18"], schema={"a": "int64"})
+
+
+@pytest.mark.parametrize("blank", ["", "NA"])
+def test_an_empty_column_is_appended_to_any_type(tmp_path, blank):
+    (tmp_path / "1.csv").write_text("id,n,x,day,s\n1,2,0.5,2020-01-02,a\n")
+    (tmp_path / "2.csv").write_text(f"id,n,x,day,s\n2,{blank},{blank},{blank},\n")
+    tfs.write(tmp_path / "1.csv", tmp_path / "out")
+    manifest = tfs.write(tmp_path / "2.csv", tmp_path / "out", append=True)
+    assert reference.stored_values(manifest.files) == [
+        {"id": [1], "n": [2], "x": [0.5], "day": [18263], "s": [b"a"]},
+        {"id": [2]},
+    ]
 
 
 @pytest.mark.parametrize(
@@ -200,16 +275,17 @@ def test_advice_fits_the_cause(convert, options, message):
 def test_a_table_that_a_folder_passes_over_is_named(tmp_path):
     (tmp_path / "a.csv").write_text("a,b\n1,2\n")
     (tmp_path / "b.txt").write_text("a,b\n3,4\n")
-    with pytest.warns(UserWarning, match=r"b\.txt: left out"):
-        assert tfs.write(tmp_path, tmp_path / "out").num_records == 1
+    (tmp_path / "README.txt").write_text("Two tables")
+    with pytest.raises(ValueError, match=r"^\S*b\.txt may hold rows.*a pattern or a list"):
+        tfs.write(tmp_path, tmp_path / "out")
+    assert tfs.write(tmp_path / "*.csv", tmp_path / "out").num_records == 1
 
 
 def test_text_stays_text(convert):
     text = (
         "x'); --,zip,big,hash\n#1,007,123456789012345678901234,18446744073709551615\n'q,010,1,1\n"
     )
-    with pytest.warns(UserWarning, match="'big' is stored as text"):
-        first, second = convert(text, name="it's [a] *.CSV")
+    first, second = convert(text, name="it's [a] *.CSV")
     assert first == {
         "x'); --": [b"#1"],
         "zip": [b"007"],

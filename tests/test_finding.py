@@ -77,9 +77,12 @@ def test_text_beside_shards_is_passed_over_but_a_damaged_shard_is_not(found, cli
         stock(f"in/{name}", value)
     Path("in/a.tfindex").write_text("0 31\n")
     Path("in/schema.pbtxt").write_text('feature { name: "x" }')
-    Path("in/labels.csv.gz").write_bytes(gzip.compress(b"id,name\n1,cat\n"))
     assert found(path) == [0, 1]
-    assert "labels.csv.gz: left out" in cli("convert", path, "other")[2]
+    Path("in/labels.csv.gz").write_bytes(gzip.compress(b"id,name\n1,cat\n"))
+    assert tfs.Reader(path)[:]["x"].tolist() == [0, 1]
+    status, _, error = cli("convert", path, "other")
+    assert status == 1 and "labels.csv.gz may hold rows" in error
+    os.remove("in/labels.csv.gz")
     for damage in (b"\1" + Path("in", names[0]).read_bytes()[1:], b"<html>Not found</html>"):
         Path("in", names[0]).write_bytes(damage)
         with pytest.raises(OSError, match=names[0]):
@@ -158,11 +161,12 @@ def test_a_pattern_keeps_any_file_that_has_a_manifest_of_its_own(found):
     assert found("in/**") == [1, 2] and found("in/*.tfrecord") == [2, 1]
 
 
-def test_what_is_left_out_or_mistaken_gets_a_warning(cli):
+def test_what_is_left_out_or_mistaken_is_said(cli):
     for name in ("j/a.jsonl", "j/b.json", "zip/pets/cat/1.jpg", "zip/pets/dog/1.jpg"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text('{"a": 1}')
-    assert "b.json: left out" in cli("convert", "j/*.json*", "out")[2]
+    assert "b.json may hold rows" in cli("convert", "j/*.json*", "out")[2]
+    assert cli("convert", "j/*.jsonl", "out")[0] == 0
     assert "the one class 'pets'" in cli("convert", "zip", "pets")[2]
     assert "will be a folder" in cli("convert", "out", "back.jsonl.gz")[2]
 

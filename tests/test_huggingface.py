@@ -5,6 +5,7 @@ import datasets
 import numpy as np
 import pyarrow as pa
 import pytest
+import reference
 from PIL import Image
 
 import tf_serialize as tfs
@@ -97,6 +98,20 @@ def test_an_empty_stream_is_as_any_empty_iterable(tmp_path):
     with pytest.raises(ValueError, match="needs a whole `schema`"):
         tfs.write(empty, tmp_path / "out")
     assert tfs.write(empty, tmp_path / "out", schema=pa.schema({"a": "int64"})).num_records == 0
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_a_stream_whose_rows_lack_some_keys(tmp_path, mapped):
+    rows = [{"a": 1}, {"a": 2, "b": 7}, {"b": 8}] * 100 + [{"a": 3}] * 300 + [{"c": 9}]
+    stream = datasets.IterableDataset.from_generator(lambda: (yield from map(dict, rows)))
+    files = tfs.write(stream.map(dict) if mapped else stream, tmp_path).files
+    assert reference.stored_values(files) == [{k: [v] for k, v in row.items()} for row in rows]
+
+
+def test_a_streamed_column_with_no_one_type_is_named(tmp_path):
+    stream = datasets.IterableDataset.from_generator(lambda: (yield from [{"a": 1}, {"a": "x"}]))
+    with pytest.raises(ValueError, match=r"'a'.*features"):
+        tfs.write(stream, tmp_path)
 
 
 def test_the_columns_of_a_format_are_honoured(tmp_path):

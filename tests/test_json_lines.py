@@ -74,10 +74,13 @@ def test_kinds_widen_and_lists_of_objects_are_lists(convert):
         (b'{"v": [1]}', "'v'"),
         (b'{"v": 123456789012345678901234567890}', "'v' has integers"),
         (b'{"w": [1, null]}', "'w'.*fill_nulls"),
-        (b'{"w": 1e300}', "'w'.*too large for float32"),
+        (b'{"w": 1e400}', "'w'"),
+        (b'{"w": 1e-400}', "'w'"),
+        (b'{"w": 0.1234567890123456789}', "'w'"),
+        (b'{"w": {"a": 1, "a": 2}}', "the key 'a' 2 times"),
         (b'{"w": ' + b"[" * 100_000, "recursion|not JSON"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_bad_line_is_named(convert, tmp_path, line, message):
     with pytest.raises((TypeError, ValueError), match=rf"in\.jsonl, line 3: .*({message})"):
@@ -89,6 +92,13 @@ def test_a_bad_line_is_named(convert, tmp_path, line, message):
 def test_a_bad_file_is_named(convert, data):
     with pytest.raises(ValueError, match=r"in\.jsonl\.gz"):
         convert(data, "in.jsonl.gz")
+
+
+@pytest.mark.parametrize("form", ["%r", "%.17g", "%.18e"])
+def test_floats_as_programs_print_them_are_exact(convert, tmp_path, form):
+    values = [1234567.89, 0.1, 2.0**-44, 5e-324, 1e300]
+    convert("".join(f'{{"v": {form % value}}}\n' for value in values).encode(), encodings="raw")
+    assert tfs.Reader(tmp_path / "out")[:]["v"].tolist() == values
 
 
 def test_a_folder_with_partitions_and_back(cli):

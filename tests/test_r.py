@@ -62,6 +62,11 @@ def test_what_r_has_and_python_lacks(run_r, tmp_path):
         back <- as.list(tfs_frame("one"))
         stopifnot(identical(back, replace(one, "grid", list(list(1:2)))))
 
+        exact <- data.frame(x = c(1234567.89, NA, 0.1))
+        exact$wave <- list(c(pi, 1 / 3), NULL, 2^53 - 1)
+        tfs$write(tfs_table(exact), "exact")
+        stopifnot(identical(tfs_frame("exact")[names(exact)], exact))
+
         failure <- tryCatch(tfs_table(list(day = Sys.Date())), error = conditionMessage)
         stopifnot(grepl("'day' holds Date", failure))
         """

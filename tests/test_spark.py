@@ -1,5 +1,6 @@
 """Spark on a real cluster of two executor processes."""
 
+import glob
 import os
 import sys
 from pathlib import Path
@@ -27,6 +28,7 @@ def spark(tmp_path_factory):
     settings = {
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
+        "SPARK_LOCAL_DIRS": str(tmp_path_factory.mktemp("spark-local")),
         "SPARK_HOME": os.path.dirname(pyspark.__file__),
         "PYSPARK_PYTHON": sys.executable,
     }
@@ -37,7 +39,7 @@ def spark(tmp_path_factory):
             pyspark.sql.SparkSession.builder.master("local-cluster[2,1,1024]")
             .config("spark.driver.host", "127.0.0.1")
             .config("spark.driver.bindAddress", "127.0.0.1")
-            .config("spark.executorEnv.PYTHONPATH", str(blocker))
+            .config("spark.executorEnv.PYTHONPATH", f"{blocker}:{Path(tfs.__file__).parents[1]}")
             .config("spark.ui.enabled", "false")
             .config("spark.task.maxFailures", "2")
             .config("spark.sql.execution.arrow.maxRecordsPerBatch", "100")
@@ -144,6 +146,51 @@ def test_the_engine_shuffles(spark, write, tmp_path):
     assert first == again != other and sorted(first) == list(range(4000))
     assert abs(np.corrcoef(first, range(4000))[0, 1]) < 0.06
     assert 0.45 < np.mean(np.diff(first) > 0) < 0.55
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_a_stage_that_runs_again_gives_every_row_once(spark, write, tmp_path, monkeypatch, shuffle):
+    import tf_serialize.spark
+
+    shuffled = f"{glob.escape(os.environ['SPARK_LOCAL_DIRS'])}/**/shuffle_*"
+    older = set(glob.glob(shuffled, recursive=True))
+
+    def in_another_order_each_time(batches):
+        import pyarrow as pa
+        from pyspark import TaskContext
+
+        table, task = pa.Table.from_batches(batches), TaskContext.get()
+        (tmp_path / f"ran-{task.partitionId()}-{task.taskAttemptId()}").touch()
+        order = np.random.default_rng(task.taskAttemptId()).permutation(len(table))
+        yield from table.take(order).to_batches()
+
+    def losing_the_shuffle(batches):
+        """The first task to end takes away the files that the later ones must fetch."""
+        yield from list(batches)
+        if not (tmp_path / "lost").exists():
+            (tmp_path / "lost").touch()
+            for name in set(glob.glob(shuffled, recursive=True)) - older:
+                Path(name).unlink(missing_ok=True)
+
+    arranged = tf_serialize.spark._arranged
+    monkeypatch.setattr(
+        tf_serialize.spark,
+        "_arranged",
+        lambda frame, files: arranged(frame, files).mapInArrow(losing_the_shuffle, frame.schema),
+    )
+    frame = spark.range(0, 2000, numPartitions=2).mapInArrow(in_another_order_each_time, "id long")
+    frame = frame.selectExpr("map('k', id % 7) AS m", "id")
+    manifest = write(frame, tmp_path / "out", shuffle=shuffle, num_shards=5)
+    assert len(list(tmp_path.glob("ran-*"))) > 2
+    assert sorted(ids_in(manifest)) == list(range(2000))
+
+
+def test_float64_is_exact(spark, write, tmp_path):
+    values = [0.5, 1234567.89, 1e300, None]
+    frame = spark.createDataFrame([(v, [v or 0.1]) for v in values], "x double, l array<double>")
+    write(frame, tmp_path / "out")
+    back = tfs.Reader(tmp_path / "out").to_arrow().to_pydict()
+    assert back == frame.toArrow().to_pydict()
 
 
 def test_splits_and_appends_put_a_group_where_a_local_write_does(spark, write, tmp_path):

@@ -1,13 +1,18 @@
 import io
+import json
 import os
 
 import numpy as np
+import pyarrow as pa
 import pytest
+import reference
 import tensorflow as tf
 
 import tf_serialize as tfs
+from tf_serialize._sources import json_lines
 
 pytestmark = pytest.mark.heavy
+SHARD = "x-train.tfrecord-00000-of-00001"
 
 
 @pytest.fixture(scope="module")
@@ -35,8 +40,7 @@ def test_slices_supervised_keys_and_variable_lengths(tmp_path, tfds, write):
         }
 
     splits = {"train": split(10), "test": split(4)}
-    with pytest.warns(UserWarning, match="float64"):
-        write(splits, tmp_path / "2.1.0", name="my_data", supervised_keys=("image", "label"))
+    write(splits, tmp_path / "2.1.0", name="my_data", supervised_keys=("image", "label"))
     builder = tfds.builder_from_directory(tmp_path / "2.1.0")
     assert (builder.name, builder.version, builder.info.splits["test"].num_examples) == (
         "my_data",
@@ -52,6 +56,37 @@ def test_slices_supervised_keys_and_variable_lengths(tmp_path, tfds, write):
     ]
     assert [row["deep"].to_list() for row in rows] == splits["test"]["deep"]
     assert rows[0]["more"]["name"] == "é"
+
+
+EXACT = [
+    {"one": 1, "two": [0.5, 1.5], "some": [], "pairs": [], "deep": []},
+    {"one": 0.1, "two": [0.1, 1 / 3], "some": [0.1], "pairs": [[0.1, 0.2]], "deep": [[0.1], []]},
+    {"one": 0.5, "two": [0.5, 0.3], "some": [0.5, 2], "pairs": [[1, 2]] * 2, "deep": [[0.3, 0.5]]},
+]
+
+
+@pytest.mark.parametrize("kind", ["rows", "arrow", "jsonl", "dataset", "files", "reader"])
+def test_float64_is_exact(tmp_path, tfds, write, kind, monkeypatch):
+    # A line at a time, the schema grows from row to row.
+    monkeypatch.setattr(json_lines, "_BLOCK_BYTES", 1)
+    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, EXACT)))
+    tfs.write(EXACT, tmp_path / "in")
+    source = {
+        "rows": EXACT,
+        "arrow": pa.Table.from_pylist(EXACT),
+        "jsonl": tmp_path / "in.jsonl",
+        "dataset": tfs.read(tmp_path / "in"),
+        "files": tmp_path / "in",
+        "reader": tfs.Reader(tmp_path / "in"),
+    }[kind]
+    write({"train": source}, out := tmp_path / "out", name="x")
+    rows = [
+        {k: v.to_list() if hasattr(v, "to_list") else v.numpy().tolist() for k, v in row.items()}
+        for row in tfds.builder_from_directory(out).as_dataset("train")
+    ]
+    assert rows == EXACT
+    assert sorted(os.listdir(out)) == ["dataset_info.json", "features.json", SHARD]
+    assert not any(b"/float64" in record for record in reference.stock_records(out / SHARD))
 
 
 def test_encoded_images_and_class_names(tmp_path, tfds, write):

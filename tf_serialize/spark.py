@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import inspect
 import pickle
+import re
 import tempfile
 import uuid
 import warnings
@@ -78,15 +79,34 @@ def _write_partition(
     yield _pa.record_batch({"report": [pickle.dumps((task.partitionId(), staged, missing))]})
 
 
+def _in_one_order(dataframe: DataFrame) -> DataFrame:
+    """Sorts each partition by its content, so that a task that runs again sees the same order."""
+    from pyspark.sql import functions
+
+    # Spark cannot compare maps or variants, but it can compare their JSON.
+    micros = "yyyy-MM-dd HH:mm:ss.SSSSSS"
+    exact = {"timestampFormat": f"{micros}XXX", "timestampNTZFormat": micros}
+    keys = [
+        functions.to_json(functions.struct(name), exact)
+        if re.search("map<|variant", kind)
+        else functions.col(name)
+        for name, kind in dataframe.dtypes
+    ]
+    return dataframe.sortWithinPartitions(*keys)
+
+
 def _arranged(dataframe: DataFrame, files: FileOptions) -> DataFrame:
     """Has Spark shuffle the rows, and make a partition for each of `num_shards`."""
     from pyspark.sql import functions
 
     count: list[Value] = [files.num_shards] if files.num_shards else []
     if not files.shuffle:
+        # Spark sorts each partition itself before it deals the rows out.
         return dataframe.repartition(*count) if count else dataframe
     # A random partition for each row, and a random order in each, make a uniform shuffle.
-    keyed = dataframe.withColumn("key", functions.rand(files.seed))
+    # The numbers go by a row's position, so a task that ran again in another order would send
+    # its rows elsewhere, and some would be lost or repeated (SPARK-38160).
+    keyed = _in_one_order(dataframe).withColumn("key", functions.rand(files.seed))
     return keyed.repartition(*count, "key").sortWithinPartitions("key").drop("key")
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
-import warnings
 from collections.abc import Sequence
 
 from tf_serialize._columns.options import DataOptions
@@ -135,25 +134,24 @@ def media_folder(path: FilePath) -> MediaFolder | None:
     return folder
 
 
-def _warn_of_tables(kind: str, notes: Sequence[FilePath]) -> None:
-    """Names the files that were left out, but that look like data."""
+def _refuse_passed_over(kind: str, notes: Sequence[FilePath]) -> None:
+    """Refuses to pass over files that look like data."""
 
-    def looks_like_data(name: str) -> object:
+    def may_hold_rows(name: str) -> object:
+        if name.startswith((".", "_")) or name.lower().startswith(("readme", "license")):
+            return False
         if kind == "TFRecord":
-            return not is_note(name) and (
-                _CSV_NAME.fullmatch(name) or JSON_LINES_NAME.fullmatch(name)
-            )
-        return (
-            _CSV_NAME.fullmatch(name)
-            if kind == "CSV"
-            else kind == "JSON Lines" and name.endswith(".json")
-        )
+            is_table = _CSV_NAME.fullmatch(name) or JSON_LINES_NAME.fullmatch(name)
+            return is_table and not is_note(name)
+        if kind == "JSON Lines":
+            return name.endswith(".json")
+        return kind == "CSV" and _CSV_NAME.fullmatch(name)
 
-    if skipped := [path.text for path in notes if looks_like_data(path.name)]:
-        warnings.warn(
-            f"{', '.join(skipped[:5])}: left out, since such a file is not taken for data beside "
-            "the others; give a pattern to choose the files",
-            stacklevel=2,
+    unclear = [path.text for path in notes if may_hold_rows(path.name)]
+    if unclear:
+        raise ValueError(
+            f"{', '.join(unclear[:5])} may hold rows, but would be left out beside the {kind} "
+            "files; choose the files with a pattern or a list"
         )
 
 
@@ -171,7 +169,7 @@ def files_source(given: Sequence[AnyPath], options: DataOptions) -> Source:
     (kind,) = examples
     if kind != "CSV":
         options.refuse(f"{kind} files", "csv_options")
-    _warn_of_tables(kind, notes)
+    _refuse_passed_over(kind, notes)
 
     if kind == "TFRecord":
         return tfrecord_source(named, options)
@@ -179,17 +177,14 @@ def files_source(given: Sequence[AnyPath], options: DataOptions) -> Source:
         return (npy_source if kind == ".npy" else npz_source)(paths, options)
     below = _below_root(named, paths)
     if kind == "JSON Lines" and not any("=" in path.rpartition("/")[0] for path in below):
-        return json_lines_source(paths, [{}] * len(paths), options)
+        return json_lines_source(paths, None, options)
     require("pyarrow", f"reading {kind}")
     from tf_serialize._sources.arrow.files import ipc_source, parquet_source
     from tf_serialize._sources.arrow.partitions import Partitions
 
     partitions = Partitions(below)
     if kind == "JSON Lines":
-        added = [
-            {n: v[i].as_py() for n, v in partitions.columns.items()} for i in range(len(paths))
-        ]
-        return json_lines_source(paths, added, options)
+        return json_lines_source(paths, partitions.added_to_row, options)
     if kind != "CSV":
         return (parquet_source if kind == "Parquet" else ipc_source)(paths, partitions, options)
     require("duckdb", "reading CSV")

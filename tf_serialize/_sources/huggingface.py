@@ -1,4 +1,4 @@
-"""Hugging Face datasets, in memory and as `save_to_disk` leaves them. It never imports datasets."""
+"""Hugging Face datasets, in memory and as `save_to_disk` leaves them."""
 
 from __future__ import annotations
 
@@ -57,13 +57,32 @@ def saved_files(folder: FilePath) -> list[FilePath]:
     return [folder / _plain_name(folder, file.get("filename")) for file in files]
 
 
+def _as_table(batch: dict[str, list[Value]]) -> pa.Table:
+    import pyarrow as pa
+    from datasets.features.features import cast_to_python_objects
+
+    columns = {}
+    for name, values in batch.items():
+        try:
+            # This encodes the images and sounds that a map has decoded.
+            columns[name] = pa.array(cast_to_python_objects(values, only_1d_for_numpy=True))
+        except (pa.ArrowException, OverflowError) as error:
+            raise ValueError(
+                f"the column {name!r} of the stream has values that fit no one type ({error}); "
+                "give the stream `features`, or drop the column with remove_columns"
+            ) from None
+    return pa.table(columns)
+
+
 def untyped_tables(data: Value) -> Iterator[pa.Table] | None:
     """Returns the batches of a stream that does not know its features, as one does after a map."""
     if not is_instance(data, "datasets", "IterableDataset") or data.features is not None:
         return None
     from tf_serialize._sources.arrow.leaves import with_files_described
 
-    return map(with_files_described, data.with_format("arrow").iter(_STREAMED_BATCH_ROWS))
+    # The format "arrow" would keep only the keys of each batch's first row.
+    batches = data.with_format(None).iter(_STREAMED_BATCH_ROWS)
+    return (with_files_described(_as_table(batch)) for batch in batches)
 
 
 def dataset_source(

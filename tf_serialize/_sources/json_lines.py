@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import bz2
 import codecs
-import contextlib
-import gzip
-import io
 import json
-import lzma
 import re
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import IO
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.optional import require
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Value
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._sources.compressed import decompressed
 from tf_serialize._sources.rows import append_rows
 from tf_serialize._sources.sink import Sink
 from tf_serialize._store.paths import FilePath
@@ -30,33 +25,41 @@ JSON_LINES_NAME = re.compile(
 # As Python objects, the rows of a block take about ten times as much.
 _BLOCK_BYTES = 1 << 20
 
-
-def _open_zstd(file: IO[bytes]) -> IO[bytes]:
-    require("pyarrow", "reading a .zst file")
-    import pyarrow as pa
-
-    return io.BufferedReader(pa.input_stream(file, "zstd"))
+Row = dict[str, Value]
 
 
-_OPENERS: dict[str, Callable[[IO[bytes]], Value]] = {
-    "gz": gzip.open,
-    "bz2": bz2.open,
-    "xz": lzma.open,
-    "zst": _open_zstd,
-}
+def _number(text: str) -> float | Decimal:
+    """Returns a float if that prints back as these digits, and otherwise the exact number."""
+    number = float(text)
+    if (len(text) <= 15 and 1e-300 < abs(number) < 1e300) or repr(number) == text:
+        return number
+    exact = Decimal(text)
+    digits = re.sub(r"[eE].*|\D", "", text).strip("0")
+    printed = repr(number), f"{number:.{max(len(digits) - 1, 0)}e}"
+    return number if exact in map(Decimal, printed) else exact
 
 
-def _blocks(path: FilePath) -> Iterator[tuple[list[int], list[dict[str, Value]]]]:
+def _object(pairs: list[tuple[str, Value]]) -> Row:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, count)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"one object has the key {key!r} {count} times; rename or remove one")
+    return members
+
+
+_decode = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object).decode
+
+
+def _blocks(path: FilePath) -> Iterator[tuple[list[int], list[Row]]]:
     """Yields rows, with the number of each one's line."""
-    opener = _OPENERS.get(path.name.rpartition(".")[2].lower(), contextlib.nullcontext)
     numbers, rows, size, number = [], [], 0, 0
-    with path.open("rb") as raw, opener(raw) as file:
+    with path.open("rb") as raw, decompressed(raw, path.text) as file:
         try:
             for number, line in enumerate(file, 1):
                 line = line.removeprefix(codecs.BOM_UTF8)
                 if not line.strip():
                     continue
-                row = json.loads(line.decode())
+                row = _decode(line.decode())
                 if type(row) is not dict:
                     raise ValueError("it is not a JSON object")
                 numbers.append(number)
@@ -73,24 +76,22 @@ def _blocks(path: FilePath) -> Iterator[tuple[list[int], list[dict[str, Value]]]
             raise ValueError(
                 f"{path}, line {number}: it is not UTF-8; save the file as that"
             ) from None
-        except (ValueError, RecursionError) as error:
+        except (ValueError, ArithmeticError, RecursionError) as error:
             raise ValueError(f"{path}, line {number}: {error}") from None
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            raise ValueError(f"{path} cannot be read past line {number}: {error}") from None
     if rows:
         yield numbers, rows
 
 
 def json_lines_source(
-    paths: Sequence[FilePath], partitions: Sequence[Mapping[str, Value]], options: DataOptions
+    paths: Sequence[FilePath], partitions: Callable[[int, Row], Row] | None, options: DataOptions
 ) -> Source:
-    """`partitions` has, for each file, the columns that its folders stand for."""
+    """`partitions` takes a file's number and a row, and adds what the file's folders stand for."""
 
     def write(writer: NativeWriter) -> RecordType:
         sink = Sink(options, lambda final: json_lines_source(paths, partitions, final))
-        for path, added in zip(paths, partitions, strict=True):
+        for index, path in enumerate(paths):
             for numbers, rows in _blocks(path):
-                rows = [{**added, **row} for row in rows] if added else rows
+                rows = [partitions(index, row) for row in rows] if partitions else rows
                 append_rows(sink, writer, rows, _namer(path, numbers))
         if not sink.num_rows and not options.schema.tree:
             raise ValueError(f"{paths[0]} has no rows, so there is no schema to write")

@@ -49,7 +49,7 @@ def as_list(paths: Paths) -> list[AnyPath]:
 
 
 def to_paths(paths: Paths, options: StorageOptions = None) -> list[FilePath]:
-    return list(map(Storage.of(options).path, as_list(paths)))
+    return Storage.of(options).paths(as_list(paths))
 
 
 def for_each(work: Callable[[FilePath], _Found], paths: Sequence[FilePath]) -> list[_Found]:

@@ -8,7 +8,6 @@ import copy
 import functools
 import os
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 
 from tf_serialize._store import manifest as manifests
@@ -80,10 +79,9 @@ def _loose_files(folder: FilePath) -> list[FilePath]:
         raise FileNotFoundError(f"{folder} has no TFRecord files{inside}")
     _refuse_gaps(folder, files)
     if folders:
-        warnings.warn(
-            f"the folders in {folder} are left out ({', '.join(folders)}); give a pattern, "
-            "such as the folder and /*, to choose what is read",
-            stacklevel=2,
+        raise ValueError(
+            f"{folder} holds both TFRecord files and folders ({', '.join(folders)}), which may "
+            f"hold more. Choose with a list or a pattern: {folder / '**'} takes them all"
         )
     return [folder / name for name in files]
 
@@ -116,6 +114,9 @@ def locate(paths: Sequence[FilePath]) -> list[ShardFile]:
             target = of_file(path.real())
             if target.manifest:
                 return target
+        # Even no records take some bytes when they are compressed.
+        if path.name.lower().endswith((".gz", ".zlib")) and not path.size():
+            raise ValueError(f"{path} is cut short: it has no bytes at all. Replace or remove it")
         return ShardFile(path, find_compression(path))
 
     def of_folder(folder: FilePath) -> list[ShardFile]:

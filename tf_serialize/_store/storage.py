@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 AnyPath = str | os.PathLike[str] | FilePath
 StorageOptions = Mapping[str, Any] | None
+# By scheme and user@host.
+_Passwords = Mapping[tuple[str, str], str]
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://([^/]*)(.*)", re.DOTALL)
 _SECRET_NAME = re.compile("key|secret|token|passw|credential|connection_string|sas|auth", re.I)
@@ -49,22 +51,22 @@ def _secrets_in(value: object, is_secret: bool = False) -> Iterator[str]:
 
 
 class Storage:
-    """One set of options for fsspec. It lasts as long as the process, as fsspec's own state does.
+    """One set of options for fsspec, with the passwords in the URLs of one call.
 
-    A graph names it by its `number`, which tells nothing of the options.
+    It lasts as long as the process, as fsspec's own state does. A graph names it by its `number`,
+    which tells nothing of the options.
     """
 
-    _known: dict[str, Storage] = {}  # noqa: RUF012
+    _known: dict[object, Storage] = {}  # noqa: RUF012
 
-    def __init__(self, options: Mapping[str, Any], token: str) -> None:
-        self._options, self.token = dict(options), token
-        self.number = secrets.randbits(62) + 1 if options else 0
-        self._passwords: dict[tuple[str, str], str] = {}
+    def __init__(self, options: Mapping[str, Any], passwords: _Passwords, token: str) -> None:
+        self._options, self._passwords, self.token = dict(options), dict(passwords), token
+        self.number = secrets.randbits(62) + 1 if options or passwords else 0
         self._file_systems: dict[tuple[int, str, str], AbstractFileSystem] = {}
         urls.serve_reads(self.number, lambda url, *span: self.path(url).read_range(*span))
 
     @classmethod
-    def of(cls, options: StorageOptions = None) -> Storage:
+    def of(cls, options: StorageOptions = None, passwords: _Passwords | None = None) -> Storage:
         if not isinstance(options, Mapping | None):
             raise TypeError(f"{option('storage_options')} is a dict, not {type(options).__name__}")
         token = ""
@@ -72,13 +74,27 @@ class Storage:
             from fsspec.utils import tokenize
 
             token = tokenize(dict(options))
-        return cls._known.get(token) or cls._known.setdefault(token, cls(options or {}, token))
+        passwords = passwords or {}
+        key = token, frozenset(passwords.items())
+        return cls._known.get(key) or cls._known.setdefault(
+            key, cls(options or {}, passwords, token)
+        )
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Storage.of, (self._options,), self._passwords
+        return Storage.of, (self._options, self._passwords)
 
-    def __setstate__(self, passwords: dict[tuple[str, str], str]) -> None:
-        self._passwords.update(passwords)
+    def paths(self, given: Iterable[AnyPath]) -> list[FilePath]:
+        """Returns paths that share one Storage, which has the passwords of them all."""
+        paths = list(map(self.path, given))
+        passwords: dict[tuple[str, str], str] = {}
+        for path in paths:
+            passwords |= path.storage._passwords if isinstance(path, UrlPath) else {}
+        return [
+            type(path)(path.text, Storage.of(path.storage._options, passwords))
+            if passwords and isinstance(path, UrlPath)
+            else path
+            for path in paths
+        ]
 
     def path(self, path: AnyPath) -> FilePath:
         """Makes a local path absolute, so that a later change of directory does not move it."""
@@ -96,10 +112,11 @@ class Storage:
         return LocalPath.of(os.path.join(os.getcwd(), os.path.expanduser(text)))
 
     def _url_path(self, scheme: str, host: str, rest: str) -> FilePath:
+        storage = self
         # The text of a path appears in messages and graphs, so a password is taken out of it.
         if login := re.fullmatch(r"([^:@]*):(.*)@(.*)", host):
             host = f"{login[1]}@{login[3]}"
-            self._passwords[scheme, host] = unquote(login[2])
+            storage = Storage.of(self._options, {(scheme, host): unquote(login[2])})
         url = f"{scheme}://{host}{rest}"
         import fsspec
 
@@ -113,7 +130,7 @@ class Storage:
             if not self._options_for(scheme) and (path := _tensorflow_path(url)):
                 return path
             raise type(error)(f"{url} cannot be opened: {error}") from None
-        return kind(url, self)
+        return kind(url, storage)
 
     def _options_for(self, scheme: str) -> Mapping[str, Any]:
         """Options for several stores come in a dict from scheme to options."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._model.optional import require
@@ -21,6 +22,7 @@ require("tensorflow_datasets", "tf_serialize.tfds", "tfds")
 import tensorflow_datasets as _tfds  # noqa: E402
 
 from tf_serialize.tfds._features import features_of  # noqa: E402
+from tf_serialize.tfds._float64 import converted, is_bytes  # noqa: E402
 
 __all__ = ["write"]
 
@@ -56,7 +58,8 @@ def _write_split(
         return record_type
 
     # TFDS yields rows, and there is no `batched` here to say otherwise.
-    source = source_of(data, DataOptions(rows_by_default=True, media_as_bytes=True))
+    options = DataOptions(rows_by_default=True, media_as_bytes=True)
+    source = source_of(data, options)
     if source.record_type:
         describe(source.record_type)
     written, record_type = drain(source, staging, None, f"{split}-")
@@ -64,7 +67,11 @@ def _write_split(
     if not staged.num_records:
         raise ValueError(f"the split {split!r} is empty, which TFDS cannot read")
     # Only now is it known whether any row was missing.
-    return staged, describe(record_type)
+    record_type = describe(record_type)
+    shards = [staging.folders[split] / staged.name(n, "shard") for n in range(len(staged.shards))]
+    if again := converted([shard.text for shard in shards], record_type):
+        (staged,) = drain(again, staging, None, f"{split}-converted-").staged[split]
+    return staged, record_type.map(lambda f: replace(f, encoding="raw") if is_bytes(f) else f)
 
 
 def write(

@@ -11,6 +11,7 @@ from tf_serialize._model.dtypes import DType
 from tf_serialize._model.feature import SPARSE, Feature
 from tf_serialize._model.record_type import RecordType
 from tf_serialize._model.structure import Tree, Value, flatten
+from tf_serialize.tfds._float64 import is_bytes, num_sequences
 
 
 def _problem(feature: Feature) -> str | None:
@@ -18,7 +19,7 @@ def _problem(feature: Feature) -> str | None:
         "has missing rows": feature.masked,
         "is sparse": feature.kind == SPARSE,
         "is a feature list": feature.sequence,
-        "is complex, or stored as raw bytes": feature.encoding == "raw",
+        "is complex, or stored as raw bytes": feature.encoding == "raw" and not is_bytes(feature),
         "is bfloat16": feature.dtype is DType.bfloat16,
         "has a dimension of size 0": 0 in feature.shape,
         "has several unknown dimensions": feature.stores_shape,
@@ -42,15 +43,17 @@ def _class_names(feature: Feature) -> list[str]:
 def _connector(feature: Feature) -> tfds.features.FeatureConnector:
     if problem := _problem(feature):
         raise ValueError(f"feature {feature.key!r} {problem}, which TFDS cannot represent")
-    shape = feature.shape[feature.ragged_rank :]
+    shape = feature.shape[num_sequences(feature) :]
     if "names" in feature.info and not shape and feature.dtype is DType.int64:
         connector = tfds.features.ClassLabel(names=_class_names(feature))
     elif feature.info.get("media") == "Image":
         connector = tfds.features.Image(shape=(None, None, 3))
+    elif is_bytes(feature):
+        connector = tfds.features.Tensor(shape=shape, dtype=np.float64, encoding="bytes")
     else:
         dtype = np.str_ if feature.dtype is DType.string else feature.dtype.numpy.type
         connector = tfds.features.Tensor(shape=shape, dtype=dtype)
-    for _ in range(feature.ragged_rank):
+    for _ in range(num_sequences(feature)):
         connector = tfds.features.Sequence(connector)
     return connector
 

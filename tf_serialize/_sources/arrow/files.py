@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tf_serialize._columns.options import DataOptions
+from tf_serialize._model.text import option
 from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, naming, streams_source
 from tf_serialize._store.paths import FilePath
@@ -21,13 +21,19 @@ _BATCH_BYTES = 16 << 20
 # A file with dictionaries understates the size of its rows, so their number has a limit too.
 _MAX_BATCH_ROWS = 1 << 16
 _READ_BUFFERS_BYTES = 32 << 20
+_TICKS_PER_SECOND = {"ns": 10**9, "us": 10**6, "ms": 10**3, "s": 1}
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def _open_parquet(path: FilePath, int96_unit: str = "ns") -> pq.ParquetFile:
     def opened(**options: object) -> pq.ParquetFile:
         file = pa.OSFile(path.text) if path.is_local else path.open("rb", reads_ahead=False)
         return pq.ParquetFile(
-            file, pre_buffer=False, coerce_int96_timestamp_unit=int96_unit, **options
+            file,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit=int96_unit,
+            page_checksum_verification=True,
+            **options,
         )
 
     # Without a buffer size, each column of a row group is read whole.
@@ -54,7 +60,7 @@ def _parquet_batches(path: FilePath, unit: str, names: list[str]) -> Iterator[pa
             yield batch
 
 
-def _times(path: FilePath, column: str, unit: str) -> Iterator[pa.Array]:
+def _times(path: FilePath, column: str, unit: str) -> Iterator[np.ndarray]:
     for batch in _open_parquet(path, unit).iter_batches(columns=[column]):
         values = batch.column(0)
         while pa.types.is_nested(values.type):
@@ -62,29 +68,36 @@ def _times(path: FilePath, column: str, unit: str) -> Iterator[pa.Array]:
                 values = pa.ListArray.from_arrays(values.offsets, values.values)
             inner = values.flatten()
             values = inner[-1] if isinstance(inner, list) else inner
-        yield values.view(pa.int64()) if pa.types.is_timestamp(values.type) else pa.array([0])
+        if pa.types.is_timestamp(values.type):
+            yield values.view(pa.int64()).drop_null().to_numpy()
 
 
-def _fits(path: FilePath, column: str, unit: str, per_second: int) -> bool:
-    """Whether a reading in `unit` agrees with one in seconds, which cannot overflow."""
-    for fine, seconds in zip(_times(path, column, unit), _times(path, column, "s"), strict=True):
-        if pc.any(pc.greater(pc.abs(pc.subtract(pc.divide(fine, per_second), seconds)), 1)).as_py():
-            return False
-    return True
+def _is_exact(path: FilePath, column: str, unit: str) -> bool:
+    """Seconds cannot overflow. Nanoseconds can, but their low bits are always right."""
+    per_second = _TICKS_PER_SECOND[unit]
+    readings = (_times(path, column, each) for each in (unit, "s", "ns"))
+    with naming(path.text):
+        return all(
+            np.array_equal(ticks // per_second, seconds)
+            and np.array_equal(ticks * (10**9 // per_second), nanoseconds)
+            for ticks, seconds, nanoseconds in zip(*readings, strict=True)
+        )
 
 
 def _int96_unit(columns: Sequence[tuple[FilePath, str]]) -> str:
-    """INT96 times count nanoseconds, which pyarrow wraps around outside the years 1678 to 2261."""
-    if all(_fits(path, column, "ns", 10**9) for path, column in columns):
-        return "ns"
-    for path, column in columns:
-        if not _fits(path, column, "us", 10**6):
-            warnings.warn(
-                f"{path}: {column!r} has a time that overflows even in microseconds; it is stored "
-                "as pyarrow reads it, wrapped around",
-                stacklevel=2,
-            )
-    return "us"
+    """Returns the finest unit that holds every time. In any other, pyarrow wraps or cuts them."""
+    culprits = []
+    for unit in _TICKS_PER_SECOND:
+        culprit = next((each for each in columns if not _is_exact(*each, unit)), None)
+        if culprit is None:
+            return unit
+        culprits.append(f"{culprit[1]!r} in {culprit[0]}")
+    raise ValueError(
+        f"no unit of int64 holds all the INT96 times of {' and '.join(dict.fromkeys(culprits))}: "
+        "they lie too far from 1970 for their precision. Leave the column out with "
+        f"{option('columns')}, or pass a table that pyarrow has read with "
+        "coerce_int96_timestamp_unit"
+    )
 
 
 def parquet_source(
@@ -100,7 +113,8 @@ def parquet_source(
         int96 += [
             (path, column.path)
             for column in map(file.schema.column, range(len(file.schema)))
-            if column.physical_type == "INT96" and column.path.startswith(tuple(wanted))
+            if column.physical_type == "INT96"
+            and any(f"{column.path}.".startswith(f"{name}.") for name in wanted)
         ]
     unit = _int96_unit(int96)
     streams = [
@@ -131,10 +145,24 @@ def _ipc_batches(path: FilePath, schema: pa.Schema, names: list[str]) -> Iterato
         yield batch
 
 
+def _refuse_cut(path: FilePath) -> None:
+    """pyarrow takes a stream that is cut between two batches for a whole one."""
+    size = len(_END_OF_STREAM)
+    if (
+        path.read_bytes(6) != b"ARROW1"
+        and path.read_range(path.size() - size, size) != _END_OF_STREAM
+    ):
+        raise ValueError(
+            f"{path} lacks the mark that ends an Arrow stream, so it may be cut short. To take "
+            "what it has, pass pyarrow.ipc.open_stream(path)"
+        )
+
+
 def ipc_source(paths: Sequence[FilePath], partitions: Partitions, options: DataOptions) -> Source:
     streams = []
     for path in paths:
         with naming(path.text):
             schema = _open_ipc(path).schema
+        _refuse_cut(path)
         streams.append(Stream(path.text, schema, functools.partial(_ipc_batches, path, schema)))
     return streams_source(partitions.added_to(streams), options, None)

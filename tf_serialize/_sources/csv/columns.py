@@ -5,38 +5,70 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping
 
+from tf_serialize._model.dtypes import DType
+from tf_serialize._model.text import counted, option
 from tf_serialize._sources.csv import flag, settle
 from tf_serialize._sources.csv.reader import CsvFile
-from tf_serialize._sources.csv.readings import COMMA, MISSING, POINT, SHORT_YEAR, VALUE, apply
+from tf_serialize._sources.csv.readings import (
+    COMMA,
+    INTEGERS,
+    MISSING,
+    POINT,
+    SHORT_YEAR,
+    VALUE,
+    apply,
+    declared_integers,
+    is_rounded,
+)
 
-# Numbers such as (12.5), 12.5-, $12, 12 % and 12 000 stay text, and a warning says so.
+# Numbers such as (12.5), 12.5-, $12 and 12 % stay text, and a warning says so.
 _DECORATED = r"[-+(\pS\x{2212}]*\pN[\pN\pZ.,\x{FF0E}]*[-)%\pS]?"
 
 
 class Column:
     """Gathers what all the files hold in one column."""
 
-    def __init__(self, readings: dict[str, str]) -> None:
-        self.readings = readings
+    def __init__(self, readings: dict[str, str], declared: DType | None) -> None:
+        self._kind = declared.numpy.kind if declared else None
+        self.readings = (declared_integers() if self._kind in ("i", "u") else {}) | readings
         self.counts: Counter[str] = Counter()
         self.example = ""  # This cell has a mark that may be read in two ways.
         self.odd_cell: str | None = None  # This cell is not a number.
+        self.rounded_cell: str | None = None  # This cell is a number that float64 would change.
 
-    def aggregates(self, cell: str) -> str:
-        """Returns SQL for the arguments of `add`."""
-        value = apply(VALUE, cell)
-        counted = {name: apply(sql, value) for name, sql in self.readings.items()}
-        number = counted.get(POINT) or counted[COMMA]
-        decorated = f"NOT starts_with({cell}, '0') AND regexp_full_match({value}, '{_DECORATED}')"
-        counted |= {"cells": cell, "values": value, "decorated": f"nullif({decorated}, false)"}
-        counts = ", ".join(f"'{name}': count({sql})" for name, sql in counted.items())
+    def aggregates(self, cell: str, value: str) -> str:
+        """Returns SQL for the arguments of `add`. `value` is the cell as VALUE gives it."""
+        tallied = {name: apply(sql, value) for name, sql in self.readings.items()}
+        number = f"coalesce({', '.join(tallied[n] for n in (POINT, COMMA) if n in tallied)})"
+        decorated = f"regexp_full_match({value}, '{_DECORATED}')"
+        tests = {
+            "decorated": f"NOT starts_with({cell}, '0') AND {decorated}",
+            "plus": f"starts_with({value}, '+')",
+            "minus": f"starts_with({value}, '-')",
+        }
+        tallied |= {name: f"nullif({test}, false)" for name, test in tests.items()}
+        tallied |= {"cells": cell, "values": value}
+        counts = ", ".join(f"'{name}': count({sql})" for name, sql in tallied.items())
         example = f"min(CASE WHEN regexp_matches({cell}, '[.,/]|[0-9]-') THEN {value} END)"
-        odd_cell = f"min(CASE WHEN ({number}) IS NULL THEN left({value}, 40) END)"
-        return f"row(MAP {{{counts}}}, {example}, {odd_cell})"
+        odd_cell = f"min(CASE WHEN {number} IS NULL THEN left({value}, 40) END)"
+        rounded = is_rounded(value, number)
+        if self._kind in ("i", "u"):
+            rounded = f"({rounded}) OR abs({number}) > {2**53}"
+        rounded_cell = f"min(CASE WHEN {rounded} THEN left({value}, 60) END)"
+        return f"row(MAP {{{counts}}}, {example}, {odd_cell}, {rounded_cell})"
 
-    def add(self, counts: dict[str, int], example: str | None, odd_cell: str | None) -> None:
+    def add(self, counts: dict[str, int], example: str, odd_cell: str, rounded_cell: str) -> None:
         self.counts.update(counts)
         self.example, self.odd_cell = example or self.example, odd_cell or self.odd_cell
+        self.rounded_cell = rounded_cell or self.rounded_cell
+
+    def _holds_codes(self, best: str) -> bool:
+        """Whether it has whole numbers like +4915112345678, or ids that are too long for a type."""
+        if self._kind or self.example or best not in (*INTEGERS, POINT, COMMA):
+            return False
+        is_too_long = best not in INTEGERS and (self.rounded_cell or "").lstrip("-").isdigit()
+        # Beside a minus, a plus is only a sign.
+        return is_too_long or (self.counts["plus"] > 0 and not self.counts["minus"])
 
     def fitting(self) -> list[str]:
         return [name for name in self.readings if self.counts[name] == self.counts["values"] > 0]
@@ -56,6 +88,13 @@ class Column:
                 )
             return None
         best, *others = fitting
+        if self._holds_codes(best):
+            return None
+        if best in (POINT, COMMA) and self.rounded_cell and self._kind != "f":
+            raise ValueError(
+                f"{where} has the number {self.rounded_cell}, which float64 would change. With "
+                f"{option('schema')}, make the column string to keep it, or float64 to round it"
+            )
         if best == POINT and COMMA in others:
             if not mark and ("," in example or ("." in example and delimiter == ";")):
                 raise settle(
@@ -67,16 +106,18 @@ class Column:
         month_first = re.sub("%d(.)%m", r"%m\1%d", best)
         if best == SHORT_YEAR or (month_first != best and month_first in others):
             formats = ["%d/%m/%y", "%m/%d/%y"] if best == SHORT_YEAR else [best, month_first]
-            option = "timestampformat" if " " in formats[0] else "dateformat"
+            name = "timestampformat" if " " in formats[0] else "dateformat"
             raise settle(
                 f"{where} has dates such as {example}, in which the order of day and month is open",
-                *(flag(option, repr(text)) for text in formats),
+                *(flag(name, repr(text)) for text in formats),
                 f"{as_text} for text",
             )
         return apply(self.readings[best], VALUE)
 
 
-def start_columns(file: CsvFile, names: list[str], readings: dict[str, str]) -> dict[str, Column]:
+def start_columns(
+    file: CsvFile, names: list[str], readings: dict[str, str], declared: Mapping[str, DType]
+) -> dict[str, Column]:
     """To save time, a column keeps only the float readings and those that fit its first value."""
     null = file.arguments.get("nullstr", [])
     blank = (*MISSING, *map(str.upper, [null] if isinstance(null, str) else null))
@@ -89,22 +130,34 @@ def start_columns(file: CsvFile, names: list[str], readings: dict[str, str]) -> 
     with file.query(query, [firsts.get(name) for name in names]) as result:
         fits = [dict(zip(readings, row, strict=True)) for row in result.fetchall()]
     return {
-        name: Column({r: sql for r, sql in readings.items() if fit[r] or r in (POINT, COMMA)})
+        name: Column(
+            {r: sql for r, sql in readings.items() if fit[r] or r in (POINT, COMMA)},
+            declared.get(name),
+        )
         for name, fit in zip(names, fits, strict=True)
     }
 
 
 def survey(file: CsvFile, columns: Mapping[str, Column]) -> int:
     """Adds the whole file to `columns`, and returns its number of rows."""
-    select = "".join(f", {column.aggregates(file.cells[name])}" for name, column in columns.items())
-    query = f"SELECT count(*), count(*) FILTER ({file.filled}){select} FROM {file.table}"
+    cells = [file.cells[name] for name in columns]
+    values = "".join(f", {apply(VALUE, cell)} AS {cell}_value" for cell in cells)
+    select = "".join(
+        f", {column.aggregates(cell, f'{cell}_value')}"
+        for cell, column in zip(cells, columns.values(), strict=True)
+    )
+    table = f"(SELECT *{values} FROM {file.table})"
+    query = f"SELECT count(*), count(*) FILTER ({file.filled}){select} FROM {table}"
     with file.query(query) as result:
         [(lines, rows, *found)] = result.fetchall()
+    if lines > rows and file.empty_rows != "skip":
+        raise settle(
+            f"{file.path} has {counted(lines - rows, 'row')} with delimiters but no value",
+            f"{flag('empty_rows', 'skip')} to leave such rows out",
+            f"{flag('empty_rows', 'keep')} to write them with every value missing",
+        )
     for column, aggregates in zip(columns.values(), found, strict=True):
         column.add(*aggregates)
-    if lines > rows:
-        message = f"{file.path}: rows with no value at all are left out: {lines - rows}"
-        warnings.warn(message, stacklevel=2)
     return int(rows)
 
 

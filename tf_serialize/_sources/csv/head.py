@@ -6,7 +6,6 @@ import io
 import itertools
 import re
 import statistics
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -15,7 +14,6 @@ from tf_serialize._sources.csv.readings import MISSING
 
 HEAD_BYTES = 1 << 20
 _HEAD_ROWS = 200
-_MAX_TITLE_ROWS = 30
 _is_number = re.compile(r"\s*[+-]?([0-9][0-9.,]*([eE][+-]?[0-9]+)?|\.[0-9]+)\s*\Z").match
 
 
@@ -69,30 +67,21 @@ def _evenness(rows: list[Row]) -> tuple[float, int]:
     return len(_of_width(rows, width)) / len(rows) if splits else 0, width
 
 
-def _drop_title(path: str, rows: list[Row]) -> list[Row]:
-    """The header is the first row that names each column with values, except maybe the first."""
+def _refuse_title(path: str, rows: list[Row]) -> None:
+    """The header names each column with values, except maybe the first."""
     width = _usual_width(rows)
     used = [i for i in range(1, width) if any(c[i].strip() for c in _of_width(rows, width))]
-    for index, (skip, cells) in enumerate(rows[:_MAX_TITLE_ROWS]):
-        if len(cells) != width or not all(cells[i].strip() for i in used):
-            continue
-        if index == 0:
-            return rows
-        # A title has fewer cells than the header, and a blank line or numbers must confirm it.
-        shorter = all(sum(map(bool, row.cells)) < sum(map(bool, cells)) for row in rows[:index])
-        confirmed = skip > rows[index - 1].skip + 1 or _numeric_columns(rows[index + 1 :], width)
-        if not shorter or not confirmed or any(map(_is_number, cells)):
-            break
-        warnings.warn(
-            f"{path}: line {skip + 1} is taken as the header, and what stands above it as a "
-            f"title; {flag('skip', str(skip))} says so",
-            stacklevel=2,
-        )
-        return rows[index:]
+    full = (r for r in rows if len(r.cells) == width and all(r.cells[i].strip() for i in used))
+    header = next(full, None)
+    if header is rows[0]:
+        return
+    skips = [f"{flag('skip', 'N')} for the lines above the header (0 if none)"]
+    if header and not any(map(_is_number, header.cells)):
+        skips.insert(0, f"{flag('skip', str(header.skip))} if line {header.skip + 1} is the header")
     raise settle(
         f"{path}: line {rows[0].skip + 1} does not name each of the {width} columns that most "
-        "lines have, so it is unclear where the header is, or a line is broken",
-        f"{flag('skip', 'N')} for the lines above the header (0 if none)",
+        "lines have, so it may be a title, or a line is broken",
+        *skips,
         flag("delim", "C"),
     )
 
@@ -147,6 +136,7 @@ def find_table(path: str, head: bytes, given: Mapping[str, Any]) -> tuple[str, l
     if _usual_width(rows) == 1:
         _check_one_column(path, rows, given)
     if "header" not in given:
-        rows = rows if "skip" in given else _drop_title(path, rows)
+        if "skip" not in given:
+            _refuse_title(path, rows)
         _check_header(path, rows)
     return delimiter, rows

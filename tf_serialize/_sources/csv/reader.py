@@ -4,7 +4,6 @@ import contextlib
 import copy
 import glob
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,13 +11,13 @@ from typing import Any
 import duckdb
 
 from tf_serialize._model.text import counted, option
-from tf_serialize._sources.arrow.source import naming
 from tf_serialize._sources.csv import flag, not_utf8, settle
 from tf_serialize._sources.csv.head import HEAD_BYTES, find_table
 from tf_serialize._sources.csv.text import LocalText, tidy_lines
 
 # DuckDB knows the columns only by position, so these options reach it through `columns`.
 _BY_NAME = ("names", "types", "columns", "all_varchar")
+_OUR_OPTIONS = ("empty_rows",)
 
 
 class LinesError(ValueError):
@@ -34,7 +33,7 @@ class CsvFile:
         self.db, self._texts, self._given = db, [text], given
         self.path = path = text.name
         given = {**given, "encoding": text.encoding}
-        with naming(path), text.open() as file:
+        with text.open() as file:
             self.delimiter, rows = find_table(path, file.read(HEAD_BYTES), given)
         skip, first = rows[0]
         header = bool(given.get("header", True))
@@ -61,7 +60,7 @@ class CsvFile:
             "comment": "",
             "compression": text.compression or "none",
             "hive_partitioning": False,
-            **{name: value for name, value in given.items() if name not in _BY_NAME},
+            **{name: value for name, value in given.items() if name not in _BY_NAME + _OUR_OPTIONS},
             "auto_detect": False,
             "delim": self.delimiter,
             "skip": skip,
@@ -70,9 +69,10 @@ class CsvFile:
         }
         named = "".join(f""", "{name}" = getvariable('csv')['{name}']""" for name in self.arguments)
         self.table = f"read_csv(getvariable('csv')['file path']{named})"
-        # A row of bare delimiters counts as a blank line, unless the file has only one column.
+        # This is the condition for a row to be written. With one column, a blank line is a row.
+        self.empty_rows = given.get("empty_rows", "keep" if len(names) == 1 else None)
         joined = ", ".join(self.cells.values())
-        self.filled = f"trim(concat({joined})) != ''" if len(names) > 1 else "true"
+        self.filled = "true" if self.empty_rows == "keep" else f"trim(concat({joined})) != ''"
 
     @property
     def form(self) -> tuple[object, ...]:
@@ -91,10 +91,7 @@ class CsvFile:
         (text,) = self._texts
         text.rewrite(lambda lines: tidy_lines(lines, *marks))
         given = {name: value for name, value in self._given.items() if name != "new_line"}
-        with warnings.catch_warnings():
-            # They have been given already.
-            warnings.simplefilter("ignore", UserWarning)
-            return CsvFile(self.db, text, given)
+        return CsvFile(self.db, text, given)
 
     @contextlib.contextmanager
     def query(self, sql: str, *parameters: object) -> Iterator[duckdb.DuckDBPyRelation]:

@@ -13,6 +13,7 @@ from tf_serialize._model.dtypes import DType
 from tf_serialize._model.text import option
 from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, streams_source
+from tf_serialize._sources.csv import flag, settle
 from tf_serialize._sources.csv.columns import Column, choose_readings, start_columns, survey
 from tf_serialize._sources.csv.reader import CsvFile, LinesError
 from tf_serialize._sources.csv.readings import all_readings, apply
@@ -35,6 +36,9 @@ def _normalize(options: Mapping[str, Any] | None) -> dict[str, Any]:
     for name in given:
         if not re.fullmatch(r"[a-z_]+", name):  # The name of an option becomes part of the SQL.
             raise ValueError(f"{name!r} is not an option of DuckDB's read_csv")
+    if given.get("empty_rows", "keep") not in ("keep", "skip"):
+        choices = (flag("empty_rows", choice) for choice in ("keep", "skip"))
+        raise settle(f"empty_rows cannot be {given['empty_rows']!r}", *choices)
     if given.get("delim") == r"\t":
         given["delim"] = "\t"
     if "columns" in given:
@@ -63,7 +67,11 @@ def _surveyed(files: Sequence[CsvFile], columns: Mapping[str, Column]) -> list[_
     return _surveyed(files[:half], columns) + _surveyed(files[half:], columns)
 
 
-def _stream(file: CsvFile, names: list[str], chosen: Mapping[str, str | None]) -> Stream:
+def _stream(
+    file: CsvFile, names: list[str], chosen: Mapping[str, str | None], vacant: set[str]
+) -> Stream:
+    """The `vacant` columns have no value, and so get no type."""
+
     def expression(name: str) -> str:
         if file.types.get(name, "VARCHAR").upper() != "VARCHAR" and not chosen.get(name):
             return file.cells[name]
@@ -72,13 +80,16 @@ def _stream(file: CsvFile, names: list[str], chosen: Mapping[str, str | None]) -
 
     select = ", ".join(f"{expression(name)} AS r{i}" for i, name in enumerate(names))
 
+    def named(batch: pa.RecordBatch | pa.Table) -> pa.RecordBatch | pa.Table:
+        columns = zip(names, batch.columns, strict=True)
+        return batch.from_pydict({n: pa.nulls(len(c)) if n in vacant else c for n, c in columns})
+
     def read(_: list[str]) -> Iterator[pa.RecordBatch]:
         with file.query(f"SELECT {select} FROM {file.table} WHERE {file.filled}") as result:
-            for batch in result.to_arrow_reader(_BATCH_ROWS):
-                yield batch.rename_columns(names)
+            yield from map(named, result.to_arrow_reader(_BATCH_ROWS))
 
     with file.query(f"SELECT {select} FROM {file.table} WHERE false") as result:
-        return Stream(file.path, result.to_arrow_table().rename_columns(names).schema, read)
+        return Stream(file.path, named(result.to_arrow_table()).schema, read)
 
 
 def csv_source(paths: Sequence[FilePath], partitions: Partitions, options: DataOptions) -> Source:
@@ -103,14 +114,17 @@ def csv_source(paths: Sequence[FilePath], partitions: Partitions, options: DataO
     untyped = (
         [] if given.get("all_varchar") else [n for n in names if n not in {*first.types, *text}]
     )
-    columns = start_columns(first, untyped, all_readings({f.delimiter for f in files}, given))
+    declared = {key: feature.dtype for key, feature in options.schema.features.items()}
+    readings = all_readings({file.delimiter for file in files}, given)
+    columns = start_columns(first, untyped, readings, declared)
     alike = (list(group) for _, group in itertools.groupby(files, lambda file: file.form))
     groups = [group for each in alike for group in _surveyed(each, columns)]
     chosen = choose_readings(first, columns)
     # A delimiter at the end of each line makes a column with no name and no cells.
     empty = first.unnamed & {name for name, column in columns.items() if not column.counts["cells"]}
     names = [name for name in names if name not in empty]
-    streams = [_stream(group.file, names, chosen) for group in groups]
+    vacant = {name for name, c in columns.items() if name in known and not c.counts["values"]}
+    streams = [_stream(group.file, names, chosen, vacant) for group in groups]
     firsts = list(itertools.accumulate((group.num_files for group in groups[:-1]), initial=0))
     count = sum(group.num_rows for group in groups)
     return streams_source(partitions.added_to(streams, firsts), options, count)

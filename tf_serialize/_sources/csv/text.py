@@ -1,6 +1,7 @@
 """Gives DuckDB a local file that it can read."""
 
 import codecs
+import contextlib
 import io
 import os
 import re
@@ -10,9 +11,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
-import pyarrow as pa
-
-from tf_serialize._sources.arrow.source import naming
+from tf_serialize._sources.compressed import decompressed
 from tf_serialize._sources.csv import flag, not_utf8, settle
 from tf_serialize._store.paths import FilePath
 
@@ -51,21 +50,29 @@ class LocalText:
                 shutil.copyfileobj(file, copy, 8 << 20)
         if codec not in _DUCKDB_ENCODINGS:
             self.rewrite(lambda lines: lines)
+        elif self.compression:
+            # DuckDB checks neither the end of a compressed file nor its checksum.
+            with self.open() as file:
+                while file.read(1 << 20):
+                    pass
 
     def _new_file(self) -> IO[bytes]:
         descriptor, self.path = tempfile.mkstemp(".csv")
         weakref.finalize(self, os.remove, self.path)
         return open(descriptor, "wb")
 
-    def open(self) -> pa.NativeFile:
-        return pa.input_stream(pa.OSFile(self.path), self.compression)
+    @contextlib.contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        name = self.name if self.compression else ""
+        with open(self.path, "rb") as file, decompressed(file, name) as content:
+            yield content
 
     def rewrite(self, change: Callable[[Iterable[str]], Iterable[str]]) -> None:
         """Goes on with a copy in UTF-8, whose lines have passed through `change`."""
         try:
             with (
-                naming(self.name),
-                io.TextIOWrapper(self.open(), self.encoding, newline="") as lines,
+                self.open() as file,
+                io.TextIOWrapper(file, self.encoding, newline="") as lines,
                 io.TextIOWrapper(self._new_file(), "utf-8", newline="") as copy,
             ):
                 copy.writelines(change(lines))
