@@ -81,6 +81,8 @@ def _stored_units(value, leading, raw):
             lengths = np.diff(inner[begin : end + 1])
             stored[f"/ragged_row_lengths_{depth}"] = reference.feature(lengths)
             begin, end = inner[begin], inner[end]
+        if splits and 0 in flat.shape[1:]:
+            stored["/shape"] = reference.feature(flat[begin:end].shape)
         suffix = "/ragged_flat_values" if splits[1:] else ""
         yield stored | {suffix: _stored(flat[begin:end], raw)}
 
@@ -91,7 +93,8 @@ def _suffixes(value, leading):
         return ["/sparse_values", *(f"/sparse_indices_{axis}" for axis in axes)]
     depth = getattr(value, "ragged_rank", 0) - leading
     lengths = [f"/ragged_row_lengths_{level}" for level in range(depth)]
-    return ["/ragged_flat_values", *lengths] if lengths else [""]
+    shape = ["/shape"] if depth >= 0 and 0 in value.flat_values.shape[1:] else []
+    return ["/ragged_flat_values" if lengths else "", *lengths, *shape]
 
 
 @st.composite

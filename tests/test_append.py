@@ -86,12 +86,12 @@ def test_columns_come_go_and_widen(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        (np.int64([1]), np.float32([1])),
+        (np.int64([1]), np.float32([1.5])),
         (np.int64([1]), ["1"]),
         (["a"], np.int64([1])),
         (np.int64([1]), np.int64([[1, 2]])),
         (np.int64([-1]), np.uint64([2**63])),
-        (np.ones([1, 2, 2], int), np.ones([1, 2, 3], int)),
+        (np.ones([1, 2, 2], int), np.ones([1, 3, 3], int)),
         (np.array([1], "M8[s]"), np.array([1], "M8[ms]")),
     ],
 )

@@ -20,8 +20,6 @@ from hypothesis import strategies as st
 
 import tf_serialize as tfs
 
-pytestmark = pytest.mark.filterwarnings("ignore:float64 is rounded")
-
 
 def leaves(kind, value, key, dims=()):
     """Yields each leaf's key, type, list sizes and nested value, as the contract maps them."""
@@ -73,6 +71,11 @@ def expected_rows(table):
                 record[key + "/ragged_flat_values" * bool(ragged)] = [
                     stored(kind, i) for i in items
                 ]
+                if kind == pa.float64() or pa.types.is_decimal(kind):
+                    exact = np.array([np.nan if i is None else float(i) for i in items])
+                    if reference.rounding_changes(exact):
+                        name = key + "/ragged_flat_values" * bool(ragged)
+                        record[f"{name}/float64"] = [exact.tobytes()]
         yield record
 
 
@@ -307,9 +310,8 @@ def test_pandas_columns_of_arrays(tmp_path):
     assert tfs.read(tmp_path).element_spec["grid"] == tf.TensorSpec([2, 2], tf.int8)
 
 
-def test_an_unnamed_index_of_data_is_not_dropped_in_silence(tmp_path):
-    with pytest.warns(UserWarning, match="index has no name"):
-        assert write(pd.DataFrame({"v": [1]}, ["row"]), tmp_path) == [{"v": [1]}]
+def test_an_unnamed_index_of_data_is_a_column(tmp_path):
+    assert write(pd.DataFrame({"v": [1]}, ["row"]), tmp_path) == [{"index": [b"row"], "v": [1]}]
 
 
 def test_a_time_in_steps_of_ten_seconds_beside_a_table(tmp_path):
@@ -347,7 +349,7 @@ def test_errors_name_the_file_or_column_and_leave_nothing(tmp_path):
         (tmp_path / "*.parquet", r"'b' is string \(\) in .*2.parquet, but int64.*`columns`"),
         (tmp_path / "cut", "cut cannot be read"),
         (odd, "'gap' has the unsupported type.*`columns`"),
-        (pd.DataFrame({"mixed": [1, "a"]}), "mixed.*`columns`"),
+        (pd.DataFrame({"mixed": [1, "a"]}), "'mixed', row 1: .*schema="),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             tfs.write(source, tmp_path / "out")

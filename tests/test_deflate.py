@@ -36,7 +36,7 @@ def test_each_level_gives_one_stream_of_the_plain_bytes(tmp_path, level, compres
     rows = [1599, 0, 800, 801, 400]
     np.testing.assert_array_equal(tfs.Reader(tmp_path / "a")[rows], data[rows])
     if num_shards == 1:
-        again = tfs.write(np.array_split(data, 7), tmp_path / "b", **options).files[0]
+        again = tfs.write(np.array_split(data, 7), tmp_path / "b", batched=True, **options).files[0]
         assert Path(again).read_bytes() == Path(file).read_bytes()
 
 

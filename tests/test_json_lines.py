@@ -10,8 +10,6 @@ import reference
 import tf_serialize as tfs
 from tf_serialize._sources import json_lines
 
-pytestmark = pytest.mark.filterwarnings("ignore:float64 is rounded")
-
 CLEAN = """{"id": 9007199254740993, "day": "2020-01-02", "v": 1, "in": {"tags": []}}
 {"id": 2, "day": null, "v": 0.5, "in": {"tags": ["é\u2028"]}, "late": true}
 """.encode()
@@ -53,10 +51,11 @@ def test_as_people_save_it(convert, tmp_path, name, data):
     assert tfs.Reader(tmp_path / "out").to_arrow().schema.field("day").type == pa.string()
 
 
-@pytest.mark.filterwarnings("ignore:.*written as text")
 def test_kinds_widen_and_lists_of_objects_are_lists(convert):
     data = b'{"v": 12, "o": []}\n{"v": 0.25, "o": null}\n{"v": "x", "o": [{"a": 1}]}\n{"v": true}'
-    assert convert(data) == [
+    with pytest.raises(ValueError, match=r"line 3: .*schema=\{'v': 'string'\}"):
+        convert(data)
+    assert convert(data, schema={"v": "string"}) == [
         {"v": [b"12"], "o/a": []},
         {"v": [b"0.25"]},
         {"v": [b"x"], "o/a": [1]},
@@ -72,7 +71,7 @@ def test_kinds_widen_and_lists_of_objects_are_lists(convert):
         (b"[1]", "not a JSON object"),
         (b'{"v": "\xe9"}', "not UTF-8"),
         (b'{"v": [1]}', "'v'"),
-        (b'{"v": 123456789012345678901234567890}', "'v' has integers"),
+        (b'{"v": 123456789012345678901234567890}', "'v'.*neither int64 nor uint64"),
         (b'{"w": [1, null]}', "'w'.*fill_nulls"),
         (b'{"w": 1e400}', "'w'"),
         (b'{"w": 1e-400}', "'w'"),

@@ -70,9 +70,11 @@ def test_a_class_may_be_called_train(folder, tmp_path):
     assert tfs.Reader(tmp_path / "out")[:]["label"].tolist() == [0, None, 1]
 
 
-def test_other_files_are_left_out_with_a_warning(folder, tmp_path):
-    with pytest.warns(UserWarning, match=r"labels\.csv"):
-        assert tfs.write(folder("a.png", "labels.csv"), tmp_path / "out").num_records == 1
+def test_other_files_are_left_out_only_if_asked(folder, tmp_path):
+    source = folder("a.png", "labels.csv")
+    with pytest.raises(ValueError, match=r"labels\.csv.*`columns`"):
+        tfs.write(source, tmp_path / "out")
+    assert tfs.write(source, tmp_path / "out", columns=["image"]).num_records == 1
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,6 @@ from strategies import batches, plain
 
 import tf_serialize as tfs
 
-pytestmark = pytest.mark.filterwarnings("ignore:float64 is rounded")
-
 
 @pytest.fixture
 def written(tmp_path):
@@ -92,7 +90,7 @@ def test_missing_values(written):
     assert written(data, fill_nulls={"m": -1}, columns=["m"]) == reference.examples({"m": [0, -1]})
     gaps = {"g": np.ma.array([[1, 2], [3, 4], [5, 6]], mask=[[1, 1], [0, 0], [0, 1]])}
     with pytest.raises(ValueError, match=r"'g', row 5: .*fill_nulls"):
-        written([{"g": np.zeros((3, 2), int)}, gaps])
+        written([{"g": np.zeros((3, 2), int)}, gaps], batched=True)
     assert written(gaps, fill_nulls=True) == list(
         map(reference.example, [{}, {"g": [3, 4]}, {"g": [5, 0]}])
     )
@@ -155,7 +153,7 @@ def test_a_ragged_tensor_does_not_change_the_other_features(written):
     rows = [{"masked": 1, "exact": raw[0], "r": [1]}, {"exact": raw[1], "gaps": 1, "r": [2, 3]}]
     expected = list(map(reference.example, rows))
     assert written(data, encodings={"exact": "raw"}) == expected
-    assert written([data], encodings={"exact": "raw"}) == expected
+    assert written([data], batched=True, encodings={"exact": "raw"}) == expected
 
 
 def test_a_later_batch_of_lists_may_happen_to_be_uniform(written):
@@ -182,7 +180,7 @@ def test_generator_may_reuse_its_buffer(written):
             buffer[:] = range(start, start + 3)
             yield {"i": buffer}
 
-    assert written(generate()) == reference.examples({"i": range(6)})
+    assert written(generate(), batched=True) == reference.examples({"i": range(6)})
 
 
 @pytest.mark.parametrize("kind", ["csr", "csc", "coo"])
@@ -213,15 +211,11 @@ def test_npy_and_npz_files(tmp_path, written):
     [
         ({"a": np.zeros(2), "b": np.zeros(3)}, "'a' has 2 rows, but feature 'b' has 3"),
         ({"a": np.zeros(2, np.longdouble)}, "'a' has the unsupported dtype"),
-        ({"a": objects("x", 1)}, "'a' holds int and str"),
+        ({"a": objects("x", 1)}, "'a', row 1: it is int64.*other values are string"),
         ({"a": np.array(["\ud800"])}, "'a' holds text"),
         ({"a": 1}, "'a' is a scalar.*a list of them"),
         ([[1, 2], [3]], "could be rows or batches"),
-        ([{"a": tf.sparse.eye(2)}], "'a' is a SparseTensor.*Dataset"),
-        (
-            iter([{"a": np.int32([1])}, {"a": np.ones(1)}]),
-            r"'a' is float64 \(\) in batch 1, but int32",
-        ),
+        ([{"a": tf.sparse.eye(2), "b": 1}], "'a' holds SparseTensor"),
         ([], "no batch"),
         (3, "of the type int"),
     ],

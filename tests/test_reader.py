@@ -80,7 +80,7 @@ def test_a_bad_index(reader, index, error):
 
 
 def test_arrow_is_the_table_that_was_written(reader):
-    assert reader.to_arrow().equals(TABLE.select(sorted(TABLE.column_names)))
+    assert reader.to_arrow().equals(TABLE)
     assert pl.DataFrame(reader)["tags"].to_list() == [[1, 2], None, []]
     assert duckdb.sql("SELECT sum(id), count(name) FROM reader").fetchall() == [(3, 2)]
 
@@ -104,7 +104,7 @@ def test_strings_are_text_only_if_all_of_them_were(tmp_path):
         {"a": ["x"], "b": ["x"], "c": np.array([b"x"])},
         {"a": ["y"], "b": [b"\xff"], "c": [b"y"]},
     ]
-    types = reader_of(batches, tmp_path).to_arrow().schema.types
+    types = reader_of(batches, tmp_path, batched=True).to_arrow().schema.types
     assert types == [pa.string(), pa.binary(), pa.binary()]
 
 
@@ -203,7 +203,8 @@ def test_an_output_with_no_rows(tmp_path):
 
 def test_write_takes_what_a_reader_yields(reader, tmp_path):
     for data in (reader[:], reader.batches(1), reader, reader.to_arrow(), reader.dataset()):
-        files = tfs.write(data, tmp_path, overwrite=True, sync=False, num_shards=2).files
+        batched = isinstance(data, collections.abc.Iterator) or None
+        files = tfs.write(data, tmp_path, batched=batched, overwrite=True, num_shards=2).files
         assert reference.stock_records(files) == reference.stock_records(reader.files)
     records = tfs.serialize_example(reader[[0, 2, 1]]).numpy().tolist()
     assert records == reference.stock_records(reader.files)
@@ -238,7 +239,7 @@ def test_outputs_with_added_columns_or_ragged_for_dense_read_as_one(tmp_path):
             read(paths)
 
 
-@pytest.mark.parametrize("other", [np.zeros((1, 3), int), np.zeros((1, 2), np.int8), [[[1], []]]])
+@pytest.mark.parametrize("other", [np.zeros((1, 2)), np.zeros((1, 2), np.uint64), [[[1], []]]])
 def test_other_differences_are_named(tmp_path, other):
     tfs.write({"v": np.zeros((1, 2), int)}, tmp_path / "a")
     tfs.write({"v": other}, tmp_path / "b")

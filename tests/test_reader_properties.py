@@ -94,6 +94,7 @@ def test_all_four_forms_give_back_what_was_written(tmp_path_factory, batch):
     again = tfs.write(
         reader.batches(2),
         folder / "again",
+        batched=True,
         encodings=encodings,
         sequences=batch.sequences,
         sync=False,

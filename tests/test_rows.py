@@ -5,7 +5,6 @@ import datetime
 import itertools
 import os
 import threading
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,6 @@ from hypothesis import strategies as st
 import tf_serialize as tfs
 from tf_serialize._sources import rows as row_source
 
-pytestmark = pytest.mark.filterwarnings("ignore:float64 is rounded")
 NO_INTEGERS, NO_STRINGS = np.zeros(0, np.int64), np.array([], object)
 
 
@@ -91,14 +89,11 @@ def test_rows_of_any_structure(out):
     assert records([[1, 2], [3]], out, batched=False) == reference.examples({"x": [[1, 2], [3]]})
 
 
-def test_rows_of_only_lists_get_one_warning_unless_batched_is_given(out):
+def test_rows_of_only_lists_need_batched(out):
     items = [{"tokens": [1, 2]}, {"tokens": [3]}]
-    with pytest.warns(UserWarning, match="batched=False") as caught:
-        assert write(iter(items), out).num_records == 3
-    assert len(caught) == 1
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert [write(items, out, batched=b).num_records for b in (True, False)] == [3, 2]
+    with pytest.raises(ValueError, match="batched=False or batched=True"):
+        write(iter(items), out)
+    assert [write(items, out, batched=b).num_records for b in (True, False)] == [3, 2]
 
 
 @pytest.mark.parametrize("lengths", [[[1, 1], [2, 3]], [[2, 3], [0, 0]], [[0, 0], [0], [2, 2]]])
@@ -124,9 +119,8 @@ LEAVES = {
     "flag": st.booleans() | st.integers(0, 3),
     "text": st.text("aé", max_size=2),
     "blob": st.text("a", max_size=2) | st.binary(max_size=2),
+    "number": st.integers(0, 9) | st.just(0.5) | st.just(0.1),
 }
-# These change their kind, which only a source that can be read twice may do.
-WIDENING = {"number": st.integers(0, 9) | st.just(0.5)}
 
 
 @st.composite
@@ -146,12 +140,12 @@ def row_lists(draw, leaves):
 
 
 def as_batch(rows):
-    return {key: [row.get(key) for row in rows] for key in set().union(*rows)}
+    return {key: [row.get(key) for row in rows] for key in itertools.chain(*rows)}
 
 
 @given(data=st.data(), once=st.booleans(), encodings=st.sampled_from([None, "raw"]))
 def test_any_cut_gives_the_same_files_and_the_same_schema(tmp_path_factory, data, once, encodings):
-    rows = data.draw(row_lists(LEAVES if once else LEAVES | WIDENING))
+    rows = data.draw(row_lists(LEAVES))
     cuts = sorted(data.draw(st.lists(st.integers(0, len(rows)), max_size=4)))
     batches = [as_batch(rows[a:b]) for a, b in itertools.pairwise([0, *cuts, len(rows)]) if a < b]
     options = {
@@ -183,21 +177,17 @@ def test_any_cut_gives_the_same_files_and_the_same_schema(tmp_path_factory, data
 
 
 @pytest.mark.parametrize("blocks", ["one", "many"])
-@pytest.mark.parametrize(
-    ("late", "dtype", "stored"),
-    [(0.5, "float64", [1.0, 2.0, 0.5]), ("x", "string", ["1", "2", "x"])],
-)
-@pytest.mark.filterwarnings("ignore:.*written as text")
-def test_a_change_of_kind(out, request, blocks, late, dtype, stored):
+def test_a_change_of_kind(out, request, blocks):
     if blocks == "many":
         request.getfixturevalue("tiny_blocks")
-    rows = [{"v": 1}, {"v": 2}, {"v": late}]
-    expected = reference.examples({"v": stored})
-    for once in (lambda: write(iter(rows), out), lambda: added(rows, out)):
-        with pytest.raises(ValueError, match=rf"row 2: .*'v'.*schema=\{{'v': '{dtype}'\}}"):
-            once()
-        assert not os.listdir(out.parent)
-    assert records(rows, out) == records(iter(rows), out, schema={"v": dtype}) == expected
+    rows = [{"v": 1}, {"v": 2}, {"v": 0.5}]
+    assert records(rows, out) == records(iter(rows), out) == reference.examples({"v": [1, 2, 0.5]})
+    rows[2] = {"v": "x"}
+    for attempt in (write, added):
+        with pytest.raises(ValueError, match=r"row 2: .*'v'.*schema=\{'v': 'string'\}"):
+            attempt(rows, out)
+    spelled = records(iter(rows), out, schema={"v": "string"})
+    assert spelled == reference.examples({"v": ["1", "2", "x"]})
 
 
 def test_integers_may_follow_floats_in_any_source(out):
@@ -209,7 +199,7 @@ def test_integers_may_follow_floats_in_any_source(out):
     [
         ({"v": [1]}, r"row 2: the column 'v' is int64 \(1,\)"),
         ({"v": object()}, "row 2: feature 'v' holds object"),
-        ({"v": 2**64}, "row 2: feature 'v' has integers"),
+        ({"v": 2**64}, "'v', row 2: it holds 18446744073709551616"),
         ({"v": {"w": 1}}, "row 2: .*another structure"),
         ({"v": 1, "l": [1, None]}, "'l', row 2: .*fill_nulls"),
         ({"v": 1, 5: 1}, "row 2: the key 5"),
@@ -333,20 +323,13 @@ def test_write_takes_a_readers_rows(out):
     assert records(iter(tfs.Reader(first.files)), out) == reference.stock_records(first.files)
 
 
-@pytest.mark.filterwarnings("ignore:.*written as text")
 @pytest.mark.parametrize("values", [["x", float("nan")], [float("nan"), "x"]])
 @pytest.mark.parametrize("tiny", [False, True])
 def test_nan_never_becomes_text(out, request, values, tiny):
     if tiny:
         request.getfixturevalue("tiny_blocks")
     with pytest.raises(ValueError, match=r"'s'.* NaN"):
-        write([{"s": value} for value in values], out)
-
-
-def test_numbers_that_become_text_get_one_warning(out, tiny_blocks):
-    with pytest.warns(UserWarning, match="'s' has both numbers and text") as caught:
-        write([{"s": 1}, {"s": "n/a"}, {"s": 2}], out)
-    assert len(caught) == 1
+        write([{"s": value} for value in values], out, schema={"s": "string"})
 
 
 def test_a_first_row_of_only_none(out):

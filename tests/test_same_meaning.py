@@ -185,7 +185,7 @@ def test_plain_numbers_are_not_appended_to_times(tmp_path):
 
 
 def test_an_index_that_a_column_hides_is_named(tmp_path):
-    with pytest.warns(UserWarning, match="the index 'a' is left out"):
+    with pytest.raises(ValueError, match="index and a column are both called 'a'"):
         tfs.write(pd.DataFrame({"a": [1]}, pd.Index([5], name="a")), tmp_path / "one")
     assert tfs.write(
         pd.DataFrame({"a": [1]}).set_index("a", drop=False), tmp_path / "two"

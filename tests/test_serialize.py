@@ -138,8 +138,9 @@ def test_static_shapes():
 
 def test_unknown_rank_is_decided_at_run_time():
     serialize = tf.function(tfs.serialize_example, input_signature=[tf.TensorSpec(None, tf.int32)])
-    assert serialize(tf.constant(5)).numpy() == reference.example({"x": 5})
-    assert serialize(tf.constant([5])).numpy().tolist() == [reference.example({"x": 5})]
+    scalar = reference.example({"x": 5, "x/shape": np.zeros(0, int)})
+    assert serialize(tf.constant(5)).numpy() == scalar
+    assert serialize(tf.constant([5])).numpy().tolist() == [scalar]
 
 
 def test_dense_features_take_one_node():
@@ -206,10 +207,13 @@ def test_float64_overflow_names_feature_and_row():
 
 
 def test_first_dimensions_that_disagree():
+    row = {"a": [1, 2], "b": [1, 2, 3]}
+    assert tfs.serialize_example(row).numpy() == reference.example(row)
+    spec = {key: tf.TensorSpec([None], tf.int64) for key in row}
     with pytest.raises(
         tf.errors.InvalidArgumentError, match=r"'a' has 2 rows.*'b' has 3.*serialize_single_example"
     ):
-        tfs.serialize_example({"a": [1, 2], "b": [1, 2, 3]})
+        tf.function(tfs.serialize_example, input_signature=[spec])(row)
 
 
 def test_record_past_two_gib():
@@ -228,9 +232,9 @@ def nested(depth):
     [
         ({"q": tf.zeros([1], tf.qint8)}, None, TypeError, "'q'.*qint8"),
         ({"o": object()}, None, TypeError, "'o'.*object"),
-        ({"m": [1, "a"]}, None, TypeError, "'m' holds int and str"),
+        ({"m": [1, "a"]}, None, ValueError, "'m', row 1: it is string"),
         ({"n": [[1, None]]}, None, ValueError, "'n', row 0: only part of the row is missing"),
-        ({"i": [2**63, -1]}, None, ValueError, "'i' has integers"),
+        ({"i": [2**63, -1]}, None, ValueError, "'i', row 1: it holds -1"),
         ({"l": np.zeros(1, np.longdouble)}, None, TypeError, "'l'.*float128"),
         ({1: 1}, None, TypeError, "key 1 must be a str"),
         ({"a": {"\ud800": 1}}, None, ValueError, "in 'a' is not UTF-8"),

@@ -2,7 +2,6 @@
 
 import functools
 import gc
-import warnings
 import weakref
 
 import numpy as np
@@ -302,12 +301,10 @@ def test_errors_are_those_of_the_map(written, monkeypatch, tmp_path):
         without_shortcuts(monkeypatch)
 
 
-def test_rounding_is_warned_of_once(written):
-    with pytest.warns(UserWarning, match="rounded"):
-        dataset = from_slices({"a": np.array([0.1, 1e-40])}).map(tfs.serialize_example)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
-        assert written(dataset) == (reference.examples({"a": [0.1, 1e-40]}), "tensors")
+def test_float64_is_exact_on_the_shortest_path(written):
+    data = {"a": np.array([0.1, 1e-40])}
+    dataset = from_slices(data).map(tfs.serialize_example)
+    assert written(dataset) == (reference.examples(data), "tensors")
 
 
 @pytest.mark.parametrize(
@@ -320,7 +317,7 @@ def test_other_insides_take_the_general_path(written, step, attribute):
     chain.append(chain[1].take(3))
     dataset = chain[2].map(tfs.serialize_example)
     delattr(chain[step], attribute)
-    assert written(dataset) == (RECORDS[:30], "batch")
+    assert written(dataset, batched=True) == (RECORDS[:30], "batch")
 
 
 def test_the_note_of_a_call_lets_its_graph_go():

@@ -71,7 +71,7 @@ def test_the_same_bytes_whatever_the_source_the_batches_and_the_memory(
     ]
     for number, (budget, source) in enumerate(sources):
         monkeypatch.setattr(staging, "SHUFFLE_BYTES", budget)
-        tfs.write(source, tmp_path / str(number), **options)
+        tfs.write(source, tmp_path / str(number), batched=True, **options)
         assert files_in(tmp_path / str(number)) == files_in(tmp_path / "first")
     cpus = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [min(cpus)])

@@ -29,7 +29,7 @@ def test_saved_model_of_format_1():
     assert model.serialize(tf.constant([[0, 7]])).numpy().tolist() == [reference.example(expected)]
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_reader_opens_each_format(version):
     path = V1.with_name(version) / "output"
     features, label = tfs.Reader(path)[[2, 0, 1]]
@@ -59,3 +59,32 @@ def test_restart_points_of_format_2():
     for row in (699, 0, 300):
         assert reference.example(reader[row]) == records[row]
     assert reader.to_arrow()["text"][699].as_py() == "699 " * 250
+
+
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+def test_each_format_can_be_appended_to(tmp_path, version):
+    out = shutil.copytree(V1.with_name(version) / "output", tmp_path / "out")
+    before = tfs.Reader(out).to_arrow().to_pylist()
+    tfs.write(tfs.Reader(out)[[2, 0]], out, append=True)
+    assert tfs.Reader(out).to_arrow().to_pylist() == [*before, before[2], before[0]]
+    assert main(["verify", str(out)]) == 0
+
+
+def test_float64_of_format_2_stays_rounded_and_appended_rows_are_exact(tmp_path):
+    out = shutil.copytree(V1.with_name("v2") / "floats", tmp_path / "out")
+    tfs.write({"x": [0.1], "y": [0.5], "y/float64": [8]}, out, append=True)
+    for batch in (tfs.Reader(out)[:], next(tfs.read(out, batch_size=2).as_numpy_iterator())):
+        assert batch["x"].tolist() == [float(np.float32(0.1)), 0.1]
+        # Before version 3, this key could be the user's own.
+        assert batch["y/float64"].tolist() == [7, 8]
+
+
+def test_what_format_3_added():
+    reader = tfs.Reader(V1.with_name("v3") / "frame.tfrecord")
+    frame = reader.to_pandas()
+    assert list(frame) == ["price", "label", "size"]
+    assert frame["price"].tolist() == [19.99, 0.5]
+    assert frame["size"].cat.categories.tolist() == ["s", "m", "l"]
+    assert reader.schema.class_names == {"label": ["cat", "dog"]}
+    exact = [list(record) for record in reference.stored_values(reader.files)]
+    assert ["price/float64" in keys for keys in exact] == [True, False]

@@ -107,7 +107,7 @@ def test_a_source_that_fails_changes_nothing(store, name):
     store.write(IDS, name)
     before = store.names()
     with pytest.raises(KeyError, match="planned"):
-        store.write(batches(), name, overwrite=True)
+        store.write(batches(), name, batched=True, overwrite=True)
     assert store.names() == before and len(store.reader(name)) == 1000
 
 

@@ -106,7 +106,7 @@ def test_endless_empty_steps_are_refused_at_once():
         ({"keys": [b"\xff"]}, "must be UTF-8"),
         ({"keys": ["f", "g"]}, "equally long"),
         ({"values": [[1], [2]], "keys": ["f", "f"], "layouts": [0, 0]}, "two features"),
-        ({"layouts": [64]}, "'f': layout 64"),
+        ({"layouts": [128]}, "'f': layout 128"),
         ({"layouts": [1]}, "'f': its layout calls for"),
         ({"layouts": [2]}, "'f': its layout calls for"),
         ({"offsets": [[0, 1]]}, "more offsets"),

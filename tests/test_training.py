@@ -157,12 +157,21 @@ def test_a_missing_value_that_reaches_keras_names_pad(tmp_path):
 
     tfs.write((tfs.Masked(np.float32([[1], [2]]), [True, False]), np.float32([1, 2])), tmp_path)
     reader, dense = tfs.Reader(tmp_path), keras.layers.Dense
-    inputs = keras.Input([1])
-    models = [keras.Model(inputs, dense(1)(inputs)), keras.Sequential([dense(1)]), Doubling()]
-    for model in models:
-        model.compile("sgd", "mse")
+
+    def compiled_models():
+        inputs = keras.Input([1])
+        for model in (
+            keras.Model(inputs, dense(1)(inputs)),
+            keras.Sequential([dense(1)]),
+            Doubling(),
+        ):
+            model.compile("sgd", "mse")
+            yield model
+
+    for model in compiled_models():
         with pytest.raises(Exception, match="pad=True"):
             model.evaluate(reader.dataset(2), verbose=0)
+    for model in compiled_models():
         assert np.isfinite(model.evaluate(reader.dataset(2, pad=True), verbose=0))
     with pytest.raises(TypeError, match="pad=True"):
         np.asarray(next(iter(reader.dataset(2)))[0])

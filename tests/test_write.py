@@ -52,7 +52,6 @@ def test_file_is_identical_to_the_stock_writers(tmp_path, make, options):
 
 @settings(max_examples=settings().max_examples // 4)
 @given(batch=batches(sequences=True, smallest_dim=1))
-@pytest.mark.filterwarnings("ignore:float64 is rounded")
 def test_fused_path_writes_the_ops_records_and_reads_back(tmp_path_factory, batch):
     path = tmp_path_factory.mktemp("out")
     options = {"encodings": batch.encodings, "sequences": batch.sequences, "sync": False}

@@ -9,7 +9,6 @@ import pickle
 import re
 import tempfile
 import uuid
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -36,7 +35,7 @@ from tf_serialize._sources.arrow.source import Stream, streams_source  # noqa: E
 
 __all__ = ["write"]
 
-_DATA_OPTIONS = ("encodings", "sequences", "columns", "fill_nulls")
+_DATA_OPTIONS = ("encodings", "sequences", "columns", "fill_nulls", "class_names")
 _PARTITION_ROWS = 10**11
 
 
@@ -63,10 +62,7 @@ def _write_partition(
         yield first
         yield from remaining
 
-    with warnings.catch_warnings():
-        # The driver has warned already.
-        warnings.simplefilter("ignore", UserWarning)
-        source = streams_source([Stream("the partition", first.schema, read)], options, None)
+    source = streams_source([Stream("the partition", first.schema, read)], options, None)
     prefix = f"{task.partitionId()}-{uuid.uuid4().hex}-"
     # No task knows how many rows precede it, so each has numbers of its own to draw splits by.
     first_row = staging.first_row + task.partitionId() * _PARTITION_ROWS

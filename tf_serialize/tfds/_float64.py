@@ -1,6 +1,6 @@
 """Gives float64 the form in which TFDS keeps it exactly: `Tensor(encoding="bytes")`.
 
-The encoding "raw" is that form, except inside a `Sequence`, which needs a bytes value for each item.
+The encoding "raw" is that form, except in a `Sequence`, which needs a bytes value for each item.
 """
 
 from __future__ import annotations

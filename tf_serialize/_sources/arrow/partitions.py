@@ -57,7 +57,8 @@ class Partitions:
         """Takes a row of the path that has this number."""
         for name in self.columns.keys() & row.keys():
             self._check(number, name, row[name])
-        return {name: values[number].as_py() for name, values in self.columns.items()} | row
+        added = self.columns.keys() - row.keys()
+        return row | {n: values[number].as_py() for n, values in self.columns.items() if n in added}
 
     def added_to(self, streams: Sequence[Stream], paths: Sequence[int] = ()) -> list[Stream]:
         """Takes a stream for each path, or for those numbered."""
