@@ -48,7 +48,9 @@ def feed(batches: tf.data.Dataset) -> tuple[float, float]:
 
 
 with tempfile.TemporaryDirectory() as folder:
-    manifest = tfs.write(self_play(), folder, encodings="raw", compression="gzip", num_shards=4)
+    manifest = tfs.write(
+        self_play(), folder, batched=True, encodings="raw", compression="gzip", num_shards=4
+    )
     spec = {key: tf.TensorSpec(shape, DTYPES[key]) for key, shape in SHAPES.items()}
     generator = tf.data.Dataset.from_generator(
         lambda: decode_in_python(manifest.files), output_signature=spec

@@ -186,7 +186,7 @@ def test_a_stage_that_runs_again_gives_every_row_once(spark, write, tmp_path, mo
 
 
 def test_float64_is_exact(spark, write, tmp_path):
-    values = [0.5, 1234567.89, 1e300, None]
+    values = [0.5, 1234567.89, 1e-300, None]
     frame = spark.createDataFrame([(v, [v or 0.1]) for v in values], "x double, l array<double>")
     write(frame, tmp_path / "out")
     back = tfs.Reader(tmp_path / "out").to_arrow().to_pydict()

@@ -64,7 +64,7 @@ def test_a_store_that_refuses_a_part_leaves_the_old_output(store, proxy):
     before = store.names()
     proxy.fault = lambda request: 403 if "partNumber=2" in request.target else None
     with pytest.raises(PermissionError, match=store.root):
-        store.write(itertools.repeat(blobs(100)), overwrite=True)
+        store.write(itertools.repeat(blobs(100)), batched=True, overwrite=True)
     assert store.names() == before and not unfinished_uploads(store)
     assert len(store.reader()) == 1000
 
@@ -231,7 +231,7 @@ import itertools, numpy, pathlib, signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pathlib.Path({str(tmp_path / "pid")!r}).write_text(str(os.getpid()))
 batches = itertools.repeat({{"x": numpy.zeros([100, 1000], "f4")}})
-tfs.write(batches, "{store.root}/out", storage_options={store.options})
+tfs.write(batches, "{store.root}/out", batched=True, storage_options={store.options})
 """)
     assert (status, error) == (1, "KeyboardInterrupt\n")
     assert not store.names() and not unfinished_uploads(store)
@@ -243,7 +243,8 @@ def test_many_shards_take_bounded_memory(s3_port):
 import itertools, resource, numpy, tf_serialize as tfs
 def write(count, name):
     batches = itertools.repeat({{"x": numpy.ones([1000, 2500], "f4")}}, count)
-    tfs.write(batches, "{store.root}/" + name, num_shards=count, storage_options={store.options})
+    options = {{"batched": True, "num_shards": count, "storage_options": {store.options}}}
+    tfs.write(batches, "{store.root}/" + name, **options)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
 print(-write(1, "small") + write(60, "out"))
 """

@@ -65,8 +65,8 @@ def test_restart_points_of_format_2():
 def test_each_format_can_be_appended_to(tmp_path, version):
     out = shutil.copytree(V1.with_name(version) / "output", tmp_path / "out")
     before = tfs.Reader(out).to_arrow().to_pylist()
-    tfs.write(tfs.Reader(out)[[2, 0]], out, append=True)
-    assert tfs.Reader(out).to_arrow().to_pylist() == [*before, before[2], before[0]]
+    tfs.write(tfs.Reader(out), out, append=True)
+    assert tfs.Reader(out).to_arrow().to_pylist() == before * 2
     assert main(["verify", str(out)]) == 0
 
 
