@@ -168,9 +168,9 @@ def test_executors_of_another_user_may_do_what_the_path_allows(fork, splits, mod
     """A process that gives up root stands in for one of Spark's executors."""
     code = f"""
 import tempfile
-from tf_serialize._store.destination import open_destination
-from tf_serialize._store.options import FileOptions
-from tf_serialize._store.storage import to_path
+from tf_serialize._write.destination import open_destination
+from tf_serialize._write.options import FileOptions
+from tf_serialize._fs.storage import to_path
 with tempfile.TemporaryDirectory() as root:
     os.chmod(root, {mode})
     with open_destination(to_path(root + "/new/out"), FileOptions(splits={splits})) as destination:

@@ -376,7 +376,7 @@ def test_a_fault_in_either_pass_of_a_shuffle(tmp_path, fork, fault, second_pass)
     write_records(tmp_path / "out", OLD)
     status, _, error = fork(f"""
 import glob, numpy, resource, signal, threading
-from tf_serialize._store import staging
+from tf_serialize._write import staging
 staging.SHUFFLE_BYTES = 1 << 20
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def strike():

@@ -9,9 +9,9 @@ import pytest
 import tensorflow as tf
 
 import tf_serialize as tfs
-from tf_serialize._model import ragged
+from tf_serialize._columns import ragged
+from tf_serialize._read import schema
 from tf_serialize._tf import serialize
-from tf_serialize._verbs import schema
 
 ROOT = Path(__file__).parents[1]
 heavy = pytest.mark.heavy

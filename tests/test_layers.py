@@ -15,15 +15,26 @@ import tf_serialize as tfs
 PACKAGE = Path(tfs.__file__).parent
 # From the bottom up. A layer may import those in earlier rows, but not its neighbours.
 LAYERS = [
-    ["_model"],
+    ["_base"],
+    ["_schema"],
     ["_native"],
-    ["_store", "_columns"],
+    ["_fs"],
+    ["_format", "_columns"],
     ["_tf", "_sources"],
-    ["_verbs"],
+    ["_read"],
+    ["_write"],
     ["_cli", "spark", "tfds"],
     ["__init__"],
 ]
-CC_LAYERS = [["base"], ["example"], ["record", "arrow"], ["ops", "capi"]]
+CC_LAYERS = [
+    ["base"],
+    ["io"],
+    ["compress"],
+    ["frame", "example"],
+    ["write", "read", "arrow"],
+    ["registry"],
+    ["ops", "capi"],
+]
 
 
 def heights(layers):
@@ -44,7 +55,7 @@ def imports():
 def test_imports_point_down_only():
     height = heights(LAYERS)
     edges = {(layer, name[1]) for layer, name in imports() if name[0] == "tf_serialize"}
-    assert {layer for layer, _ in edges} == set(height)
+    assert {layer for edge in edges for layer in edge} == set(height)
     assert not [(a, b) for a, b in edges if a != b and height[a] <= height[b]]
 
 
@@ -53,6 +64,7 @@ def test_includes_point_down_only():
     edges = {
         (path.parent.name, included)
         for path in Path(__file__).parents[1].glob("cc/*/*")
+        if not path.stem.endswith(("_test", "_fuzz", "_testing"))
         for included in re.findall(r'#include "cc/(\w+)/', path.read_text())
     }
     assert {layer for layer, _ in edges} == set(height)
@@ -68,7 +80,7 @@ def test_only_one_layer_and_the_tfds_integration_import_tensorflow():
 
 def test_no_other_module_reaches_into_a_schema():
     users = [path for path in PACKAGE.rglob("*.py") if "._record_type" in path.read_text()]
-    assert users == [PACKAGE / "_verbs/schema.py"]
+    assert users == [PACKAGE / "_read/schema.py"]
 
 
 WITHOUT_TENSORFLOW = """

@@ -12,7 +12,7 @@ import tensorflow as tf
 from scipy import stats
 
 import tf_serialize as tfs
-from tf_serialize._store import staging
+from tf_serialize._write import staging
 
 
 @pytest.fixture

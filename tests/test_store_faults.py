@@ -12,8 +12,8 @@ import servers
 from test_stores import IDS, Store, blobs, heavy
 
 import tf_serialize as tfs
-from tf_serialize._store.remote.url_path import UrlPath
-from tf_serialize._store.storage import Storage
+from tf_serialize._fs.storage import Storage
+from tf_serialize._fs.url_path import UrlPath
 
 pytestmark = heavy
 

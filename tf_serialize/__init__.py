@@ -6,14 +6,14 @@ import typing as _typing
 
 import wrapt as _wrapt
 
-from tf_serialize._model.ragged import Ragged
+from tf_serialize._columns.ragged import Ragged
+from tf_serialize._fs import storage as _storage
 from tf_serialize._native.library import library_path
-from tf_serialize._store import storage as _storage
-from tf_serialize._verbs.read import read
-from tf_serialize._verbs.reader import Reader
-from tf_serialize._verbs.schema import Schema
-from tf_serialize._verbs.write import write, write_to
-from tf_serialize._verbs.writer import Writer
+from tf_serialize._read.read import read
+from tf_serialize._read.reader import Reader
+from tf_serialize._read.schema import Schema
+from tf_serialize._write.write import write, write_to
+from tf_serialize._write.writer import Writer
 
 if _typing.TYPE_CHECKING:
     from tf_serialize._tf.masked import Masked

@@ -12,16 +12,17 @@ import uuid
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.optional import require
-from tf_serialize._model.structure import Value
-from tf_serialize._store.destination import Written, open_destination
-from tf_serialize._store.options import FileOptions
-from tf_serialize._store.staging import Source, Staged, Staging
-from tf_serialize._store.storage import AnyPath, to_path
-from tf_serialize._store.workspace import CLAIM
-from tf_serialize._verbs.schema import declared_in
-from tf_serialize._verbs.write import appending, drain, results
+from tf_serialize._columns.source import Source
+from tf_serialize._format.workspace import CLAIM
+from tf_serialize._fs.storage import AnyPath, to_path
+from tf_serialize._read.schema import declared_in
+from tf_serialize._schema.structure import Value
+from tf_serialize._write.destination import Written, open_destination
+from tf_serialize._write.options import FileOptions
+from tf_serialize._write.staging import Staged, Staging
+from tf_serialize._write.write import appending, drain, results
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -3,8 +3,8 @@
 
 #include "cc/capi/exports.h"
 #include "cc/example/decoder.h"
-#include "cc/record/pass.h"
-#include "cc/record/registry.h"
+#include "cc/read/pass.h"
+#include "cc/registry/registry.h"
 
 namespace tfs {
 namespace {

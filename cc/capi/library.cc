@@ -1,7 +1,7 @@
 #include "cc/base/cpus.h"
 #include "cc/capi/exports.h"
 #include "cc/example/varint.h"
-#include "cc/record/registry.h"
+#include "cc/registry/registry.h"
 
 namespace tfs {
 

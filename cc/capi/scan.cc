@@ -2,8 +2,8 @@
 
 #include "cc/capi/exports.h"
 #include "cc/example/survey.h"
-#include "cc/record/file_scan.h"
-#include "cc/record/registry.h"
+#include "cc/read/file_scan.h"
+#include "cc/registry/registry.h"
 
 namespace tfs {
 

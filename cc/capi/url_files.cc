@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "cc/capi/exports.h"
-#include "cc/record/registry.h"
+#include "cc/registry/registry.h"
 
 namespace tfs {
 namespace {

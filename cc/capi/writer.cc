@@ -5,7 +5,7 @@
 #include "cc/arrow/import.h"
 #include "cc/base/cpus.h"
 #include "cc/capi/exports.h"
-#include "cc/record/registry.h"
+#include "cc/registry/registry.h"
 
 namespace tfs {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "cc/example/decoder.h"
 #include "cc/ops/column_inputs.h"
-#include "cc/record/pass.h"
-#include "cc/record/registry.h"
+#include "cc/read/pass.h"
+#include "cc/registry/registry.h"
 
 namespace tfs {
 namespace {

@@ -2,7 +2,7 @@
 // a caller can size its next batch.
 
 #include "cc/ops/column_inputs.h"
-#include "cc/record/registry.h"
+#include "cc/registry/registry.h"
 
 namespace tfs {
 namespace {

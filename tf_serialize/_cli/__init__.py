@@ -9,9 +9,9 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from tf_serialize._base.text import on_command_line
 from tf_serialize._cli.arguments import parse
 from tf_serialize._cli.terminal import complain
-from tf_serialize._model.text import on_command_line
 
 
 def _run(argv: Sequence[str]) -> int:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from tf_serialize._cli.terminal import printable
-from tf_serialize._model.structure import Value
-from tf_serialize._verbs.schema import Schema
+from tf_serialize._read.schema import Schema
+from tf_serialize._schema.structure import Value
 
 _LIST_OPTIONS = ("names", "column_names")
 _MAP_OPTIONS = ("types", "dtypes", "column_types", "columns")

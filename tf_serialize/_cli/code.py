@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.stock_specs import Call, stock_specs
-from tf_serialize._store.shards import ShardFile
+from tf_serialize._format.shards import ShardFile
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.stock_specs import Call, stock_specs
 
 
 def _source(value: object) -> str:

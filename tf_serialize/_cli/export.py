@@ -9,13 +9,13 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import IO, TYPE_CHECKING
 
-from tf_serialize._model.optional import require
-from tf_serialize._model.text import option
+from tf_serialize._base.optional import require
+from tf_serialize._base.progress import progress_bar
+from tf_serialize._base.text import option
+from tf_serialize._fs.paths import FilePath
+from tf_serialize._read.reader import Reader, arrow_batches
 from tf_serialize._sources.files import kinds_of_files
-from tf_serialize._store.one_file import new_file
-from tf_serialize._store.paths import FilePath
-from tf_serialize._verbs.progress import progress_bar
-from tf_serialize._verbs.reader import Reader, arrow_batches
+from tf_serialize._write.one_file import new_file
 
 if TYPE_CHECKING:
     import pyarrow as pa

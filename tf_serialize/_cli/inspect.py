@@ -11,18 +11,18 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from rich.filesize import decimal
 
+from tf_serialize._base.text import align, counted
 from tf_serialize._cli.code import reader_code
 from tf_serialize._cli.records import stored_values
 from tf_serialize._cli.terminal import printable
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.text import align, counted
+from tf_serialize._format import infer
+from tf_serialize._format.find import to_paths
+from tf_serialize._format.locate import locate
+from tf_serialize._format.shards import ShardFile, check_sizes, count_records, open_records
+from tf_serialize._format.splits import splits_of
+from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.scan import KeyCounts
-from tf_serialize._store import infer
-from tf_serialize._store.find import to_paths
-from tf_serialize._store.locate import locate
-from tf_serialize._store.paths import FilePath
-from tf_serialize._store.shards import ShardFile, check_sizes, count_records, open_records
-from tf_serialize._store.splits import splits_of
+from tf_serialize._schema.record_type import RecordType
 
 _SHOWN_VALUES = 8
 _SHOWN_CHARACTERS = 60

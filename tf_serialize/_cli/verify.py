@@ -10,19 +10,19 @@ from dataclasses import replace
 
 from rich.filesize import decimal
 
+from tf_serialize._base.progress import progress_bar
+from tf_serialize._base.text import counted
 from tf_serialize._cli.terminal import complain, printable
-from tf_serialize._model.text import counted
+from tf_serialize._columns.decoding import TASK_BYTES
+from tf_serialize._format.find import to_paths
+from tf_serialize._format.locate import locate
+from tf_serialize._format.shards import ShardFile, in_parallel, open_records
+from tf_serialize._format.splits import splits_of
+from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.library import data_loss
 from tf_serialize._native.records import RecordSet
 from tf_serialize._native.scan import LOSSY_JOINS, RISKY_JOINS
 from tf_serialize._native.writer import ShardSummary
-from tf_serialize._store.batches import TASK_BYTES
-from tf_serialize._store.find import to_paths
-from tf_serialize._store.locate import locate
-from tf_serialize._store.paths import FilePath
-from tf_serialize._store.shards import ShardFile, in_parallel, open_records
-from tf_serialize._store.splits import splits_of
-from tf_serialize._verbs.progress import progress_bar
 
 _FRAME_BYTES = 16
 

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tf_serialize._base.optional import is_instance
 from tf_serialize._columns.lists import column_of_ragged, fold_uniform, split_lists
 from tf_serialize._columns.nulls import as_array, split_mask
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.column import Column, count_rows, slice_rows
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import SPARSE, Feature
-from tf_serialize._model.joining import shaped
-from tf_serialize._model.optional import is_instance
-from tf_serialize._model.ragged import Ragged
-from tf_serialize._model.structure import Value
+from tf_serialize._columns.ragged import Ragged
+from tf_serialize._schema.column import Column, count_rows, slice_rows
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import SPARSE, Feature
+from tf_serialize._schema.joining import shaped
+from tf_serialize._schema.structure import Value
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray

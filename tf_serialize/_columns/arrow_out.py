@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from tf_serialize._columns.rebuild import Rebuilt, by_feature, rebuild
-from tf_serialize._model.column import Column, count_rows
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Tree, flatten
+from tf_serialize._schema.column import Column, count_rows
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.structure import Tree, flatten
 
 _UNITS = ("s", "ms", "us", "ns")
 # For each of NumPy's other units that Arrow can hold exactly, the unit that it becomes.

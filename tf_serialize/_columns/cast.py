@@ -8,11 +8,11 @@ from decimal import Decimal
 
 import numpy as np
 
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.joining import joined_values, time_dtype
-from tf_serialize._model.record_type import describe
-from tf_serialize._model.text import option
+from tf_serialize._base.text import option
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.joining import joined_values, time_dtype
+from tf_serialize._schema.record_type import describe
 
 
 class MisfitError(Exception):

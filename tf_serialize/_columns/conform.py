@@ -8,9 +8,9 @@ from tf_serialize._columns.cast import MisfitError, cast, check_classes
 from tf_serialize._columns.lower import lower
 from tf_serialize._columns.nulls import spread
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.column import Column, offsets_of
-from tf_serialize._model.feature import SPARSE, Feature
-from tf_serialize._model.record_type import describe
+from tf_serialize._schema.column import Column, offsets_of
+from tf_serialize._schema.feature import SPARSE, Feature
+from tf_serialize._schema.record_type import describe
 
 
 def _without_missing_rows(column: Column[np.ndarray]) -> Column[np.ndarray]:

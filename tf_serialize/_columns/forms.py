@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tf_serialize._columns.nulls import fill_value, mask_rows
+from tf_serialize._columns.ragged import from_column
 from tf_serialize._columns.rebuild import Rebuilt, by_feature, rebuild
-from tf_serialize._model.column import Column, count_rows, slice_rows
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.ragged import from_column
-from tf_serialize._model.structure import Value, select
+from tf_serialize._schema.column import Column, count_rows, slice_rows
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.structure import Value, select
 
 Fillers = Mapping[str, np.ndarray]
 

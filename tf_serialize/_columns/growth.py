@@ -10,21 +10,21 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from tf_serialize._base.text import option
 from tf_serialize._columns.cast import declaring
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model import encodings as encoding_rules
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import SPARSE, Categories, Feature
-from tf_serialize._model.joining import (
+from tf_serialize._schema import encodings as encoding_rules
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import SPARSE, Categories, Feature
+from tf_serialize._schema.joining import (
     have_one_form,
     joined_shape,
     joined_values,
     reads,
     with_meaning_of,
 )
-from tf_serialize._model.record_type import RecordType, describe
-from tf_serialize._model.structure import Tree, check_keys, flatten, join_trees, select
-from tf_serialize._model.text import option
+from tf_serialize._schema.record_type import RecordType, describe
+from tf_serialize._schema.structure import Tree, check_keys, flatten, join_trees, select
 
 
 class Seen(NamedTuple):

@@ -9,11 +9,11 @@ import numpy as np
 
 from tf_serialize._columns import nulls
 from tf_serialize._columns.cast import MisfitError
+from tf_serialize._columns.ragged import Ragged, to_column
 from tf_serialize._columns.scalars import scalars_array
-from tf_serialize._model.column import Column, offsets_of
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.ragged import Ragged, to_column
-from tf_serialize._model.structure import MAX_DEPTH, Value
+from tf_serialize._schema.column import Column, offsets_of
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.structure import MAX_DEPTH, Value
 
 
 def _is_list(item: Value) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from tf_serialize._model.column import Column
-from tf_serialize._model.feature import Feature
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.feature import Feature
 
 
 def lower(feature: Feature, column: Column, take: Callable = operator.getitem) -> list[Column]:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tf_serialize._model.optional import is_instance
-from tf_serialize._model.structure import Value
-from tf_serialize._model.text import option
+from tf_serialize._base.optional import is_instance
+from tf_serialize._base.text import option
+from tf_serialize._schema.structure import Value
 
 # Given a type's zero, it returns what replaces a null, or None if nothing does.
 Fill = Callable[[Value], Value]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
+from tf_serialize._base.text import option
 from tf_serialize._columns.cast import declaring
-from tf_serialize._model.declared import Declared
-from tf_serialize._model.encodings import Encodings
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.record_type import describe
-from tf_serialize._model.structure import Value, as_names, select, unknown_key
-from tf_serialize._model.text import option
+from tf_serialize._schema.declared import Declared
+from tf_serialize._schema.encodings import Encodings
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.record_type import describe
+from tf_serialize._schema.structure import Value, as_names, select, unknown_key
 
 _TFDS_IMAGES = (b"\xff\xd8\xff", b"\x89PNG", b"BM")
 

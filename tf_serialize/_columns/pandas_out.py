@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tf_serialize._model.feature import DENSE, VARYING, Categories, Feature
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Value
+from tf_serialize._schema.feature import DENSE, VARYING, Categories, Feature
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.structure import Value
 
 
 def _nullable(kind: pa.DataType) -> Value:

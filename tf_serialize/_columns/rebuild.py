@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tf_serialize._model.column import Column, offsets_of
-from tf_serialize._model.feature import DENSE, SPARSE, Feature, known_size
+from tf_serialize._schema.column import Column, offsets_of
+from tf_serialize._schema.feature import DENSE, SPARSE, Feature, known_size
 
 # A sparse feature stays as it is stored: a column for each of its keys, by the key's last name.
 Rebuilt = Column[np.ndarray] | dict[str, Column[np.ndarray]]

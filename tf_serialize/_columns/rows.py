@@ -11,9 +11,9 @@ from datetime import date, timedelta
 import numpy as np
 
 from tf_serialize._columns.nulls import as_array, is_null
+from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.scalars import SCALAR_TYPES
-from tf_serialize._model.ragged import Ragged
-from tf_serialize._model.structure import MAX_DEPTH, Tree, Value, check_key
+from tf_serialize._schema.structure import MAX_DEPTH, Tree, Value, check_key
 
 _NUMBERS = (int, float, complex, np.number, np.bool_, np.datetime64)
 # The values of these types are small, and cannot change.

@@ -14,11 +14,11 @@ from decimal import Decimal
 import numpy as np
 
 from tf_serialize._columns.cast import MisfitError, cast, cast_decimals, dtype_of_decimals
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.joining import joined_values
-from tf_serialize._model.record_type import describe
-from tf_serialize._model.structure import Value
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.joining import joined_values
+from tf_serialize._schema.record_type import describe
+from tf_serialize._schema.structure import Value
 
 SCALAR_TYPES = (str, bytes, int, float, complex, Decimal, date, timedelta, np.generic)
 _MICROSECOND = timedelta(microseconds=1)

@@ -10,10 +10,10 @@ from ctypes import POINTER, c_char_p, c_int64, c_void_p
 
 import numpy as np
 
-from tf_serialize._model.column import Column, offsets_of
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.record_type import check_exact_keys
 from tf_serialize._native.library import declare, fallible
+from tf_serialize._schema.column import Column, offsets_of
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.record_type import check_exact_keys
 
 _create_plan = fallible("tfs_plan_create", c_void_p, c_int64, c_int64, POINTER(c_void_p))
 _delete_plan = declare("tfs_plan_delete", None, c_void_p)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tf_serialize._model.column import Column
-from tf_serialize._model.feature import Feature
 from tf_serialize._native.columns import BYTES_HEADER, FeatureStruct
 from tf_serialize._native.library import declare, fallible
 from tf_serialize._native.records import RecordSet
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.feature import Feature
 
 _create_pass = fallible(
     "tfs_pass_create", c_int64, c_int64, c_uint64, c_uint64, *[c_int64] * 3, POINTER(c_void_p)
@@ -30,7 +30,7 @@ _BYTES_FUNCTIONS = (ctypes.pythonapi.PyBytes_FromStringAndSize, ctypes.pythonapi
 
 
 class Order(NamedTuple):
-    """Which rows a pass gives, and in which order. cc/record/order.h describes the shuffle."""
+    """Which rows a pass gives, and in which order. cc/read/order.h describes the shuffle."""
 
     shuffle: bool = False
     seed: int = 0

@@ -1,7 +1,7 @@
 """Gives C++ the functions of zlib-ng and ISA-L, which the modules in their wheels export.
 
 Neither wheel promises that, so whatever is absent or of an unknown version is left to zlib.
-cc/record/deflate_libraries.h declares the functions, in the same order.
+cc/compress/deflate_libraries.h declares the functions, in the same order.
 """
 
 from __future__ import annotations

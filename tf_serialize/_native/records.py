@@ -29,7 +29,7 @@ class UrlOptions(Protocol):
 
 
 class FileList(NamedTuple):
-    """Files as RecordSet::Describe in cc/record/record_set.h takes them."""
+    """Files as RecordSet::Describe in cc/read/record_set.h takes them."""
 
     paths: list[bytes]
     index_paths: list[bytes]

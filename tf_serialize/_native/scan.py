@@ -40,7 +40,7 @@ class KeyCounts(NamedTuple):
         )
 
 
-# cc/record/inflate.h describes them.
+# cc/compress/inflate.h describes them.
 RISKY_JOINS, LOSSY_JOINS = 1, 2
 
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tf_serialize._model.column import Column
 from tf_serialize._native.columns import ColumnStruct, Plan
 from tf_serialize._native.library import ClosedError, fallible
 from tf_serialize._native.urls import WrittenFiles, end_writes, serve_writes
+from tf_serialize._schema.column import Column
 
 if TYPE_CHECKING:
     import pyarrow as pa

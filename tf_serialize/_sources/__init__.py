@@ -11,14 +11,19 @@ from types import ModuleType
 
 import numpy as np
 
+from tf_serialize._base.optional import is_instance, require
+from tf_serialize._base.text import option
 from tf_serialize._columns.options import DataOptions
+from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.rows import has_scalar
-from tf_serialize._model.optional import is_instance, require
-from tf_serialize._model.ragged import Ragged
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Value, flatten
-from tf_serialize._model.text import option
+from tf_serialize._columns.source import Outcome, Source
+from tf_serialize._format.find import to_paths
+from tf_serialize._format.splits import SplitList
+from tf_serialize._fs.paths import FilePath
+from tf_serialize._fs.storage import StorageOptions, to_path
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.structure import Value, flatten
 from tf_serialize._sources import huggingface
 from tf_serialize._sources.files import files_source, media_folder
 from tf_serialize._sources.media import MediaFolder, media_source, media_splits
@@ -26,11 +31,6 @@ from tf_serialize._sources.numpy import Batch, arrays_source, is_scipy_sparse
 from tf_serialize._sources.rows import rows_source
 from tf_serialize._sources.sink import Sink
 from tf_serialize._sources.tfrecords import append_stored, stored_source
-from tf_serialize._store.find import to_paths
-from tf_serialize._store.paths import FilePath
-from tf_serialize._store.splits import SplitList
-from tf_serialize._store.staging import Source
-from tf_serialize._store.storage import StorageOptions, to_path
 
 
 def _is_path(data: Value) -> bool:
@@ -87,7 +87,7 @@ def _batches_source(batches: Iterable[Value], first: Value, sink: Sink) -> Sourc
     if not holds_arrow(first):
         return arrays_source(named, sink)
 
-    def write(writer: NativeWriter) -> RecordType:
+    def write(writer: NativeWriter) -> Outcome:
         for name, batch in named:
             append_batch(sink, writer, batch, name)
         return sink.finish(absent_is_empty=False)

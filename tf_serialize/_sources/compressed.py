@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from tf_serialize._model.optional import require
+from tf_serialize._base.optional import require
 
 _READ_BYTES = 1 << 16
 

@@ -7,14 +7,10 @@ import itertools
 import re
 from collections.abc import Sequence
 
+from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.optional import require
-from tf_serialize._sources import huggingface
-from tf_serialize._sources.json_lines import JSON_LINES_NAME, json_lines_source
-from tf_serialize._sources.media import MediaFolder, find_media, media_source
-from tf_serialize._sources.numpy import npy_source, npz_source
-from tf_serialize._sources.tfrecords import tfrecord_source
-from tf_serialize._store.find import (
+from tf_serialize._columns.source import Source
+from tf_serialize._format.find import (
     find,
     for_each,
     is_note,
@@ -22,11 +18,15 @@ from tf_serialize._store.find import (
     list_folder,
     to_paths,
 )
-from tf_serialize._store.locate import extension_of, without_text
-from tf_serialize._store.paths import FilePath
-from tf_serialize._store.shards import starts_with_a_record
-from tf_serialize._store.staging import Source
-from tf_serialize._store.storage import AnyPath
+from tf_serialize._format.locate import extension_of, without_text
+from tf_serialize._format.shards import starts_with_a_record
+from tf_serialize._fs.paths import FilePath
+from tf_serialize._fs.storage import AnyPath
+from tf_serialize._sources import huggingface
+from tf_serialize._sources.json_lines import JSON_LINES_NAME, json_lines_source
+from tf_serialize._sources.media import MediaFolder, find_media, media_source
+from tf_serialize._sources.numpy import npy_source, npz_source
+from tf_serialize._sources.tfrecords import tfrecord_source
 
 _CSV_NAME = re.compile(r".*\.(csv|tsv|tab|txt)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
 _MARKS_OF_DATASETS = ("state.json", "dataset_dict.json")

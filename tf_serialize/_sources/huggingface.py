@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from tf_serialize._base.optional import is_instance
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.optional import is_instance
-from tf_serialize._model.structure import Value
-from tf_serialize._store.paths import FilePath
-from tf_serialize._store.staging import Source
+from tf_serialize._columns.source import Source
+from tf_serialize._fs.paths import FilePath
+from tf_serialize._schema.structure import Value
 
 if TYPE_CHECKING:
     import datasets

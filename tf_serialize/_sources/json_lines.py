@@ -10,14 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Value
+from tf_serialize._columns.source import Outcome, Source
+from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.structure import Value
 from tf_serialize._sources.compressed import decompressed
 from tf_serialize._sources.rows import append_rows
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.paths import FilePath
-from tf_serialize._store.staging import Source
 
 JSON_LINES_NAME = re.compile(
     r".*\.(jsonl|ndjson)(\.gz|\.bz2|\.xz|\.zst)?", re.IGNORECASE | re.DOTALL
@@ -87,7 +86,7 @@ def json_lines_source(
 ) -> Source:
     """`partitions` takes a file's number and a row, and adds what the file's folders stand for."""
 
-    def write(writer: NativeWriter) -> RecordType:
+    def write(writer: NativeWriter) -> Outcome:
         sink = Sink(options, lambda final: json_lines_source(paths, partitions, final))
         for index, path in enumerate(paths):
             for numbers, rows in _blocks(path):

@@ -10,20 +10,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tf_serialize._base.text import option
 from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.column import Column
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import flatten
-from tf_serialize._model.text import option
+from tf_serialize._columns.source import Outcome, Source
+from tf_serialize._format.find import is_note
+from tf_serialize._fs.paths import REQUESTS_AT_ONCE, FilePath
 from tf_serialize._native.library import num_threads
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.structure import flatten
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.find import is_note
-from tf_serialize._store.paths import REQUESTS_AT_ONCE, FilePath
-from tf_serialize._store.staging import Source
 
 _IMAGES = "jpg jpeg jpe jfif png gif bmp webp tif tiff ppm pgm pbm pnm avif heic jp2 jxl"
 _SOUNDS = "wav wave flac mp3 ogg oga opus m4a aac aif aiff au wma"
@@ -184,7 +183,7 @@ def media_source(folder: MediaFolder, options: DataOptions) -> Source:
     sink.observe(Seen(features, (), tree), str(folder.root))
     sink.growth.check_options()
 
-    def write(writer: NativeWriter) -> RecordType:
+    def write(writer: NativeWriter) -> Outcome:
         for contents in _contents(folder.root, folder.files):
             rows = slice(sink.num_rows, sink.num_rows + len(contents))
             if folder.medium == "image" and content in features:

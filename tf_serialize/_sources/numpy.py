@@ -13,16 +13,15 @@ from typing import IO
 
 import numpy as np
 
+from tf_serialize._base.text import option
 from tf_serialize._columns.arrays import ArraySlicer, SparseSlicer
 from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions, common_rows
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Tree, Value, flatten
-from tf_serialize._model.text import option
+from tf_serialize._columns.source import Outcome, Source
+from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.structure import Tree, Value, flatten
 from tf_serialize._sources.sink import Columns, Sink
-from tf_serialize._store.paths import FilePath
-from tf_serialize._store.staging import Source
 
 # Arrays that need converting are converted about this much at a time.
 _SLICE_BYTES = 32 << 20
@@ -102,7 +101,7 @@ def arrays_source(
     if whole:
         preview.growth.check_options()
 
-    def write(writer: NativeWriter) -> RecordType:
+    def write(writer: NativeWriter) -> Outcome:
         for batch in itertools.chain([head], remaining):
             batch.append_to(writer)
         if not sink.num_rows:

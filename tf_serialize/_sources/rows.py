@@ -8,14 +8,13 @@ import numpy as np
 
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rows import FIXED_TYPES, Transposed, snapshot
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Value
+from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.structure import Value
 from tf_serialize._sources.numpy import Batch
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.staging import Source
 
 BLOCK_BYTES = 4 << 20
 # The rows of a longer block would no longer stay in the cache while it is turned into columns.
@@ -116,7 +115,7 @@ def rows_source(
 ) -> Source:
     """`again` is the same rows, if they can be read twice."""
 
-    def write(writer: NativeWriter) -> RecordType:
+    def write(writer: NativeWriter) -> Outcome:
         sink = (
             Sink(options) if again is None else Sink(options, lambda o: rows_source(again, o, None))
         )

@@ -16,21 +16,21 @@ from dataclasses import replace
 import numpy as np
 
 from tf_serialize._columns.conform import conform, stored_columns
+from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
 from tf_serialize._columns.growth import Growth, Seen
 from tf_serialize._columns.nulls import filled
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rebuild import by_feature, rebuild
-from tf_serialize._model.column import Column
-from tf_serialize._model.declared import Declared
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import SPARSE, Feature
-from tf_serialize._model.joining import reads_shape
-from tf_serialize._model.record_type import RecordType, describe
-from tf_serialize._model.structure import Value
+from tf_serialize._columns.source import FirstTry, Redo, Source
 from tf_serialize._native.columns import Plan
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._store.batches import TASK_BYTES, ColumnReader
-from tf_serialize._store.staging import FirstTry, RedoError, Source
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.declared import Declared
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import SPARSE, Feature
+from tf_serialize._schema.joining import reads_shape
+from tf_serialize._schema.record_type import RecordType, describe
+from tf_serialize._schema.structure import Value
 
 # The columns of a batch by key. A sparse or a decoded feature has one for each of its parts.
 Columns = Mapping[str, Column[np.ndarray] | Sequence[Column[np.ndarray]]]
@@ -215,8 +215,8 @@ class Sink:
             self._plan = features, Plan(features, self.is_sequence)
         writer.append_columns(self._plan[1], parts, rows)
 
-    def finish(self, absent_is_empty: bool = True) -> RecordType:
-        """Returns the type of what was written, or raises RedoError if some of that is outdated."""
+    def finish(self, absent_is_empty: bool = True) -> RecordType | Redo:
+        """Returns the type of what was written, unless some of that is outdated."""
         self.growth.check_options()
         absent = {key for key in self.growth.features if self._rows_with[key] < self.num_rows}
         declared = self.options.schema
@@ -241,7 +241,7 @@ class Sink:
         inferred = frozenset(key for key in final.features if not declared.asked_for(key))
         options = replace(self.options, schema=replace(Declared.exactly(final), inferred=inferred))
         reopen = self._reopen
-        raise RedoError(
+        return Redo(
             lambda records: reopen(options) if reopen else self._from_records(records(), options)
         )
 

@@ -6,24 +6,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
 from tf_serialize._columns.forms import Fillers, with_defaults
 from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rebuild import by_feature
-from tf_serialize._model.declared import Declared
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.joining import reads
-from tf_serialize._model.record_type import RecordType
+from tf_serialize._columns.source import Outcome, Source
+from tf_serialize._format import infer
+from tf_serialize._format.locate import locate
+from tf_serialize._format.shards import check_sizes, count_records, open_records
+from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.decoder import Order
 from tf_serialize._native.records import RecordSet
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.declared import Declared
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.joining import reads
+from tf_serialize._schema.record_type import RecordType
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store import infer
-from tf_serialize._store.batches import TASK_BYTES, ColumnReader
-from tf_serialize._store.locate import locate
-from tf_serialize._store.paths import FilePath
-from tf_serialize._store.shards import check_sizes, count_records, open_records
-from tf_serialize._store.staging import Source
 
 
 class StoredRows(NamedTuple):
@@ -92,7 +92,7 @@ def stored_source(rows: StoredRows, options: DataOptions) -> Source:
     # Without options, even the kind of batch that the schema was made from stays.
     is_unchanged = _can_copy(sink, rows, features) and not options.earlier
 
-    def write(writer: NativeWriter) -> RecordType:
+    def write(writer: NativeWriter) -> Outcome:
         append_stored(sink, writer, rows, "the records")
         return rows.record_type if is_unchanged else sink.finish(absent_is_empty=False)
 

@@ -7,15 +7,15 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
+from tf_serialize._base.optional import no_autograph
 from tf_serialize._columns.forms import Fillers
 from tf_serialize._columns.rebuild import by_feature
-from tf_serialize._model.column import Column
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.optional import no_autograph
-from tf_serialize._model.structure import Packer, Value
 from tf_serialize._native.decoder import Order, requests_for
 from tf_serialize._native.library import num_threads
 from tf_serialize._native.records import RecordSet
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.structure import Packer, Value
 from tf_serialize._tf.evidence import marked
 from tf_serialize._tf.graph import tf_dtype
 from tf_serialize._tf.library import CPU, ops

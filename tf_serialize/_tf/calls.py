@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Value
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.structure import Value
 from tf_serialize._tf.masked import Masked
 
 # Identifies a value in its graph: its spec, and the names of its tensors.

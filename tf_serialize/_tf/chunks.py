@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_serialize._model.optional import no_autograph
-from tf_serialize._store.manifest import Manifest
-from tf_serialize._store.shards import ShardFile, count_records
+from tf_serialize._base.optional import no_autograph
+from tf_serialize._format.manifest import Manifest
+from tf_serialize._format.shards import ShardFile, count_records
 
 ALL_OPEN_FILES_BYTES = 32 << 20
 # A chunk's tag is its unit's number, followed by its own number in this many bits.

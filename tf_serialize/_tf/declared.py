@@ -11,11 +11,11 @@ import tensorflow as tf
 
 from tf_serialize._columns.nulls import mask_rows
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.column import Column
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.ragged import from_column
-from tf_serialize._model.record_type import RecordType, describe
-from tf_serialize._model.structure import Value, check_keys, flatten, unknown_key
+from tf_serialize._columns.ragged import from_column
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.record_type import RecordType, describe
+from tf_serialize._schema.structure import Value, check_keys, flatten, unknown_key
 from tf_serialize._tf.graph import checked, tf_dtype
 from tf_serialize._tf.masked import Masked, masked, unmasked
 

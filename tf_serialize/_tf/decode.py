@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import tensorflow as tf
 
-from tf_serialize._model.column import Column
-from tf_serialize._model.feature import Feature
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.feature import Feature
 from tf_serialize._tf.graph import checked, lengths_of, offsets_of, tf_dtype
 
 # tf.io.decode_raw lacks these.

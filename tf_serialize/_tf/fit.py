@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_serialize._model.column import Column
-from tf_serialize._model.feature import DENSE, RAGGED, SPARSE, VARYING, Feature, Shape
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Value, flatten
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.feature import DENSE, RAGGED, SPARSE, VARYING, Feature, Shape
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.structure import Value, flatten
 from tf_serialize._tf.graph import AnyTensor, checked, lengths_of, shape_of, tf_dtype
 from tf_serialize._tf.lower import lower_tensor, op_arguments
 from tf_serialize._tf.masked import unmasked

@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 import tensorflow as tf
 
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.optional import no_autograph
-from tf_serialize._model.structure import Value
+from tf_serialize._base.optional import no_autograph
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.structure import Value
 
 # Higher layers name these in their annotations, without importing TensorFlow.
 Tensor: TypeAlias = tf.Tensor

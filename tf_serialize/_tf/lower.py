@@ -10,9 +10,9 @@ from typing import Any
 import tensorflow as tf
 
 from tf_serialize._columns.lower import lower
-from tf_serialize._model.column import Column
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.record_type import check_exact_keys, check_parts
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.record_type import check_exact_keys, check_parts
 from tf_serialize._tf.graph import AnyTensor, lengths_of, shape_of
 from tf_serialize._tf.library import ops
 

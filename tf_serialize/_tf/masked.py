@@ -4,8 +4,8 @@ from typing import NoReturn, Union
 
 import tensorflow as tf
 
-from tf_serialize._model.column import Column
-from tf_serialize._model.structure import Value
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.structure import Value
 from tf_serialize._tf.graph import AnyTensor
 from tf_serialize._tf.tensors import to_tensor
 

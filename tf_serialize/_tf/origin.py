@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from tf_serialize._model.optional import no_autograph
-from tf_serialize._model.structure import Value
+from tf_serialize._base.optional import no_autograph
+from tf_serialize._schema.structure import Value
 from tf_serialize._tf.calls import Call, Fingerprint, call_that_made, fingerprint
 from tf_serialize._tf.evidence import UNBATCHING, steps_show_batches
 from tf_serialize._tf.steps import (

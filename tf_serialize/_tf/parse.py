@@ -7,10 +7,10 @@ from collections.abc import Collection
 
 import tensorflow as tf
 
-from tf_serialize._model.column import Column
-from tf_serialize._model.feature import Feature, known_size
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Value
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.feature import Feature, known_size
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.structure import Value
 from tf_serialize._tf import decode
 from tf_serialize._tf.graph import checked, tf_dtype
 from tf_serialize._tf.library import CPU

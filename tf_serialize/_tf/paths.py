@@ -7,7 +7,7 @@ from typing import IO
 
 import tensorflow as tf
 
-from tf_serialize._store.paths import FilePath
+from tf_serialize._fs.paths import FilePath
 
 
 class TensorFlowPath(FilePath):

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
-from tf_serialize._model.feature import DENSE, Feature
-from tf_serialize._model.record_type import RecordType
+from tf_serialize._schema.feature import DENSE, Feature
+from tf_serialize._schema.record_type import RecordType
 from tf_serialize._tf.calls import Described
 from tf_serialize._tf.graph import lengths_of
 

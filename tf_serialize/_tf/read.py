@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tf_serialize._base.optional import no_autograph
 from tf_serialize._columns.forms import Fillers
-from tf_serialize._model.optional import no_autograph
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Packer, Value
-from tf_serialize._store.shards import ShardFile, count_records, record_bytes
+from tf_serialize._format.shards import ShardFile, count_records, record_bytes
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.structure import Packer, Value
 from tf_serialize._tf import records
 from tf_serialize._tf.parse import parse_features
 from tf_serialize._tf.rebuild import padded

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tf_serialize._model.column import Column
-from tf_serialize._model.feature import RAGGED, SPARSE, VARYING, Feature, Shape, known_size
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.feature import RAGGED, SPARSE, VARYING, Feature, Shape, known_size
 from tf_serialize._tf.graph import AnyTensor, checked, lengths_of, offsets_of, shape_of, tf_dtype
 from tf_serialize._tf.masked import Masked
 

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
-from tf_serialize._model.optional import no_autograph
-from tf_serialize._store.shards import ShardFile, count_records, open_records, record_bytes
-from tf_serialize._store.storage import stock_path, storage_of
+from tf_serialize._base.optional import no_autograph
+from tf_serialize._format.shards import ShardFile, count_records, open_records, record_bytes
+from tf_serialize._fs.storage import stock_path, storage_of
 from tf_serialize._tf.chunks import ALL_OPEN_FILES_BYTES, Unit, Units
 from tf_serialize._tf.evidence import marked
 from tf_serialize._tf.graph import mapped

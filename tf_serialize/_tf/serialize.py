@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import tensorflow as tf
 
-from tf_serialize._model import encodings as encoding_rules
-from tf_serialize._model.column import Column
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.encodings import Encodings
-from tf_serialize._model.feature import DENSE, RAGGED, SPARSE, Feature
-from tf_serialize._model.optional import no_autograph
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Tree, Value, flatten
+from tf_serialize._base.optional import no_autograph
+from tf_serialize._schema import encodings as encoding_rules
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.encodings import Encodings
+from tf_serialize._schema.feature import DENSE, RAGGED, SPARSE, Feature
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.structure import Tree, Value, flatten
 from tf_serialize._tf.calls import Call, Described, Fingerprint, count_ops, fingerprint, note_call
 from tf_serialize._tf.evidence import shapes_show_batch
 from tf_serialize._tf.fit import even_shapes, fitted_arguments, fitted_columns

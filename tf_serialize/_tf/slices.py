@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from tf_serialize._model.structure import Value
+from tf_serialize._schema.structure import Value
 from tf_serialize._tf.library import CPU
 from tf_serialize._tf.steps import SlicedLeaf, sliced_leaves, steps_of
 

@@ -8,13 +8,13 @@ from functools import partial
 
 import tensorflow as tf
 
+from tf_serialize._base.optional import no_autograph
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.feature import RAGGED
-from tf_serialize._model.optional import no_autograph
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Tree, Value, flatten, select
+from tf_serialize._columns.source import Source
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._store.staging import Source
+from tf_serialize._schema.feature import RAGGED
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.structure import Tree, Value, flatten, select
 from tf_serialize._tf.calls import Described
 from tf_serialize._tf.declared import as_arrays, declared_type, type_of_ready_records
 from tf_serialize._tf.evidence import NO_EVIDENCE, shows_batches

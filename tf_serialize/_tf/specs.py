@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import tensorflow as tf
 
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import RAGGED, SPARSE, Feature
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.stock_specs import Call
-from tf_serialize._model.structure import Value, flatten
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import RAGGED, SPARSE, Feature
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.stock_specs import Call
+from tf_serialize._schema.structure import Value, flatten
 from tf_serialize._tf.graph import tf_dtype
 from tf_serialize._tf.masked import Masked
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from tf_serialize._model.structure import Value
+from tf_serialize._schema.structure import Value
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ import tensorflow as tf
 from tf_serialize._columns import nulls
 from tf_serialize._columns.lists import column_of_ragged, fold_uniform, split_lists
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.column import Column
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.ragged import Ragged
-from tf_serialize._model.structure import MAX_DEPTH, Value
+from tf_serialize._columns.ragged import Ragged
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.structure import MAX_DEPTH, Value
 from tf_serialize._tf.graph import AnyTensor
 
 

@@ -6,16 +6,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.optional import require
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Value
-from tf_serialize._store.commit import Transaction
-from tf_serialize._store.layout import Layout
-from tf_serialize._store.options import FileOptions
-from tf_serialize._store.staging import Staged, Staging
-from tf_serialize._store.storage import AnyPath, to_path
-from tf_serialize._verbs.write import drain, source_of
+from tf_serialize._format.commit import Transaction
+from tf_serialize._format.layout import Layout
+from tf_serialize._fs.storage import AnyPath, to_path
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.structure import Value
+from tf_serialize._write.options import FileOptions
+from tf_serialize._write.staging import Staged, Staging
+from tf_serialize._write.write import drain, source_of
 
 require("tensorflow_datasets", "tf_serialize.tfds", "tfds")
 

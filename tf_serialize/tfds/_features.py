@@ -7,10 +7,10 @@ from collections import Counter
 import numpy as np
 import tensorflow_datasets as tfds
 
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import SPARSE, Feature
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Tree, Value, flatten
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import SPARSE, Feature
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.structure import Tree, Value, flatten
 from tf_serialize.tfds._float64 import is_bytes, num_sequences
 
 

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.record_type import RecordType
+from tf_serialize._columns.source import Source
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._store.staging import Source
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.record_type import RecordType
 from tf_serialize._tf.source import write_records
 
 _BATCH_RECORDS = 64

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tf_serialize._base.text import option
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.text import option
+from tf_serialize._columns.source import Source
+from tf_serialize._fs.paths import FilePath
 from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, naming, streams_source
-from tf_serialize._store.paths import FilePath
-from tf_serialize._store.staging import Source
 
 _BATCH_BYTES = 16 << 20
 # A file with dictionaries understates the size of its rows, so their number has a limit too.

@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from tf_serialize._base.text import option
 from tf_serialize._columns.cast import dtype_of_decimals
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.feature import Feature, Shape
-from tf_serialize._model.joining import shaped
-from tf_serialize._model.structure import MAX_DEPTH
-from tf_serialize._model.text import option
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import Feature, Shape
+from tf_serialize._schema.joining import shaped
+from tf_serialize._schema.structure import MAX_DEPTH
 
 # The part of Hugging Face's JSON description of the features that concerns one type.
 _Hint = Any

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from tf_serialize._base.text import option
 from tf_serialize._columns.cast import MisfitError, cast_decimals
 from tf_serialize._columns.lower import lower
-from tf_serialize._model.column import Column, offsets_of
-from tf_serialize._model.feature import MAX_UNORDERED_CATEGORIES, Categories, Feature
-from tf_serialize._model.text import option
+from tf_serialize._schema.column import Column, offsets_of
+from tf_serialize._schema.feature import MAX_UNORDERED_CATEGORIES, Categories, Feature
 from tf_serialize._sources.arrow.leaves import Leaf, Step, zero_of
 
 

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from tf_serialize._base.optional import is_instance
+from tf_serialize._base.text import option
 from tf_serialize._columns.arrays import ArraySlicer
 from tf_serialize._columns.nulls import as_array
 from tf_serialize._columns.options import DataOptions, common_rows
+from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.scalars import SCALAR_TYPES
-from tf_serialize._model.optional import is_instance
-from tf_serialize._model.ragged import Ragged
-from tf_serialize._model.structure import Tree, Value, flatten
-from tf_serialize._model.text import option
+from tf_serialize._columns.source import Source
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.structure import Tree, Value, flatten
 from tf_serialize._sources.arrow.source import Stream, append_stream, streams_source
 from tf_serialize._sources.numpy import with_fields
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.staging import Source
 
 if TYPE_CHECKING:
     import pandas as pd

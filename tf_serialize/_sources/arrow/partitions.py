@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from tf_serialize._model.structure import Value
+from tf_serialize._schema.structure import Value
 from tf_serialize._sources.arrow.source import Stream
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -10,18 +10,18 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tf_serialize._base.text import option
 from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.column import Column
-from tf_serialize._model.declared import Declared
-from tf_serialize._model.feature import Feature
-from tf_serialize._model.joining import reads, with_meaning_of
-from tf_serialize._model.record_type import RecordType
-from tf_serialize._model.structure import Tree, Value, flatten
-from tf_serialize._model.text import option
+from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._native.columns import Plan
 from tf_serialize._native.library import NullInListError
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.declared import Declared
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.joining import reads, with_meaning_of
+from tf_serialize._schema.structure import Tree, Value, flatten
 from tf_serialize._sources.arrow.leaves import Leaf, is_ready, leaves_of, zero_of
 from tf_serialize._sources.arrow.lower import (
     categories_of,
@@ -31,7 +31,6 @@ from tf_serialize._sources.arrow.lower import (
     unpack,
 )
 from tf_serialize._sources.sink import Sink
-from tf_serialize._store.staging import Source
 
 # Limits on a slice of a batch: what is copied to convert it, the bitmaps that C++ unpacks, and
 # the files that are loaded for it.
@@ -263,7 +262,7 @@ def streams_source(streams: Sequence[Stream], options: DataOptions, count: int |
     except ValueError as error:
         raise ValueError(f"{streams[0].name}: {error}") from None
 
-    def write(writer: NativeWriter) -> RecordType:
+    def write(writer: NativeWriter) -> Outcome:
         for stream in streams:
             append_stream(sink, writer, stream)
         return sink.finish(absent_is_empty=False)

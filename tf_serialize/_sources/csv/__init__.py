@@ -4,7 +4,7 @@ DuckDB's own detection is turned off because it guesses without saying so: it ta
 starts with # for a comment, skips the lines above a change in width, and picks a date format.
 """
 
-from tf_serialize._model.text import on_command_line
+from tf_serialize._base.text import on_command_line
 
 
 def flag(name: str, value: str) -> str:

@@ -5,8 +5,8 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping
 
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.text import counted, option
+from tf_serialize._base.text import counted, option
+from tf_serialize._schema.dtypes import DType
 from tf_serialize._sources.csv import flag, settle
 from tf_serialize._sources.csv.reader import CsvFile
 from tf_serialize._sources.csv.readings import (

@@ -10,7 +10,7 @@ from typing import Any
 
 import duckdb
 
-from tf_serialize._model.text import counted, option
+from tf_serialize._base.text import counted, option
 from tf_serialize._sources.csv import flag, not_utf8, settle
 from tf_serialize._sources.csv.head import HEAD_BYTES, find_table
 from tf_serialize._sources.csv.text import LocalText, tidy_lines

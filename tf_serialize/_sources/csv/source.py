@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import duckdb
 import pyarrow as pa
 
+from tf_serialize._base.text import option
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._model.dtypes import DType
-from tf_serialize._model.text import option
+from tf_serialize._columns.source import Source
+from tf_serialize._fs.paths import FilePath
+from tf_serialize._schema.dtypes import DType
 from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, streams_source
 from tf_serialize._sources.csv import flag, settle
@@ -18,8 +20,6 @@ from tf_serialize._sources.csv.columns import Column, choose_readings, start_col
 from tf_serialize._sources.csv.reader import CsvFile, LinesError
 from tf_serialize._sources.csv.readings import all_readings, apply
 from tf_serialize._sources.csv.text import LocalText
-from tf_serialize._store.paths import FilePath
-from tf_serialize._store.staging import Source
 
 _BATCH_ROWS = 1 << 15
 _ALIASES = {

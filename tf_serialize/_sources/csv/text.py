@@ -11,9 +11,9 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
+from tf_serialize._fs.paths import FilePath
 from tf_serialize._sources.compressed import decompressed
 from tf_serialize._sources.csv import flag, not_utf8, settle
-from tf_serialize._store.paths import FilePath
 
 # What Python and DuckDB call the encodings that DuckDB reads by itself.
 _DUCKDB_ENCODINGS = {"utf-8": "utf-8", "iso8859-1": "latin-1", "utf-16": "utf-16"}

@@ -1,0 +1,184 @@
+#include "cc/frame/seek_index.h"
+
+#include <algorithm>
+
+#include "cc/frame/crc32c.h"
+
+namespace tfs {
+namespace {
+
+constexpr uint64_t kPageSpans = 128;
+constexpr uint64_t kPagesInARead = 20;
+constexpr uint64_t kDirectoryEntryBytes = 20;
+constexpr uint64_t kRestartEntryBytes = 16;
+constexpr uint64_t kMagic = 0x326B656573736674;  // "tfsseek2"
+
+struct Footer {
+  uint64_t num_spans, num_restarts, num_records, num_bytes, magic;
+};
+
+static_assert(sizeof(Span) == 12 && sizeof(Footer) == 40);
+
+template <typename T>
+void Put(const T& value, Buffer& out) {
+  out.Append({reinterpret_cast<const char*>(&value), sizeof(value)});
+}
+
+Status ReadWhole(const ReadableFile& file, uint64_t offset, size_t size, void* out) {
+  size_t count;
+  TFS_RETURN_IF_ERROR(file.Read(offset, size, static_cast<char*>(out), &count));
+  return count == size ? Status() : DataLoss("is cut short");
+}
+
+Status Mismatch() { return DataLoss("is damaged, or is not the one that the manifest lists"); }
+
+}  // namespace
+
+void SeekIndexBuilder::AddFrames(std::string_view frames) {
+  // A local copy stays in registers.
+  Span span = span_;
+  for (const char *frame = frames.data(), *end = frame + frames.size(); frame != end;) {
+    const uint64_t size = FrameSize(frame);
+    frame += size;
+    span.Add(size, Load<uint32_t>(frame - kFrameFooter));
+    if (span.bytes < span_bytes_) continue;
+    span_ = std::exchange(span, {});
+    EndSpan();
+  }
+  span_ = span;
+}
+
+void SeekIndexBuilder::EndSpan() {
+  page_.push_back(std::exchange(span_, {}));
+  if (page_.size() == kPageSpans) EndPage();
+}
+
+void SeekIndexBuilder::EndPage() {
+  const std::string_view page = BytesOf(page_);
+  output_.Append(page);
+  Put(num_records_, directory_);
+  Put(num_bytes_, directory_);
+  Put(ExtendCrc(0, page), directory_);
+  for (const Span& span : page_) {
+    num_records_ += span.records;
+    num_bytes_ += span.bytes;
+  }
+  num_spans_ += page_.size();
+  page_.clear();
+}
+
+SeekIndexSummary SeekIndexBuilder::Finish(const std::vector<Restart>& restarts) {
+  if (span_.records != 0) EndSpan();
+  if (!page_.empty()) EndPage();
+  Buffer tail = std::move(directory_);
+  for (const Restart& restart : restarts) {
+    Put(restart.offset, tail);
+    Put(restart.file_offset, tail);
+  }
+  Put(Footer{num_spans_, restarts.size(), num_records_, num_bytes_, kMagic}, tail);
+  output_.Append(tail.view());
+  page_ = std::vector<Span>();
+  return {num_spans_ * sizeof(Span) + tail.size(), ExtendCrc(0, tail.view())};
+}
+
+Status SeekIndex::Load(std::unique_ptr<ReadableFile> file, SeekIndexSummary summary,
+                       std::vector<Restart> snapshots, std::unique_ptr<SeekIndex>* out) {
+  Footer footer;
+  if (summary.bytes < sizeof(footer)) return Mismatch();
+  // This read proves that the file is as long as the manifest says, which bounds what follows.
+  TFS_RETURN_IF_ERROR(ReadWhole(*file, summary.bytes - sizeof(footer), sizeof(footer), &footer));
+  if (footer.magic != kMagic || footer.num_spans > summary.bytes / sizeof(Span) ||
+      footer.num_restarts > summary.bytes / kRestartEntryBytes) {
+    return Mismatch();
+  }
+  const uint64_t num_pages = (footer.num_spans + kPageSpans - 1) / kPageSpans;
+  const uint64_t tail_offset = footer.num_spans * sizeof(Span);
+  const uint64_t tail_bytes =
+      num_pages * kDirectoryEntryBytes + footer.num_restarts * kRestartEntryBytes + sizeof(footer);
+  if (tail_offset + tail_bytes != summary.bytes) return Mismatch();
+  std::string tail(tail_bytes, '\0');
+  TFS_RETURN_IF_ERROR(ReadWhole(*file, tail_offset, tail_bytes, tail.data()));
+  if (ExtendCrc(0, tail) != summary.crc32c) return Mismatch();
+
+  auto index = std::make_unique<SeekIndex>();
+  index->file_ = std::move(file);
+  index->num_spans_ = footer.num_spans;
+  TFS_RETURN_IF_ERROR(index->ParseTail(tail, num_pages));
+  index->restarts_.insert(index->restarts_.end(), snapshots.begin(), snapshots.end());
+  *out = std::move(index);
+  return {};
+}
+
+Status SeekIndex::ParseTail(std::string_view tail, uint64_t num_pages) {
+  const char* entry = tail.data();
+  const char* const footer_start = entry + tail.size() - sizeof(Footer);
+  for (; pages_.size() < num_pages; entry += kDirectoryEntryBytes) {
+    pages_.push_back(
+        {tfs::Load<uint64_t>(entry), tfs::Load<uint64_t>(entry, 1), tfs::Load<uint32_t>(entry, 4)});
+  }
+  const Footer footer = tfs::Load<Footer>(footer_start);
+  pages_.push_back({footer.num_records, footer.num_bytes, 0});
+  for (restarts_.emplace_back(); entry != footer_start; entry += kRestartEntryBytes) {
+    restarts_.push_back({tfs::Load<uint64_t>(entry), tfs::Load<uint64_t>(entry, 1), nullptr});
+  }
+  const auto pages_fall = [](const Page& a, const Page& b) {
+    return a.first_record >= b.first_record || a.offset >= b.offset;
+  };
+  const auto restarts_fall = [](const Restart& a, const Restart& b) {
+    return a.offset >= b.offset || a.file_offset >= b.file_offset;
+  };
+  const bool sound =
+      pages_[0].first_record == 0 && pages_[0].offset == 0 &&
+      std::adjacent_find(pages_.begin(), pages_.end(), pages_fall) == pages_.end() &&
+      std::adjacent_find(restarts_.begin(), restarts_.end(), restarts_fall) == restarts_.end();
+  return sound ? Status() : Mismatch();
+}
+
+Status SeekIndex::Find(Range records, Extent* extent) const {
+  const uint64_t begin = records.begin, end = records.end;
+  const auto starts_later = [](uint64_t record, const Page& p) { return record < p.first_record; };
+  auto page = std::upper_bound(pages_.begin(), pages_.end(), begin, starts_later) - 1;
+  extent->spans.clear();
+  extent->bytes = 0;
+  const auto last_page = std::upper_bound(page, pages_.end(), end - 1, starts_later) - 1;
+  const uint64_t end_span = std::min((last_page + 1 - pages_.begin()) * kPageSpans, num_spans_);
+  char pages[kPagesInARead * kPageSpans * sizeof(Span)];
+  for (std::string_view unread; page <= last_page; ++page) {
+    if (unread.empty()) {
+      const uint64_t first_span = (page - pages_.begin()) * kPageSpans;
+      unread = {pages, std::min(sizeof(pages), (end_span - first_span) * sizeof(Span))};
+      TFS_RETURN_IF_ERROR(ReadWhole(*file_, first_span * sizeof(Span), unread.size(), pages));
+    }
+    const std::string_view spans = unread.substr(0, kPageSpans * sizeof(Span));
+    unread.remove_prefix(spans.size());
+    if (ExtendCrc(0, spans) != page->crc32c) return Mismatch();
+    uint64_t record = page->first_record, offset = page->offset;
+    for (size_t i = 0; i < spans.size() / sizeof(Span); ++i) {
+      const Span span = tfs::Load<Span>(spans.data(), i);
+      if (record < end && record + span.records > begin) {
+        if (extent->spans.empty()) {
+          extent->first_record = record;
+          extent->offset = offset;
+        }
+        extent->spans.push_back(span);
+        extent->bytes += span.bytes;
+      }
+      record += span.records;
+      offset += span.bytes;
+    }
+    if (record != page[1].first_record || offset != page[1].offset) return Mismatch();
+  }
+  return {};
+}
+
+const Restart& SeekIndex::RestartFor(uint64_t offset) const {
+  const auto starts_later = [](uint64_t at, const Restart& r) { return at < r.offset; };
+  return std::upper_bound(restarts_.begin(), restarts_.end(), offset, starts_later)[-1];
+}
+
+const Restart* SeekIndex::RestartAfter(uint64_t offset) const {
+  const Restart* const before = &RestartFor(offset);
+  return before == &restarts_.back() ? nullptr : before + 1;
+}
+
+}  // namespace tfs

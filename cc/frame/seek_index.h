@@ -1,0 +1,119 @@
+// The seek index of a shard: where its records lie, and a digest of them. docs/files.md gives the
+// format. Only the directory is held in memory, and a page is read whenever it is needed.
+
+#ifndef TFS_CC_FRAME_SEEK_INDEX_H_
+#define TFS_CC_FRAME_SEEK_INDEX_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "cc/compress/inflate.h"
+#include "cc/example/column.h"
+#include "cc/io/readable_file.h"
+
+namespace tfs {
+
+// A run of whole frames.
+struct Span {
+  uint32_t records = 0;
+  uint32_t bytes = 0;
+  // Made from the frames' own checksums. It ties the records to the index, and so to the manifest.
+  uint32_t digest = 0;
+
+  void Add(uint32_t frame_bytes, uint32_t footer) {
+    ++records;
+    bytes += frame_bytes;
+    digest = (digest + footer) * 0x9E3779B1;
+  }
+  bool operator==(const Span& other) const {
+    return records == other.records && bytes == other.bytes && digest == other.digest;
+  }
+};
+
+// A span ends with the record that brings it to this size. The index then takes 0.3% of the data.
+inline constexpr uint32_t kSpanBytes = 4 << 10;
+// Inflating up to a record costs far more than passing over a longer span.
+inline constexpr uint32_t kCompressedSpanBytes = 32 << 10;
+
+// What a manifest says of an index.
+struct SeekIndexSummary {
+  uint64_t bytes = 0;
+  uint64_t crc32c = 0;  // Of all that follows the pages, which includes the pages' checksums.
+};
+
+class SeekIndexBuilder {
+ public:
+  explicit SeekIndexBuilder(uint32_t span_bytes) : span_bytes_(span_bytes) {}
+
+  void AddFrame(uint32_t frame_bytes, uint32_t footer) {
+    span_.Add(frame_bytes, footer);
+    if (span_.bytes >= span_bytes_) EndSpan();
+  }
+  // `frames` is whole frames.
+  void AddFrames(std::string_view frames);
+
+  // Ends the index. `restarts` are the full flushes of a compressed shard, in order.
+  SeekIndexSummary Finish(const std::vector<Restart>& restarts);
+
+  // The index's next bytes. The caller may take them away at any time.
+  Buffer& output() { return output_; }
+
+ private:
+  void EndSpan();
+  void EndPage();
+
+  const uint32_t span_bytes_;
+  Span span_;
+  std::vector<Span> page_;
+  Buffer directory_;
+  Buffer output_;
+  uint64_t num_spans_ = 0;
+  uint64_t num_records_ = 0;  // In the pages that have ended, as is `num_bytes_`.
+  uint64_t num_bytes_ = 0;
+};
+
+// The spans that hold some records.
+struct Extent {
+  int64_t first_record = 0;
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+  std::vector<Span> spans;
+};
+
+// Safe from any number of threads. Damage is a kDataLoss, whose message names no file.
+class SeekIndex {
+ public:
+  // `snapshots` serve as the restarts of a compressed file that has no full flushes.
+  static Status Load(std::unique_ptr<ReadableFile> file, SeekIndexSummary summary,
+                     std::vector<Restart> snapshots, std::unique_ptr<SeekIndex>* index);
+
+  uint64_t num_records() const { return pages_.back().first_record; }
+  uint64_t num_bytes() const { return pages_.back().offset; }
+  const std::vector<Restart>& restarts() const { return restarts_; }
+
+  // `records` is not empty, and lies within the shard.
+  Status Find(Range records, Extent* extent) const;
+  // The last restart at or before an offset.
+  const Restart& RestartFor(uint64_t offset) const;
+  // The first one past it, or null.
+  const Restart* RestartAfter(uint64_t offset) const;
+
+ private:
+  struct Page {
+    uint64_t first_record;
+    uint64_t offset;
+    uint32_t crc32c;
+  };
+
+  Status ParseTail(std::string_view tail, uint64_t num_pages);
+
+  std::unique_ptr<ReadableFile> file_;
+  uint64_t num_spans_ = 0;
+  std::vector<Page> pages_;  // One more than there are, which holds the totals.
+  std::vector<Restart> restarts_;
+};
+
+}  // namespace tfs
+
+#endif  // TFS_CC_FRAME_SEEK_INDEX_H_

@@ -1,0 +1,72 @@
+#ifndef TFS_CC_READ_FILE_SCAN_H_
+#define TFS_CC_READ_FILE_SCAN_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cc/compress/inflate.h"
+#include "cc/frame/scanner.h"
+#include "cc/frame/seek_index.h"
+
+namespace tfs {
+
+// A scan keeps at most this many snapshots of the inflater for all the files that are read
+// together, and none closer to the one before than kSnapshotBytes.
+inline constexpr uint64_t kMaxSnapshots = 2048;
+inline constexpr uint64_t kSnapshotBytes = 512 << 10;
+
+// Reads a file from front to back and checks every CRC. It can build a seek index on the way.
+// Its errors name the file and the record.
+class FileScan {
+ public:
+  FileScan(std::string path, const ReadableOpener& open, Compression compression,
+           Scanner::Visitor visit = nullptr);
+
+  // Precedes the first step. `total_file_bytes` is the size of all the files that are read
+  // together: the larger it is, the coarser the index, so that their memory has a bound.
+  void BuildIndex(uint64_t total_file_bytes);
+
+  // Reads a little more, so that the caller can show progress or give up.
+  Status Step();
+  bool done() const { return done_; }
+
+  uint64_t num_records() const { return scanner_.num_records(); }
+  uint64_t stream_bytes() const { return scanner_.offset(); }
+  uint64_t file_bytes() const { return file_.bytes; }
+  uint32_t file_crc32c() const { return file_.crc32c; }
+  Joins joins() const { return inflater_ ? inflater_->joins() : Joins::kNone; }
+
+  // Follows the last step.
+  Status TakeIndex(std::unique_ptr<SeekIndex>* index);
+
+ private:
+  // Sums up a file that is read from front to back.
+  struct SummedFile : ReadableFile {
+    Status Read(uint64_t offset, size_t size, char* out, size_t* count) const override;
+
+    std::unique_ptr<ReadableFile> file;
+    mutable uint64_t bytes = 0;
+    mutable uint32_t crc32c = 0;
+  };
+
+  Status Advance();
+  Status Inflate(char* out, size_t* count);
+
+  const std::string path_;
+  const Compression compression_;
+  SummedFile file_;
+  std::optional<Inflater> inflater_;
+  Scanner scanner_;
+  Buffer piece_;
+  bool done_ = false;
+
+  std::optional<SeekIndexBuilder> index_;
+  std::vector<Restart> snapshots_;
+  uint64_t snapshot_file_bytes_ = 0;
+};
+
+}  // namespace tfs
+
+#endif  // TFS_CC_READ_FILE_SCAN_H_

@@ -1,0 +1,70 @@
+#ifndef TFS_CC_READ_WINDOW_H_
+#define TFS_CC_READ_WINDOW_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "cc/example/record_sink.h"
+#include "cc/read/order.h"
+
+namespace tfs {
+
+// The records of one selection, in memory. All the threads that need it load it together.
+class Window {
+ public:
+  explicit Window(std::shared_ptr<const RecordSet> set) : owned_set_(std::move(set)) {}
+
+  // Starts over, and keeps its memory. No other thread may be using it.
+  void Reset(Selection selection);
+
+  int64_t size() const { return size_; }
+
+  // Has background threads load it, for as long as anyone else holds it.
+  static void LoadInBackground(const std::shared_ptr<Window>& window);
+  // Works on loading until `fraction` of that has been started by some thread.
+  void LoadAhead(double fraction);
+  // Returns when all of it has been loaded.
+  Status Load();
+
+  // Checks these records, and passes them on. It follows Load(), and its errors name the record.
+  Status Give(Range records, RecordSink& sink) const;
+
+ private:
+  // Consecutive records of one file.
+  struct Piece {
+    size_t file;
+    Range records;
+    size_t first_slot;  // In `frames_`.
+  };
+
+  // Returns false if all the tasks below `limit` have been started.
+  bool RunNextTask(size_t limit);
+  Status RunTask(size_t task);
+  size_t SlotOf(int64_t record) const { return picks_.empty() ? record : picks_[record]; }
+  Status Blame(int64_t record, const Status& status) const;
+
+  const std::shared_ptr<const RecordSet> owned_set_;
+  const RecordSet& set_ = *owned_set_;
+  int64_t size_ = 0;
+  std::vector<Piece> pieces_;
+  std::vector<Buffer> memory_;  // One for each piece.
+  std::vector<const char*> frames_;
+  std::vector<uint32_t> picks_;
+  bool shuffle_ = false;
+  uint64_t key_ = 0;
+
+  // Task 0 is the shuffle, and each of the others reads a piece.
+  std::atomic<size_t> next_task_ = 0;
+  std::mutex mutex_;
+  std::condition_variable loaded_;
+  size_t unfinished_tasks_ = 0;
+  size_t failed_task_ = 0;  // The earliest error wins, so that it does not depend on timing.
+  Status error_;
+};
+
+}  // namespace tfs
+
+#endif  // TFS_CC_READ_WINDOW_H_

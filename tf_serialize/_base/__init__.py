@@ -1,0 +1,1 @@
+"""Messages, optional imports and the progress bar."""

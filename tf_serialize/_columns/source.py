@@ -1,0 +1,40 @@
+"""What every kind of data is turned into before it is written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from tf_serialize._native.records import RecordSet
+from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.record_type import RecordType
+
+
+class FirstTry(NamedTuple):
+    """The records that a source has written."""
+
+    records: RecordSet
+    # Tells where the source's rows lie among them. It must be asked for all the rows, in order.
+    find: Callable[[range], range | np.ndarray]
+
+
+class Redo(NamedTuple):
+    """A source has ended, and its schema has grown so that its records must be written again."""
+
+    # Returns the source for the second try. Its argument opens the records of the first.
+    source: Callable[[Callable[[], FirstTry]], Source]
+
+
+# The type of what a source has written, or None if that is unknown.
+Outcome = RecordType | Redo | None
+
+
+class Source(NamedTuple):
+    """Data that is ready to be written."""
+
+    write: Callable[[NativeWriter], Outcome]
+    num_records: int | None = None
+    # The type as far as it is known beforehand. Writing may find that some rows are missing.
+    record_type: RecordType | None = None

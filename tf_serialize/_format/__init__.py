@@ -1,0 +1,1 @@
+"""Manifests, the commit, and what a path holds."""

@@ -1,0 +1,52 @@
+"""The JSON files that describe an output. Each has a format version and a checksum."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from tf_serialize._fs.paths import FilePath
+from tf_serialize._schema.record_type import FORMAT_VERSION, check_version
+
+Document = dict[str, Any]
+MAX_BYTES = 256 << 20
+
+
+def _checksum(document: Document) -> str:
+    content = {name: value for name, value in document.items() if name != "checksum"}
+    return f"{zlib.crc32(json.dumps(content, sort_keys=True, separators=(',', ':')).encode()):08x}"
+
+
+def to_text(fields: Document) -> str:
+    document = fields | {"format_version": FORMAT_VERSION}
+    document["checksum"] = _checksum(document)
+    return json.dumps(document, indent=2, sort_keys=True) + "\n"
+
+
+@contextlib.contextmanager
+def parsed(path: FilePath, content: bytes) -> Iterator[Document]:
+    """Whatever the block finds wrong with the document is reported as damage to that file."""
+    try:
+        if len(content) > MAX_BYTES:
+            raise ValueError("it is far too large")
+        document = json.loads(content)
+        check_version(document, "it")
+        yield document
+        if document["checksum"] != _checksum(document):
+            raise ValueError("its content does not match its checksum")
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is not a usable manifest: {cause}") from error
+
+
+def read(path: FilePath) -> bytes | None:
+    """Returns None if there is no such file."""
+    try:
+        if path.is_local and path.size() > MAX_BYTES:
+            raise ValueError(f"{path} is not a usable manifest: it is far too large")
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None

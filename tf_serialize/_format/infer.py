@@ -1,0 +1,106 @@
+"""Finds what the records in files hold: from their manifests, or else from a survey of them all."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from tf_serialize._format.shards import ShardFile, check_sizes, count_records, scan
+from tf_serialize._native.scan import KeyCounts
+from tf_serialize._schema.catalog import Catalog
+from tf_serialize._schema.declared import Declared
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import DENSE, EXACT_SUFFIX, RAGGED, Feature, Shape
+from tf_serialize._schema.record_type import RecordType
+
+_BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1 << 1, 1 << 2, 1 << 3
+_KINDS = {_BYTES_LIST: DType.string, _FLOAT_LIST: DType.float32, _INT64_LIST: DType.int64}
+
+
+def survey(files: Sequence[ShardFile], index: bool = False) -> dict[str, KeyCounts]:
+    """A feature list whose key the context has too is called `<key>/steps`."""
+    found: dict[str, KeyCounts] = {}
+    for counts in sorted(scan(files, True, index), key=lambda counts: counts.is_list):
+        key = counts.key
+        while key in found:
+            key += "/steps"
+        found[key] = counts
+    return found
+
+
+def unreadable(counts: KeyCounts, by_stock_ops: bool = True) -> str | None:
+    """Returns why a key cannot be read. TensorFlow's own parser takes less than ours."""
+    kinds = [dtype.name for bit, dtype in _KINDS.items() if counts.kinds & bit]
+    if len(kinds) > 1:
+        return f"is {' in some records and '.join(kinds)} in others"
+    if by_stock_ops and counts.split_list:
+        return "has a list in several packed runs, of which TensorFlow would read only the first"
+    if by_stock_ops and counts.unusual:
+        return "is in a record of an unusual form, which tfs.Reader takes but TensorFlow may not"
+    return None
+
+
+def _feature(key: str, counts: KeyCounts, num_records: int) -> Feature:
+    shape: Shape = (None,)
+    if counts.fewest == counts.most == 1 or (not counts.records and not counts.is_list):
+        shape = ()
+    elif counts.fewest == counts.most > 0:
+        shape = (counts.most,)
+    return Feature(
+        key,
+        _KINDS.get(counts.kinds, DType.string),
+        (None,) * counts.is_list + shape,
+        RAGGED if None in shape or counts.is_list else DENSE,
+        ragged_rank=counts.is_list + (None in shape),
+        masked=counts.records < num_records,
+        sequence=bool(counts.is_list),
+        alias=None if key == counts.key else counts.key,
+    )
+
+
+def inferred_type(
+    found: dict[str, KeyCounts], num_records: int, declared: Collection[str] = ()
+) -> RecordType:
+    """Floats and their exact values make one float64 feature, unless the latter are `declared`."""
+    if not found:
+        raise ValueError("the files hold no features to infer a schema from; pass `schema`")
+    features = {key: _feature(key, counts, num_records) for key, counts in found.items()}
+    with_bytes = {
+        (counts.key, counts.is_list): key
+        for key, counts in found.items()
+        if counts.kinds & _BYTES_LIST and key not in declared
+    }
+    for key, counts in found.items():
+        exact = with_bytes.get((counts.key + EXACT_SUFFIX, counts.is_list))
+        if exact is not None and counts.kinds == _FLOAT_LIST:
+            features[key] = replace(features[key], dtype=DType.float64)
+            del features[exact]
+    return RecordType.of(features)
+
+
+def stored_catalog(files: Sequence[ShardFile]) -> Catalog | None:
+    """Returns what the files' manifests say, or None if any file has no stored schema."""
+    types: dict[int, tuple[str, RecordType]] = {}
+    for manifest in {id(file.manifest): file.manifest for file in files}.values():
+        if manifest is None or manifest.record_type is None:
+            return None
+        types.setdefault(
+            id(manifest.record_type), (manifest.layout.path.text, manifest.record_type)
+        )
+    return Catalog(dict(types.values()))
+
+
+def catalog_of(files: Sequence[ShardFile], declared: Declared, by_stock_ops: bool) -> Catalog:
+    """Checks the files' sizes. If no whole schema is given or stored, it reads them whole."""
+    check_sizes(files)
+    if declared.is_whole:
+        return Catalog({"`schema`": declared.record_type})
+    catalog = stored_catalog(files)
+    if catalog is None:
+        found = survey(files, index=not by_stock_ops)
+        problems = {
+            k: why for k, counts in found.items() if (why := unreadable(counts, by_stock_ops))
+        }
+        record_type = inferred_type(found, count_records(files) or 0, declared.features)
+        catalog = Catalog({"the files": record_type}, problems)
+    return catalog.declaring(declared) if declared else catalog

@@ -1,0 +1,207 @@
+"""What is known of each TFRecord file that is to be read, and how more is found out."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import itertools
+import math
+import os
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tf_serialize._format.find import for_each
+from tf_serialize._format.manifest import Manifest
+from tf_serialize._fs.paths import FilePath
+from tf_serialize._fs.storage import storage_of
+from tf_serialize._native.library import data_loss, num_threads
+from tf_serialize._native.records import FileList, RecordSet
+from tf_serialize._native.scan import (
+    IndexInMemory,
+    KeyCounts,
+    Scanned,
+    Survey,
+    is_frame_header,
+    scan_file,
+)
+from tf_serialize._native.writer import COMPRESSIONS, ShardSummary
+
+_Result = TypeVar("_Result")
+
+_SAMPLED_FILES, _SAMPLED_RECORDS, _GUESSED_RECORD_BYTES = 4, 8, 1 << 20
+
+
+@dataclass
+class ShardFile:
+    path: FilePath
+    compression: str | None
+    manifest: Manifest | None = None
+    summary: ShardSummary | None = None  # From the manifest, or from a scan.
+    stream_bytes: int = 0  # Its size before compression, roughly. It comes with the summary.
+    # On the first of the files to which records were dealt in turn, how many those are.
+    dealt_to: int = 0
+    seek_path: str = ""  # Where its seek index is stored, if it has one.
+    index: IndexInMemory | None = None
+    number: int = 0  # Its place in its manifest.
+
+    def scan(
+        self,
+        survey: Survey | None = None,
+        index: IndexInMemory | None = None,
+        advance: Callable[[int], None] = lambda size: None,
+        enough: float = math.inf,
+    ) -> Scanned:
+        storage = storage_of([self.path]).number
+        return scan_file(self.path.text, storage, self.compression, survey, index, advance, enough)
+
+    def check_size(self) -> None:
+        try:
+            if self.summary is None or self.path.size() == self.summary.size:
+                return
+        except Exception:
+            if self.path.exists():
+                raise
+            raise FileNotFoundError(f"{self.path} is missing, but its manifest lists it") from None
+        # Reading the file tells at which record it went wrong.
+        found, end, _ = self.scan()
+        raise data_loss(
+            f"{self.path} is damaged: record {found.records} at offset {end}: the file ends here, "
+            f"after {found.size} bytes, but its manifest lists {self.summary.records} records in "
+            f"{self.summary.size} bytes"
+        )
+
+
+def check_sizes(files: Sequence[ShardFile]) -> None:
+    """On an object store, one listing gives the sizes of a thousand files."""
+    folders = collections.Counter(f.path.parent for f in files if f.summary and not f.path.is_local)
+    listed = {folder: folder.listed_sizes() for folder, count in folders.items() if count > 1}
+    for file in files:
+        size = listed.get(file.path.parent, {}).get(file.path.name) if listed else None
+        if file.summary and size != file.summary.size:
+            file.check_size()
+
+
+def shards_of(manifest: Manifest) -> list[ShardFile]:
+    average = manifest.uncompressed_bytes / max(manifest.num_records, 1)
+    files = [
+        ShardFile(path, manifest.compression, manifest, shard, int(average * shard.records))
+        for path, shard in zip(manifest.paths, manifest.shards, strict=True)
+    ]
+    folder = manifest.layout.folder
+    for number, file in enumerate(files):
+        file.number, seek = number, manifest.files_of(number).get("seek")
+        file.seek_path = (folder / seek).text if seek else ""
+    for group in manifest.dealt_groups:
+        files[group.start].dealt_to = len(group)
+    return files
+
+
+def count_records(files: Sequence[ShardFile]) -> int | None:
+    counts = [file.summary.records for file in files if file.summary]
+    return sum(counts) if len(counts) == len(files) else None
+
+
+def record_bytes(files: Sequence[ShardFile]) -> int:
+    """Returns a record's usual size. Unless that is known, it reads the start of a few files."""
+    if (count := count_records(files)) is not None:
+        return sum(file.stream_bytes for file in files) // max(count, 1) + 1
+    sizes = []
+    for file in files[:: -(-len(files) // _SAMPLED_FILES)]:
+        # Damage is reported when the file is read in earnest.
+        with contextlib.suppress(OSError):
+            found, size, _ = file.scan(enough=_SAMPLED_RECORDS)
+            sizes += [size // found.records] if found.records else []
+    return max(sizes, default=_GUESSED_RECORD_BYTES)
+
+
+def find_compression(path: FilePath) -> str | None:
+    """Goes by the first bytes, since names lie. A plain file can start as either format does."""
+    head = path.read_bytes(12)
+    if is_frame_header(head, len(head)):
+        return None
+    if head.startswith(b"\x1f\x8b"):
+        return "GZIP"
+    is_zlib = len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2], "big") % 31 == 0
+    return "ZLIB" if is_zlib else None
+
+
+def inflated_head(path: FilePath) -> bytes:
+    head = path.read_bytes(4096)
+    with contextlib.suppress(zlib.error):
+        if find_compression(path):
+            # A gzip file may begin with members that are empty.
+            inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
+            while not (inflated := inflater.decompress(head, 4096)) and inflater.unused_data:
+                head, inflater = inflater.unused_data, zlib.decompressobj(32 + zlib.MAX_WBITS)
+            return inflated
+    return head
+
+
+def starts_with_a_record(path: FilePath) -> bool:
+    head = inflated_head(path)
+    return bool(is_frame_header(head, len(head)))
+
+
+def scan(files: Sequence[ShardFile], survey: bool, index: bool) -> list[KeyCounts]:
+    """Reads the files whole, and gives each that has no manifest its summary.
+
+    With `index`, each that has no seek index gets one. With `survey`, it counts what they hold.
+    """
+    total = sum(for_each(lambda path: path.size(), [file.path for file in files])) if index else 0
+    surveys: dict[int, Survey] = collections.defaultdict(Survey)
+
+    def scan_one(file: ShardFile, advance: Callable[[int], None]) -> None:
+        built = IndexInMemory(total) if index and not file.seek_path else None
+        own_survey = surveys[threading.get_ident()] if survey else None
+        found, stream_bytes, _ = file.scan(own_survey, built, advance)
+        if file.manifest is None:
+            file.summary, file.stream_bytes = found, stream_bytes
+        # A file that differs from its manifest keeps no index, so reading it names the damage.
+        file.index = built if found == file.summary else None
+
+    with in_parallel(scan_one, files) as results:
+        for result in results:
+            result.result()
+    counts: dict[tuple[str, bool], KeyCounts] = {}
+    for new in itertools.chain(*surveys.values()):
+        known = counts.get((new.key, new.is_list))
+        counts[new.key, new.is_list] = known.plus(new) if known else new
+    return list(counts.values())
+
+
+@contextlib.contextmanager
+def in_parallel(
+    work: Callable[[ShardFile, Callable[[int], None]], _Result],
+    files: Sequence[ShardFile],
+    advance: Callable[[int], None] = lambda size: None,
+) -> Iterator[list[Future[_Result]]]:
+    """Starts `work` on each file. It must report its progress, which is how leaving stops it."""
+    stopping = False
+
+    def report(size: int) -> None:
+        if stopping:
+            raise KeyboardInterrupt
+        advance(size)
+
+    pool = ThreadPoolExecutor(num_threads())
+    try:
+        yield [pool.submit(work, file, report) for file in files]
+    finally:
+        stopping = True
+        pool.shutdown(cancel_futures=True)
+
+
+def open_records(files: Sequence[ShardFile]) -> RecordSet:
+    scan([file for file in files if file.summary is None], survey=False, index=True)
+    listed = FileList([], [], [], storage_of(file.path for file in files))
+    for file in files:
+        assert file.summary
+        listed.paths.append(os.fsencode(file.path.text))
+        listed.index_paths.append(os.fsencode(file.seek_path))
+        listed.numbers.extend((COMPRESSIONS.index(file.compression), *file.summary[:3]))
+        listed.numbers.extend((file.stream_bytes, file.dealt_to, *file.summary[3:]))
+    return RecordSet(listed, [file.index for file in files])

@@ -1,0 +1,1 @@
+"""One interface to files, on a local disk and through fsspec."""

@@ -1,0 +1,282 @@
+"""The Reader class: rows, batches, Datasets and Arrow from TFRecord files."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, SupportsIndex
+
+import numpy as np
+
+from tf_serialize._base.optional import require
+from tf_serialize._base.text import as_seed, counted, whole_number
+from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
+from tf_serialize._columns.forms import as_batches, as_rows, fillers_for
+from tf_serialize._format import infer
+from tf_serialize._format.find import Paths, to_paths
+from tf_serialize._format.locate import locate
+from tf_serialize._format.shards import count_records, open_records
+from tf_serialize._native.decoder import Order
+from tf_serialize._read.schema import Schema, declared_in
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.structure import Value, as_names
+from tf_serialize._sources.tfrecords import StoredRows
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from tf_serialize._tf.graph import Dataset
+
+_ARROW_BATCH_BYTES = 16 << 20
+# A row in Python takes far more memory than its record.
+_MAX_TASK_ROWS = 1024
+
+
+class Reader:
+    """Reads TFRecord files fast, in any order, as they were when it was opened.
+
+    `reader[i]` is one row. `reader[a:b]` and `reader[[7, 2, 7]]` are batches. It can be pickled,
+    and used from several threads and in forked processes. Only `dataset` needs TensorFlow.
+
+    Args:
+      path: an output of `write`, or any TFRecord file, folder or pattern, or a list of those.
+      columns: the keys to decode. The name of a nested dict stands for all that it holds.
+      schema: a `Schema` or a `tf.io` feature spec to decode with; or a `pyarrow.Schema` or a dict
+        from key to dtype or `(dtype, shape)`, which changes the stored or inferred one.
+      storage_options: what fsspec needs for the URLs, such as an endpoint or credentials.
+    """
+
+    def __init__(
+        self,
+        path: Paths,
+        *,
+        columns: str | Iterable[str] | None = None,
+        schema: Value = None,
+        storage_options: Mapping[str, Value] | None = None,
+    ) -> None:
+        given, files = declared_in(schema), locate(to_paths(path, storage_options))
+        self._catalog = infer.catalog_of(files, given, by_stock_ops=False)
+        self._columns = None if columns is None else as_names(columns)
+        self._defaults = dict(given.defaults)
+        self._is_whole = columns is None and not given
+        self._records = open_records(files)
+        self._size = count_records(files) or 0
+        self._prepare()
+
+    def _prepare(self) -> None:
+        self._type, _ = self._catalog.for_reading(self._columns, None)
+        self._fillers = fillers_for(self._type.features, None, self._defaults)
+        self._reader = ColumnReader(self._records, list(self._type.features.values()))
+
+    def __getstate__(self) -> dict[str, Value]:
+        prepared = ("_type", "_fillers", "_reader", "schema")
+        return {name: value for name, value in vars(self).items() if name not in prepared}
+
+    def __setstate__(self, state: dict[str, Value]) -> None:
+        vars(self).update(state)
+        self._prepare()
+
+    def _stored_rows(self) -> StoredRows:
+        """This is how `write` takes a Reader."""
+        record_type = self._catalog.select(self._columns)
+        return StoredRows(self._records, self._size, record_type, self._is_whole, self._fillers)
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        """The schema of the columns that are read."""
+        return Schema(self._catalog.select(self._columns))
+
+    @property
+    def files(self) -> list[str]:
+        return self._records.paths
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __repr__(self) -> str:
+        # Grain compares this with the one in a checkpoint, so it holds no address.
+        first, *others = self.files
+        more = f" and {counted(len(others), 'other file')}" if others else ""
+        return f"<Reader of {counted(self._size, 'record')} in {first}{more}>"
+
+    def _rows(self, indices: Value) -> np.ndarray:
+        rows = np.asarray(indices)
+        if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+            raise TypeError("an index must be an integer, a slice, or a list of integers")
+        for row in rows[(rows < -self._size) | (rows >= self._size)][:1]:
+            raise IndexError(f"there is no row {row}: the Reader has {counted(self._size, 'row')}")
+        return rows.astype(np.int64) % max(self._size, 1)
+
+    def _packed_rows(self, columns: list[Column]) -> list[Value]:
+        return list(map(self._type.tree.pack, as_rows(self._type.features, columns, self._fillers)))
+
+    def __getitem__(self, index: SupportsIndex | slice | Sequence[int] | np.ndarray) -> Value:
+        rows: range | np.ndarray
+        if isinstance(index, slice):
+            rows = range(self._size)[index]
+            rows = rows if rows.step == 1 else np.arange(rows.start, rows.stop, rows.step)
+        elif hasattr(index, "__index__") and not np.ndim(index):  # type: ignore[arg-type]
+            row = operator.index(index)
+            if not -self._size <= row < self._size:
+                raise IndexError(
+                    f"there is no row {row}: the Reader has {counted(self._size, 'row')}"
+                )
+            return self._packed_rows(self._reader.read(np.array([row % self._size])))[0]
+        else:
+            rows = self._rows(index)
+        (batch,) = as_batches(
+            self._type.features, self._reader.read(rows), max(len(rows), 1), self._fillers
+        )
+        return self._type.tree.pack(batch)
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Value]:
+        """Returns a list of rows, which are read together. PyTorch's DataLoader calls this."""
+        return self._packed_rows(self._reader.read(self._rows(indices)))
+
+    def __iter__(self) -> Iterator[Value]:
+        positions = range(0, self._size, min(self._records.rows_in(TASK_BYTES), _MAX_TASK_ROWS))
+        return itertools.chain.from_iterable(
+            self._reader.stream(Order(), positions, self._packed_rows)
+        )
+
+    def _plan(
+        self,
+        size: int,
+        shuffle: bool,
+        seed: int,
+        epoch: int,
+        shard: tuple[int, int] | None,
+        start: int,
+        drop: bool,
+    ) -> tuple[Order, range]:
+        """Checks the arguments. Returns the order, and the positions in it that are to be read."""
+        if shard is not None and np.shape(shard) != (2,):
+            raise TypeError(f"`shard` is a pair (index, count), not {shard!r}")
+        part, num_parts = (0, 1) if shard is None else shard
+        num_parts = whole_number("shard[1]", num_parts, 1, 2**31)
+        part = whole_number("shard[0]", part, 0, num_parts - 1)
+        order = Order(
+            bool(shuffle), as_seed(seed), whole_number("epoch", epoch, 0), part, num_parts
+        )
+        start = whole_number("start", start, 0, order.count_rows(self._size))
+        if not drop:
+            return order, range(start, order.count_rows(self._size))
+        # The shortest part decides, so that no worker waits for another's last batch.
+        return order, range(start, start + max(self._size // num_parts - start, 0) // size * size)
+
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        label: str | Iterable[str] | None = None,
+        pad: bool | Mapping[str, Value] | None = None,
+        shuffle: bool = False,
+        seed: int = 0,
+        epoch: int = 0,
+        shard: tuple[int, int] | None = None,
+        start: int = 0,
+        drop_remainder: bool = False,
+    ) -> Iterator[Value]:
+        """Returns an iterator over one epoch, in NumPy batches. Threads decode ahead of it.
+
+        Args:
+          batch_size: the rows in a batch.
+          label: a key, or several. Batches are then `(the other features, the label)`.
+          pad: True makes every ragged or missing feature dense, with zeros. A dict from key to
+            filler does so for the keys that it names.
+          shuffle: shuffles over all the files. The order follows from `seed`, `epoch` and `shard`.
+          seed: any 64-bit integer.
+          epoch: gives another order for the same seed.
+          shard: `(i, n)` reads the i-th of n parts, which differ in size by at most one row.
+          start: skips this many rows of the part's epoch, without reading them.
+          drop_remainder: gives only full batches, and equally many in every part.
+        """
+        size = whole_number("batch_size", batch_size, 1)
+        order, rows = self._plan(size, shuffle, seed, epoch, shard, start, drop_remainder)
+        record_type, pack = self._catalog.for_reading(self._columns, label)
+        features, fillers = (
+            record_type.features,
+            fillers_for(record_type.features, pad, self._defaults),
+        )
+
+        def finish(columns: list[Column]) -> list[Value]:
+            return list(map(pack, as_batches(features, columns, size, fillers)))
+
+        task = size * min(max(self._records.rows_in(TASK_BYTES) // size, 1), _MAX_TASK_ROWS)
+        reader = ColumnReader(self._records, list(features.values()))
+        return itertools.chain.from_iterable(reader.stream(order, rows[::task], finish))
+
+    def dataset(
+        self,
+        batch_size: int | None = None,
+        *,
+        label: str | Iterable[str] | None = None,
+        pad: bool | Mapping[str, Value] | None = None,
+        shuffle: bool = False,
+        seed: int = 0,
+        epoch: int | None = None,
+        shard: tuple[int, int] | None = None,
+        start: int = 0,
+        drop_remainder: bool = False,
+    ) -> Dataset:
+        """Returns a `tf.data.Dataset` that runs no Python, in the same order as `batches`.
+
+        The arguments are those of `batches`. Without a `batch_size` it gives single rows. Without
+        an `epoch`, each pass over a shuffled Dataset has a new order.
+        """
+        from tf_serialize._tf.batches import batches_dataset
+
+        size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
+        order, rows = self._plan(
+            size or 1, shuffle, seed, 0 if epoch is None else epoch, shard, start, drop_remainder
+        )
+        record_type, pack = self._catalog.for_reading(self._columns, label)
+        fillers = fillers_for(record_type.features, pad, self._defaults)
+        fresh = order.shuffle and epoch is None
+        return batches_dataset(
+            self._records,
+            record_type.features,
+            pack,
+            fillers,
+            order,
+            fresh,
+            rows,
+            size,
+            drop_remainder,
+        )
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Streams the rows in the written order, to Polars, DuckDB or whatever takes Arrow."""
+        return self._arrow_reader().__arrow_c_stream__(requested_schema)
+
+    def to_arrow(self) -> pa.Table:
+        """Returns all the rows as a table. A nested dict or tuple is a struct."""
+        return self._arrow_reader().read_all()
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Returns all the rows as a frame, with the columns in the order that they were written."""
+        table = self.to_arrow()
+        from tf_serialize._columns.pandas_out import as_frame
+
+        return as_frame(self._type, table)
+
+    def _arrow_reader(self) -> pa.RecordBatchReader:
+        require("pyarrow", "Arrow data")
+        import pyarrow as pa
+
+        from tf_serialize._columns.arrow_out import as_record_batch
+
+        finish = functools.partial(as_record_batch, self._type)
+        positions = range(0, self._size, self._records.rows_in(_ARROW_BATCH_BYTES))
+        schema = finish(self._reader.read(range(0))).schema
+        return pa.RecordBatchReader.from_batches(
+            schema, self._reader.stream(Order(), positions, finish)
+        )
+
+
+def arrow_batches(reader: Reader) -> pa.RecordBatchReader:
+    """Unlike the C interface, this lets errors through as they are."""
+    return reader._arrow_reader()

@@ -1,0 +1,1 @@
+"""Features, their keys, their JSON, and the rule for joining two of them."""

@@ -1,0 +1,106 @@
+"""What can be read from several outputs together, whose schemas may differ."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tf_serialize._base.text import option
+from tf_serialize._schema.declared import Declared
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.joining import joined_as_stored
+from tf_serialize._schema.record_type import RecordType, describe
+from tf_serialize._schema.structure import (
+    Packer,
+    Tree,
+    as_names,
+    join_trees,
+    select,
+    split_label,
+    unknown_key,
+)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A feature that cannot be read is an error only once it is asked for."""
+
+    types: Mapping[str, RecordType]  # For each different schema, an output that has it.
+    problems: Mapping[str, str] = field(default_factory=dict)  # Why a key cannot be read.
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # The class of a namedtuple that came from JSON cannot be pickled.
+        documents = {name: each.to_document() for name, each in self.types.items()}
+        return _from_documents, (documents, self.problems)
+
+    @functools.cached_property
+    def _keys(self) -> set[str]:
+        return {key for each in self.types.values() for key in each.features}
+
+    def _merged(self, key: str) -> Feature:
+        advice = f"leave it out with {option('columns')}"
+        if key in self.problems:
+            raise ValueError(f"feature {key!r} {self.problems[key]}; {advice}")
+        found = {name: t.features[key] for name, t in self.types.items() if key in t.features}
+        (first, feature), *others = found.items()
+        for name, other in others:
+            joined = joined_as_stored(feature, other)
+            if joined is None:
+                raise ValueError(
+                    f"these outputs have different schemas: the column {key!r} is "
+                    f"{describe(feature)} in {first}, but {describe(other)} in {name}; {advice}"
+                )
+            feature = joined
+        return replace(feature, masked=True) if len(found) < len(self.types) else feature
+
+    def select(self, columns: Iterable[str] | None = None) -> RecordType:
+        keys = self._keys if columns is None else select("columns", columns, self._keys)
+        if not keys:
+            raise ValueError(f"{option('columns')} is empty")
+        features = {key: self._merged(key) for key in sorted(keys)}
+        tree: Tree | None = Tree("none")
+        for each in self.types.values():
+            part = each.tree if columns is None else each.tree.keep(keys)
+            tree = tree and join_trees(tree, part or Tree("none"))
+        # Structures that do not fit together still share their keys.
+        return RecordType.of(tree.pack(features) if tree else features)
+
+    def declaring(self, declared: Declared) -> Catalog:
+        """Gives some keys another dtype or shape. Bytes that are declared as numbers are raw."""
+
+        def changed(found: Feature) -> Feature:
+            feature = declared.applied_to(found)
+            if found.encoding == "raw" and feature.dtype is not found.dtype:
+                raise ValueError(
+                    f"feature {found.key!r} is {describe(found)}, so it has no other dtype"
+                )
+            if found.dtype is DType.string and feature.dtype is not DType.string:
+                return replace(feature, encoding="raw")
+            return feature
+
+        for key in sorted(declared.features.keys() - self._keys):
+            raise unknown_key("schema", key, self._keys)
+        types = {name: each.map(changed) for name, each in self.types.items()}
+        if declared.tree:
+            shared = {
+                name: each.features.keys() & declared.features for name, each in types.items()
+            }
+            types = {name: each.keep(shared[name]) for name, each in types.items()}
+        return Catalog(types, self.problems)
+
+    def for_reading(
+        self, columns: str | Iterable[str] | None, label: str | Iterable[str] | None
+    ) -> tuple[RecordType, Packer]:
+        """Returns what must be decoded, and what makes an element of that."""
+        label = label if isinstance(label, str | None) else as_names(label)
+        select("label", as_names(label), self._keys)
+        record_type = self.select(None if columns is None else as_names(columns) + as_names(label))
+        record_type = record_type.map(Feature.with_ragged_batches)
+        return record_type, split_label(record_type.tree, record_type.features, label)
+
+
+def _from_documents(documents: dict[str, Any], problems: Mapping[str, str]) -> Catalog:
+    return Catalog({name: RecordType.from_document(d) for name, d in documents.items()}, problems)

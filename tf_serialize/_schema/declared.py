@@ -1,0 +1,151 @@
+"""What the user says of the features with `schema=`, whichever form that has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from tf_serialize._base.text import option
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import SPARSE, Feature, Shape
+from tf_serialize._schema.record_type import RecordType
+from tf_serialize._schema.structure import Tree, Value, check_key
+
+_SPECS = ("FixedLen", "VarLen", "Ragged", "FixedLenSequence", "Sparse")
+
+
+@dataclass(frozen=True)
+class Declared:
+    features: Mapping[str, Feature] = field(default_factory=dict)
+    any_shape: frozenset[str] = frozenset()  # The keys of which only the dtype is given.
+    tree: Tree | None = None  # It is set if no other key may appear.
+    required: frozenset[str] = frozenset()  # The keys that no row may lack.
+    # Whether it also says how the features are stored, so that reading needs nothing else.
+    is_whole: bool = False
+    defaults: Mapping[str, Value] = field(default_factory=dict)  # Read in place of a missing row.
+    # When a source is written again, these keys have the dtypes that its first pass found.
+    inferred: frozenset[str] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.features)
+
+    @classmethod
+    def exactly(cls, record_type: RecordType) -> Declared:
+        required = frozenset(key for key, f in record_type.features.items() if not f.masked)
+        return cls(record_type.features, tree=record_type.tree, required=required, is_whole=True)
+
+    @property
+    def record_type(self) -> RecordType:
+        return RecordType.of(self.tree.pack(self.features) if self.tree else self.features)
+
+    def has_shape(self, key: str) -> bool:
+        return key in self.features and key not in self.any_shape
+
+    def asked_for(self, key: str) -> Feature | None:
+        """Returns the feature if the user chose its dtype, and so accepts rounding to that."""
+        return None if key in self.inferred else self.features.get(key)
+
+    def applied_to(self, found: Feature) -> Feature:
+        """Returns a feature of the data with the dtype and the shape that are declared for it."""
+        given = self.features.get(found.key)
+        if given is None or self.is_whole:
+            return given or found
+        same = given.dtype is found.dtype
+        # Classes keep their names in any integer dtype.
+        keeps_info = same or ("names" in found.info and given.dtype.is_integer)
+        info = given.info or (found.info if keeps_info else {})
+        typed = replace(found, dtype=given.dtype, info=info, text=given.text)
+        if found.key in self.any_shape or (found.kind == SPARSE and found.shape == given.shape):
+            return typed
+        return replace(typed, shape=given.shape, kind=given.kind, ragged_rank=given.ragged_rank)
+
+
+def _typed(key: str, dtype: Value) -> Feature:
+    """Takes a dtype of NumPy's, TensorFlow's, Arrow's or Python's, or its name."""
+    name = str(getattr(dtype, "name", dtype))
+    if name in DType.__members__:
+        # TensorFlow's strings are bytes.
+        return Feature(key, DType[name], text=name == "string" and not hasattr(dtype, "name"))
+    try:
+        if dtype is None:
+            raise TypeError("NumPy would take None for float64")
+        return Feature.of_numpy(key, np.dtype(getattr(dtype, "to_pandas_dtype", lambda: dtype)()))
+    except (TypeError, NotImplementedError):
+        raise TypeError(
+            f"{option('schema')} has {dtype!r} for {key!r}, which is no dtype"
+        ) from None
+
+
+def _shape(sizes: Value) -> Shape:
+    """R gives a vector of one size as a number, and its numbers as floats."""
+    sizes = [sizes] if isinstance(sizes, int | float) else sizes
+    return tuple(None if size in (None, -1) else int(size) for size in sizes)
+
+
+def _from_spec(key: str, spec: Value, sequence: bool) -> Feature:
+    kind = type(spec).__name__.removesuffix("Feature")
+    feature, steps = _typed(key, spec.dtype), (None,) * sequence
+    if kind == "Sparse":
+        size = _shape(spec.size)
+        feature = replace(feature, shape=size, kind=SPARSE)
+        named = [*np.ravel(spec.index_key), spec.value_key]
+    elif kind == "Ragged":
+        sizes = [getattr(partition, "length", None) for partition in spec.partitions]
+        feature = replace(feature.with_shape((*steps, None, *sizes)), sequence=sequence)
+        keyed = [p for p in spec.partitions if hasattr(p, "key")]
+        # Only row lengths are ever stored, so any other kind of partition must not match.
+        named = [p.key if type(p).__name__ == "RowLengths" else None for p in keyed]
+        named.append(spec.value_key or key)
+    else:
+        shape = (*steps, None) if kind == "VarLen" else _shape(spec.shape)
+        shape = (None, *shape) if kind == "FixedLenSequence" else shape
+        has_default = kind == "FixedLen" and spec.default_value is not None
+        return replace(feature.with_shape(shape), sequence=sequence, masked=has_default)
+    if len(named) == 1 and named != [key] and len(feature.parts) == 1:
+        return replace(feature, alias=named[0])
+    if named != [part.key for part in feature.parts]:
+        raise ValueError(
+            f"{option('schema')} builds {key!r} from other keys than "
+            f"{', '.join(repr(part.key) for part in feature.parts)}; name each of its "
+            "stored keys on its own"
+        )
+    return feature
+
+
+def _is_spec(value: object) -> bool:
+    return type(value).__name__.removesuffix("Feature") in _SPECS and hasattr(value, "_fields")
+
+
+def from_specs(context: Mapping[str, Value], sequences: Mapping[str, Value]) -> Declared:
+    """Takes the features of `tf.io.parse_example`, or the pair of `parse_sequence_example`."""
+    features, defaults, required = {}, {}, set()
+    for sequence, specs in enumerate([context, sequences]):
+        for key, spec in specs.items():
+            if not _is_spec(spec):
+                raise TypeError(f"{option('schema')} mixes tf.io specs with {spec!r} for {key!r}")
+            features[key] = feature = _from_spec(check_key(key), spec, bool(sequence))
+            if feature.masked:
+                defaults[key] = spec.default_value
+            elif feature.is_flat:
+                required.add(key)
+    tree = RecordType.of(features).tree
+    return Declared(features, frozenset(), tree, frozenset(required), True, defaults)
+
+
+def from_dict(given: Mapping[str, Value]) -> Declared:
+    """Takes a feature spec, or a dict from some of the keys to a dtype or `(dtype, shape)`."""
+    if any(map(_is_spec, given.values())):
+        return from_specs(given, {})
+    features, any_shape = {}, set()
+    pending = list(given.items())
+    for key, value in pending:
+        if isinstance(value, Mapping):
+            pending += ((f"{key}/{name}", item) for name, item in value.items())
+        elif isinstance(value, tuple | list) and len(value) == 2:
+            features[key] = _typed(check_key(key), value[0]).with_shape(_shape(value[1]))
+        else:
+            features[key] = _typed(check_key(key), value)
+            any_shape.add(key)
+    return Declared(features, frozenset(any_shape))

@@ -1,1 +1,0 @@
-"""TFRecord files: how they are named, found, checked and committed."""

@@ -1,1 +1,0 @@
-"""Object stores and the other file systems of fsspec."""

@@ -1,0 +1,1 @@
+"""`write`, Writer, and the way from a source to a committed output."""

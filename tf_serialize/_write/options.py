@@ -1,0 +1,100 @@
+"""The options that shape an output's files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from tf_serialize._base.text import as_seed, option, whole_number
+from tf_serialize._format.layout import Layout
+from tf_serialize._format.splits import checked_fractions
+from tf_serialize._fs.paths import FilePath
+from tf_serialize._native.writer import COMPRESSIONS, MAX_SHARDS
+from tf_serialize._schema.structure import check_key
+
+DEFAULT_SHARD_BYTES = 256 << 20
+# zlib-ng takes a quarter longer at 6, for files that are hardly smaller.
+_DEFAULT_LEVEL = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    num_shards: int | None = None
+    shard_bytes: int = DEFAULT_SHARD_BYTES
+    compression: str | None = None
+    compression_level: int | None = None
+    index: bool = False
+    overwrite: bool = False
+    sync: bool = True
+    single_file: bool = False
+    shuffle: bool = False
+    seed: int = 0
+    splits: Mapping[str, float] | None = None
+    split_by: str | None = None
+    append: bool = False
+
+    def checked(self, layout: Layout) -> FileOptions:
+        """Returns the options as they apply to this path, or says why they cannot."""
+        compression = str(self.compression).upper() if self.compression else None
+        if compression not in COMPRESSIONS:
+            raise ValueError(
+                f"{option('compression')} is 'gzip', 'zlib' or None, not {self.compression!r}"
+            )
+        shard_bytes = whole_number("shard_bytes", self.shard_bytes, 1)
+        num_shards = self.num_shards
+        if num_shards is not None:
+            num_shards = whole_number("num_shards", num_shards, 1, MAX_SHARDS)
+            if shard_bytes != DEFAULT_SHARD_BYTES:
+                raise ValueError(
+                    f"give either {option('num_shards')} or {option('shard_bytes')}, not both"
+                )
+        if layout.is_single_file:
+            if num_shards not in (None, 1) or shard_bytes != DEFAULT_SHARD_BYTES:
+                raise ValueError(f"{layout.path} names one file; for shards, name a folder")
+            if layout.path.name.endswith((".seek", ".idx", ".json")):
+                raise ValueError(f"{layout.path} is named like a file that lies beside the records")
+            num_shards = 1
+            if layout.path.name.endswith(".gz"):
+                if compression == "ZLIB":
+                    raise ValueError(
+                        f"{layout.path} names a gzip file, but {option('compression')} is zlib"
+                    )
+                compression = "GZIP"
+        level = _DEFAULT_LEVEL
+        if self.compression_level is not None:
+            level = whole_number("compression_level", self.compression_level, 0, 9)
+            if not compression:
+                raise ValueError(f"{option('compression_level')} needs {option('compression')}")
+        if self.index and compression:
+            raise ValueError(
+                f"{option('index')} needs uncompressed files: nothing can seek in the others"
+            )
+        return replace(
+            self._checked_arrangement(layout),
+            num_shards=num_shards,
+            shard_bytes=shard_bytes,
+            compression=compression,
+            compression_level=level,
+        )
+
+    def _checked_arrangement(self, layout: Layout) -> FileOptions:
+        if self.append and self.overwrite:
+            raise ValueError(f"give either {option('append')} or {option('overwrite')}, not both")
+        if layout.is_single_file and (self.append or self.splits is not None):
+            name = option("append" if self.append else "splits")
+            raise ValueError(f"{layout.path} names one file; for {name}, name a folder")
+        if self.split_by is not None:
+            if self.splits is None:
+                raise ValueError(f"{option('split_by')} needs {option('splits')}")
+            check_key(self.split_by)
+        splits = None if self.splits is None else checked_fractions(self.splits)
+        return replace(self, seed=as_seed(self.seed), splits=splits, append=bool(self.append))
+
+    def appending_to(self, path: FilePath, compression: str | None, index: bool) -> FileOptions:
+        """All the shards of an output are alike, so that one stock reader takes them."""
+        if self.compression not in (None, compression):
+            was = compression.lower() if compression else "not compressed"
+            raise ValueError(f"{path} is {was}, and an append cannot change that")
+        if self.index and not index:
+            raise ValueError(f"{path} was written without {option('index')}; so must an append be")
+        return replace(self, compression=compression, index=index)

@@ -1,0 +1,203 @@
+"""Writes a whole source to an output."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from tf_serialize._base.optional import is_instance
+from tf_serialize._base.progress import progress_bar
+from tf_serialize._columns.options import DataOptions
+from tf_serialize._columns.source import Redo, Source
+from tf_serialize._format import manifest as stored
+from tf_serialize._format.shards import count_records, shards_of
+from tf_serialize._fs.storage import AnyPath, StorageOptions, to_path
+from tf_serialize._native.writer import NativeWriter
+from tf_serialize._read.schema import declared_in, public_manifest, stored_manifest
+from tf_serialize._schema.encodings import Encodings
+from tf_serialize._schema.structure import Value, flatten
+from tf_serialize._sources import holds_arrow, looked_into, open_source, splits_in
+from tf_serialize._sources.numpy import selected_leaves
+from tf_serialize._write.destination import WHOLE, Destination, Written, open_destination
+from tf_serialize._write.options import DEFAULT_SHARD_BYTES, FileOptions
+from tf_serialize._write.staging import Staging
+
+if TYPE_CHECKING:
+    from tf_serialize._tf.graph import Dataset
+
+
+def _needs_the_ops(value: object) -> bool:
+    is_composite = is_instance(value, "tensorflow", "RaggedTensor", "SparseTensor")
+    return is_composite or is_instance(value, "tf_serialize._tf.masked", "Masked")
+
+
+def holds_composite_tensors(data: Value) -> bool:
+    return any(map(_needs_the_ops, flatten(data)[0].values())) and not holds_arrow(data)
+
+
+def source_of(data: Value, options: DataOptions) -> Source:
+    if is_instance(data, "tensorflow", "data.Dataset"):
+        from tf_serialize._tf.source import dataset_source
+
+        return dataset_source(data, options)
+    if options.batched is not False and holds_composite_tensors(data):
+        from tf_serialize._tf.source import tensors_source
+
+        return tensors_source(*selected_leaves(data, options), options)
+    return open_source(data, options)
+
+
+def drain(
+    source: Source,
+    staging: Staging,
+    progress: bool | None,
+    prefix: str = "",
+    writer: NativeWriter | None = None,
+) -> Written:
+    """Writes all of the source into the hidden folders, and releases the writer."""
+    writer, shuffles = writer or staging.open_writer(prefix), bool(staging.options.shuffle)
+    try:
+        with progress_bar(progress, source.num_records, writer.progress, shuffles=shuffles):
+            outcome = source.write(writer)
+            if not isinstance(outcome, Redo):
+                staged = staging.close(writer, prefix)
+                return Written({name: [own] for name, own in staged.items()}, outcome)
+            again = outcome.source(lambda: staging.first_try(writer, prefix))
+    finally:
+        writer.release()
+    return drain(again, staging, progress, f"{prefix}again-")
+
+
+def appending(options: DataOptions, destination: Destination) -> DataOptions:
+    earlier = destination.earlier_type
+    return replace(options, earlier=earlier.features) if earlier else options
+
+
+def results(manifests: Mapping[str, stored.Manifest]) -> Any:
+    """Returns what `write` does: a manifest, or one for each split."""
+    public = {name: public_manifest(manifest) for name, manifest in manifests.items()}
+    return public.get(WHOLE, public)
+
+
+def write(
+    data: Value,
+    path: AnyPath,
+    *,
+    batched: bool | None = None,
+    encodings: Encodings = None,
+    sequences: Iterable[str] = (),
+    columns: Iterable[str] | None = None,
+    fill_nulls: bool | Mapping[str, Value] | None = None,
+    num_shards: int | None = None,
+    shard_bytes: int = DEFAULT_SHARD_BYTES,
+    compression: str | None = None,
+    compression_level: int | None = None,
+    index: bool = False,
+    overwrite: bool = False,
+    sync: bool = True,
+    progress: bool | None = None,
+    csv_options: Mapping[str, Value] | None = None,
+    schema: Value = None,
+    class_names: Mapping[str, Sequence[str]] | None = None,
+    single_file: bool = False,
+    shuffle: bool = False,
+    seed: int = 0,
+    splits: Mapping[str, float] | None = None,
+    split_by: str | None = None,
+    append: bool = False,
+    storage_options: StorageOptions = None,
+) -> Any:  # A Manifest, or a dict of them. A union would make every caller check which.
+    """Writes data as TFRecord files, all or nothing.
+
+    Args:
+      data: a `tf.data.Dataset` of features or of ready records; NumPy arrays; Arrow data, such as
+        a pandas or Polars frame; an iterable of rows or of batches; a Hugging Face dataset; a
+        `Reader`; the paths of Parquet, Arrow, CSV, JSON Lines, NumPy or TFRecord files; or a folder
+        of images or sounds.
+      path: a folder for shards, or one file if it ends in `.tfrecord` or `.tfrecords`, with or
+        without `.gz`.
+      batched: whether a Dataset or an iterable yields batches, where nothing else shows that.
+      encodings: "raw" or "list" for all numeric features, or a dict from key to either.
+      sequences: the keys to store as feature lists. With any, records are SequenceExamples.
+      columns: the keys to write. The others are not read.
+      fill_nulls: what goes in place of a null inside a list: True for the type's zero, or a dict
+        from key to value.
+      num_shards: deals the records to this many shards in turn.
+      shard_bytes: without `num_shards`, the most that a shard holds before compression.
+      compression: "gzip", "zlib" or None.
+      compression_level: 0 to 9. The default is 5.
+      index: also writes each record's offset and size.
+      overwrite: replaces an earlier output, once the new one is whole.
+      sync: waits until the files are on the disk.
+      progress: whether to show a bar. By default, a long write shows one on a terminal.
+      csv_options: arguments for DuckDB's `read_csv`.
+      schema: a `Schema`, a `pyarrow.Schema`, a `tf.io` feature spec, or a dict from some of the
+        keys to a dtype or `(dtype, shape)`. A value that does not fit is an error.
+      class_names: a dict from the key of an integer feature to the name of each of its classes.
+      single_file: writes one file, whatever the path is called.
+      shuffle: shuffles all the rows uniformly, however many they are.
+      seed: fixes the shuffle and the splits.
+      splits: a dict from name to fraction. Each split is a folder inside `path`.
+      split_by: a scalar feature. Rows with the same value land in the same split.
+      append: adds shards to the output at `path`, or starts it.
+      storage_options: what fsspec needs for the URLs of the source and the output.
+
+    Returns:
+      The manifest, with `num_records`, `files` and `schema`. With `splits`, or a source that has
+      splits, it is a dict of manifests.
+    """
+    file_options = FileOptions(
+        num_shards=num_shards,
+        shard_bytes=shard_bytes,
+        compression=compression,
+        compression_level=compression_level,
+        index=index,
+        overwrite=overwrite,
+        sync=sync,
+        single_file=single_file,
+        shuffle=shuffle,
+        seed=seed,
+        splits=splits,
+        split_by=split_by,
+        append=append,
+    )
+    options = DataOptions(
+        batched=batched,
+        encodings=encodings,
+        sequences=sequences,
+        columns=columns,
+        fill_nulls=fill_nulls,
+        csv_options=csv_options,
+        schema=declared_in(schema),
+        class_names=class_names or {},
+    )
+    data = looked_into(data, batched, storage_options)
+    own_splits = splits_in(data) or {}
+    output = to_path(path, storage_options)
+    with open_destination(output, file_options, list(own_splits)) as destination:
+        options, written = appending(options, destination), []
+        parts = [([name], part) for name, part in own_splits.items()]
+        for names, part in parts or [(list(destination.names), data)]:
+            source = source_of(part, options)
+            destination.check(names, source.record_type)
+            staging = destination.staging(names, is_typed=source.record_type is not None)
+            written.append(drain(source, staging, progress))
+        return results(destination.commit(written))
+
+
+def write_to(path: AnyPath, **options: Value) -> Callable[[Dataset], Dataset]:
+    """Returns a function for `Dataset.apply`, which writes at once with `write`'s options.
+
+    `apply` then returns the output's records, read from the files, one split after the other.
+    """
+
+    def apply(dataset: Dataset) -> Dataset:
+        from tf_serialize._tf import records
+
+        result = write(dataset, path, **options)
+        manifests = result.values() if isinstance(result, dict) else [result]
+        files = [file for each in manifests for file in shards_of(stored_manifest(each))]
+        return records.with_cardinality(records.written_records(files), count_records(files))
+
+    return apply
