@@ -13,6 +13,7 @@ import servers
 from hypothesis import HealthCheck, settings
 
 from tf_serialize._cli import main
+from tf_serialize._format import pending
 
 settings.register_profile(
     "seeded",
@@ -23,6 +24,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# The tests' killed writers never come back to tidy up.
+pending.PATIENCE_SECONDS = 0
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import errno
 import fcntl
 import hashlib
-import json
 import os
 import struct
 import subprocess
@@ -42,21 +41,9 @@ def test_a_folder_that_cannot_be_renamed_commits_file_by_file(tmp_path, monkeypa
         assert values_in(tmp_path / "out") == values and os.listdir(tmp_path) == ["out"]
 
 
-def test_a_folder_is_swapped_only_if_it_holds_nothing_else(tmp_path):
-    def is_swapped():
-        before = (tmp_path / "out").stat().st_ino
-        tfs.write(np.arange(2), tmp_path / "out", overwrite=True)
-        return (tmp_path / "out").stat().st_ino != before
-
-    tfs.write(np.arange(1), tmp_path / "out")
-    assert is_swapped()
-    (tmp_path / "out/notes").write_text("mine")
-    assert not is_swapped() and (tmp_path / "out/notes").stat().st_nlink == 1
-
-
-def test_a_swapped_folder_keeps_its_rights_and_attributes(tmp_path):
+def test_an_empty_folder_keeps_its_rights_and_attributes(tmp_path):
     out = tmp_path / "out"
-    tfs.write(np.arange(1), out)
+    out.mkdir()
     # The owner, user 12345, the group, the mask and all others, as the kernel stores an ACL.
     entries = [(1, 7, -1), (2, 5, 12345), (4, 0, -1), (16, 5, -1), (32, 0, -1)]
     acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
@@ -73,13 +60,14 @@ def test_a_swapped_folder_keeps_its_rights_and_attributes(tmp_path):
     assert {name: os.getxattr(out, name) for name in attributes} == attributes
 
 
-def test_without_locks_it_writes_and_still_refuses_a_second_writer(tmp_path, monkeypatch):
+def test_without_locks_the_later_writer_takes_over(tmp_path, monkeypatch):
     monkeypatch.setattr(fcntl, "flock", failing_with(errno.ENOSYS))
-    with tfs.Writer(tmp_path / "out") as first:
-        first.write(reference.example({"x": 1}))
-        with pytest.raises(BlockingIOError, match="another writer"):
-            tfs.write(np.arange(2), tmp_path / "out")
-    assert values_in(tmp_path / "out") == [1] and os.listdir(tmp_path) == ["out"]
+    first = tfs.Writer(tmp_path / "out")
+    first.write(reference.example({"x": 1}))
+    tfs.write(np.array([2]), tmp_path / "out")
+    with pytest.raises(BlockingIOError, match="another writer"):
+        first.close()
+    assert values_in(tmp_path / "out") == [2] and os.listdir(tmp_path) == ["out"]
 
 
 @pytest.mark.parametrize("first_closes_first", [True, False])
@@ -101,18 +89,34 @@ def test_where_locks_do_nothing_only_one_of_two_writers_commits(
     assert values_in(tmp_path / "out") == [2] and os.listdir(tmp_path) == ["out"]
 
 
-def test_a_swap_that_the_first_release_left_unfinished_is_undone(tmp_path):
-    out, hidden = tmp_path / "out", tmp_path / f".tfs-{hashlib.sha256(b'out').hexdigest()[:12]}"
-    tfs.write(np.array([5]), out)
-    journal = {"swap": True, "new": {"manifest.json": 0}, "old": os.listdir(out), "linked": {}}
-    (out / "notes").write_text("mine")
-    (hidden / "new").mkdir(parents=True)
-    (hidden / "new/manifest.json").touch()
-    (hidden / "journal").write_text(json.dumps(journal))
-    out.rename(hidden / "old")
-    with pytest.raises(FileExistsError, match="overwrite=True"):
-        tfs.write(np.arange(2), out)
-    assert values_in(out) == [5] and (out / "notes").exists() and os.listdir(tmp_path) == ["out"]
+def test_what_a_killed_write_of_an_earlier_release_left_is_not_removed(tmp_path):
+    hidden = tmp_path / f".tfs-{hashlib.sha256(b'out').hexdigest()[:12]}" / "writer"
+    tfs.write(np.array([5]), hidden / "old")
+    (hidden / "journal").write_text("{}")
+    with pytest.raises(FileExistsError, match="earlier release"):
+        tfs.write(np.arange(2), tmp_path / "out")
+    assert values_in(hidden / "old") == [5]
+
+
+def test_a_file_that_nfs_keeps_for_a_reader_does_not_fail_the_commit(tmp_path, monkeypatch):
+    """NFS renames a removed file that is open to .nfsXXXX, and will not remove that."""
+    tfs.write(np.array([1]), tmp_path / "out")
+    inode, unlink = next(tmp_path.glob("out/*.tfrecord")).stat().st_ino, os.unlink
+
+    def silly_rename(path, *, dir_fd=None):
+        if os.stat(path, dir_fd=dir_fd).st_ino != inode:
+            return unlink(path, dir_fd=dir_fd)
+        if os.path.basename(path).startswith(".nfs"):
+            failing_with(errno.EBUSY)()
+        os.rename(path, ".nfs0001", src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "unlink", silly_rename)
+        for values in ([2, 3], [4]):
+            tfs.write(np.array(values), tmp_path / "out", overwrite=True, num_shards=2)
+            assert values_in(tmp_path / "out") == values and list(tmp_path.rglob(".nfs*"))
+    tfs.write(np.array([5]), tmp_path / "out", overwrite=True)
+    assert os.listdir(tmp_path) == ["out"]
 
 
 # It logs each call, with the name of the file or folder, before the C library gets it.
@@ -158,7 +162,7 @@ def test_sync_waits_for_every_file_and_then_for_its_folder(tmp_path, name):
         synced |= {source} if call == "sync" else set()
     files = {str(path) for path in root.rglob("*") if path.is_file()}
     assert len(files) == 4 and files <= synced
-    assert log[-1] == ["sync", str(root)]
+    assert log[-1] == ["sync", str(Path(min(files)).parent)]
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
@@ -174,11 +178,12 @@ from tf_serialize._fs.storage import to_path
 with tempfile.TemporaryDirectory() as root:
     os.chmod(root, {mode})
     with open_destination(to_path(root + "/new/out"), FileOptions(splits={splits})) as destination:
-        staging = destination.staging(destination.names, True)
+        staging = destination.staging(destination.names)
         destination.share()
         if not os.fork():
             os.setgid(65534), os.setuid(65534)
-            print([os.access(f.text, os.W_OK) for f in staging.folders.values()], flush=True)
+            folders = [place.work_folder.text for place in staging.places.values()]
+            print([os.access(folder, os.W_OK) for folder in folders], flush=True)
             os._exit(0)
         os.wait()
 """

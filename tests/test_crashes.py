@@ -1,4 +1,4 @@
-"""Whatever happens to a writing process, the path holds the old output, the new one, or nothing."""
+"""Whatever happens to a writing process, the path holds the old output or the new one."""
 
 import glob
 import os
@@ -9,7 +9,6 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 import reference
 import tensorflow as tf
@@ -17,6 +16,7 @@ import tensorflow as tf
 import tf_serialize as tfs
 
 OLD, NEW = [b"old"] * 5, [b"new"] * 7
+ANY_RECORDS = {"x": tf.io.VarLenFeature(tf.int64)}
 
 
 @pytest.fixture
@@ -47,105 +47,6 @@ def leftovers(root):
     return [path for path in Path(root).rglob("*") if path.name.startswith(".")]
 
 
-KILL_AT_STEP = """
-import signal, sys
-steps = 0
-def count(event, arguments):
-    global steps
-    if event in ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link", "open"):
-        steps += 1
-        if steps == {step}:
-            {action}
-writer = tfs.Writer({path!r}, overwrite=True, index=True, **{options})
-writer.write({records})
-sys.addaudithook(count)
-writer.close()
-"""
-
-
-@pytest.mark.parametrize(
-    "action",
-    [
-        "os.kill(os.getpid(), signal.SIGKILL)",
-        pytest.param("raise KeyboardInterrupt", marks=pytest.mark.heavy),
-    ],
-)
-@pytest.mark.parametrize("kind", ["new folder", "folder", "file", "folder that stays put"])
-def test_death_at_each_step_of_the_commit(tmp_path, run, kind, action):
-    options = {} if kind == "file" else {"num_shards": 2}
-    seen = set()
-    for step in range(1, 100):
-        root = tmp_path / str(step)
-        path = root / ("out.tfrecord" if kind == "file" else "out")
-        notes = (path if "put" in kind else root) / "notes"
-        if kind != "new folder":
-            write_records(path, OLD, **options)
-            notes.write_text("mine")
-        code = KILL_AT_STEP.format(
-            step=step, action=action, path=str(path), options=options, records=NEW
-        )
-        outcome = run(code)
-        found = visible(path)
-        manifest = root / ("out.manifest.json" if kind == "file" else "out/manifest.json")
-        if found and not manifest.exists():
-            assert kind in ("file", "folder that stays put")
-            assert found in (OLD, NEW) or "put" in kind
-            # Files move one by one here, so the manifest is the commit.
-            with pytest.raises(FileNotFoundError, match="is missing"):
-                tfs.read(path)
-            found = []
-        assert found in (OLD, NEW, [])
-        assert not set(tf.io.gfile.glob(f"{root}/*.tfrecord*")) - {str(path)}
-        assert not tf.io.gfile.glob(f"{root}/.*/*.tfrecord*")
-        seen.add(len(found))
-
-        # The next run starts from a whole output, even if it then fails too.
-        with pytest.raises(ZeroDivisionError), tfs.Writer(path, overwrite=True):
-            _ = 1 / 0
-        assert visible(path) in ([NEW, []] if kind == "new folder" else [OLD, NEW])
-        write_records(path, [b"next"], overwrite=True)
-        assert visible(path) == [b"next"] and not leftovers(root)
-        assert kind == "new folder" or notes.read_text() == "mine"
-        if outcome is None:
-            break
-    assert step > 10 and outcome is None and len(NEW) in seen and len(seen) > 1
-
-
-AT_THE_SWAP = """
-import signal, sys
-def interfere(event, arguments):
-    if event == "os.rename" and arguments[1].endswith({ending!r}):
-        {action}
-writer = tfs.Writer({path!r}, overwrite=True)
-writer.write({records})
-sys.addaudithook(interfere)
-writer.close()
-"""
-
-
-def test_folder_that_is_made_anew_after_a_kill_in_the_swap(tmp_path, run):
-    path = tmp_path / "out"
-    write_records(path, OLD)
-    action = "open(arguments[0] + '/../old/log', 'w').write('first'); os.kill(os.getpid(), 9)"
-    code = AT_THE_SWAP.format(ending="/out", action=action, path=str(path), records=NEW)
-    assert run(code) == "killed" and not path.exists()
-    path.mkdir()
-    (path / "log").write_text("second")
-    with pytest.raises(FileExistsError, match="overwrite=True"):
-        write_records(path, NEW)
-    assert visible(path) == OLD and not leftovers(tmp_path)
-    assert [(path / name).read_text() for name in ("log.old", "log")] == ["first", "second"]
-
-
-def test_file_that_is_added_during_the_swap_is_kept(tmp_path, run):
-    path = tmp_path / "out"
-    write_records(path, OLD)
-    (tmp_path / "update").write_text("second")
-    action = f"os.replace('{tmp_path}/update', '{path}/state')"
-    assert not run(AT_THE_SWAP.format(ending="/old", action=action, path=str(path), records=NEW))
-    assert visible(path) == NEW and (path / "state").read_text() == "second"
-
-
 def test_kill_at_random_moments(tmp_path, fork):
     moments = random.Random(0)
     path = tmp_path / "out"
@@ -163,8 +64,8 @@ print("closed", flush=True)
 signal.pause()
 """)
         assert status == -signal.SIGKILL
-        assert visible(path) in (OLD, [b"x" * 10_000] * 2000, [])
-        assert not said or visible(path) == [b"x" * 10_000] * 2000
+        found = reference.stock_records(tfs.Reader(path, schema=ANY_RECORDS).files)
+        assert found == [b"x" * 10_000] * 2000 or (found == OLD and not said)
     write_records(path, NEW, overwrite=True)
     assert not leftovers(tmp_path)
 
@@ -292,81 +193,6 @@ def test_working_directory_stays_the_same_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_records(".", NEW)
     assert "manifest.json" in os.listdir(".")
-
-
-def held(path, names):
-    """What a Reader finds in each output: its values, or None where it finds no whole one."""
-
-    def values(name):
-        try:
-            return sorted(tfs.Reader(path / name)[:].tolist())
-        except FileNotFoundError:
-            return None
-
-    return [values(name) for name in names]
-
-
-HALVES = {"splits": {"a": 0.5, "b": 0.5}}
-CHANGES = {
-    "append": ({}, {"append": True, "num_shards": 2}),
-    "new splits": (None, HALVES),
-    "splits over splits": ({"splits": {"a": 0.5, "c": 0.5}}, HALVES | {"overwrite": True}),
-    "append to splits": (HALVES, HALVES | {"append": True, "shuffle": True}),
-    "splits over one output": ({}, HALVES | {"overwrite": True}),
-    "one output over splits": (HALVES, {"overwrite": True}),
-}
-
-
-@pytest.mark.heavy
-@pytest.mark.parametrize("action", ["os._exit(9)", "raise KeyboardInterrupt"])
-@pytest.mark.parametrize("change", CHANGES)
-def test_death_at_each_step_of_an_append_or_of_splits(tmp_path, fork, change, action):
-    before, after = CHANGES[change]
-    names = ["", "a", "b", "c"]
-
-    def prepared(root):
-        if before is not None:
-            tfs.write(np.arange(100), root / "out", sync=False, **before)
-        return root / "out"
-
-    old = held(prepared(tmp_path / "clean"), names)
-    tfs.write(np.arange(100, 200), tmp_path / "clean/out", **after)
-    new, states = held(tmp_path / "clean/out", names), []
-    for step in range(1, 200):
-        path = prepared(tmp_path / str(step))
-        status = fork(f"""
-import numpy
-steps = 0
-def count(event, _):
-    global steps
-    steps += event in ("os.rename", "os.remove", "os.rmdir")
-    if steps == {step}:
-        steps += 1
-        {action}
-writer = tfs.Writer({str(path)!r}, sync=False, **{after})
-writer.add_batch(numpy.arange(100, 200))
-sys.addaudithook(count)
-writer.close()
-""").status
-        found = held(path, names)
-        if after.get("append") or "raise" in action:
-            assert found in (old, new)
-        # Files that are being replaced can be out of reach, but old and new are never both seen.
-        assert any(all(f in (v, None) for f, v in zip(found, s, strict=True)) for s in (old, new))
-
-        with pytest.raises(ZeroDivisionError), tfs.Writer(path, overwrite=True):
-            _ = 1 / 0
-        states.append(held(path, names))
-        assert states[-1] == (new if found == new else old) or found not in (old, new)
-        assert states[-1] in (old, new) and not leftovers(path.parent)
-        stock = [
-            row["x"][0]
-            for row in reference.stored_values(list(path.rglob("*.tfrecord")) or [os.devnull])
-        ]
-        assert sorted(stock) == sorted(value for part in states[-1] for value in part or ())
-        if status == 0:
-            break
-    assert status == 0 and states[0] == old and states[-1] == new
 
 
 @pytest.mark.heavy

@@ -192,7 +192,7 @@ def test_every_cut_and_a_missing_shard_name_the_file(tmp_path, compression):
     data = shard.read_bytes()
     for size in range(len(data)):
         shard.write_bytes(data[:size])
-        with pytest.raises(tf.errors.DataLossError, match=shard.name):
+        with pytest.raises(OSError, match=shard.name):
             tfs.read(tmp_path)
     shard.unlink()
     with pytest.raises(FileNotFoundError, match=shard.name):

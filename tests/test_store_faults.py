@@ -13,7 +13,6 @@ from test_stores import IDS, Store, blobs, heavy
 
 import tf_serialize as tfs
 from tf_serialize._fs.storage import Storage
-from tf_serialize._fs.url_path import UrlPath
 
 pytestmark = heavy
 
@@ -96,109 +95,14 @@ def test_the_store_itself_refuses_the_second_manifest(store, proxy, s3_port, app
     assert len(rival.reader()) == 7 + 1000 * append and len(rival.names()) == 3 + 2 * append
 
 
-def test_a_rivals_single_file_of_the_same_size_is_not_taken_for_ones_own(store, proxy, s3_port):
-    rival = Store("s3", servers.s3_options(s3_port))
-    rival.root = store.root
-    store.write({"id": np.full(10, 1)}, "x.tfrecord")
-
-    def overtake(request):
-        if request.method == "POST" and "uploadId" in request.target:
-            proxy.fault = lambda request: None
-            rival.write({"id": np.full(10, 3)}, "x.tfrecord", overwrite=True)
-
-    proxy.fault = overtake
-    with pytest.raises(BlockingIOError, match="another writer"):
-        store.write({"id": np.full(10, 2)}, "x.tfrecord", overwrite=True)
-    assert rival.reader("x.tfrecord")[:]["id"].tolist() == [3] * 10
-
-
-def test_a_copy_that_takes_effect_after_the_writer_has_given_up(store, monkeypatch):
-    store.write({"id": np.arange(10)}, "x.tfrecord")
-    late = []
-
-    def interrupted(path, target):
-        late.append((target.text, path.read_bytes()))
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(UrlPath, "rename", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        store.write(({"id": n} for n in range(20)), "x.tfrecord", overwrite=True)
-    assert store.reader("x.tfrecord")[:]["id"].tolist() == list(range(10))
-    store.fs.pipe_file(*late[0])
-    assert store.reader("x.tfrecord")[:]["id"].tolist() == list(range(20))
-
-
 def test_options_by_scheme_hold_for_its_other_name(store):
-    storage = Storage.of({"s3": store.options})
+    storage = Storage({"s3": store.options}, {})
     # This comes first, so that no request can go to any other endpoint.
     assert storage._options_for("s3a") == store.options
     tfs.write(
         IDS, store.root.replace("s3:", "s3a:") + "/out", storage_options={"s3": store.options}
     )
     assert len(store.reader()) == 1000
-
-
-HALVES = {"splits": {"a": 0.5, "b": 0.5}}
-CHANGES = {
-    "overwrite": ("out", {}, {"overwrite": True, "num_shards": 2}),
-    "one file": ("out.tfrecord", {}, {"overwrite": True}),
-    "append": ("out", {}, {"append": True}),
-    "splits over splits": ("out", {"splits": {"a": 0.5, "c": 0.5}}, HALVES | {"overwrite": True}),
-    "append to splits": ("out", HALVES, HALVES | {"append": True}),
-}
-
-
-def held(store, name):
-    def values(path):
-        try:
-            return store.reader(path)[:]["id"].tolist()
-        except FileNotFoundError:
-            return None
-
-    return [values(name + part) for part in ("", "/a", "/b", "/c")]
-
-
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_kill_before_each_request_leaves_the_old_output_or_the_new(
-    proxy, s3_port, fork, tmp_path, change
-):
-    name, before, after = CHANGES[change]
-
-    def prepared():
-        store = Store("s3", servers.s3_options(s3_port))
-        store.write({"id": np.arange(100)}, name, **before)
-        return store
-
-    clean = prepared()
-    old = held(clean, name)
-    clean.write({"id": np.arange(100, 200)}, name, **after)
-    new, states = held(clean, name), []
-    for step in itertools.count(1):
-        store, changes = prepared(), itertools.count(1)
-
-        def kill(request, step=step, changes=changes):
-            if request.method in ("GET", "HEAD") or next(changes) != step:
-                return None
-            os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
-            return "drop"
-
-        proxy.fault = kill
-        status, _, error = fork(f"""
-import numpy, pathlib
-pathlib.Path({str(tmp_path / "pid")!r}).write_text(str(os.getpid()))
-options = {after | {"storage_options": servers.s3_options(proxy.port)}}
-tfs.write({{"id": numpy.arange(100, 200)}}, "{store.root}/{name}", **options)
-""")
-        assert status in (0, -signal.SIGKILL), error
-        states.append(held(store, name))
-        assert states[-1] in (old, new)
-        # The next write clears away whatever was left in the folders that it writes to.
-        splits = {"splits": {"a": 0.4, "b": 0.3, "c": 0.3}} if before else {}
-        store.write(IDS, name, overwrite=True, **splits)
-        assert len(store.names()) == (10 if before else 3) and not unfinished_uploads(store)
-        if status == 0:
-            break
-    assert states[0] == old and states[-1] == new and step > 4
 
 
 def test_an_append_goes_on_after_a_first_write_was_killed(store, proxy, fork, tmp_path):

@@ -1,13 +1,11 @@
 """Write and read tf.train.Example records and TFRecord files, fast."""
 
 import importlib as _importlib
-import sys as _sys
 import typing as _typing
 
 import wrapt as _wrapt
 
 from tf_serialize._columns.ragged import Ragged
-from tf_serialize._fs import storage as _storage
 from tf_serialize._native.library import library_path
 from tf_serialize._read.read import read
 from tf_serialize._read.reader import Reader
@@ -59,12 +57,5 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-def _tensorflow_path(url: str) -> _typing.Any:
-    """Other schemes come with plug-ins, and whoever has loaded one has imported TensorFlow."""
-    may_know = url.startswith(("gs://", "ram://")) or _sys.modules.get("tensorflow")
-    return _import("_tf.paths").path_of(url) if may_know else None
-
-
-_storage.use_tensorflow_paths(_tensorflow_path)
 # A SavedModel needs the ops and `Masked`, whichever of the two packages is imported first.
 _wrapt.register_post_import_hook(lambda _: _import("_tf.serialize"), "tensorflow")

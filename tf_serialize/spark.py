@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Source
-from tf_serialize._format.workspace import CLAIM
 from tf_serialize._fs.storage import AnyPath, to_path
 from tf_serialize._read.schema import declared_in
 from tf_serialize._schema.structure import Value
@@ -55,8 +54,8 @@ def _write_partition(
     first = next((batch for batch in remaining if batch.num_rows), None)
     if first is None:
         return
-    for folder in () if staging.targets else staging.folders.values():
-        if not (folder / CLAIM).exists():
+    for folder in (place.work_folder for place in staging.places.values()):
+        if folder.is_local and not folder.exists():
             raise FileNotFoundError(f"this executor cannot see {folder}; the path must be shared")
 
     def read(_: list[str]) -> Iterator[_pa.RecordBatch]:
@@ -64,16 +63,20 @@ def _write_partition(
         yield from remaining
 
     source = streams_source([Stream("the partition", first.schema, read)], options, None)
-    prefix = f"{task.partitionId()}-{uuid.uuid4().hex}-"
-    # No task knows how many rows precede it, so each has numbers of its own to draw splits by.
-    first_row = staging.first_row + task.partitionId() * _PARTITION_ROWS
+    number = task.partitionId()
     with tempfile.TemporaryDirectory() as scratch:
-        staging = staging.for_partition(task.partitionId(), first_row, to_path(scratch))
-        writer = staging.open_writer(prefix, max_threads=task.cpus())
-        staged, record_type = drain(source, staging, False, prefix, writer)
+        staging = dataclasses.replace(
+            staging,
+            # No task knows how many rows precede it, so each has its own numbers to draw splits by.
+            first_row=staging.first_row + number * _PARTITION_ROWS,
+            scratch=to_path(scratch),
+            attempt=f"{number}-{uuid.uuid4().hex}-",
+            partition=number,
+        )
+        staged, record_type = drain(source, staging, False, staging.open_writer(task.cpus()))
     assert record_type
     missing = [key for key, feature in record_type.features.items() if feature.masked]
-    yield _pa.record_batch({"report": [pickle.dumps((task.partitionId(), staged, missing))]})
+    yield _pa.record_batch({"report": [pickle.dumps((number, staged, missing))]})
 
 
 def _in_one_order(dataframe: DataFrame) -> DataFrame:
@@ -105,6 +108,18 @@ def _arranged(dataframe: DataFrame, files: FileOptions) -> DataFrame:
     # its rows elsewhere, and some would be lost or repeated (SPARK-38160).
     keyed = _in_one_order(dataframe).withColumn("key", functions.rand(files.seed))
     return keyed.repartition(*count, "key").sortWithinPartitions("key").drop("key")
+
+
+def _collected(reports: DataFrame) -> list[Value]:
+    """A value that a task refuses raises the same exception as in a local write."""
+    from pyspark.errors import PythonException
+
+    try:
+        return reports.collect()
+    except PythonException as error:
+        if refusal := re.search(r"^ValueError: (feature .*)", str(error), re.MULTILINE):
+            raise ValueError(refusal[1]) from error
+        raise
 
 
 def _quoted(name: str) -> str:
@@ -153,12 +168,12 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Value:
         destination.options = dataclasses.replace(
             files, shuffle=False, num_shards=files.num_shards and 1
         )
-        staging = destination.staging(destination.names, is_typed=True)
+        staging = destination.staging(destination.names)
         destination.share()
         task = functools.partial(_write_partition, staging, names, data_options)
         # Spark returns one attempt's result for each partition. The files of any other attempt
-        # are never committed, and go with the hidden folder.
-        rows = dataframe.mapInArrow(task, "report binary").collect()
+        # are never committed, and are cleared away.
+        rows = _collected(dataframe.mapInArrow(task, "report binary"))
         staged: dict[str, list[Staged]] = {name: [] for name in destination.names}
         missing = {key for key, feature in record_type.features.items() if feature.masked}
         for _, report, keys in sorted(
@@ -166,7 +181,8 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Value:
         ):
             missing.update(keys)
             for name, (own,) in report.items():
-                staged[name] += [own] * bool(own.num_records)
+                if own.num_records:
+                    staged[name].append(own)
         if not all(staged.values()):
             # Even an output with no records has a shard.
             empty = drain(Source(lambda _: None), staging, False).staged

@@ -17,8 +17,6 @@ from tf_serialize._cli.terminal import complain
 def _run(argv: Sequence[str]) -> int:
     arguments = parse(argv)
     on_command_line.set(True)
-    # A command imports TensorFlow only for one of its file systems.
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

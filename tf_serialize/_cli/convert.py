@@ -10,8 +10,7 @@ from rich.filesize import decimal
 from tf_serialize._base.text import counted
 from tf_serialize._cli.export import export, is_export
 from tf_serialize._cli.terminal import printable
-from tf_serialize._format.find import to_paths
-from tf_serialize._fs.storage import to_path
+from tf_serialize._fs.storage import to_path, to_paths
 from tf_serialize._read.schema import stored_manifest
 from tf_serialize._write.write import write
 

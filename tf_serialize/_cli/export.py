@@ -12,9 +12,10 @@ from typing import IO, TYPE_CHECKING
 from tf_serialize._base.optional import require
 from tf_serialize._base.progress import progress_bar
 from tf_serialize._base.text import option
+from tf_serialize._format.contents import look
+from tf_serialize._format.kinds import RECORDS
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._read.reader import Reader, arrow_batches
-from tf_serialize._sources.files import kinds_of_files
 from tf_serialize._write.one_file import new_file
 
 if TYPE_CHECKING:
@@ -95,13 +96,13 @@ def export(
 ) -> int:
     """Streams the records into one file, all or nothing. Returns how many they were."""
     suffix = os.path.splitext(path.name)[1].lower()
-    for name in others:
-        raise ValueError(f"{option(name)} does not apply to a {suffix} file")
-    for kind, file in kinds_of_files(sources).items():
-        if kind != "TFRecord":
-            raise ValueError(
-                f"only TFRecord files can be exported to {suffix}, but {file} is {kind}"
-            )
+    if others:
+        raise ValueError(f"{option(min(others))} does not apply to a {suffix} file")
+    found = look(sources)
+    if found.kind != RECORDS:
+        raise ValueError(
+            f"only TFRecord files can be exported to {suffix}, but {found.files[0]} is {found.kind}"
+        )
     require("pyarrow", f"writing a {suffix} file")
     with new_file(path, overwrite, sync) as out:
         reader = Reader(sources, columns=columns)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import base64
 import json
-from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -16,11 +15,10 @@ from tf_serialize._cli.code import reader_code
 from tf_serialize._cli.records import stored_values
 from tf_serialize._cli.terminal import printable
 from tf_serialize._format import infer
-from tf_serialize._format.find import to_paths
-from tf_serialize._format.locate import locate
+from tf_serialize._format.contents import Contents, look
+from tf_serialize._format.kinds import RECORDS
 from tf_serialize._format.shards import ShardFile, check_sizes, count_records, open_records
-from tf_serialize._format.splits import splits_of
-from tf_serialize._fs.paths import FilePath
+from tf_serialize._fs.storage import to_paths
 from tf_serialize._native.scan import KeyCounts
 from tf_serialize._schema.record_type import RecordType
 
@@ -129,29 +127,31 @@ def _describe(
     return report, record_type
 
 
-def _located(paths: Sequence[FilePath]) -> list[ShardFile]:
-    files = locate(paths)
+def _checked_files(contents: Contents) -> list[ShardFile]:
+    files = contents.shards()
     check_sizes(files)
     return files
 
 
-def _show_splits(folder: FilePath, names: Sequence[str], arguments: argparse.Namespace) -> int:
-    found = {name: _describe(_located([folder / name]), arguments) for name in names}
+def _show_splits(splits: dict[str, Contents], arguments: argparse.Namespace) -> int:
+    found = {name: _describe(_checked_files(own), arguments) for name, own in splits.items()}
     if arguments.json:
-        print(json.dumps({"splits": {name: found[name][0] for name in names}}, indent=2))
-    for number, name in enumerate(() if arguments.json else names):
-        print("\n" * bool(number) + printable(f"Split {name}: "), end="")
+        print(json.dumps({"splits": {name: found[name][0] for name in found}}, indent=2))
+        return 0
+    for number, name in enumerate(found):
+        if number:
+            print()
+        print(printable(f"Split {name}: "), end="")
         _print_report(*found[name])
     return 0
 
 
 def run(arguments: argparse.Namespace) -> int:
-    paths = to_paths(arguments.paths, arguments.storage_options)
+    found = look(to_paths(arguments.paths, arguments.storage_options), RECORDS)
     # A row, or the code that reads the files, belongs to one split.
-    takes_splits = len(paths) == 1 and arguments.row is None and not arguments.code
-    if takes_splits and (names := splits_of(paths[0])):
-        return _show_splits(paths[0], names, arguments)
-    files = _located(paths)
+    if found.splits and arguments.row is None and not arguments.code:
+        return _show_splits(found.splits, arguments)
+    files = _checked_files(found.chosen(None))
     if arguments.row is not None:
         return _show_row(files, arguments.row, arguments.json)
     report, record_type = _describe(files, arguments)

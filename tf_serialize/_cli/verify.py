@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from rich.filesize import decimal
@@ -14,11 +14,11 @@ from tf_serialize._base.progress import progress_bar
 from tf_serialize._base.text import counted
 from tf_serialize._cli.terminal import complain, printable
 from tf_serialize._columns.decoding import TASK_BYTES
-from tf_serialize._format.find import to_paths
-from tf_serialize._format.locate import locate
+from tf_serialize._format.contents import Contents, look
+from tf_serialize._format.kinds import RECORDS
 from tf_serialize._format.shards import ShardFile, in_parallel, open_records
-from tf_serialize._format.splits import splits_of
 from tf_serialize._fs.paths import FilePath
+from tf_serialize._fs.storage import to_paths
 from tf_serialize._native.library import data_loss
 from tf_serialize._native.records import RecordSet
 from tf_serialize._native.scan import LOSSY_JOINS, RISKY_JOINS
@@ -68,12 +68,12 @@ def _check(file: ShardFile, advance: Callable[[int], None]) -> ShardSummary:
             )
         records.verify_index()
     if name := file.manifest.files_of(file.number).get("index"):
-        _check_index(file, file.path.parent / name, _index_lines(records, found.records))
+        _check_index(file, file.manifest.path_of(name), _index_lines(records, found.records))
     return found
 
 
-def _verify(paths: Sequence[FilePath], title: str = "") -> bool:
-    files = locate(paths)
+def _verify(contents: Contents, title: str) -> bool:
+    files = contents.shards()
     read: list[int] = []
     sound: list[ShardSummary] = []
     with (
@@ -89,22 +89,15 @@ def _verify(paths: Sequence[FilePath], title: str = "") -> bool:
         return False
     count, size = sum(s.records for s in sound), sum(s.size for s in sound)
     doubt = ". Without a manifest, a plain file that was cut between two records looks whole"
-    doubt *= not all(file.manifest for file in files)
+    if all(file.manifest for file in files):
+        doubt = ""
     held = f"{counted(count, 'record')} in {counted(len(files), 'file')}, {decimal(size)}"
     print(printable(f"{title}OK: {held}{doubt}"))
     return True
 
 
 def run(arguments: argparse.Namespace) -> int:
-    paths, outcomes = to_paths(arguments.paths, arguments.storage_options), []
-    splits = {path: names for path in paths if (names := splits_of(path))}
-    for folder, names in splits.items():
-        for name in names:
-            try:
-                outcomes.append(_verify([folder / name], f"Split {name}: "))
-            except (OSError, ValueError) as error:
-                complain(str(error))
-                outcomes.append(False)
-    if others := [path for path in paths if path not in splits]:
-        outcomes.append(_verify(others))
-    return int(not all(outcomes))
+    found = look(to_paths(arguments.paths, arguments.storage_options), RECORDS)
+    titled = {f"Split {name}: ": split for name, split in found.splits.items()} or {"": found}
+    outcomes = [_verify(contents, title) for title, contents in titled.items()]
+    return 0 if all(outcomes) else 1

@@ -1,253 +1,239 @@
-"""Puts finished files in place, all or nothing.
-
-A local folder that is new, or holds nothing but the earlier output, is renamed into place.
-Otherwise the old files move out and the new ones in, one by one, with the manifest first out and
-last in. A journal, written before either, lets this run or the next undo an unfinished commit.
-Where only the manifest is replaced, as in an append, it never moves out: one rename replaces it.
-"""
+"""The one commit protocol: stage, switch in one step, and tidy up. docs/commit.md has the proof."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import os
+import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 from tf_serialize._format import documents
-from tf_serialize._format.layout import Layout
-from tf_serialize._format.splits import Pending
-from tf_serialize._format.workspace import Workspace, hidden_folders, local_workspace
+from tf_serialize._format.documents import Document
+from tf_serialize._format.layout import LIST_NAME, Layout
+from tf_serialize._format.local_workspace import LocalWorkspace, scratch_folder
+from tf_serialize._format.pending import MADE, OPEN, VOID, Pending, standing_in_version_2
+from tf_serialize._format.url_workspace import UrlWorkspace
+from tf_serialize._format.workspace import Workspace
 from tf_serialize._fs.paths import FilePath
 
-_JOURNAL, _NEW, _OLD, _SPLITS = "journal", "new", "old", "splits.json"
+# How often a writer starts over because others keep changing a document that it wants to settle.
+_TRIES = 20
 
 
-def _has_journal(hidden: FilePath) -> bool:
-    names = hidden.names()
-    return _JOURNAL in names or any((hidden / name / _JOURNAL).exists() for name in names)
+class Change(NamedTuple):
+    """What a commit makes of one document and the files that it lists."""
 
-
-def refuse_unfinished(layout: Layout, problem: str, is_certain: object = False) -> None:
-    """Files with no manifest would pass for another tool's, and be read with another schema."""
-    if is_certain or any(map(_has_journal, hidden_folders(layout.resolved()))):
-        raise FileNotFoundError(
-            f"{problem}, because a write has not finished there. If it was killed, the next write "
-            "to that path puts things right"
-        )
-
-
-def _copy_rights(source: FilePath, target: FilePath) -> bool:
-    """Gives `target` the group, mode, ACLs and attributes of `source`. Returns whether it could."""
-
-    def rights(path: str) -> tuple[int, int, int, dict[str, bytes]]:
-        stat, attributes = os.stat(path), {n: os.getxattr(path, n) for n in os.listxattr(path)}
-        return stat.st_uid, stat.st_gid, stat.st_mode, attributes
-
-    with contextlib.suppress(OSError):
-        _, group, mode, attributes = wanted = rights(source.text)
-        present = rights(target.text)[-1]
-        os.chown(target.text, -1, group)
-        for name in present.keys() - attributes:
-            os.removexattr(target.text, name)
-        for name, value in attributes.items() - present.items():
-            os.setxattr(target.text, name, value)
-        os.chmod(target.text, mode)
-        return rights(target.text) == wanted
-    return False
-
-
-def _swap(new: FilePath, target: FilePath, old: FilePath) -> bool:
-    """Returns False, with nothing changed, if the file system will not rename these folders."""
-    moved = False
-    try:
-        if target.exists():
-            target.rename(old)
-            moved = True
-        new.rename(target)
-    except OSError:
-        if moved:
-            old.rename(target)
-            old.make_folder()
-        return False
-    return True
+    after: Document | None
+    # The final name of each new file, and where it has been staged. They arrive in this order.
+    files: Mapping[str, FilePath] = {}
+    # The files that the old document lists, and the new one does not.
+    replaces: Sequence[str] = ()
 
 
 class Transaction:
-    """A hidden folder to write files in. Unless `commit` succeeds, leaving it leaves no trace."""
+    """All that one write changes at a path. Unless it commits, leaving it changes nothing."""
 
     def __init__(self, layout: Layout, sync: bool) -> None:
-        self._layout, self._sync = layout, sync
-        self._workspace = Workspace(layout, self._recover)
-        self._local: Workspace | None = None
-        self.folder, self._process = self._workspace.folder, os.getpid()
+        self.layout, self._sync, self._process = layout, sync, os.getpid()
+        self.busy = BlockingIOError(f"another writer has changed {layout.path}")
+        self._workspaces: dict[Layout, Workspace] = {}
+        # Each document as it was when it was claimed. The commit fails if one has changed since.
+        self._found: dict[tuple[Layout, FilePath], bytes | None] = {}
+        self._scratch: FilePath | None = None
+        self._cleanup = contextlib.ExitStack()
+        self._has_proposed = self._is_made = False
 
     def __enter__(self) -> Transaction:
         return self
+
+    def _workspace(self, layout: Layout) -> Workspace:
+        if layout not in self._workspaces:
+            is_local = layout.folder.is_local
+            workspace = LocalWorkspace(layout, self._sync) if is_local else UrlWorkspace(layout)
+            self._workspaces[layout] = workspace
+        return self._workspaces[layout]
+
+    def claim(self, layout: Layout) -> Workspace:
+        """Returns this writer's place at an output, once any unfinished commit there is tidied."""
+        workspace, paths = self._workspace(layout), [layout.manifest_path]
+        if (layout, layout.manifest_path) in self._found:
+            return workspace
+        if layout == self.layout and not layout.is_single_file:
+            paths.append(layout.folder / LIST_NAME)
+        for path in paths:
+            self._found[layout, path] = self._settled(layout, path)
+        for name in workspace.noted_splits():
+            # A split that cannot be claimed is put right by its next writer.
+            with contextlib.suppress(OSError):
+                self.claim(layout.split(name))
+        workspace.take_over()
+        return workspace
+
+    def found(self, layout: Layout, path: FilePath) -> bytes | None:
+        self.claim(layout)
+        return self._found[layout, path]
+
+    def scratch(self) -> FilePath:
+        """Returns a local folder for temporary files, which the next writer clears after a kill."""
+        if self.layout.folder.is_local:
+            return self.claim(self.layout).folder
+        if self._scratch is None:
+            self._scratch = self._cleanup.enter_context(scratch_folder(self.layout.path.text))
+        return self._scratch
+
+    def _pending(self, layout: Layout, path: FilePath, change: Change) -> Pending:
+        folder, content = layout.folder, self.found(layout, path)
+        arriving = {name: at.name for name, at in change.files.items() if at != folder / name}
+        present = set(folder.names()) if arriving else set()
+        if foreign := sorted(present.intersection(arriving).difference(change.replaces)):
+            raise FileExistsError(f"{folder / foreign[0]} is in the way, and is not ours")
+        return Pending(
+            commit=self._workspace(self.layout).token,
+            before=json.loads(content) if content else None,
+            after=change.after,
+            work_folder=folder.way_to(self.claim(layout).folder),
+            arriving=list(arriving.items()),
+            leaving=[name for name in change.replaces if name not in change.files],
+        )
+
+    def commit(
+        self, own: Change, splits: Mapping[str, Change] = {}, listed: Document | None = None
+    ) -> None:
+        """Changes the path's `own` manifest and, with `splits`, theirs and their list."""
+        root, path = self.claim(self.layout), self.layout.manifest_path
+        list_path = self.layout.folder / LIST_NAME
+        has_list = not self.layout.is_single_file
+        if has_list and documents.read(list_path) != self.found(self.layout, list_path):
+            raise self.busy
+        opened = replace(self._pending(self.layout, path, own), splits=list(splits))
+        made = replace(opened, state=MADE)
+        members = zip(
+            _members(self.layout, list(splits)), [*splits.values(), Change(listed)], strict=False
+        )
+        others = {member: self._pending(*member, change) for member, change in members}
+
+        self._has_proposed = True
+        if others:
+            self._propose(self.layout, path, opened)
+            for (layout, other), pending in others.items():
+                self._propose(layout, other, replace(pending, primary=layout.folder.way_to(path)))
+            is_made = root.swap(path, opened.encode(), made.encode())
+        else:
+            is_made = root.propose(path, self.found(self.layout, path), made)
+        if not is_made and not self._has_been_built_on():
+            raise self.busy
+        self._is_made = True
+
+    def _propose(self, layout: Layout, path: FilePath, pending: Pending) -> None:
+        if not self._workspace(layout).propose(path, self.found(layout, path), pending):
+            raise self.busy
+
+    def _has_been_built_on(self) -> bool:
+        """If the answer to the switch was lost, another writer may have appended to it already."""
+        commit = self._workspace(self.layout).token
+        return any(
+            self._workspace(layout).token.encode() in (self._settled(layout, path, commit) or b"")
+            for layout, path in self._found
+        )
+
+    def _settled(self, layout: Layout, path: FilePath, only: str | None = None) -> bytes | None:
+        """Returns a document, once any commit, or `only` that one, has been finished or undone."""
+        workspace = self._workspace(layout)
+        for _ in range(_TRIES):
+            content = documents.read(path)
+            if content is None:
+                return None
+            with documents.parsed(path, content) as document:
+                pending, standing = Pending.of(document), standing_in_version_2(layout, document)
+            if standing is document and (not pending or only not in (None, pending.commit)):
+                return content
+            if pending is None:
+                workspace.swap(path, content, documents.encode(standing))
+            elif pending.primary:
+                root = Layout(path.parent.follow(pending.primary).parent)
+                self._settled(root, root.manifest_path, pending.commit)
+                # The primary is tidied last. So if this is still pending, it was never switched.
+                self._tidy(layout, path, pending.commit, is_made=False)
+            elif pending.state == OPEN:
+                # After this, its writer can no longer make the switch.
+                workspace.swap(path, content, replace(pending, state=VOID).encode())
+            else:
+                for member in [*_members(layout, pending.splits), (layout, path)]:
+                    self._tidy(*member, pending.commit, pending.state == MADE)
+        raise self.busy
+
+    def _tidy(self, layout: Layout, path: FilePath, commit: str, is_made: bool) -> None:
+        """Each step can be repeated, and so a later writer can go on from any of them."""
+        workspace, content = self._workspace(layout), documents.read(path)
+        pending = Pending.parse(path, content)
+        if pending is None or pending.commit != commit:
+            return
+        folder, staged = layout.folder, pending.still_staged(path)
+        if is_made:
+            workspace.discard([folder / name for name in pending.leaving])
+            for name, file in staged.items():
+                # Another writer may be tidying too.
+                with contextlib.suppress(FileNotFoundError):
+                    file.rename(folder / name)
+        elif pending.before is None and folder.is_local:
+            # A new folder has brought its files along.
+            workspace.discard([folder / name for name, _ in pending.arriving if name not in staged])
+        standing = pending.after if is_made else pending.before
+        workspace.swap(path, content, documents.encode(standing))
+
+    def _is_overtaken(self) -> bool:
+        with contextlib.suppress(OSError):
+            return any(
+                self._workspace(layout).is_overtaken(content)
+                for (layout, path), content in self._found.items()
+                if path == layout.manifest_path
+            )
+        return False
+
+    def _finish(self) -> None:
+        """Tidies this writer's own commit, whether that was made or not, and ends its claims."""
+        try:
+            for member in self._found if self._has_proposed else ():
+                self._settled(*member, only=self._workspace(self.layout).token)
+        except BaseException:
+            for workspace in self._workspaces.values():
+                self._cleanup.callback(workspace.abandon)
+            raise
+        for workspace in self._workspaces.values():
+            self._cleanup.callback(workspace.release, self._is_made)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # A forked child that ends must not clear away what its parent is writing.
         if os.getpid() != self._process:
             return
-        # A writer that has been displaced can fail in any step.
-        lost = isinstance(error, Exception) and self._workspace.lost
+        # A writer that has been overtaken can fail in any step.
+        may_have_lost = isinstance(error, OSError) and not isinstance(error, BlockingIOError)
+        if self._has_proposed and not self.layout.folder.is_local:
+            may_have_lost = False
+        has_lost = may_have_lost and self._is_overtaken()
         try:
-            if self._local:
-                self._local.release()
-            (self._recover if error else self._settle)(self.folder)
-        except BaseException as failure:
-            self._workspace.abandon()
-            if isinstance(failure, OSError) and self._workspace.lost:
-                raise self._workspace.busy from failure
-            raise
-        self._workspace.release()
-        if lost:
-            raise self._workspace.busy from error
+            with self._cleanup:
+                self._finish()
+        except (OSError, ValueError, RuntimeError) as failure:
+            if error is None:
+                warnings.warn(
+                    f"{self.layout.path} is written, but the next write there must finish tidying "
+                    f"it up: {failure}",
+                    stacklevel=2,
+                )
+        if has_lost:
+            raise self.busy from error
 
-    def scratch(self) -> FilePath:
-        """Returns a local folder for temporary files, which the next writer clears after a kill."""
-        if self.folder.is_local:
-            return self.folder
-        self._local = self._local or local_workspace(self._layout.path.text)
-        return self._local.folder
 
-    def share(self, above: FilePath) -> None:
-        """Gives the hidden folder the rights of the output's or, if that is new, of `above`."""
-        if not self.folder.is_local:
-            return
-        model = self._layout.folder if self._layout.folder.exists() else above
-        for folder in (self.folder.parent, self.folder):
-            _copy_rights(model, folder)
-            with contextlib.suppress(OSError):
-                os.chown(folder.text, os.stat(model.text).st_uid, -1)
-
-    def stage(self, name: str, text: str) -> str:
-        (self.folder / name).write_text(text, self._sync)
-        return name
-
-    def _put(self, text: str, target: FilePath) -> None:
-        (self.folder / self.stage("partial", text)).rename(target)
-
-    def note_splits(self, names: Sequence[str]) -> None:
-        """After a kill, the next writer of this path then puts these splits right too."""
-        self._put(json.dumps(list(names)), self.folder / _SPLITS)
-
-    def watch(self, name: str) -> bytes | None:
-        """Reads the file that `replace` will replace."""
-        return documents.read(self._layout.folder / name)
-
-    def replace(self, name: str, text: str) -> None:
-        """Puts one file into the output's folder, in one step."""
-        self._put(text, self._layout.folder / name)
-        self._flush(self._layout.folder, self._layout.folder.parent)
-
-    def commit(
-        self,
-        files: Mapping[str, str],
-        replaces: Sequence[str],
-        awaits: tuple[Pending, str | None] | None = None,
-    ) -> None:
-        """Publishes `files`, from final name to name in the hidden folder, in place of `replaces`.
-
-        In both, the last is the file whose presence says that the others are whole. With
-        `awaits`, `settle` undoes it all unless that commit has been made. If it has, the last file
-        gives way to the staged one that `awaits` names, or is removed.
-        """
-        target, new, old = self._layout.folder, self.folder / _NEW, self.folder / _OLD
-        present = set(target.names())
-        for name in sorted(present.intersection(files).difference(replaces)):
-            raise FileExistsError(f"{target / name} is in the way, and is not ours")
-        replaces = [name for name in replaces if name in present]
-        new.make_folder()
-        old.make_folder()
-        for name, staged in files.items():
-            (self.folder / staged).rename(new / name)
-        swap = target.is_local and not self._layout.is_single_file
-        if existed := target.exists():
-            # A process that stands in the folder would be left behind in the old one.
-            swap = swap and len(present) == len(replaces) and not os.path.samefile(target.text, ".")
-            swap = swap and replaces != list(files)[-1:] and _copy_rights(target, new)
-        sizes = {name: (new / name).size() for name in files}
-        in_place = replaces == list(files)[-1:]
-        if in_place and awaits:
-            (old / replaces[0]).write_text((target / replaces[0]).read_bytes().decode(), self._sync)
-        journal = {"swap": swap and existed, "new": sizes, "old": replaces, "awaits": awaits}
-        self._put(json.dumps(journal | {"made": not existed}), self.folder / _JOURNAL)
-        self._flush(new, self.folder, self.folder.parent)
-
-        if swap and _swap(new, target, old):
-            self._flush(target.parent)
-            return
-        target.make_folder()
-        for name in () if in_place else reversed(replaces):
-            (target / name).rename(old / name)
-        *others, last = files
-        for name in others:
-            (new / name).rename(target / name)
-        self._flush(target)
-        (new / last).rename(target / last)
-        self._flush(target, *[target.parent] * (not existed))
-
-    def _flush(self, *folders: FilePath) -> None:
-        for folder in folders if self._sync else ():
-            folder.flush()
-
-    def _recover(self, folder: FilePath) -> None:
-        self._settle(folder)
-        for name in (
-            json.loads((folder / _SPLITS).read_bytes()) if (folder / _SPLITS).exists() else ()
-        ):
-            # A split that cannot be claimed is put right by its next writer.
-            with contextlib.suppress(OSError):
-                split = Layout.of(self._layout.folder / name).resolved()
-                Transaction(split, self._sync).__exit__(None, None, None)
-
-    def settle(self) -> None:
-        self._settle(self.folder)
-
-    def _undo(self, folder: FilePath, journal: Mapping[str, Any]) -> None:
-        target, new, old = self._layout.folder, folder / _NEW, folder / _OLD
-        if journal["swap"] and old.exists() and not target.exists():
-            old.rename(target)
-        if not new.exists():
-            # If another writer has just taken the folder over, this must fail.
-            new.make_folder(parents=False)
-        not_yet_out = set(journal["old"]).difference(old.names())
-        for name, size in reversed(journal["new"].items()):
-            # A rename that is not local copies first, so a file can be in both places.
-            placed = name not in not_yet_out and not (new.is_local and (new / name).exists())
-            if placed and (target / name).exists() and (target / name).size() == size:
-                (target / name).rename(new / name)
-        for name in journal["old"]:
-            if (old / name).exists() and not (target / name).exists():
-                (old / name).rename(target / name)
-        if journal.get("made"):
-            target.remove_if_empty()
-
-    def _settle(self, folder: FilePath) -> None:
-        """Undoes a commit if it did not finish, and puts back any files that are not ours."""
-        if not (folder / _JOURNAL).exists():
-            return
-        journal = json.loads((folder / _JOURNAL).read_bytes())
-        pending, final = journal.get("awaits") or (None, None)
-        if any("/" in name for name in (*journal["new"], *journal["old"], final or "")):
-            raise ValueError(f"{folder / _JOURNAL} lists a file outside its folder")
-        target, old, last = self._layout.folder, folder / _OLD, list(journal["new"])[-1]
-        if (folder / _NEW / last).exists() or (
-            pending and not Pending(*pending).is_committed(self._layout)
-        ):
-            self._undo(folder, journal)
-        elif final and (folder / final).exists():
-            (folder / final).rename(target / last)
-            self._flush(target)
-        elif pending and not final and (target / last).exists():
-            (target / last).remove()
-            target.remove_if_empty()
-        # Someone may have added a file to the folder just before it was swapped.
-        for name in set(old.names()).difference(journal["old"]):
-            free = name
-            while (target / free).exists():
-                free += ".old"
-            target.make_folder()
-            (old / name).rename(target / free)
-        (folder / _JOURNAL).remove()
+def _members(root: Layout, splits: Sequence[str]) -> list[tuple[Layout, FilePath]]:
+    """Returns the other documents of a commit, each with the output that it belongs to."""
+    if not splits:
+        return []
+    layouts = map(root.split, splits)
+    return [
+        *((layout, layout.manifest_path) for layout in layouts),
+        (root, root.folder / LIST_NAME),
+    ]

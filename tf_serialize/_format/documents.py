@@ -20,10 +20,18 @@ def _checksum(document: Document) -> str:
     return f"{zlib.crc32(json.dumps(content, sort_keys=True, separators=(',', ':')).encode()):08x}"
 
 
-def to_text(fields: Document) -> str:
-    document = fields | {"format_version": FORMAT_VERSION}
+def encode(fields: Document | None) -> bytes | None:
+    """Here, as throughout, None stands for no file."""
+    if fields is None:
+        return None
+    document = {"format_version": FORMAT_VERSION} | fields
     document["checksum"] = _checksum(document)
-    return json.dumps(document, indent=2, sort_keys=True) + "\n"
+    return f"{json.dumps(document, indent=2, sort_keys=True)}\n".encode()
+
+
+def is_ours(content: bytes) -> bool:
+    """Other tools also call their files manifests."""
+    return b'\n  "checksum": "' in content and b'\n  "format_version": ' in content
 
 
 @contextlib.contextmanager
@@ -43,7 +51,6 @@ def parsed(path: FilePath, content: bytes) -> Iterator[Document]:
 
 
 def read(path: FilePath) -> bytes | None:
-    """Returns None if there is no such file."""
     try:
         if path.is_local and path.size() > MAX_BYTES:
             raise ValueError(f"{path} is not a usable manifest: it is far too large")

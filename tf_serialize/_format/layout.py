@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from tf_serialize._fs.paths import FilePath
 
 SUFFIXES = {None: "", "GZIP": ".gz", "ZLIB": ".zlib"}
+LIST_NAME = "manifest.splits.json"
 SHARD_NAME = re.compile(r"part-\d{5}-of-\d{5}\.tfrecord(\.gz|\.zlib)?")
-_SINGLE_FILE = re.compile(r"(.*)\.tfrecords?(\.gz)?", re.DOTALL)
+_SINGLE_FILE = re.compile(r"(.*)\.(tfrecords?|tfrec|record)(\.gz)?", re.DOTALL)
 
 # On an object store, a tag ends in a token for the write, and six digits for the attempt.
 _UPLOADED = re.compile(
     r".*?[-.](\d{5}(?:-\d{5,}-\d{5})?-([0-9a-f]{14})[0-9a-f]{6})"
-    r"\.(?:tfrecord(?:\.gz|\.zlib)?|seek|idx|tmp)",
+    r"\.(?:tfrecord(?:\.gz|\.zlib)?|seek|idx)",
     re.DOTALL,
 )
 
@@ -66,13 +67,18 @@ class Layout:
 
     @property
     def manifest_path(self) -> FilePath:
-        return self.folder / (f"{self.stem}." * self.is_single_file + "manifest.json")
+        prefix = f"{self.stem}." if self.is_single_file else ""
+        return self.folder / f"{prefix}manifest.json"
+
+    def split(self, name: str) -> Layout:
+        return Layout(self.folder / name).resolved()
 
     def file_name(self, tag: str, kind: str, compression: str | None) -> str:
         """Names a "shard", its "seek" index, or its "index" for DALI."""
         if self.is_single_file and kind == "shard":
             return self.path.name
         if self.is_single_file:
+            # On an object store, format version 2 put the tag into the names of the indexes.
             own = "" if "-of-" in tag else f".{tag}"
             return f"{self.stem}{own}.{'idx' if kind == 'index' else kind}"
         if kind == "seek":
@@ -84,18 +90,13 @@ class Layout:
         """It is tied to the place, so files that were copied here are never taken for leftovers."""
         return random + digest(random + self.manifest_path.text.partition("://")[2])[:6]
 
-    def hidden_name(self, tag: str) -> str:
-        """Names an object that no reader is to find."""
-        return f".{self.stem or 'unfinished'}.{tag}.tmp"
-
     def token_in(self, name: str) -> str | None:
         """Returns the token of the write, if the file was uploaded for this output."""
         match = _UPLOADED.fullmatch(name)
         if not match or match[2] != self.token(match[2][:8]):
             return None
         kinds = itertools.product(("shard", "seek", "index"), SUFFIXES)
-        ours = [self.hidden_name(match[1]), *(self.file_name(match[1], *kind) for kind in kinds)]
-        return match[2] if name in ours else None
+        return match[2] if any(name == self.file_name(match[1], *k) for k in kinds) else None
 
     def resolved(self) -> Layout:
         """Follows links, so that writers who use two names for one folder meet."""

@@ -6,13 +6,12 @@ import functools
 import itertools
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from tf_serialize._format import documents
+from tf_serialize._format import documents, pending
 from tf_serialize._format.documents import Document
 from tf_serialize._format.layout import SUFFIXES, Layout, counted_tags, uploaded_tag
-from tf_serialize._format.splits import Pending
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.writer import MAX_SHARDS, ShardSummary
 from tf_serialize._schema.record_type import RecordType
@@ -33,6 +32,8 @@ class Manifest:
     uncompressed_bytes: int
     # How the file began from which it was loaded, up to its checksum.
     head: bytes = field(default=b"", compare=False)
+    # The files that its commit has not yet moved in, by their final names.
+    still_staged: Mapping[str, FilePath] = field(default_factory=dict, compare=False)
 
     @property
     def num_records(self) -> int:
@@ -50,21 +51,23 @@ class Manifest:
 
     def files_of(self, number: int) -> dict[str, str]:
         """Returns the names of a shard and its indexes, by kind. Version 1 had no seek index."""
-        kinds = [
-            "shard",
-            *["seek"] * bool(self.shards[number].seek_size),
-            *["index"] * self.indexed,
-        ]
+        kinds = ["shard"]
+        if self.shards[number].seek_size:
+            kinds.append("seek")
+        if self.indexed:
+            kinds.append("index")
         return {k: self.layout.file_name(self.tags[number], k, self.compression) for k in kinds}
 
     @property
     def file_names(self) -> list[str]:
         return [name for n in range(len(self.shards)) for name in self.files_of(n).values()]
 
+    def path_of(self, name: str) -> FilePath:
+        return self.still_staged.get(name) or self.layout.folder / name
+
     @functools.cached_property
     def paths(self) -> list[FilePath]:
-        folder = self.layout.folder
-        return [folder / name for name in self.shard_names]
+        return list(map(self.path_of, self.shard_names))
 
     def to_document(self) -> Document:
         shards = []
@@ -84,40 +87,6 @@ class Manifest:
             "shards": shards,
             "schema": self.record_type and self.record_type.to_document(),
         } | ({"appends": appends} if appends else {})
-
-    def to_json(self) -> str:
-        return documents.to_text(self.to_document())
-
-
-class Replacing(NamedTuple):
-    """A change to a single file on an object store, which counts once that object is replaced."""
-
-    version: str
-
-    def is_committed(self, output: Layout) -> bool:
-        return output.path.version() != self.version
-
-
-def pending_json(
-    before: Manifest | None, after: Manifest | None, awaited: Pending | Replacing
-) -> str:
-    """Returns a manifest that stands for `before` until what it awaits is committed."""
-    versions = {"before": before and before.to_document(), "after": after and after.to_document()}
-    name = "pending" if isinstance(awaited, Pending) else "replacing"
-    return documents.to_text(versions | {name: awaited._asdict()})
-
-
-def _awaited(document: Document) -> Pending | Replacing | None:
-    if "replacing" in document:
-        return Replacing(**document["replacing"])
-    return Pending(**document["pending"]) if "pending" in document else None
-
-
-def awaited_by(layout: Layout, content: bytes | None) -> Pending | Replacing | None:
-    if content is None:
-        return None
-    with documents.parsed(layout.manifest_path, content) as document:
-        return _awaited(document)
 
 
 def _file(name: str, size: int, crc32c: int) -> Document:
@@ -142,7 +111,11 @@ def _record_type(text: str) -> RecordType:
     return RecordType.from_document(json.loads(text))
 
 
-def _from_document(layout: Layout, document: Document, head: bytes) -> Manifest:
+def _from_standing(layout: Layout, standing: pending.Standing) -> Manifest | None:
+    document = pending.standing_in_version_2(layout, standing.document)
+    if document is None:
+        return None
+    head = re.match(rb'.*?"checksum": "\w+"', standing.content, re.DOTALL)
     listed = document["shards"]
     if not 0 < len(listed) <= MAX_SHARDS or document["compression"] not in SUFFIXES:
         raise ValueError("its shards or its compression are invalid")
@@ -166,7 +139,8 @@ def _from_document(layout: Layout, document: Document, head: bytes) -> Manifest:
         document["compression"],
         bool(document["index"]),
         _count(document["uncompressed_bytes"]),
-        head,
+        head[0] if head else b"",
+        standing.still_staged,
     )
     # The names follow from the layout, so a manifest can never point at another file.
     for shard, name in zip(listed, manifest.shard_names, strict=True):
@@ -176,21 +150,12 @@ def _from_document(layout: Layout, document: Document, head: bytes) -> Manifest:
 
 
 def parse(layout: Layout, content: bytes | None) -> Manifest | None:
-    """Returns None if there is no manifest, and refuses a damaged one."""
+    """Takes a manifest that is not pending. It refuses a damaged one."""
     if content is None:
         return None
     with documents.parsed(layout.manifest_path, content) as document:
-        if awaited := _awaited(document):
-            document = document["after" if awaited.is_committed(layout) else "before"]
-        head = re.match(rb'.*?"checksum": "\w+"', content, re.DOTALL)
-        return _from_document(layout, document, head[0] if head else b"") if document else None
+        return _from_standing(layout, pending.Standing(document, content))
 
 
 def load(layout: Layout) -> Manifest | None:
-    return parse(layout, documents.read(layout.manifest_path))
-
-
-def may_be_ours(layout: Layout) -> bool:
-    """It may also be missing, as it is while a commit is unfinished."""
-    path = layout.manifest_path
-    return not path.exists() or path.read_bytes(15) == b'{\n  "checksum":'
+    return pending.load(layout.manifest_path, functools.partial(_from_standing, layout))

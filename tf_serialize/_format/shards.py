@@ -8,15 +8,13 @@ import itertools
 import math
 import os
 import threading
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tf_serialize._format.find import for_each
 from tf_serialize._format.manifest import Manifest
-from tf_serialize._fs.paths import FilePath
+from tf_serialize._fs.paths import FilePath, for_each
 from tf_serialize._fs.storage import storage_of
 from tf_serialize._native.library import data_loss, num_threads
 from tf_serialize._native.records import FileList, RecordSet
@@ -25,7 +23,6 @@ from tf_serialize._native.scan import (
     KeyCounts,
     Scanned,
     Survey,
-    is_frame_header,
     scan_file,
 )
 from tf_serialize._native.writer import COMPRESSIONS, ShardSummary
@@ -91,10 +88,9 @@ def shards_of(manifest: Manifest) -> list[ShardFile]:
         ShardFile(path, manifest.compression, manifest, shard, int(average * shard.records))
         for path, shard in zip(manifest.paths, manifest.shards, strict=True)
     ]
-    folder = manifest.layout.folder
     for number, file in enumerate(files):
         file.number, seek = number, manifest.files_of(number).get("seek")
-        file.seek_path = (folder / seek).text if seek else ""
+        file.seek_path = manifest.path_of(seek).text if seek else ""
     for group in manifest.dealt_groups:
         files[group.start].dealt_to = len(group)
     return files
@@ -116,34 +112,6 @@ def record_bytes(files: Sequence[ShardFile]) -> int:
             found, size, _ = file.scan(enough=_SAMPLED_RECORDS)
             sizes += [size // found.records] if found.records else []
     return max(sizes, default=_GUESSED_RECORD_BYTES)
-
-
-def find_compression(path: FilePath) -> str | None:
-    """Goes by the first bytes, since names lie. A plain file can start as either format does."""
-    head = path.read_bytes(12)
-    if is_frame_header(head, len(head)):
-        return None
-    if head.startswith(b"\x1f\x8b"):
-        return "GZIP"
-    is_zlib = len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2], "big") % 31 == 0
-    return "ZLIB" if is_zlib else None
-
-
-def inflated_head(path: FilePath) -> bytes:
-    head = path.read_bytes(4096)
-    with contextlib.suppress(zlib.error):
-        if find_compression(path):
-            # A gzip file may begin with members that are empty.
-            inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
-            while not (inflated := inflater.decompress(head, 4096)) and inflater.unused_data:
-                head, inflater = inflater.unused_data, zlib.decompressobj(32 + zlib.MAX_WBITS)
-            return inflated
-    return head
-
-
-def starts_with_a_record(path: FilePath) -> bool:
-    head = inflated_head(path)
-    return bool(is_frame_header(head, len(head)))
 
 
 def scan(files: Sequence[ShardFile], survey: bool, index: bool) -> list[KeyCounts]:

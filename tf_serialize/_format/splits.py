@@ -1,29 +1,23 @@
-"""The list of a folder's splits. Replacing it is what commits them all at once."""
+"""The list of a folder's splits, and the rule that made them."""
 
 from __future__ import annotations
 
 import math
 import numbers
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import NamedTuple
 
 from tf_serialize._base.text import option
 from tf_serialize._format import documents
-from tf_serialize._format.find import is_note, list_folder
+from tf_serialize._format.kinds import is_note, is_private, may_be_note
 from tf_serialize._format.layout import Layout
+from tf_serialize._format.pending import check_name
 from tf_serialize._fs.paths import FilePath, LocalPath
 from tf_serialize._schema.feature import SPARSE
 from tf_serialize._schema.record_type import RecordType, describe
 from tf_serialize._schema.structure import unknown_key
 
-LIST_NAME = "manifest.splits.json"
 MAX_SPLITS = 256
-
-
-class HasSplitsError(FileNotFoundError, ValueError):
-    """A folder of splits was named where one output is needed."""
 
 
 def checked_fractions(splits: object) -> dict[str, float]:
@@ -34,7 +28,8 @@ def checked_fractions(splits: object) -> dict[str, float]:
     for name, fraction in splits.items():
         is_plain = isinstance(name, str) and name.isprintable() and 0 < len(name.encode()) < 256
         is_plain = is_plain and name == name.strip() and not {"/", "\\"} & set(name)
-        if not is_plain or is_note(name) or Layout.of(LocalPath(name)).is_single_file:
+        is_plain = is_plain and not (is_note(name) or is_private(name) or may_be_note(name))
+        if not is_plain or Layout.of(LocalPath(name)).is_single_file:
             raise ValueError(f"the split {name!r} needs a plain folder name, such as 'train'")
         is_number = isinstance(fraction, numbers.Real) and not isinstance(fraction, bool)
         if not is_number or not fraction > 0:
@@ -68,67 +63,20 @@ class SplitRule:
 class SplitList:
     names: list[str] = field(default_factory=list)
     rule: SplitRule | None = None  # None if the source had the splits already.
-    # For each folder that a commit has involved, the last such commit. "" is the list's own.
-    commits: dict[str, str] = field(default_factory=dict)
 
-    def to_json(self, fence: str = "") -> str:
-        """A `fence` changes the text alone, which fails a commit that has read the earlier one."""
-        rule = self.rule and asdict(self.rule)
-        fields = {"splits": self.names, "rule": rule, "commits": self.commits}
-        return documents.to_text(fields | ({"fence": fence} if fence else {}))
+    def to_document(self) -> documents.Document | None:
+        return (
+            {"splits": self.names, "rule": self.rule and asdict(self.rule)} if self.names else None
+        )
+
+    @classmethod
+    def from_document(cls, document: documents.Document) -> SplitList:
+        rule = document["rule"] and SplitRule(**document["rule"])
+        return cls(list(map(check_name, document["splits"])), rule)
 
     @classmethod
     def parse(cls, path: FilePath, content: bytes | None) -> SplitList:
         if content is None:
             return cls()
         with documents.parsed(path, content) as document:
-            for name in document["splits"]:
-                if "/" in name or name in ("", ".", ".."):
-                    raise ValueError(f"it lists {name!r}, which is not a folder beside it")
-            rule = document["rule"] and SplitRule(**document["rule"])
-            return cls(document["splits"], rule, dict(document["commits"]))
-
-    @classmethod
-    def load(cls, folder: FilePath) -> SplitList:
-        return cls.parse(folder / LIST_NAME, documents.read(folder / LIST_NAME))
-
-
-class Pending(NamedTuple):
-    """A change to one output that counts only once a list of splits names its commit."""
-
-    way: str  # From the output's folder to that of the list. A split's folder may be a link.
-    name: str
-    commit: str
-
-    @classmethod
-    def of(cls, output: Layout, root: Layout, name: str, commit: str) -> Pending:
-        return cls(os.path.relpath(root.folder.text, output.folder.text), name, commit)
-
-    def folder_of_list(self, output: Layout) -> FilePath:
-        folder = output.resolved().folder
-        for step in self.way.split("/"):
-            folder = folder.parent if step == ".." else folder if step == "." else folder / step
-        return folder
-
-    def is_committed(self, output: Layout) -> bool:
-        return SplitList.load(self.folder_of_list(output)).commits.get(self.name) == self.commit
-
-
-def splits_of(folder: FilePath) -> list[str]:
-    """Returns the splits of a folder that is not an output itself, if it has any."""
-    if not folder.is_folder() or Layout(folder).manifest_path.exists():
-        return []
-    if names := SplitList.load(folder).names:
-        return names
-    # Format version 1 had no list, and neither have splits that were written one by one.
-    listing = list_folder(folder)
-    are_outputs = (Layout(folder / name).manifest_path.exists() for name in listing.folders)
-    return listing.folders if not listing.files and all(are_outputs) else []
-
-
-def refuse_splits(folder: FilePath) -> None:
-    if names := SplitList.load(folder).names:
-        raise HasSplitsError(
-            f"{folder} holds the splits {', '.join(names)}, which are never mixed; name one, such "
-            f"as {folder / names[0]}"
-        )
+            return cls.from_document(document)

@@ -7,76 +7,78 @@ import errno
 from typing import Any
 from urllib.parse import quote
 
-from tf_serialize._fs.upload import ConflictError, Upload
-from tf_serialize._fs.url_path import UrlPath
+from tf_serialize._fs.upload import Upload
+from tf_serialize._fs.url_path import ConflictError, UrlPath
 
-# Every chunk of a resumable upload but the last is a multiple of this.
-_CHUNK_UNIT = 256 << 10
 _ABORT_SECONDS = 2
 _BINARY = {"Content-Type": "application/octet-stream"}
 
 
 class GcsPath(UrlPath):
     def call(self, method: str, url: str, **arguments: Any) -> Any:
-        """Makes one request, with the driver's retries. Returns the answer's headers."""
+        """Makes one request, with the driver's retries. Returns the answer's headers and body."""
         with self.driver() as fs:
             try:
-                return fs.call(method, url, **arguments)[0]
+                return fs.call(method, url, **arguments)
             except FileExistsError:
                 raise ConflictError(f"another writer has changed {self}") from None
 
-    def insert(self, kind: str, replaces: str | None, **arguments: Any) -> Any:
+    def _url(self, service: str, with_key: bool = True) -> str:
         bucket, _, key = self.text.partition("://")[2].partition("/")
         with self.driver() as fs:
-            url = f"{fs._location}/upload/storage/v1/b/{quote(bucket)}/o"
+            objects = f"{fs._location}{service}/storage/v1/b/{quote(bucket)}/o"
+        return f"{objects}/{quote(key, safe='')}" if with_key else objects
+
+    def insert(self, kind: str, **arguments: Any) -> Any:
+        key = self.text.split("/", 3)[3]
+        url = self._url("/upload", with_key=False)
+        return self.call("POST", url, uploadType=kind, name=key, **arguments)[0]
+
+    def read_bytes(self) -> bytes:
+        # Some versions of gcsfs ask for the size first, which may be that of an earlier object.
+        return bytes(self.call("GET", self._url("/download"), alt="media")[1])
+
+    def put(self, content: bytes) -> None:
+        self.insert("media", data=content, headers=dict(_BINARY))
+
+    def replace(self, version: str, content: bytes | None) -> None:
         # Generation 0 stands for no object.
-        generation = None if replaces is None else replaces or "0"
-        return self.call(
-            "POST", url, uploadType=kind, name=key, ifGenerationMatch=generation, **arguments
-        )
+        condition = {"ifGenerationMatch": version or "0"}
+        if content is None:
+            self.call("DELETE", self._url(""), **condition)
+        else:
+            self.insert("media", data=content, headers=dict(_BINARY), **condition)
 
-    def put(self, content: bytes, replaces: str | None = None) -> None:
-        self.insert("media", replaces, data=content, headers=dict(_BINARY))
-
-    def new_upload(self, replaces: str | None = None) -> Upload:
-        return _ResumableUpload(self, replaces)
+    def new_upload(self) -> Upload:
+        return _ResumableUpload(self)
 
 
 class _ResumableUpload(Upload):
-    """The chunk that states the total size makes the object, so that one is held back."""
-
     path: GcsPath
     _session = ""
     _sent = 0
 
     def start(self) -> None:
-        """A small object needs no session, so that waits for the first whole chunk."""
-
-    def _send_chunk(self, content: bytes, total: str) -> Any:
-        span = f"bytes {self._sent}-{self._sent + len(content) - 1}/{total}"
-        headers = _BINARY | {"Content-Range": span}
-        return self.path.call("PUT", self._session, data=content, headers=headers)
+        self._session = self.path.insert("resumable", json={})["Location"]
 
     def send(self, number: int, content: bytes, last: bool) -> None:
-        if last:
-            whole = max(len(content) - 1, 0) // _CHUNK_UNIT * _CHUNK_UNIT
-            content, self.held = content[:whole], content[whole:]
-        if content and not self._session:
-            self._session = self.path.insert("resumable", self.replaces, json={})["Location"]
+        total = self._sent + len(content) if last else "*"
         while content:
+            span = f"bytes {self._sent}-{self._sent + len(content) - 1}/{total}"
+            headers = _BINARY | {"Content-Range": span}
+            answer, _ = self.path.call("PUT", self._session, data=content, headers=headers)
+            if last and "Range" not in answer:
+                return
             # The store may keep only a part of a chunk, and says how much it has.
-            kept = int(self._send_chunk(content, "*").get("Range", "0--1").partition("-")[2]) + 1
+            kept = int(answer.get("Range", "0--1").partition("-")[2]) + 1
             if kept <= self._sent:
                 raise OSError(errno.EIO, f"{self.path}: the store has kept nothing of a chunk")
             content, self._sent = content[kept - self._sent :], kept
 
-    def _complete(self) -> None:
-        if not self._session:
-            self.path.put(self.held, self.replaces)
-        elif "Range" in self._send_chunk(self.held, str(self._sent + len(self.held))):
-            raise OSError(errno.EIO, f"{self.path}: the store has not kept the last chunk")
+    def complete(self) -> None:
+        """The chunk that states the total size has made the object."""
 
-    def _abort(self) -> None:
+    def abort(self) -> None:
         # The store forgets a session after a week, and never shows it, so this need not wait.
         with contextlib.suppress(OSError):
             if self._session:

@@ -1,4 +1,4 @@
-"""The one interface to file systems: a path, with the few operations that the package needs."""
+"""The one interface to files: a path, with the few operations that the package needs."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import abc
 import contextlib
 import glob
 import os
-import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -32,6 +31,13 @@ def in_threads(request: Callable[[_Item], _Result], items: Sequence[_Item]) -> l
         return list(results)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def for_each(work: Callable[[FilePath], _Result], paths: Sequence[FilePath]) -> list[_Result]:
+    """Maps a function over paths, several at a time unless they are local."""
+    if all(path.is_local for path in paths):
+        return list(map(work, paths))
+    return in_threads(work, paths)
 
 
 @dataclass(frozen=True, order=True)
@@ -60,45 +66,27 @@ class FilePath(abc.ABC):
         folder = self.text.rpartition("/")[0]
         return self.at(folder + "/" if not folder or folder.endswith(":/") else folder)
 
+    def way_to(self, other: FilePath) -> str:
+        """Returns the relative path from this folder to `other`. Neither may go through a link."""
+        return os.path.relpath(f"/{other}", f"/{self}")
+
+    def follow(self, way: str) -> FilePath:
+        """Is the inverse of `way_to`."""
+        path = self.real()
+        for step in way.split("/"):
+            path = path.parent if step == ".." else path / step
+        return path
+
     def real(self) -> FilePath:
         """Follows symbolic links."""
         return self
 
-    def read_bytes(self, most: int = -1) -> bytes:
-        with self.open("rb") as file:
-            return file.read(most)
-
-    def read_range(self, offset: int, size: int) -> bytes:
-        """Returns fewer bytes only where the file ends."""
-        with self.open("rb") as file:
-            file.seek(offset)
-            return file.read(size)
-
-    def version(self) -> str:
-        """Returns what changes when an object is replaced, or "" if there is none."""
-        raise FileNotFoundError(f"a write to {self} has not finished on the store that it is from")
+    def names(self) -> list[str]:
+        return [name for name, _ in self.entries()]
 
     def listed_sizes(self) -> dict[str, int]:
         """Returns the sizes of a folder's files, where that is quicker than asking for each."""
         return {}
-
-    def entries(self) -> list[tuple[str, bool]]:
-        """Returns what a folder holds, sorted, and whether each is a folder itself."""
-        return [(name, (self / name).is_folder()) for name in self.names()]
-
-    def write_text(self, text: str, sync: bool) -> None:
-        with self.open("wb") as file:
-            file.write(text.encode())
-        if sync:
-            self.flush()
-
-    def remove_if_empty(self) -> None:
-        with contextlib.suppress(OSError):
-            if self.exists() and self.name and not self.names():
-                self.remove()
-
-    def flush(self) -> None:  # noqa: B027 (most storage has nothing to flush)
-        """Waits until a file's bytes, or a folder's names, are on the disk."""
 
     @abc.abstractmethod
     def exists(self) -> bool: ...
@@ -107,24 +95,30 @@ class FilePath(abc.ABC):
     @abc.abstractmethod
     def size(self) -> int: ...
     @abc.abstractmethod
-    def names(self) -> list[str]:
-        """Returns what a folder holds, sorted. It is empty if there is no such folder."""
+    def entries(self) -> list[tuple[str, bool]]:
+        """Returns a folder's names, sorted, and whether each is a folder. No folder has none."""
 
     @abc.abstractmethod
     def glob(self) -> list[str]: ...
     @abc.abstractmethod
     def open(self, mode: str, reads_ahead: bool = True) -> IO[bytes]: ...
     @abc.abstractmethod
-    def make_folder(self, parents: bool = True) -> None:
-        """With `parents`, it makes those too, and the folder may exist already."""
+    def read_bytes(self) -> bytes: ...
+    @abc.abstractmethod
+    def read_range(self, offset: int, size: int) -> bytes:
+        """Returns fewer bytes only where the file ends."""
 
+    @abc.abstractmethod
+    def put(self, content: bytes) -> None: ...
     @abc.abstractmethod
     def rename(self, target: FilePath) -> None:
-        """Replaces a file that is there. Only a local rename is atomic, or takes a folder."""
+        """Replaces any file at `target` in one step."""
 
     @abc.abstractmethod
-    def remove(self) -> None:
-        """Removes a file, or a folder with all that it holds."""
+    def remove_if_empty(self) -> None: ...
+
+    def flush(self) -> None:  # noqa: B027 (a store has nothing to flush)
+        """Waits until a file's bytes, or a folder's names, are on the disk."""
 
 
 class LocalPath(FilePath):
@@ -150,15 +144,10 @@ class LocalPath(FilePath):
     def size(self) -> int:
         return os.stat(self.text).st_size
 
-    def names(self) -> list[str]:
-        try:
-            return sorted(os.listdir(self.text))
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-
     def entries(self) -> list[tuple[str, bool]]:
-        with os.scandir(self.text) as entries:
-            return sorted((entry.name, entry.is_dir()) for entry in entries)
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            return sorted((entry.name, entry.is_dir()) for entry in os.scandir(self.text))
+        return []
 
     def glob(self) -> list[str]:
         # A folder that exists, such as the working directory, is no pattern.
@@ -171,17 +160,31 @@ class LocalPath(FilePath):
     def open(self, mode: str, reads_ahead: bool = True) -> IO[bytes]:
         return open(self.text, mode)
 
-    def make_folder(self, parents: bool = True) -> None:
-        if parents:
-            os.makedirs(self.text, exist_ok=True)
-        else:
-            os.mkdir(self.text)
+    def read_bytes(self) -> bytes:
+        with self.open("rb") as file:
+            return file.read()
+
+    def read_range(self, offset: int, size: int) -> bytes:
+        # Each system call hands the interpreter to another thread, and `open` makes twice as many.
+        descriptor, content = os.open(self.text, os.O_RDONLY | os.O_NONBLOCK), b""
+        try:
+            while len(content) < size:
+                more = os.pread(descriptor, size - len(content), offset + len(content))
+                if not more:
+                    break
+                content += more
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, self.text) from None
+        finally:
+            os.close(descriptor)
+        return content
+
+    def put(self, content: bytes) -> None:
+        with self.open("wb") as file:
+            file.write(content)
 
     def rename(self, target: FilePath) -> None:
         os.rename(self.text, target.text)
-
-    def remove(self) -> None:
-        (shutil.rmtree if self.is_folder() else os.remove)(self.text)
 
     def remove_if_empty(self) -> None:
         with contextlib.suppress(OSError):

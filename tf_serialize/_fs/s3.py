@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
+import time
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from tf_serialize._fs.upload import PART_BYTES, ConflictError, Upload
-from tf_serialize._fs.url_path import UrlPath
+from tf_serialize._fs.upload import PART_BYTES, Upload
+from tf_serialize._fs.url_path import ConflictError, UrlPath
 
-_CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey", "412")
+_TRIES_AMONG_RIVALS = 6
+_EQUAL_PARTS = 9000
 
 
 def _code(error: Exception) -> str:
@@ -19,31 +23,56 @@ def _code(error: Exception) -> str:
 
 
 class S3Path(UrlPath):
+    def _bucket_and_key(self) -> tuple[str, str]:
+        """The ARN of an access point, which has a slash in it, may stand for the bucket."""
+        with self.driver() as fs:
+            return fs.split_path(self.text)[:2]
+
     @property
     def key(self) -> str:
-        return self.text.partition("://")[2].partition("/")[2]
+        return self._bucket_and_key()[1]
 
-    def call(self, method: str, replaces: str | None = None, **arguments: Any) -> Any:
+    def call(self, method: str, **arguments: Any) -> Any:
         """Makes one request, with the driver's retries and the user's options for encryption."""
-        arguments["Bucket"] = self.text.split("/")[2]
         with self.driver() as fs:
-            if replaces is not None:
-                condition = {"IfMatch": replaces} if replaces else {"IfNoneMatch": "*"}
-                try:
-                    return fs.call_s3(method, **arguments, **condition)
-                except Exception as error:
-                    if _code(error) in _CONFLICTS:
-                        raise ConflictError(f"another writer has changed {self}") from None
-                    # The store, or an old botocore, has no conditional writes.
-                    if _code(error) not in ("NotImplemented", "ParamValidationError"):
-                        raise
-            return fs.call_s3(method, **arguments)
+            return fs.call_s3(method, Bucket=self._bucket_and_key()[0], **arguments)
 
-    def _pages(self, method: str, prefix: str, markers: list[str]) -> Iterator[dict[str, Any]]:
+    def _has_met(self, condition: dict[str, str], method: str, **arguments: Any) -> bool:
+        """Makes a conditional request, and returns whether the store has carried it out."""
+        arguments["Bucket"], arguments["Key"] = self._bucket_and_key()
+        with self.driver() as fs:
+            for attempt in range(_TRIES_AMONG_RIVALS):
+                try:
+                    fs.call_s3(method, **arguments, **condition)
+                    return True
+                except Exception as error:
+                    if _code(error) in ("PreconditionFailed", "NoSuchKey", "412"):
+                        return False
+                    if _code(error) == "NotImplemented" and condition:
+                        condition = {}
+                    elif _code(error) == "ConditionalRequestConflict":
+                        # Another request for the same key was under way.
+                        time.sleep(0.05 * 2**attempt)
+                    else:
+                        raise
+        return False
+
+    def replace(self, version: str, content: bytes | None) -> None:
+        method, body = (
+            ("delete_object", {}) if content is None else ("put_object", {"Body": content})
+        )
+        # Ceph takes an ETag only without its quotes.
+        conditions = [{"IfMatch": tag} for tag in (version, version.strip('"'))]
+        for condition in conditions if version else [{"IfNoneMatch": "*"}]:
+            if self._has_met(condition, method, **body):
+                return
+        raise ConflictError(f"another writer has changed {self}")
+
+    def _pages(self, method: str, markers: list[str]) -> Iterator[dict[str, Any]]:
         """A listing comes in pages of at most 1,000 entries."""
-        arguments = {"Prefix": f"{self.key}/{prefix}".lstrip("/"), "Delimiter": "/"}
+        arguments = {"Prefix": f"{self.key}/".lstrip("/"), "Delimiter": "/"}
         while True:
-            yield (page := self.call(method, None, **arguments))
+            yield (page := self.call(method, **arguments))
             if not page.get("IsTruncated"):
                 return
             arguments |= {marker: page[f"Next{marker}"] for marker in markers}
@@ -51,29 +80,27 @@ class S3Path(UrlPath):
     def _listing(self) -> list[tuple[str, int | None]]:
         # Where there is no such folder, s3fs's own listing would go through all of the parent.
         found: list[tuple[str, int | None]] = []
-        for page in self._pages("list_objects_v2", "", ["ContinuationToken"]):
+        for page in self._pages("list_objects_v2", ["ContinuationToken"]):
             found += [(each["Prefix"][:-1], None) for each in page.get("CommonPrefixes", ())]
             found += [(each["Key"], each["Size"]) for each in page.get("Contents", ())]
         return [(key.rpartition("/")[2], size) for key, size in found]
 
-    def put(self, content: bytes, replaces: str | None = None) -> None:
-        self.call("put_object", replaces, Key=self.key, Body=content)
+    def put(self, content: bytes) -> None:
+        self.call("put_object", Key=self.key, Body=content)
 
-    def new_upload(self, replaces: str | None = None) -> Upload:
-        return _MultipartUpload(self, replaces)
+    def new_upload(self) -> Upload:
+        return _MultipartUpload(self)
 
-    def unfinished_uploads(self, prefix: str) -> list[Upload]:
+    def unfinished_uploads(self) -> list[Upload]:
         found: list[Upload] = []
         # That needs a right of its own, which a writer need not have.
         with contextlib.suppress(OSError):
-            for page in self._pages(
-                "list_multipart_uploads", prefix, ["KeyMarker", "UploadIdMarker"]
-            ):
+            for page in self._pages("list_multipart_uploads", ["KeyMarker", "UploadIdMarker"]):
                 for each in page.get("Uploads", ()):
                     folder, _, name = each["Key"].rpartition("/")
-                    if folder == self.key and name.startswith(prefix):
+                    if folder == self.key:
                         path = S3Path((self / name).text, self.storage)
-                        found.append(_MultipartUpload(path, None, each["UploadId"]))
+                        found.append(_MultipartUpload(path, each["UploadId"]))
         return found
 
 
@@ -81,28 +108,39 @@ class _MultipartUpload(Upload):
     in_order = False
     path: S3Path
 
-    def __init__(self, path: S3Path, replaces: str | None, upload_id: str = "") -> None:
-        super().__init__(path, replaces)
+    def __init__(self, path: S3Path, upload_id: str = "") -> None:
+        super().__init__(path)
         self._id = upload_id
-        self._tags: dict[int, str] = {}
+        self._parts: dict[int, dict[str, Any]] = {}
 
-    def _call(self, method: str, replaces: str | None = None, **arguments: Any) -> Any:
-        return self.path.call(method, replaces, Key=self.path.key, UploadId=self._id, **arguments)
+    def _call(self, method: str, **arguments: Any) -> Any:
+        return self.path.call(method, Key=self.path.key, UploadId=self._id, **arguments)
 
     def part_bytes(self, number: int) -> int:
-        # An object has at most 10,000 parts, of 5 MiB to 5 GiB. These reach 8 TiB.
-        return PART_BYTES << number // 1000
+        # R2 needs parts of one size. They grow only as the limit of 10,000 parts comes near.
+        return PART_BYTES << max((number - _EQUAL_PARTS) // 100, 0)
 
     def start(self) -> None:
-        self._id = self.path.call("create_multipart_upload", Key=self.path.key)["UploadId"]
+        self._id = self.path.call(
+            "create_multipart_upload", Key=self.path.key, ChecksumAlgorithm="CRC32"
+        )["UploadId"]
 
     def send(self, number: int, content: bytes, last: bool) -> None:
-        self._tags[number] = self._call("upload_part", PartNumber=number + 1, Body=content)["ETag"]
+        checksum = base64.b64encode(zlib.crc32(content).to_bytes(4, "big")).decode()
+        part = {"PartNumber": number + 1, "ChecksumCRC32": checksum}
+        answer = self._call("upload_part", Body=content, **part)
+        self._parts[number] = part | {"ETag": answer["ETag"]}
 
-    def _complete(self) -> None:
-        parts = [{"PartNumber": n + 1, "ETag": tag} for n, tag in sorted(self._tags.items())]
-        self._call("complete_multipart_upload", self.replaces, MultipartUpload={"Parts": parts})
+    def complete(self) -> None:
+        parts = [self._parts[number] for number in sorted(self._parts)]
+        try:
+            self._call("complete_multipart_upload", MultipartUpload={"Parts": parts})
+        except FileNotFoundError:
+            # The driver sends a request again if its answer is lost, and then that is refused.
+            if not self.path.exists():
+                raise
 
-    def _abort(self) -> None:
-        if self._id:
-            self._call("abort_multipart_upload")
+    def abort(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if self._id:
+                self._call("abort_multipart_upload")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -22,115 +23,48 @@ if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
 AnyPath = str | os.PathLike[str] | FilePath
+Paths = AnyPath | Iterable[AnyPath]
 StorageOptions = Mapping[str, Any] | None
 # By scheme and user@host.
 _Passwords = Mapping[tuple[str, str], str]
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://([^/]*)(.*)", re.DOTALL)
-_SECRET_NAME = re.compile("key|secret|token|passw|credential|connection_string|sas|auth", re.I)
+SECRET_NAME = re.compile("key|secret|token|passw|credential|connection_string|sas|auth", re.I)
 # For the stores that have an extra: the class of their paths, their driver and that extra.
 _S3, _GCS = (S3Path, "s3fs", "s3"), (GcsPath, "gcsfs", "gcs")
 _STORES = {"s3": _S3, "s3a": _S3, "gs": _GCS, "gcs": _GCS}
-
-# Returns None for a URL whose scheme TensorFlow lacks.
-_tensorflow_path: Callable[[str], FilePath | None]
-
-
-def use_tensorflow_paths(make: Callable[[str], FilePath | None]) -> None:
-    """TensorFlow's file systems belong to a higher layer."""
-    global _tensorflow_path
-    _tensorflow_path = make
 
 
 def _secrets_in(value: object, is_secret: bool = False) -> Iterator[str]:
     if isinstance(value, Mapping):
         for name, inner in value.items():
-            yield from _secrets_in(inner, is_secret or bool(_SECRET_NAME.search(str(name))))
+            yield from _secrets_in(inner, is_secret or bool(SECRET_NAME.search(str(name))))
     elif is_secret and isinstance(value, str) and len(value) > 4:
         yield value
 
 
 class Storage:
-    """One set of options for fsspec, with the passwords in the URLs of one call.
+    """The options of one call for fsspec, and the passwords in its URLs. Its paths own it."""
 
-    It lasts as long as the process, as fsspec's own state does. A graph names it by its `number`,
-    which tells nothing of the options.
-    """
-
-    _known: dict[object, Storage] = {}  # noqa: RUF012
-
-    def __init__(self, options: Mapping[str, Any], passwords: _Passwords, token: str) -> None:
-        self._options, self._passwords, self.token = dict(options), dict(passwords), token
-        self.number = secrets.randbits(62) + 1 if options or passwords else 0
-        self._file_systems: dict[tuple[int, str, str], AbstractFileSystem] = {}
-        urls.serve_reads(self.number, lambda url, *span: self.path(url).read_range(*span))
-
-    @classmethod
-    def of(cls, options: StorageOptions = None, passwords: _Passwords | None = None) -> Storage:
-        if not isinstance(options, Mapping | None):
-            raise TypeError(f"{option('storage_options')} is a dict, not {type(options).__name__}")
-        token = ""
-        if options:
-            from fsspec.utils import tokenize
-
-            token = tokenize(dict(options))
-        passwords = passwords or {}
-        key = token, frozenset(passwords.items())
-        return cls._known.get(key) or cls._known.setdefault(
-            key, cls(options or {}, passwords, token)
-        )
+    def __init__(self, options: Mapping[str, Any], passwords: _Passwords) -> None:
+        self._options, self._passwords = dict(options), dict(passwords)
+        self.number = urls.serve_reads(self, has_options=bool(options or passwords))
+        self.forget_connections()
+        _STORAGES.add(self)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Storage.of, (self._options, self._passwords)
+        return _storage, (self._options, self._passwords)
 
-    def paths(self, given: Iterable[AnyPath]) -> list[FilePath]:
-        """Returns paths that share one Storage, which has the passwords of them all."""
-        paths = list(map(self.path, given))
-        passwords: dict[tuple[str, str], str] = {}
-        for path in paths:
-            passwords |= path.storage._passwords if isinstance(path, UrlPath) else {}
-        return [
-            type(path)(path.text, Storage.of(path.storage._options, passwords))
-            if passwords and isinstance(path, UrlPath)
-            else path
-            for path in paths
-        ]
+    def forget_connections(self) -> None:
+        self.file_systems: dict[tuple[str, str], AbstractFileSystem] = {}
+        self._connecting = threading.Lock()
 
-    def path(self, path: AnyPath) -> FilePath:
-        """Makes a local path absolute, so that a later change of directory does not move it."""
-        if isinstance(path, FilePath):
-            return path
-        if not isinstance(path, str | bytes | os.PathLike):
-            raise TypeError(f"the path must be a str or os.PathLike, not {type(path).__name__}")
-        text = os.fsdecode(path).removeprefix("file://")
-        if not text:
-            raise ValueError("the path is empty")
-        if isinstance(path, PurePath) and re.match(f"({'|'.join(_STORES)}|az|memory|ram):/", text):
-            raise ValueError(f"pathlib has made {text!r} of a URL; pass it as a str")
-        if url := _URL.fullmatch(text):
-            return self._url_path(url[1], url[2], url[3].rstrip("/"))
-        return LocalPath.of(os.path.join(os.getcwd(), os.path.expanduser(text)))
+    def path(self, url: str) -> UrlPath:
+        scheme = url.partition("://")[0]
+        return (_STORES[scheme][0] if scheme in _STORES else UrlPath)(url, self)
 
-    def _url_path(self, scheme: str, host: str, rest: str) -> FilePath:
-        storage = self
-        # The text of a path appears in messages and graphs, so a password is taken out of it.
-        if login := re.fullmatch(r"([^:@]*):(.*)@(.*)", host):
-            host = f"{login[1]}@{login[3]}"
-            storage = Storage.of(self._options, {(scheme, host): unquote(login[2])})
-        url = f"{scheme}://{host}{rest}"
-        import fsspec
-
-        kind, driver, extra = _STORES.get(scheme, (UrlPath, "", ""))
-        try:
-            if driver:
-                require(driver, f"{scheme}://", extra)
-            fsspec.get_filesystem_class(scheme)
-        except (ImportError, ValueError) as error:
-            # TensorFlow's file systems take no options.
-            if not self._options_for(scheme) and (path := _tensorflow_path(url)):
-                return path
-            raise type(error)(f"{url} cannot be opened: {error}") from None
-        return kind(url, storage)
+    def read_range(self, url: str, offset: int, size: int) -> bytes:
+        return self.path(url).read_range(offset, size)
 
     def _options_for(self, scheme: str) -> Mapping[str, Any]:
         """Options for several stores come in a dict from scheme to options."""
@@ -142,20 +76,27 @@ class Storage:
             return next((self._options[n] for n in (scheme, *aliases) if n in self._options), {})
         return self._options
 
+    def _connect(self, scheme: str, host: str) -> AbstractFileSystem:
+        driver = _driver(scheme)
+        options = {
+            **driver._get_kwargs_from_urls(f"{scheme}://{host}"),
+            **self._options_for(scheme),
+        }
+        if (scheme, host) in self._passwords:
+            options["password"] = self._passwords[scheme, host]
+        # fsspec's own cache would keep the credentials for as long as the process lasts.
+        file_system = driver(**options | {"skip_instance_cache": True})
+        # A cached listing would hide what another machine has committed.
+        file_system.dircache.use_listings_cache = False
+        return file_system
+
     def file_system(self, url: str) -> AbstractFileSystem:
         scheme, _, rest = url.partition("://")
-        host = rest.partition("/")[0]
-        # A forked child cannot use its parent's connections.
-        key = os.getpid(), scheme, host
-        if key not in self._file_systems:
-            from fsspec.core import url_to_fs
-
-            # A cached listing would hide what another machine has committed.
-            options = {**self._options_for(scheme), "use_listings_cache": False}
-            if (scheme, host) in self._passwords:
-                options["password"] = self._passwords[scheme, host]
-            self._file_systems[key] = url_to_fs(f"{scheme}://{host}", **options)[0]
-        return self._file_systems[key]
+        key = scheme, rest.partition("/")[0]
+        with self._connecting:
+            if key not in self.file_systems:
+                self.file_systems[key] = self._connect(*key)
+            return self.file_systems[key]
 
     def without_secrets(self, message: str) -> str:
         found = {*_secrets_in(self._options), *self._passwords.values()} - {""}
@@ -165,21 +106,92 @@ class Storage:
         return re.sub(r"(?i)(upload_id|signature|sig)=[^&\s'\"]+", r"\1=***", message)
 
 
+_STORAGES: weakref.WeakSet[Storage] = weakref.WeakSet()
+# It also serves the graphs that other processes have made.
+_WITHOUT_OPTIONS = Storage({}, {})
+_INHERITED: list[object] = []
+
+
+def _after_fork() -> None:
+    """A child can neither use its parent's connections nor close them."""
+    for storage in _STORAGES:
+        _INHERITED.append(storage.file_systems)
+        storage.forget_connections()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def _storage(options: StorageOptions, passwords: _Passwords) -> Storage:
+    return Storage(options or {}, passwords) if options or passwords else _WITHOUT_OPTIONS
+
+
+def _driver(scheme: str) -> Any:
+    if scheme in _STORES:
+        _, module, extra = _STORES[scheme]
+        require(module, f"{scheme}://", extra)
+    if _STORES.get(scheme) is _GCS:
+        # The class that gcsfs registers opens a gRPC channel, which hangs in a forked child.
+        from gcsfs.core import GCSFileSystem
+
+        return GCSFileSystem
+    import fsspec
+
+    return fsspec.get_filesystem_class(scheme)
+
+
+def _parsed(path: AnyPath, passwords: dict[tuple[str, str], str]) -> FilePath | str:
+    """Returns a path, or the text of a URL. A password is moved from that to `passwords`."""
+    if isinstance(path, FilePath):
+        return path
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"the path must be a str or os.PathLike, not {type(path).__name__}")
+    text = os.fsdecode(path).removeprefix("file://")
+    if not text:
+        raise ValueError("the path is empty")
+    if isinstance(path, PurePath) and re.match(f"({'|'.join(_STORES)}|az|memory):/", text):
+        raise ValueError(f"pathlib has made {text!r} of a URL; pass it as a str")
+    url = _URL.fullmatch(text)
+    if not url:
+        # It is made absolute, so that a later change of directory does not move it.
+        return LocalPath.of(os.path.join(os.getcwd(), os.path.expanduser(text)))
+    scheme, host, rest = url.groups()
+    # The text of a path appears in messages and graphs.
+    if login := re.fullmatch(r"([^:@]*):(.*)@(.*)", host):
+        host = f"{login[1]}@{login[3]}"
+        passwords[scheme, host] = unquote(login[2])
+    text = f"{scheme}://{host}{rest.rstrip('/')}"
+    try:
+        _driver(scheme)
+    except (ImportError, ValueError) as error:
+        raise type(error)(f"{text} cannot be opened: {error}") from None
+    return text
+
+
+def as_list(given: Paths) -> list[AnyPath]:
+    return [given] if isinstance(given, str | bytes | os.PathLike | FilePath) else list(given)
+
+
+def to_paths(given: Paths, options: StorageOptions = None) -> list[FilePath]:
+    """Takes one path or several. Their URLs share one Storage."""
+    if not isinstance(options, Mapping | None):
+        raise TypeError(f"{option('storage_options')} is a dict, not {type(options).__name__}")
+    passwords: dict[tuple[str, str], str] = {}
+    parsed = [_parsed(path, passwords) for path in as_list(given)]
+    storage = _storage(options, passwords)
+    return [storage.path(path) if isinstance(path, str) else path for path in parsed]
+
+
 def to_path(path: AnyPath, options: StorageOptions = None) -> FilePath:
-    return Storage.of(options).path(path)
+    return to_paths([path], options)[0]
 
 
-def stock_path(path: AnyPath) -> FilePath | None:
-    """Returns the path as TensorFlow's own ops see it, or None if they lack its scheme."""
-    text = path.text if isinstance(path, FilePath) else path
-    is_url = isinstance(text, str) and _URL.fullmatch(text.removeprefix("file://"))
-    return _tensorflow_path(str(text).rstrip("/")) if is_url else to_path(path)
+def stock_ops_open(path: object) -> bool:
+    """Whether TensorFlow's own ops know the path's scheme."""
+    url = _URL.fullmatch(str(path))
+    return url is None or url[1] in ("file", "gs")
 
 
 def storage_of(paths: Iterable[FilePath]) -> Storage:
     """The paths of one call share their options."""
-    return next((path.storage for path in paths if isinstance(path, UrlPath)), None) or Storage.of()
-
-
-# It serves the graphs that other processes have made.
-Storage.of()
+    return next((path.storage for path in paths if isinstance(path, UrlPath)), _WITHOUT_OPTIONS)

@@ -3,35 +3,35 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import os
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import IO
 
-from tf_serialize._fs.paths import REQUESTS_AT_ONCE
+from tf_serialize._fs.paths import REQUESTS_AT_ONCE, FilePath, in_threads
 from tf_serialize._fs.upload import Upload
+from tf_serialize._fs.url_path import UrlPath
 
-# The most that is kept in memory: of parts that are being filled, of parts that are being sent,
-# and of what uploads hold back until they are completed.
+# The most that is kept in memory, of parts that are being filled and of parts that are being sent.
 FILLING_BYTES = 48 << 20
 SENDING_BYTES = 64 << 20
-HELD_BYTES = 32 << 20
 _REQUEST_BYTES = 1 << 20  # What a request counts for, at the least.
 
 
 @dataclass
 class _File:
     upload: Upload
-    is_urgent: bool  # It is completed at once, since no one looks for it without a manifest.
     pieces: list[memoryview] = field(default_factory=list)
     filled: int = 0  # The bytes of the present part, of which the first `spilled` lie in `slot`.
     spilled: int = 0
     slot: int = 0
     parts: int = 0
-    awaited: Future[None] | None = None  # What the next part must wait for.
+    # The request that starts the upload, and then one for each part.
+    requests: list[Future[None]] = field(default_factory=list)
 
 
 class _Spill:
@@ -68,13 +68,15 @@ class _Spill:
 
 
 class Uploader:
-    """It keeps its first error. Different threads may write different files."""
+    """Completes each file when it is closed, since a store drops uploads that stay unfinished.
 
-    def __init__(self, start: Callable[[str], tuple[Upload, bool]], may_hold: bool = True) -> None:
-        """`start` returns the upload for a name, and whether to complete that at once."""
-        self._start, self._held = start, 0 if may_hold else HELD_BYTES
-        self.uploads: dict[str, Upload] = {}
+    It keeps its first error. Different threads may write different files.
+    """
+
+    def __init__(self, path_of: Callable[[str], FilePath]) -> None:
+        self._path_of = path_of
         self._files: dict[str, _File] = {}
+        self._unfinished: set[Upload] = set()
         self._pool = ThreadPoolExecutor(REQUESTS_AT_ONCE, "tf_serialize")
         self._spill, self._process = _Spill(), os.getpid()
         self._changed = threading.Condition()
@@ -82,8 +84,9 @@ class Uploader:
         self._error: BaseException | None = None
 
     def create(self, name: str) -> None:
-        self._files[name] = _File(*self._start(name))
-        self.uploads[name] = self._files[name].upload
+        path = self._path_of(name)
+        assert isinstance(path, UrlPath)
+        self._files[name] = _File(path.new_upload())
 
     def append(self, name: str, content: bytes) -> None:
         file, rest = self._files[name], memoryview(content)
@@ -116,11 +119,14 @@ class Uploader:
         self._fail(OSError("the writer is closed"))
 
     def stop(self) -> None:
-        """When it returns, nothing more is sent. The uploads are still to be aborted."""
+        """When it returns, nothing more is sent, and no upload is left unfinished."""
         if os.getpid() == self._process:
             self.interrupt()
             self._pool.shutdown()
             self._spill.close()
+            # If the store cannot be reached, the next writer aborts them.
+            with contextlib.suppress(OSError):
+                in_threads(lambda upload: upload.abort(), list(self._unfinished))
 
     def _fail(self, error: BaseException) -> None:
         with self._changed:
@@ -135,15 +141,15 @@ class Uploader:
             raise self._error
 
     def _submit(
-        self, size: int, after: Future[None] | None, step: Callable[[], None]
+        self, size: int, after: Sequence[Future[None]], step: Callable[[], None]
     ) -> Future[None]:
         cost = max(size, _REQUEST_BYTES)
 
         def run() -> None:
             try:
-                # That was submitted earlier, so it never waits for this thread.
-                if after:
-                    after.result()
+                # Those were submitted earlier, so they never wait for this thread.
+                for request in after:
+                    request.result()
                 if not self._error:
                     step()
             except BaseException as error:
@@ -161,24 +167,20 @@ class Uploader:
         upload, number = file.upload, file.parts
         self._filling -= file.filled - file.spilled
         file.pieces, file.filled, file.spilled, file.parts = [], 0, 0, number + 1
-        upload.count(content)
-
-        def put() -> None:
-            upload.path.put(content)
-            upload.is_open = False
-
-        def send() -> None:
-            upload.send(number, content, last)
-            with self._changed:
-                # An upload that replaces an object must wait for the commit.
-                is_too_much = upload.replaces is None and self._held + len(upload.held) > HELD_BYTES
-                self._held += len(upload.held) * (not is_too_much)
-            if is_too_much and upload.held:
-                upload.complete()
-
-        if last and file.is_urgent and not number:
-            self._submit(len(content), None, put)
+        if last and not number:
+            self._submit(len(content), (), lambda: upload.path.put(content))
             return
-        file.awaited = file.awaited or self._submit(0, None, upload.start)
-        sent = self._submit(len(content), file.awaited, send)
-        file.awaited = sent if upload.in_order else file.awaited
+
+        def complete() -> None:
+            upload.complete()
+            self._unfinished.remove(upload)
+
+        if not number:
+            self._unfinished.add(upload)
+            file.requests.append(self._submit(0, (), upload.start))
+        awaited = file.requests[-1 if upload.in_order else 0]
+        file.requests.append(
+            self._submit(len(content), [awaited], lambda: upload.send(number, content, last))
+        )
+        if last:
+            self._submit(0, file.requests, complete)

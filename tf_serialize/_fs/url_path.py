@@ -1,15 +1,16 @@
-"""A path on any file system of fsspec. It is taken for an object store, which has no folders."""
+"""A path on any file system of fsspec. S3 and GCS have subclasses."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
+import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
-from tf_serialize._fs.paths import FilePath, in_threads
-from tf_serialize._fs.upload import ConflictError, StreamedUpload, Upload
+from tf_serialize._fs.paths import FilePath
+from tf_serialize._fs.upload import StreamedUpload, Upload
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -22,6 +23,10 @@ _READ_AHEAD_BYTES = 4 << 20
 _ERROR_NUMBERS = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
 # What the drivers call the value that changes when an object is replaced, the best first.
 _VERSION_FIELDS = ("generation", "ETag", "etag", "mtime", "last_modified", "created")
+
+
+class ConflictError(OSError):
+    """A conditional write has found another version of the object."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +70,7 @@ class UrlPath(FilePath):
             return int(fs.info(self.text)["size"])
 
     def version(self) -> str:
+        """Returns what changes when the object is replaced, or "" if there is none."""
         info = self._info()
         found = next((info[name] for name in _VERSION_FIELDS if info.get(name)), info.get("size"))
         return str(found) if info.get("type") == "file" else ""
@@ -83,9 +89,6 @@ class UrlPath(FilePath):
         with contextlib.suppress(FileNotFoundError):
             return sorted({name: size is None for name, size in self._listing() if name}.items())
         return []
-
-    def names(self) -> list[str]:
-        return [name for name, _ in self.entries()]
 
     def listed_sizes(self) -> dict[str, int]:
         # A reader may have the right to get objects, but not to list them.
@@ -107,7 +110,7 @@ class UrlPath(FilePath):
             except FileNotFoundError:
                 if fs.async_impl:
                     raise
-                fs.makedirs(self.parent.text, exist_ok=True)
+                fs.makedirs(fs._strip_protocol(self.parent.text), exist_ok=True)
                 return make(fs)
 
     def open(self, mode: str, reads_ahead: bool = True) -> IO[bytes]:
@@ -118,9 +121,7 @@ class UrlPath(FilePath):
             file: IO[bytes] = fs.open(self.text, mode, _READ_AHEAD_BYTES, **cache)
             return file
 
-    def read_bytes(self, most: int = -1) -> bytes:
-        if most >= 0:
-            return self.read_range(0, most)
+    def read_bytes(self) -> bytes:
         with self.driver() as fs:
             return bytes(fs.cat_file(self.text))
 
@@ -140,30 +141,29 @@ class UrlPath(FilePath):
             errno.EIO, f"{self}: the store gave {len(content)} bytes where {size} were asked for"
         )
 
-    def put(self, content: bytes, replaces: str | None = None) -> None:
-        """Makes the object in one step.
-
-        A store with conditional writes raises ConflictError unless the object's version is
-        `replaces`. Other stores do not look.
-        """
+    def put(self, content: bytes) -> None:
         self._with_parents(lambda fs: fs.pipe_file(self.text, content))
 
-    def write_text(self, text: str, sync: bool) -> None:
-        self.put(text.encode())
+    def replace(self, version: str, content: bytes | None) -> None:
+        """Replaces the object in one step, or removes it if `content` is None.
 
-    def new_upload(self, replaces: str | None = None) -> Upload:
-        """`replaces` is as for `put`."""
-        return StreamedUpload(self, replaces)
+        A store with conditional writes raises ConflictError unless the object has this `version`.
+        Other stores do not look.
+        """
+        if content is None:
+            self.remove()
+            return
+        # On a file system, a file that is written in place could be seen half done.
+        partial = self.parent / f".{secrets.token_hex(8)}.tmp"
+        partial.put(content)
+        partial.rename(self)
 
-    def unfinished_uploads(self, prefix: str) -> list[Upload]:
-        """Returns anyone's uploads to the names in this folder that start so, if it can."""
+    def new_upload(self) -> Upload:
+        return StreamedUpload(self)
+
+    def unfinished_uploads(self) -> list[Upload]:
+        """Returns anyone's uploads to this folder, if the store can list them."""
         return []
-
-    def make_folder(self, parents: bool = True) -> None:
-        """A folder comes with its first file."""
-
-    def remove_if_empty(self) -> None:
-        """A folder goes with its last file, and a bucket is never removed."""
 
     def rename(self, target: FilePath) -> None:
         self.at(target.text)._with_parents(lambda fs: self._move(fs, target.text))
@@ -177,12 +177,13 @@ class UrlPath(FilePath):
         else:
             fs.rm_file(self.text)
 
-    def remove_file(self) -> None:
-        with contextlib.suppress(FileNotFoundError), self.driver() as fs:
-            fs.rm_file(self.text)
-
     def remove(self) -> None:
-        if self.is_folder():
-            in_threads(UrlPath.remove, [self / name for name in self.names()])
-        else:
-            self.remove_file()
+        """Removes the object, if it is there."""
+        with contextlib.suppress(FileNotFoundError), self.driver() as fs:
+            fs.rm_file(fs._strip_protocol(self.text))
+
+    def remove_if_empty(self) -> None:
+        # On an object store a folder goes with its last file, and `rmdir` would remove a bucket.
+        with contextlib.suppress(OSError), self.driver() as fs:
+            if not fs.async_impl:
+                fs.rmdir(self.text)

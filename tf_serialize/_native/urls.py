@@ -6,7 +6,8 @@ import atexit
 import ctypes
 import itertools
 import os
-from collections.abc import Callable
+import secrets
+import weakref
 from ctypes import c_char_p, c_int64, c_size_t, c_uint64, c_void_p
 from typing import Protocol
 
@@ -27,18 +28,36 @@ class WrittenFiles(Protocol):
     def stop(self) -> None: ...
 
 
-_readers: dict[int, Callable[[str, int, int], bytes]] = {}
+class ReadFiles(Protocol):
+    """What opens URLs, with the options of one call."""
+
+    def read_range(self, url: str, offset: int, size: int) -> bytes: ...
+
+
+# Readers own their options, so this does not keep them.
+_readers: weakref.WeakValueDictionary[int, ReadFiles] = weakref.WeakValueDictionary()
 _writers: dict[int, WrittenFiles] = {}
-_writer_numbers = itertools.count(1)
+# The high bits tell this process's numbers from those in a graph that another has made.
+_PROCESS = secrets.randbits(30) + 1
+_numbers = itertools.count(_PROCESS << 32)
 
 
-def serve_reads(number: int, read: Callable[[str, int, int], bytes]) -> None:
-    """`read` takes a URL, an offset and a size. Number 0 serves any number that is not known."""
-    _readers[number] = read
+def serve_reads(files: ReadFiles, has_options: bool) -> int:
+    """Returns the number by which C++ and graphs name `files`. It tells nothing of the options."""
+    number = next(_numbers) if has_options else 0
+    _readers[number] = files
+    return number
+
+
+def _reader(number: int, url: str) -> ReadFiles:
+    files = _readers.get(number if number >> 32 == _PROCESS else 0)
+    if files is None:
+        raise OSError(f"{url}: its storage options went with its Reader; keep that while you read")
+    return files
 
 
 def serve_writes(files: WrittenFiles) -> int:
-    _writers[number := next(_writer_numbers)] = files
+    _writers[number := next(_numbers)] = files
     return number
 
 
@@ -49,8 +68,7 @@ def end_writes(number: int) -> None:
 
 def _serve(request: int, number: int, url: str, offset: int, data: int, size: c_size_t) -> None:
     if request == _READ:
-        # A graph that another process made names options that this one does not have.
-        content = _readers.get(number, _readers[0])(url, offset, size.value)
+        content = _reader(number, url).read_range(url, offset, size.value)
         size.value = min(len(content), size.value)
         ctypes.memmove(data, content, size.value)
     elif request == _APPEND:

@@ -10,11 +10,10 @@ from tf_serialize._base.text import whole_number
 from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
 from tf_serialize._columns.forms import fillers_for
 from tf_serialize._format import infer
-from tf_serialize._format.find import Paths, as_list
-from tf_serialize._format.locate import locate
+from tf_serialize._format.contents import find_records
 from tf_serialize._format.shards import ShardFile, count_records, open_records, scan
 from tf_serialize._fs.paths import FilePath
-from tf_serialize._fs.storage import AnyPath, stock_path
+from tf_serialize._fs.storage import Paths, as_list, stock_ops_open, to_paths
 from tf_serialize._native.decoder import Order
 from tf_serialize._read.schema import declared_in
 from tf_serialize._schema.record_type import RecordType
@@ -24,13 +23,14 @@ if TYPE_CHECKING:
     from tf_serialize._tf.graph import Dataset
 
 
-def _path(given: AnyPath) -> FilePath:
-    if path := stock_path(given):
-        return path
-    raise ValueError(
-        f"TensorFlow's own ops cannot open {str(given).partition('://')[0]}:// URLs, and `read` "
-        "uses no others. Use tfs.Reader(path).dataset(...)"
-    )
+def _stock_paths(given: Paths) -> list[FilePath]:
+    paths = as_list(given)
+    if other := next((path for path in paths if not stock_ops_open(path)), None):
+        raise ValueError(
+            f"TensorFlow's own ops cannot open {str(other).partition('://')[0]}:// URLs, and "
+            "`read` uses no others. Use tfs.Reader(path).dataset(...)"
+        )
+    return to_paths(paths)
 
 
 def _check_exact_values(files: Sequence[ShardFile], record_type: RecordType) -> None:
@@ -47,6 +47,7 @@ def _check_exact_values(files: Sequence[ShardFile], record_type: RecordType) -> 
 def read(
     path: Paths,
     *,
+    split: str | None = None,
     batch_size: int | None = None,
     columns: str | Iterable[str] | None = None,
     label: str | Iterable[str] | None = None,
@@ -59,6 +60,7 @@ def read(
 
     Args:
       path: an output of `write`, or any TFRecord file, folder or pattern, or a list of those.
+      split: as for `Reader`.
       batch_size: the records in a batch, or None for single rows.
       columns: the keys to parse. The name of a nested dict stands for all that it holds.
       label: a key, or several. Elements are then `(the other features, the label)`.
@@ -71,7 +73,7 @@ def read(
 
     if batch_size is not None and not is_instance(batch_size, "tensorflow", "Tensor", "Variable"):
         batch_size = whole_number("batch_size", batch_size, 1)
-    given, files = declared_in(schema), locate(list(map(_path, as_list(path))))
+    given, files = declared_in(schema), find_records(_stock_paths(path), split)
     record_type, pack = infer.catalog_of(files, given, by_stock_ops=True).for_reading(
         columns, label
     )

@@ -15,9 +15,9 @@ from tf_serialize._base.text import as_seed, counted, whole_number
 from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
 from tf_serialize._columns.forms import as_batches, as_rows, fillers_for
 from tf_serialize._format import infer
-from tf_serialize._format.find import Paths, to_paths
-from tf_serialize._format.locate import locate
+from tf_serialize._format.contents import find_records
 from tf_serialize._format.shards import count_records, open_records
+from tf_serialize._fs.storage import Paths, to_paths
 from tf_serialize._native.decoder import Order
 from tf_serialize._read.schema import Schema, declared_in
 from tf_serialize._schema.column import Column
@@ -43,6 +43,7 @@ class Reader:
 
     Args:
       path: an output of `write`, or any TFRecord file, folder or pattern, or a list of those.
+      split: the split to read, if the path holds splits.
       columns: the keys to decode. The name of a nested dict stands for all that it holds.
       schema: a `Schema` or a `tf.io` feature spec to decode with; or a `pyarrow.Schema` or a dict
         from key to dtype or `(dtype, shape)`, which changes the stored or inferred one.
@@ -53,11 +54,12 @@ class Reader:
         self,
         path: Paths,
         *,
+        split: str | None = None,
         columns: str | Iterable[str] | None = None,
         schema: Value = None,
         storage_options: Mapping[str, Value] | None = None,
     ) -> None:
-        given, files = declared_in(schema), locate(to_paths(path, storage_options))
+        given, files = declared_in(schema), find_records(to_paths(path, storage_options), split)
         self._catalog = infer.catalog_of(files, given, by_stock_ops=False)
         self._columns = None if columns is None else as_names(columns)
         self._defaults = dict(given.defaults)

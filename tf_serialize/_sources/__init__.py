@@ -17,16 +17,14 @@ from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.rows import has_scalar
 from tf_serialize._columns.source import Outcome, Source
-from tf_serialize._format.find import to_paths
-from tf_serialize._format.splits import SplitList
+from tf_serialize._format.contents import Contents, look
+from tf_serialize._format.kinds import CSV
 from tf_serialize._fs.paths import FilePath
-from tf_serialize._fs.storage import StorageOptions, to_path
+from tf_serialize._fs.storage import StorageOptions, to_paths
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._schema.record_type import RecordType
 from tf_serialize._schema.structure import Value, flatten
 from tf_serialize._sources import huggingface
-from tf_serialize._sources.files import files_source, media_folder
-from tf_serialize._sources.media import MediaFolder, media_source, media_splits
+from tf_serialize._sources.files import files_source
 from tf_serialize._sources.numpy import Batch, arrays_source, is_scipy_sparse
 from tf_serialize._sources.rows import rows_source
 from tf_serialize._sources.sink import Sink
@@ -137,35 +135,28 @@ def _iterable_source(data: Iterable[Value], options: DataOptions) -> Source:
     return _batches_source(items, head[0], sink)
 
 
-def looked_into(data: Value, batched: bool | None, storage_options: StorageOptions) -> Value:
-    """Gives paths their options. A folder of images or sounds is listed, once for all its uses."""
-    if _is_path(data):
-        path = to_path(data, storage_options)
-        return media_folder(path) or path
-    return to_paths(data, storage_options) if batched is not False and _are_paths(data) else data
+def looked_into(data: Value, options: DataOptions, storage_options: StorageOptions = None) -> Value:
+    """Replaces paths with what they hold, so that they are searched only once."""
+    if _is_path(data) or (_are_paths(data) and options.batched is not False):
+        return look(to_paths(data, storage_options), CSV if options.csv_options else None)
+    return data
 
 
 def splits_in(data: Value) -> Mapping[str, Value] | None:
     """Returns the source for each split, such as "train", of what `looked_into` returned."""
-    if isinstance(data, MediaFolder):
-        return media_splits(data)
-    if isinstance(data, FilePath) and (names := SplitList.load(data).names):
-        return {name: data / name for name in names}
-    return huggingface.named_splits(data)
+    return data.splits if isinstance(data, Contents) else huggingface.named_splits(data)
 
 
 def open_source(data: Value, options: DataOptions) -> Source:
-    is_paths = _is_path(data) or _are_paths(data)
-    is_whole = _is_batch(data) or _speaks_arrow(data) or isinstance(data, MediaFolder)
-    if options.batched is False and (is_whole or _is_path(data) or huggingface.is_dataset(data)):
+    data = looked_into(data, options)
+    is_whole = _is_batch(data) or _speaks_arrow(data) or isinstance(data, Contents)
+    if options.batched is False and (is_whole or huggingface.is_dataset(data)):
         raise ValueError(
             "`batched=False` applies to a Dataset, or to a list or an iterator of rows"
         )
-    if is_paths and options.batched is not False:
-        return files_source([data] if _is_path(data) else data, options)
+    if isinstance(data, Contents):
+        return files_source(data, options)
     options.refuse("data that is not CSV", "csv_options")
-    if isinstance(data, MediaFolder):
-        return media_source(data, options)
     if (tables := huggingface.untyped_tables(data)) is not None:
         return _iterable_source(tables, replace(options, batched=True))
     if huggingface.is_dataset(data):

@@ -1,15 +1,13 @@
-"""Hugging Face datasets, in memory and as `save_to_disk` leaves them."""
+"""Hugging Face datasets and their streams."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tf_serialize._base.optional import is_instance
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Source
-from tf_serialize._fs.paths import FilePath
 from tf_serialize._schema.structure import Value
 
 if TYPE_CHECKING:
@@ -25,36 +23,14 @@ def is_dataset(data: object) -> bool:
     return is_instance(data, "datasets", "Dataset", "IterableDataset")
 
 
-def _plain_name(owner: object, name: object) -> str:
-    if not isinstance(name, str) or "/" in name or name in ("", ".", ".."):
-        raise ValueError(f"{owner} names {name!r}, which is not directly inside it")
-    return name
-
-
-def _listed(folder: FilePath, file: str, field: str) -> list[Any] | None:
-    path = folder / file
-    try:
-        return json.loads(path.read_bytes()).get(field) if path.exists() else None
-    except (ValueError, AttributeError) as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
-
-
 def named_splits(data: Value) -> dict[str, Value] | None:
     """Returns the source for each split, such as "train", if the data has splits."""
-    if is_instance(data, "datasets", "DatasetDict", "IterableDatasetDict"):
-        return {_plain_name("the dataset", str(name)): split for name, split in data.items()}
-    if not isinstance(data, FilePath):
+    if not is_instance(data, "datasets", "DatasetDict", "IterableDatasetDict"):
         return None
-    names = _listed(data, "dataset_dict.json", "splits") or ()
-    return {name: data / _plain_name(data, name) for name in names} or None
-
-
-def saved_files(folder: FilePath) -> list[FilePath]:
-    """Returns a saved dataset's files in order. The folder can hold others, such as caches."""
-    if _listed(folder, "dataset_dict.json", "splits"):
-        raise ValueError(f"{folder} has splits, so it must be the only source")
-    files = _listed(folder, "state.json", "_data_files") or ()
-    return [folder / _plain_name(folder, file.get("filename")) for file in files]
+    for name in map(str, data):
+        if "/" in name or name in ("", ".", ".."):
+            raise ValueError(f"the dataset names {name!r}, which is not directly inside it")
+    return {str(name): split for name, split in data.items()}
 
 
 def _as_table(batch: dict[str, list[Value]]) -> pa.Table:

@@ -13,9 +13,7 @@ from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rebuild import by_feature
 from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._format import infer
-from tf_serialize._format.locate import locate
-from tf_serialize._format.shards import check_sizes, count_records, open_records
-from tf_serialize._fs.paths import FilePath
+from tf_serialize._format.shards import ShardFile, check_sizes, count_records, open_records
 from tf_serialize._native.decoder import Order
 from tf_serialize._native.records import RecordSet
 from tf_serialize._native.writer import NativeWriter
@@ -99,8 +97,7 @@ def stored_source(rows: StoredRows, options: DataOptions) -> Source:
     return Source(write, rows.num_rows, known)
 
 
-def tfrecord_source(paths: Sequence[FilePath], options: DataOptions) -> Source:
-    files = locate(paths)
+def tfrecord_source(files: Sequence[ShardFile], options: DataOptions) -> Source:
     needs_schema = (
         options.columns
         or options.encodings

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tf_serialize._base.optional import no_autograph
 from tf_serialize._format.shards import ShardFile, count_records, open_records, record_bytes
-from tf_serialize._fs.storage import stock_path, storage_of
+from tf_serialize._fs.storage import stock_ops_open, storage_of
 from tf_serialize._tf.chunks import ALL_OPEN_FILES_BYTES, Unit, Units
 from tf_serialize._tf.evidence import marked
 from tf_serialize._tf.graph import mapped
@@ -134,7 +134,7 @@ def chunks_in_order(files: Sequence[ShardFile], size: int) -> tf.data.Dataset:
 
 def written_records(files: Sequence[ShardFile]) -> tf.data.Dataset:
     """The output has been committed, so where stock ops cannot read it, Python does."""
-    if stock_path(files[0].path) and not storage_of([files[0].path]).number:
+    if stock_ops_open(files[0].path) and not storage_of([files[0].path]).number:
         with contextlib.suppress(OSError):
             return chunks_in_order(files, chunk_size(record_bytes(files))).unbatch()
 

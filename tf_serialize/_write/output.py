@@ -2,59 +2,40 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tf_serialize._base.text import option
 from tf_serialize._format import manifest as manifests
-from tf_serialize._format.bucket_commit import BucketTransaction
-from tf_serialize._format.commit import Transaction
+from tf_serialize._format.commit import Change, Transaction
 from tf_serialize._format.layout import SHARD_NAME, Layout, counted_tags
 from tf_serialize._format.manifest import Manifest
-from tf_serialize._format.splits import Pending
-from tf_serialize._fs.upload import Upload
-from tf_serialize._fs.url_path import UrlPath
 from tf_serialize._native.writer import MAX_SHARDS
 from tf_serialize._schema.joining import appended
 from tf_serialize._schema.record_type import RecordType
 from tf_serialize._write.options import FileOptions
-from tf_serialize._write.staging import Staged
+from tf_serialize._write.staging import Place, Staged
 
 
 class Output:
-    def __init__(self, layout: Layout, sync: bool, stack: contextlib.ExitStack) -> None:
-        """Claims the output, until the stack is closed."""
-        self.layout, folder = layout, layout.folder
-        self.transaction: Transaction | BucketTransaction
-        if isinstance(folder, UrlPath):
-            self.transaction = stack.enter_context(BucketTransaction(layout, folder))
-        else:
-            self.transaction = stack.enter_context(Transaction(layout, sync))
+    def __init__(self, transaction: Transaction, layout: Layout) -> None:
+        self.layout, self.workspace = layout, transaction.claim(layout)
+        self.old = manifests.parse(layout, transaction.found(layout, layout.manifest_path))
         self.base: Manifest | None = None  # What an append adds to.
-        self._files: dict[str, str] = {}
-        self._uploads: list[Mapping[str, Upload]] = []
 
-    def earlier(self, options: FileOptions) -> Manifest | None:
-        """Returns the output that is there, unless the options forbid touching it."""
-        layout, transaction = self.layout, self.transaction
-        if isinstance(transaction, BucketTransaction):
-            old = transaction.found
-        else:
-            old = manifests.load(layout)
+    def check_may_change(self, options: FileOptions) -> None:
+        layout, old = self.layout, self.old
         if old is None:
-            names = [] if layout.is_single_file else layout.folder.names()
-            if any(map(SHARD_NAME.fullmatch, names)) or (
-                layout.is_single_file and layout.path.exists()
-            ):
+            if layout.is_single_file:
+                is_taken = layout.path.exists()
+            else:
+                is_taken = any(map(SHARD_NAME.fullmatch, layout.folder.names()))
+            if is_taken:
                 raise FileExistsError(
                     f"{layout.path} exists, but has no manifest. Only files that a manifest lists "
                     "are ever overwritten, so remove it yourself or choose another path"
                 )
-            has_orphans = isinstance(transaction, BucketTransaction) and transaction.has_orphans(
-                names
-            )
-            if has_orphans and not options.overwrite:
+            if not options.overwrite and self.workspace.has_orphans():
                 raise FileExistsError(
                     f"{layout.path} holds shards, but no manifest; pass "
                     f"{option('overwrite', True)} to replace them"
@@ -65,11 +46,16 @@ class Output:
                 "need that name too; choose another name or folder"
             )
         elif not (options.overwrite or options.append):
-            adding = f", or {option('append', True)} to add to it" * (not layout.is_single_file)
+            adding = "" if layout.is_single_file else f", or {option('append', True)} to add to it"
             raise FileExistsError(
                 f"{layout.path} exists; pass {option('overwrite', True)} to replace it{adding}"
             )
-        return old
+
+    def place(self) -> Place:
+        self.workspace.begin()
+        token = self.workspace.token if self.workspace.names_shards else None
+        first_shard = len(self.base.shards) if self.base else 0
+        return Place(self.layout, self.workspace.folder, token, first_shard)
 
     def joined_type(self, added: RecordType | None) -> RecordType | None:
         """Returns the output's type once records of this type are in it."""
@@ -89,53 +75,40 @@ class Output:
             )
         return None
 
-    def prepare(
+    def with_shards(
         self, written: Sequence[Staged], record_type: RecordType | None, options: FileOptions
-    ) -> Manifest:
-        """Returns the manifest that `publish` needs. `record_type` is that of the whole output."""
+    ) -> tuple[Manifest, Change]:
+        """`record_type` is that of the whole output."""
         base = self.base or Manifest(
             self.layout, None, (), (), (), options.compression, bool(options.index), 0
         )
-        written = [staged for staged in written if staged.num_records or not self.base]
-        shards = base.shards + tuple(shard for staged in written for shard in staged.shards)
-        if len(shards) > MAX_SHARDS:
-            raise ValueError(f"the output has {len(shards):,} shards; the limit is {MAX_SHARDS:,}")
-        first, dealt = len(base.shards), (options.num_shards or 0) > 1
-        tags = [tag for staged in written for tag in staged.tags]
-        self._uploads = [own for staged in written for own in staged.uploads]
+        if self.base:
+            written = [staged for staged in written if staged.num_records]
+        added = [shard for staged in written for shard in staged.shards]
+        first, end = len(base.shards), len(base.shards) + len(added)
+        if end > MAX_SHARDS:
+            raise ValueError(f"the output has {end:,} shards; the limit is {MAX_SHARDS:,}")
+        tags = [s.tag or tag for s, tag in zip(added, counted_tags(first, end), strict=True)]
+        is_dealt = (options.num_shards or 0) > 1
         manifest = replace(
             base,
             record_type=record_type,
             head=b"",
-            shards=shards,
-            tags=base.tags + tuple(tags or counted_tags(first, len(shards))),
-            writes=base.writes + ((first, dealt),) * bool(written),
+            shards=base.shards + tuple(shard.summary for shard in added),
+            tags=base.tags + tuple(tags),
+            writes=(*base.writes, (first, is_dealt)) if added else base.writes,
             uncompressed_bytes=base.uncompressed_bytes + sum(s.uncompressed_bytes for s in written),
         )
-        sources = [(staged, n) for staged in written for n in range(len(staged.shards))]
-        self._files = {
-            name: staged.name(n, kind)
-            for number, (staged, n) in enumerate(sources, first)
+        files = {
+            name: shard.files[kind]
+            for number, shard in enumerate(added, first)
             for kind, name in manifest.files_of(number).items()
         }
-        return manifest
+        replaces = () if self.base else self.removal().replaces
+        return manifest, Change(manifest.to_document(), files, replaces)
 
-    def publish(
-        self, manifest: Manifest | None, options: FileOptions, pending: Pending | None = None
-    ) -> None:
-        """Without a manifest, the output is removed. That needs a `pending` commit."""
-        if isinstance(self.transaction, BucketTransaction):
-            self.transaction.publish(manifest, self._uploads, pending)
-            return
-        old, name = self.earlier(options), self.layout.manifest_path.name
-        if options.append and old != self.base:
-            raise BlockingIOError(f"another writer has changed {self.layout.path}")
-        replaces = [*(old.file_names if old and not options.append else ()), name]
-        final = self.transaction.stage("manifest", manifest.to_json()) if manifest else None
-        if pending:
-            text = manifests.pending_json(self.base, manifest, pending)
-            files = self._files | {name: self.transaction.stage("pending", text)}
-            self.transaction.commit(files, replaces, (pending, final))
-        else:
-            assert final
-            self.transaction.commit(self._files | {name: final}, replaces)
+    def removal(self) -> Change:
+        return Change(None, replaces=self.old.file_names if self.old else ())
+
+    def no_change(self) -> Change:
+        return Change(self.old.to_document() if self.old else None)

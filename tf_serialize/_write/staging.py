@@ -1,21 +1,18 @@
-"""What goes into a native writer, where that puts its files, and what it has left there."""
+"""Where a native writer puts its files, and what it has left there."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tf_serialize._base.text import option
 from tf_serialize._columns.source import FirstTry
+from tf_serialize._format.layout import Layout, digest
 from tf_serialize._format.shards import ShardFile, open_records
-from tf_serialize._format.target import Target
-from tf_serialize._fs.direct_files import DirectFiles
-from tf_serialize._fs.paths import FilePath, in_threads
-from tf_serialize._fs.upload import Upload
+from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.uploader import Uploader
 from tf_serialize._native import writer as native
 from tf_serialize._native.writer import COMPRESSIONS, NativeWriter, ShardSummary
@@ -25,22 +22,31 @@ from tf_serialize._write.options import FileOptions
 SHUFFLE_BYTES = 128 << 20
 
 
-class Staged(NamedTuple):
-    """The files that one writer has made for one output."""
+class Place(NamedTuple):
+    """Where the files for one output are staged."""
 
-    prefix: str
-    shards: list[ShardSummary]
+    layout: Layout
+    work_folder: FilePath
+    # With a token, the files skip the work folder. Their final names then hold the token.
+    token: str | None = None
+    first_shard: int = 0
+
+
+class StagedShard(NamedTuple):
+    summary: ShardSummary
+    files: Mapping[str, FilePath]  # The shard and its indexes, by kind.
+    tag: str | None  # It is set if the files have their final names.
+
+
+class Staged(NamedTuple):
+    """What one native writer has made for one output."""
+
+    shards: list[StagedShard]
     uncompressed_bytes: int
-    # On an object store: each shard's tag, and its uploads by kind.
-    tags: Sequence[str] = ()
-    uploads: Sequence[Mapping[str, Upload]] = ()
 
     @property
     def num_records(self) -> int:
-        return sum(shard.records for shard in self.shards)
-
-    def name(self, shard: int, kind: str) -> str:
-        return f"{self.prefix}{shard}.{kind}"
+        return sum(shard.summary.records for shard in self.shards)
 
 
 def _finder(log: FilePath, counts: list[int]) -> Callable[[range], np.ndarray]:
@@ -61,36 +67,35 @@ def _finder(log: FilePath, counts: list[int]) -> Callable[[range], np.ndarray]:
 
 @dataclass(frozen=True)
 class Staging:
-    """Opens the writers of one source. It can be pickled, for a task on another machine."""
+    """Opens the native writer of one source. It can be pickled, for a task on another machine."""
 
     options: FileOptions  # They have been `checked`.
-    # The hidden folder of each output, in the order of their names. There are several if the
-    # options have splits.
-    folders: Mapping[str, FilePath]
+    # By the name of the split, in sorted order. There are several if the options have splits.
+    places: Mapping[str, Place]
     scratch: FilePath  # A local folder, for a shuffle's buckets.
     first_row: int = 0
-    # On an object store, the folders are the outputs' own, and this names what goes there.
-    targets: Mapping[str, Target] = field(default_factory=dict)
+    # The names of staged files start with this, which differs for each try at the same output.
+    attempt: str = ""
+    partition: int | None = None
 
-    def for_partition(self, number: int, first_row: int, scratch: FilePath) -> Staging:
-        targets = {name: target.for_partition(number) for name, target in self.targets.items()}
-        return replace(self, first_row=first_row, scratch=scratch, targets=targets)
+    def _tag(self, place: Place, shard: int) -> str | None:
+        """The names of an output's shards sort in their order."""
+        if place.token is None:
+            return None
+        position = f"{place.first_shard + shard:05}"
+        if self.partition is not None:
+            position = f"{place.first_shard:05}-{self.partition:05}-{shard:05}"
+        return f"{position}-{place.token}{digest(self.attempt)[:6]}"
 
-    def _uploader(self, prefix: str) -> Uploader:
-        targets = {f"{target.folder}/{prefix}": target for target in self.targets.values()}
+    def _path(self, place: Place, shard: int, kind: str) -> FilePath:
+        if tag := self._tag(place, shard):
+            return place.layout.folder / place.layout.file_name(tag, kind, self.options.compression)
+        return place.work_folder / f"{self.attempt}{shard}.{kind}"
 
-        def start(name: str) -> tuple[Upload, bool]:
-            stem, _, kind = name.rpartition(".")
-            own = stem.rstrip("0123456789")
-            tag = targets[own].tag(prefix, int(stem.removeprefix(own)))
-            return targets[own].start(tag, kind, self.options.compression), kind != "shard"
-
-        # What a task holds back would all come together in the driver.
-        return Uploader(start, all(target.partition is None for target in targets.values()))
-
-    def open_writer(self, prefix: str = "", max_threads: int = 0) -> NativeWriter:
+    def open_writer(self, max_threads: int = 0) -> NativeWriter:
         options = self.options
-        prefixes = [os.fsencode(f"{folder}/{prefix}") for folder in self.folders.values()]
+        places = {f"{place.work_folder}/{self.attempt}": place for place in self.places.values()}
+        prefixes = list(map(os.fsencode, places))
         settings = native.Options(
             prefix=prefixes[0],
             num_shards=options.num_shards or 0,
@@ -102,67 +107,52 @@ class Staging:
             max_threads=max_threads,
             seed=options.seed,
             first_row=self.first_row,
-            shuffle_bytes=SHUFFLE_BYTES * bool(options.shuffle),
-            scratch=os.fsencode(f"{self.scratch}/{prefix}"),
+            shuffle_bytes=SHUFFLE_BYTES if options.shuffle else 0,
+            scratch=os.fsencode(f"{self.scratch}/{self.attempt}"),
         )
         if options.splits:
-            fractions = [options.splits[name] for name in self.folders]
+            fractions = [options.splits[name] for name in self.places]
             settings.set_splits(prefixes, fractions, options.split_by)
-        if self.targets:
-            return NativeWriter(settings, self._uploader(prefix))
-        folder = next(iter(self.folders.values()))
-        return NativeWriter(settings, None if folder.is_local else DirectFiles(folder))
 
-    def close(
-        self, writer: NativeWriter, prefix: str, unshuffled: bool = False
-    ) -> dict[str, Staged]:
+        def path_of(name: str) -> FilePath:
+            """C++ names a file with a prefix, the shard's number, a dot and the file's kind."""
+            stem, _, kind = name.rpartition(".")
+            prefix = stem.rstrip("0123456789")
+            return self._path(places[prefix], int(stem.removeprefix(prefix)), kind)
+
+        is_local = all(place.work_folder.is_local for place in places.values())
+        return NativeWriter(settings, None if is_local else Uploader(path_of))
+
+    def close(self, writer: NativeWriter, unshuffled: bool = False) -> dict[str, Staged]:
         writer.close(unshuffled)
-        written = {name: Staged(prefix, *writer.shards(n)) for n, name in enumerate(self.folders)}
-        if not isinstance(writer.files, Uploader):
-            return written
-        writer.files.finish()
-        kinds, uploads = (
-            ["shard", "seek", *["index"] * bool(self.options.index)],
-            writer.files.uploads,
-        )
-        for name, staged in written.items():
-            target, numbers = self.targets[name], range(len(staged.shards))
-            written[name] = staged._replace(
-                tags=[target.tag(prefix, n) for n in numbers],
-                uploads=[
-                    {kind: uploads[f"{target.folder}/{staged.name(n, kind)}"] for kind in kinds}
-                    for n in numbers
-                ],
-            )
+        if isinstance(writer.files, Uploader):
+            writer.files.finish()
+        written, kinds = {}, ("shard", "seek", "index")
+        for split, (name, place) in enumerate(self.places.items()):
+            summaries, size = writer.shards(split)
+            shards = [
+                StagedShard(
+                    summary, {k: self._path(place, n, k) for k in kinds}, self._tag(place, n)
+                )
+                for n, summary in enumerate(summaries)
+            ]
+            written[name] = Staged(shards, size)
         return written
 
-    def _readable(self, name: str, staged: Staged) -> list[tuple[FilePath, FilePath]]:
-        """Returns each shard with its seek index."""
-        if not staged.uploads:
-            folder, numbers = self.folders[name], range(len(staged.shards))
-            return [
-                (folder / staged.name(n, "shard"), folder / staged.name(n, "seek")) for n in numbers
-            ]
-        uploads = [upload for own in staged.uploads for upload in own.values()]
-        if any(upload.replaces is not None for upload in uploads):
-            raise ValueError(
-                f"the schema changed while {uploads[0].path} was written; pass {option('schema')}"
-            )
-        in_threads(Upload.complete, uploads)
-        return [(own["shard"].path, own["seek"].path) for own in staged.uploads]
-
-    def first_try(self, writer: NativeWriter, prefix: str) -> FirstTry:
+    def first_try(self, writer: NativeWriter) -> FirstTry:
         """Closes the writer, and opens what it wrote."""
-        options, written = self.options, self.close(writer, prefix, unshuffled=True)
+        options, written = self.options, self.close(writer, unshuffled=True)
         files: list[ShardFile] = []
-        for name, staged in written.items():
+        for staged in written.values():
             size = staged.uncompressed_bytes // len(staged.shards)
-            for n, (path, seek) in enumerate(self._readable(name, staged)):
-                shard, dealt_to = staged.shards[n], 0 if n else options.num_shards or 0
-                files.append(
-                    ShardFile(path, options.compression, None, shard, size, dealt_to, seek.text)
-                )
+            for number, (summary, paths, _) in enumerate(staged.shards):
+                file = ShardFile(paths["shard"], options.compression, None, summary, size)
+                file.seek_path = paths["seek"].text
+                file.dealt_to = (options.num_shards or 0) if number == 0 else 0
+                files.append(file)
         if options.shuffle or not options.splits:
             return FirstTry(open_records(files), lambda rows: rows)
         counts = [staged.num_records for staged in written.values()]
-        return FirstTry(open_records(files), _finder(self.scratch / f"{prefix}splits", counts))
+        return FirstTry(
+            open_records(files), _finder(self.scratch / f"{self.attempt}splits", counts)
+        )

@@ -49,24 +49,20 @@ def source_of(data: Value, options: DataOptions) -> Source:
 
 
 def drain(
-    source: Source,
-    staging: Staging,
-    progress: bool | None,
-    prefix: str = "",
-    writer: NativeWriter | None = None,
+    source: Source, staging: Staging, progress: bool | None, writer: NativeWriter | None = None
 ) -> Written:
-    """Writes all of the source into the hidden folders, and releases the writer."""
-    writer, shuffles = writer or staging.open_writer(prefix), bool(staging.options.shuffle)
+    """Stages all of the source, and releases the writer."""
+    writer, shuffles = writer or staging.open_writer(), bool(staging.options.shuffle)
     try:
         with progress_bar(progress, source.num_records, writer.progress, shuffles=shuffles):
             outcome = source.write(writer)
             if not isinstance(outcome, Redo):
-                staged = staging.close(writer, prefix)
+                staged = staging.close(writer)
                 return Written({name: [own] for name, own in staged.items()}, outcome)
-            again = outcome.source(lambda: staging.first_try(writer, prefix))
+            again = outcome.source(lambda: staging.first_try(writer))
     finally:
         writer.release()
-    return drain(again, staging, progress, f"{prefix}again-")
+    return drain(again, replace(staging, attempt=f"{staging.attempt}again-"), progress)
 
 
 def appending(options: DataOptions, destination: Destination) -> DataOptions:
@@ -115,8 +111,8 @@ def write(
         a pandas or Polars frame; an iterable of rows or of batches; a Hugging Face dataset; a
         `Reader`; the paths of Parquet, Arrow, CSV, JSON Lines, NumPy or TFRecord files; or a folder
         of images or sounds.
-      path: a folder for shards, or one file if it ends in `.tfrecord` or `.tfrecords`, with or
-        without `.gz`.
+      path: a folder for shards, or one file if it ends in `.tfrecord`, `.tfrecords`, `.tfrec` or
+        `.record`, with or without `.gz`.
       batched: whether a Dataset or an iterable yields batches, where nothing else shows that.
       encodings: "raw" or "list" for all numeric features, or a dict from key to either.
       sequences: the keys to store as feature lists. With any, records are SequenceExamples.
@@ -172,7 +168,7 @@ def write(
         schema=declared_in(schema),
         class_names=class_names or {},
     )
-    data = looked_into(data, batched, storage_options)
+    data = looked_into(data, options, storage_options)
     own_splits = splits_in(data) or {}
     output = to_path(path, storage_options)
     with open_destination(output, file_options, list(own_splits)) as destination:
@@ -181,8 +177,7 @@ def write(
         for names, part in parts or [(list(destination.names), data)]:
             source = source_of(part, options)
             destination.check(names, source.record_type)
-            staging = destination.staging(names, is_typed=source.record_type is not None)
-            written.append(drain(source, staging, progress))
+            written.append(drain(source, destination.staging(names), progress))
         return results(destination.commit(written))
 
 

@@ -42,7 +42,7 @@ class Writer:
     several threads.
 
     Args:
-      path: a folder for shards, or one file if it ends in `.tfrecord` or `.tfrecords`.
+      path: as for `write`.
       schema, encodings, sequences: as for `write`.
       **options: the others of `write`, except `batched` and `csv_options`. A bar shows only if
         asked for.
@@ -75,7 +75,7 @@ class Writer:
             )
             self._destination, self._path = destination, destination.layout.path
             self._sink = Sink(appending(data, destination))
-            self._staging = destination.staging(destination.names, data.schema.is_whole)
+            self._staging = destination.staging(destination.names)
             self._native = self._staging.open_writer()
             stack.callback(self._native.release)
             shuffles = bool(destination.options.shuffle)
@@ -180,7 +180,7 @@ class Writer:
             self._open_in = None
             if self._unclosed.detach():
                 with self._cleanup:
-                    written = drain(Source(self._finish), self._staging, False, "", self._native)
+                    written = drain(Source(self._finish), self._staging, False, self._native)
                     self._result = results(self._destination.commit([written]))
         if self._result is None:
             raise ValueError(f"the Writer of {self._path} failed, and wrote nothing")

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._format.commit import Transaction
+from tf_serialize._format.commit import Change, Transaction
 from tf_serialize._format.layout import Layout
+from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import AnyPath, to_path
 from tf_serialize._schema.record_type import RecordType
 from tf_serialize._schema.structure import Value
 from tf_serialize._write.options import FileOptions
-from tf_serialize._write.staging import Staged, Staging
+from tf_serialize._write.staging import Place, Staged, Staging
 from tf_serialize._write.write import drain, source_of
 
 require("tensorflow_datasets", "tf_serialize.tfds", "tfds")
@@ -62,15 +64,16 @@ def _write_split(
     source = source_of(data, options)
     if source.record_type:
         describe(source.record_type)
-    written, record_type = drain(source, staging, None, f"{split}-")
+    written, record_type = drain(source, staging, None)
     (staged,) = written[split]
     if not staged.num_records:
         raise ValueError(f"the split {split!r} is empty, which TFDS cannot read")
     # Only now is it known whether any row was missing.
     record_type = describe(record_type)
-    shards = [staging.folders[split] / staged.name(n, "shard") for n in range(len(staged.shards))]
-    if again := converted([shard.text for shard in shards], record_type):
-        (staged,) = drain(again, staging, None, f"{split}-converted-").staged[split]
+    shards = [shard.files["shard"] for shard in staged.shards]
+    if again := converted(shards, staged.num_records, record_type):
+        staging = replace(staging, attempt=f"{split}-converted-")
+        (staged,) = drain(again, staging, None).staged[split]
     return staged, record_type.map(lambda f: replace(f, encoding="raw") if is_bytes(f) else f)
 
 
@@ -100,23 +103,27 @@ def write(
         raise ValueError(f"{layout.path} names one file, but a TFDS dataset is a folder")
     options = FileOptions(shuffle=shuffle, seed=seed).checked(layout)
     with Transaction(layout, options.sync) as transaction:
+        workspace = transaction.claim(layout)
         if any(not entry.startswith(".") for entry in layout.folder.names()):
             raise FileExistsError(f"{layout.path} is not empty")
-        files: dict[str, str] = {}
+        workspace.begin()
+        files: dict[str, FilePath] = {}
         infos, record_types = [], []
         for split, data in splits.items():
-            staging = Staging(options, {split: transaction.folder}, transaction.scratch())
+            places = {split: Place(layout, workspace.folder)}
+            staging = Staging(options, places, transaction.scratch(), attempt=f"{split}-")
             staged, record_type = _write_split(split, data, staging, supervised_keys)
             record_types.append(record_type)
             if record_type != record_types[0]:
                 raise ValueError(
                     f"the split {split!r} differs from the first:\n{record_type}\n{record_types[0]}"
                 )
-            for number in range(len(staged.shards)):
+            for number, shard in enumerate(staged.shards):
                 final = f"{name}-{split}.tfrecord-{number:05}-of-{len(staged.shards):05}"
-                files[final] = staged.name(number, "shard")
-            lengths = [shard.records for shard in staged.shards]
-            infos.append(_tfds.core.SplitInfo(split, lengths, sum(s.size for s in staged.shards)))
+                files[final] = shard.files["shard"]
+            summaries = [shard.summary for shard in staged.shards]
+            lengths = [summary.records for summary in summaries]
+            infos.append(_tfds.core.SplitInfo(split, lengths, sum(s.size for s in summaries)))
 
         version = layout.path.name
         version = version if _tfds.core.Version.is_valid(version) else "1.0.0"
@@ -129,8 +136,14 @@ def write(
         info.set_file_format("tfrecord")
         info.set_splits(_tfds.core.SplitDict(infos))
         metadata = transaction.scratch() / "metadata"
-        metadata.make_folder()
+        os.mkdir(metadata.text)
         info.write_to_directory(metadata.text)
+        # TFDS looks for its info first, so that arrives last.
         for entry in sorted(metadata.names(), key=lambda entry: entry == _INFO):
-            files[entry] = transaction.stage(entry, (metadata / entry).read_bytes().decode())
-        transaction.commit(files, replaces=[])
+            files[entry] = workspace.folder / entry
+            files[entry].put((metadata / entry).read_bytes())
+            files[entry].flush()
+        # TFDS has no use for a manifest, so there is one only until the files are in place.
+        transaction.commit(Change(None, files))
+    if not (layout.folder / _INFO).exists():
+        raise OSError(f"{layout.path} is not whole yet; the next write there finishes it")

@@ -12,6 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from tf_serialize._columns.source import Source
+from tf_serialize._format.shards import ShardFile, open_records
+from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
@@ -47,7 +49,7 @@ def _convert(example: tf.train.Example, feature: Feature) -> None:
     stored[key].CopyFrom(tf.train.Feature(bytes_list=tf.train.BytesList(value=items)))
 
 
-def converted(files: Sequence[str], record_type: RecordType) -> Source | None:
+def converted(files: Sequence[FilePath], count: int, record_type: RecordType) -> Source | None:
     """Returns the files' records in TFDS's form, or None if they have it already.
 
     Records that were copied from other files have not been given the encoding "raw".
@@ -65,8 +67,10 @@ def converted(files: Sequence[str], record_type: RecordType) -> Source | None:
         return bytes(example.SerializeToString(deterministic=True))
 
     def write(writer: NativeWriter) -> RecordType:
-        for records in tf.data.TFRecordDataset(files).batch(_BATCH_RECORDS).as_numpy_iterator():
-            write_records(list(map(convert, records)), writer.handle)
+        records = open_records([ShardFile(path, None) for path in files])
+        for start in range(0, count, _BATCH_RECORDS):
+            batch = records.records(range(start, min(start + _BATCH_RECORDS, count)))
+            write_records(list(map(convert, batch)), writer.handle)
         return record_type
 
     return Source(write) if features else None

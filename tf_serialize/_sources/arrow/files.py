@@ -132,7 +132,7 @@ def _open_ipc(
     path: FilePath, fields: list[int] | None = None
 ) -> pa.ipc.RecordBatchFileReader | pa.RecordBatchReader:
     file = pa.memory_map(path.text) if path.is_local else path.open("rb")
-    opener = pa.ipc.open_file if path.read_bytes(6) == b"ARROW1" else pa.ipc.open_stream
+    opener = pa.ipc.open_file if path.read_range(0, 6) == b"ARROW1" else pa.ipc.open_stream
     return opener(file, options=pa.ipc.IpcReadOptions(included_fields=fields))
 
 
@@ -149,7 +149,7 @@ def _refuse_cut(path: FilePath) -> None:
     """pyarrow takes a stream that is cut between two batches for a whole one."""
     size = len(_END_OF_STREAM)
     if (
-        path.read_bytes(6) != b"ARROW1"
+        path.read_range(0, 6) != b"ARROW1"
         and path.read_range(path.size() - size, size) != _END_OF_STREAM
     ):
         raise ValueError(

@@ -1,0 +1,92 @@
+"""Tells the kind of one file, by its name or else by its first bytes."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import zlib
+
+from tf_serialize._fs.paths import FilePath
+from tf_serialize._native.scan import is_frame_header
+
+RECORDS, CSV, JSON, PARQUET, ARROW = "TFRecord", "CSV", "JSON Lines", "Parquet", "Arrow"
+NPY, NPZ, IMAGE, AUDIO = ".npy", ".npz", "image", "audio"
+MEDIA = (IMAGE, AUDIO)
+# These stand for files of no kind that is known.
+TEXT, BINARY = "text of no known kind", "binary data of no known kind"
+
+_IMAGES = "jpg jpeg jpe jfif png gif bmp webp tif tiff ppm pgm pbm pnm avif heic jp2 jxl"
+_SOUNDS = "wav wave flac mp3 ogg oga opus m4a aac aif aiff au wma"
+_MEDIA = dict.fromkeys(_IMAGES.split(), IMAGE) | dict.fromkeys(_SOUNDS.split(), AUDIO)
+_ENDINGS = {
+    RECORDS: re.compile(r"\.(tfrecords?|tfrec|record)([-_]\d+)?(\.gz|\.zlib|\.z)?\Z", re.I),
+    CSV: re.compile(r"\.(csv|tsv|tab|txt)(\.gz|\.zst)?\Z", re.I),
+    JSON: re.compile(r"\.(jsonl|ndjson|json)(\.gz|\.bz2|\.xz|\.zst)?\Z", re.I),
+    NPZ: re.compile(r"\.npz\Z", re.I),
+}
+_NUMBERED = re.compile(r"-of-\d+(\.gz|\.zlib|\.z)?\Z")
+_MAGIC = {b"PAR1": PARQUET, b"ARROW1": ARROW, b"\xff" * 4: ARROW, b"\x93NUMPY": NPY}
+_NOTE = re.compile(
+    r"\..*|.*\.(seek|idx|index|crc|md)|(.*\.)?manifest(\.splits)?\.json"
+    r"|(readme|license)(\.txt)?|thumbs\.db|desktop\.ini|__macosx|_temporary",
+    re.I | re.DOTALL,
+)
+
+
+def is_note(name: str) -> bool:
+    """Whether a file or a folder of this name is never data."""
+    return bool(_NOTE.fullmatch(name))
+
+
+def is_private(name: str) -> bool:
+    """Spark and its kin keep their own files under such names. A partition's key may look alike."""
+    return name.startswith("_") and "=" not in name
+
+
+def may_be_note(name: str) -> bool:
+    """Such a file is data only where there is no other."""
+    return name.lower().endswith((".json", ".txt"))
+
+
+def medium_of(name: str) -> str | None:
+    _, dot, extension = name.rpartition(".")
+    return _MEDIA.get(extension.lower()) if dot else None
+
+
+def compression_of(head: bytes) -> str | None:
+    """Goes by the first bytes, since names lie. A plain file can start as either format does."""
+    if is_frame_header(head, len(head)):
+        return None
+    if head.startswith(b"\x1f\x8b"):
+        return "GZIP"
+    is_zlib = len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2], "big") % 31 == 0
+    return "ZLIB" if is_zlib else None
+
+
+def _inflated(head: bytes) -> bytes:
+    with contextlib.suppress(zlib.error):
+        if compression_of(head):
+            # A gzip file may begin with members that are empty.
+            inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
+            while not (inflated := inflater.decompress(head, 4096)) and inflater.unused_data:
+                head, inflater = inflater.unused_data, zlib.decompressobj(32 + zlib.MAX_WBITS)
+            return inflated
+    return head
+
+
+def kind_by_name(name: str) -> str | None:
+    return medium_of(name) or next((k for k, end in _ENDINGS.items() if end.search(name)), None)
+
+
+def kind_by_content(path: FilePath) -> str:
+    head = path.read_range(0, 4096)
+    inflated = _inflated(head)
+    if is_frame_header(inflated, len(inflated)):
+        return RECORDS
+    for magic, kind in _MAGIC.items():
+        if head.startswith(magic):
+            return kind
+    # A damaged shard may hold anything.
+    if _NUMBERED.search(path.name):
+        return RECORDS
+    return BINARY if b"\0" in inflated else TEXT

@@ -1,0 +1,223 @@
+"""The commit's verbs on a local disk.
+
+A lock refuses a second writer at once, but safety does not rest on it. A writer changes documents
+and removes files only by renames through a subfolder of its own, its *gate*. A new writer first
+takes all other gates away, so nothing changes a document between its comparison and its rename.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+
+from tf_serialize._format import documents
+from tf_serialize._format.layout import Layout, digest
+from tf_serialize._format.pending import Pending
+from tf_serialize._format.workspace import Workspace, hidden_beside, hidden_inside
+from tf_serialize._fs.paths import FilePath, LocalPath
+
+_LOCK, _GATE, _SPLITS = "lock", "gate", "splits.json"
+
+
+def _copy_rights(source: FilePath, target: FilePath) -> bool:
+    """Gives `target` the group, mode, ACLs and attributes of `source`. Returns whether it could."""
+
+    def rights(path: str) -> tuple[int, int, int, dict[str, bytes]]:
+        stat, attributes = os.stat(path), {n: os.getxattr(path, n) for n in os.listxattr(path)}
+        return stat.st_uid, stat.st_gid, stat.st_mode, attributes
+
+    with contextlib.suppress(OSError):
+        _, group, mode, attributes = wanted = rights(source.text)
+        present = rights(target.text)[-1]
+        os.chown(target.text, -1, group)
+        for name in present.keys() - attributes:
+            os.removexattr(target.text, name)
+        for name, value in attributes.items() - present.items():
+            os.setxattr(target.text, name, value)
+        os.chmod(target.text, mode)
+        return rights(target.text) == wanted
+    return False
+
+
+def _lock(folder: FilePath) -> int | None:
+    """Takes a lock that dies with the process. Returns None where there are no locks."""
+    path = (folder / _LOCK).text
+    while True:
+        # Its last owner may remove the folder and the file at any moment.
+        with contextlib.suppress(FileNotFoundError, FileExistsError):
+            os.makedirs(folder.text)
+        with contextlib.suppress(FileNotFoundError), open(path, "ab") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise
+            except OSError:
+                return None
+            if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
+                return os.dup(file.fileno())
+
+
+def _hidden_folder(layout: Layout) -> FilePath:
+    """It lies beside the output, unless files could not be renamed from there."""
+    folder = layout.folder
+    if not folder.is_folder():
+        return hidden_beside(layout)
+    if not os.access(folder.text, os.W_OK):
+        raise PermissionError(f"the folder {folder} is not writable")
+    if os.path.ismount(folder.text) or not os.access(folder.parent.text, os.W_OK):
+        return hidden_inside(layout)
+    return hidden_beside(layout)
+
+
+class LocalWorkspace(Workspace):
+    def __init__(self, layout: Layout, sync: bool) -> None:
+        super().__init__(layout, _hidden_folder(layout))
+        self._sync, self._gate = sync, self.folder / _GATE
+        self._is_new = not layout.folder.exists()
+        hidden = self.folder.parent
+        try:
+            self._lock = _lock(hidden)
+        except BlockingIOError:
+            raise BlockingIOError(f"another writer is at work on {layout.path}") from None
+        try:
+            os.makedirs(self._gate.text)
+            self._rivals = [hidden / n for n in hidden.names() if n not in (_LOCK, self.token)]
+            for rival in self._rivals:
+                if (rival / "journal").exists() or rival.name == "journal":
+                    raise FileExistsError(
+                        f"a write by an earlier release was killed at {layout.path}, and {hidden} "
+                        "may hold the old output. Write there once more with that release"
+                    )
+                self._remove_folder(rival / _GATE)
+        except BaseException:
+            self.release(is_committed=False)
+            raise
+
+    def _remove_folder(self, folder: FilePath) -> None:
+        """A rename stops the folder's owner in one step, and fails if this writer is overtaken."""
+        try:
+            folder.rename(self._gate / os.urandom(8).hex())
+        except OSError:
+            if self.is_overtaken(None):
+                raise BlockingIOError(f"another writer is at work on {self.layout.path}") from None
+            # Some file systems rename no folders.
+            with contextlib.suppress(FileNotFoundError):
+                shutil.rmtree(folder.text)
+
+    def _flush(self, *paths: FilePath) -> None:
+        for path in paths if self._sync else ():
+            path.flush()
+
+    def swap(self, path: FilePath, expected: bytes | None, content: bytes | None) -> bool:
+        if documents.read(path) != expected:
+            return False
+        # The files that have been moved must be on the disk before the document says so.
+        self._flush(path.parent)
+        if content is None:
+            path.rename(self._gate / "removed")
+        else:
+            (self._gate / "document").put(content)
+            self._flush(self._gate / "document")
+            (self._gate / "document").rename(path)
+        self._flush(path.parent)
+        if content is None:
+            path.parent.remove_if_empty()
+        return True
+
+    def propose(self, path: FilePath, expected: bytes | None, pending: Pending) -> bool:
+        if expected is None and self._appear(path, pending):
+            return True
+        os.makedirs(path.parent.text, exist_ok=True)
+        self._flush(self.folder, self.folder.parent, self.folder.parent.parent)
+        return self.swap(path, expected, pending.encode())
+
+    def _appear(self, path: FilePath, pending: Pending) -> bool:
+        """Renames a new folder into place with its files in it, so other tools see all or none."""
+        target, draft = path.parent, self._gate / "new"
+        if self.layout.is_single_file or target.names():
+            return False
+        os.mkdir(draft.text)
+        # A process that stands in the folder would be left behind in the old one.
+        if target.exists() and (
+            os.path.samefile(target.text, ".") or not _copy_rights(target, draft)
+        ):
+            return False
+        moves = [(self.folder / name, draft / final) for final, name in pending.arriving]
+        for staged, final in moves:
+            staged.rename(final)
+        (draft / path.name).put(pending.encode() or b"")
+        self._flush(draft / path.name, draft)
+        try:
+            draft.rename(target)
+        except OSError:
+            for staged, final in moves:
+                final.rename(staged)
+            return False
+        self._flush(target.parent)
+        return True
+
+    def discard(self, paths: list[FilePath]) -> None:
+        for path in filter(lambda path: path.exists(), paths):
+            path.rename(self._gate / f"old-{path.name}")
+
+    def is_overtaken(self, manifest: bytes | None) -> bool:
+        return not self._gate.exists()
+
+    def noted_splits(self) -> list[str]:
+        names = []
+        for rival in self._rivals:
+            with contextlib.suppress(OSError, ValueError):
+                names += json.loads((rival / _SPLITS).read_bytes())
+        return names
+
+    def note_splits(self, names: list[str]) -> None:
+        (self.folder / _SPLITS).put(json.dumps(names).encode())
+
+    def take_over(self) -> None:
+        for rival in self._rivals:
+            # What cannot be removed now does no harm.
+            with contextlib.suppress(OSError):
+                self._remove_folder(rival)
+        for name in self._gate.names():
+            shutil.rmtree((self._gate / name).text, ignore_errors=True)
+
+    def share(self, above: FilePath) -> None:
+        model = self.layout.folder if self.layout.folder.exists() else above
+        for folder in (self.folder.parent, self.folder):
+            _copy_rights(model, folder)
+            with contextlib.suppress(OSError):
+                os.chown(folder.text, os.stat(model.text).st_uid, -1)
+
+    def abandon(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+
+    def release(self, is_committed: bool) -> None:
+        try:
+            # NFS keeps a removed file that a Reader has open. The next writer clears that away.
+            shutil.rmtree(self.folder.text, ignore_errors=True)
+            if self._is_new and not self.layout.is_single_file:
+                self.layout.folder.remove_if_empty()
+            with contextlib.suppress(FileNotFoundError):
+                os.remove((self.folder.parent / _LOCK).text)
+        finally:
+            self.abandon()
+        # It stays if the next writer has already moved in.
+        self.folder.parent.remove_if_empty()
+
+
+@contextlib.contextmanager
+def scratch_folder(owner: str) -> Iterator[FilePath]:
+    """Gives a temporary folder. After a kill, the next one for the same owner clears it."""
+    place = LocalPath(tempfile.gettempdir()) / digest(f"{os.getuid()} {owner}")
+    workspace = LocalWorkspace(Layout(place), sync=False)
+    try:
+        workspace.take_over()
+        yield workspace.folder
+    finally:
+        workspace.release(is_committed=False)

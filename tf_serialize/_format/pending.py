@@ -1,0 +1,128 @@
+"""A document that a commit is changing, and what it stands for meanwhile. See docs/commit.md."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from tf_serialize._format import documents
+from tf_serialize._format.documents import Document
+from tf_serialize._format.layout import LIST_NAME, Layout
+from tf_serialize._fs.paths import FilePath
+from tf_serialize._fs.url_path import UrlPath
+
+_Parsed = TypeVar("_Parsed")
+
+# The states of a commit. Only its primary document tells which it is in.
+OPEN, MADE, VOID = "open", "made", "void"
+
+# A living writer tidies up within this time. Whoever opened its files before would lose them.
+PATIENCE_SECONDS = 1.0
+_WORK_FOLDER = re.compile(r"(\.\./)?\.tfs-[0-9a-f]{12}/[0-9a-f]+")
+
+
+def check_name(name: str) -> str:
+    if "/" in name or name in ("", ".", ".."):
+        raise ValueError(f"it lists {name!r}, which is not directly in its folder")
+    return name
+
+
+@dataclass(frozen=True)
+class Pending:
+    """One document's share of a commit. Its paths are relative to the document's folder."""
+
+    commit: str
+    before: Document | None
+    after: Document | None
+    work_folder: str
+    # The final name of each new file, and its name in the work folder until it is moved.
+    arriving: list[tuple[str, str]] = field(default_factory=list)
+    # The old files whose names no new one takes.
+    leaving: list[str] = field(default_factory=list)
+    # The primary document has the state, and names the splits that change with it.
+    state: str = OPEN
+    splits: list[str] = field(default_factory=list)
+    # Any other document has the way to the primary one.
+    primary: str | None = None
+
+    def encode(self) -> bytes | None:
+        return documents.encode(vars(self))
+
+    @classmethod
+    def of(cls, document: Document) -> Pending | None:
+        if "commit" not in document:
+            return None
+        pending = cls(**{name: document[name] for name in cls.__dataclass_fields__})
+        for name in itertools.chain(*pending.arriving, pending.leaving, pending.splits):
+            check_name(name)
+        if not _WORK_FOLDER.fullmatch(pending.work_folder):
+            raise ValueError(f"{pending.work_folder!r} is no writer's folder")
+        return pending
+
+    @classmethod
+    def parse(cls, path: FilePath, content: bytes | None) -> Pending | None:
+        if content is None:
+            return None
+        with documents.parsed(path, content) as document:
+            return cls.of(document)
+
+    def is_made(self, path: FilePath) -> bool:
+        """`path` is that of this document."""
+        if self.primary is None:
+            return self.state == MADE
+        primary = path.parent.follow(self.primary)
+        found = Pending.parse(primary, documents.read(primary))
+        return found is not None and (found.commit, found.state) == (self.commit, MADE)
+
+    def still_staged(self, path: FilePath) -> dict[str, FilePath]:
+        """Returns the new files that have not been moved yet, by their final names."""
+        if not self.arriving:
+            return {}
+        folder = path.parent.follow(self.work_folder)
+        present = set(folder.names())
+        return {final: folder / name for final, name in self.arriving if name in present}
+
+
+def standing_in_version_2(layout: Layout, document: Document) -> Document | None:
+    """A write of format version 2 that was killed may have left two manifests in one."""
+    if "replacing" in document:
+        assert isinstance(layout.path, UrlPath)
+        is_made = layout.path.version() != document["replacing"]["version"]
+    elif "pending" in document:
+        way, name, commit = (document["pending"][key] for key in ("way", "name", "commit"))
+        path = layout.folder.follow(way) if way != "." else layout.folder
+        content = documents.read(path / LIST_NAME)
+        is_made = content is not None and f'"{name}": "{commit}"'.encode() in content
+    else:
+        return document
+    return document["after" if is_made else "before"]
+
+
+class Standing(NamedTuple):
+    """What a document's file says at one moment."""
+
+    document: Document
+    content: bytes
+    still_staged: Mapping[str, FilePath] = {}
+
+
+def load(path: FilePath, interpret: Callable[[Standing], _Parsed]) -> _Parsed | None:
+    """Returns what `interpret` makes of the document that stands, or None if none does."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while (content := documents.read(path)) is not None:
+        with documents.parsed(path, content) as document:
+            pending = Pending.of(document)
+            if pending is None:
+                return interpret(Standing(document, content))
+            is_made = pending.is_made(path)
+            staged = pending.still_staged(path) if is_made else {}
+            # A commit that has been tidied up since the first read looks like one never made.
+            if documents.read(path) == content and not (staged and time.monotonic() < deadline):
+                standing = pending.after if is_made else pending.before
+                return interpret(Standing(standing, content, staged)) if standing else None
+        time.sleep(0.01)
+    return None

@@ -1,0 +1,253 @@
+"""The one search for the files that a path, a folder or a pattern stands for."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tf_serialize._format import documents, kinds, pending
+from tf_serialize._format import manifest as manifests
+from tf_serialize._format.layout import LIST_NAME, SHARD_NAME, Layout, uploaded_tag
+from tf_serialize._format.manifest import Manifest
+from tf_serialize._format.shards import ShardFile, shards_of
+from tf_serialize._format.splits import SplitList
+from tf_serialize._fs.paths import FilePath, for_each
+
+_SHARD_COUNT = re.compile(r"(.*)@(\d{1,5})(\D.*|)", re.DOTALL)
+# A folder with one of these says itself which of its files are data.
+_LISTS_OF_FILES = ("manifest.json", "state.json")
+# These tables keep the files of deleted rows. Each has a folder of its own, and a library.
+_VERSIONED_TABLES = {
+    "_delta_log": ("a Delta", "deltalake.DeltaTable(path).to_pyarrow_table()"),
+    ".hoodie": ("a Hudi", "a table that hudi.HudiTable has read"),
+    "metadata": ("an Iceberg", "pyiceberg's table.scan().to_arrow()"),
+}
+
+
+class Entry(NamedTuple):
+    """A file that may hold data."""
+
+    path: FilePath
+    # The names that lead to it from the folder that was searched. It is empty if there was none.
+    parts: tuple[str, ...] = ()
+    split: str | None = None
+    shard: ShardFile | None = None  # It is set if something lists the file.
+    is_named: bool = False  # Whether the user gave its own path.
+
+
+def literal_folder(path: FilePath) -> FilePath:
+    """Returns the folder below which all that a path or a pattern stands for lies."""
+    if not re.search(r"[*?[]", path.text) or path.exists():
+        return path if path.is_folder() else path.parent
+    return path.at(re.split(r"[*?[]", path.text)[0]).parent
+
+
+def _json_field(path: FilePath, field: str) -> Any:
+    try:
+        return json.loads(path.read_bytes()).get(field)
+    except (ValueError, AttributeError) as error:
+        raise ValueError(f"{path} is damaged: {error}") from error
+
+
+def _inside(folder: FilePath, name: object) -> FilePath:
+    if not isinstance(name, str) or "/" in name or name in ("", ".", ".."):
+        raise ValueError(f"{folder} names {name!r}, which is not directly inside it")
+    return folder / name
+
+
+def _refuse_versioned_table(folder: FilePath, names: Sequence[str]) -> None:
+    for name in _VERSIONED_TABLES.keys() & names:
+        if name != "metadata" or any(n.endswith(".metadata.json") for n in (folder / name).names()):
+            table, way = _VERSIONED_TABLES[name]
+            raise ValueError(
+                f"{folder} is {table} table, whose files also hold deleted rows. Pass {way}"
+            )
+
+
+def _unfinished(path: FilePath) -> FileNotFoundError:
+    return FileNotFoundError(
+        f"{path} cannot be read on its own, because a write has not finished there. If it was "
+        "killed, the next write to that path puts things right"
+    )
+
+
+def _counted_shards(path: FilePath) -> list[FilePath]:
+    """x@2.gz stands for x-00000-of-00002.gz and its sibling."""
+    match = _SHARD_COUNT.fullmatch(path.name)
+    if not match:
+        return []
+    start, count, end = match[1], int(match[2]), match[3]
+    names = [f"{start}-{number:05}-of-{count:05}{end}" for number in range(count)]
+    if missing := set(names).difference(path.parent.names()):
+        raise FileNotFoundError(
+            f"{path.parent / min(missing)} is missing, which {path.name} stands for"
+        )
+    return [path.parent / name for name in names]
+
+
+class Search:
+    """It reads each manifest once, so all that it says of an output is of one version."""
+
+    def __init__(self) -> None:
+        self._manifest = functools.cache(self._load_manifest)
+        self._shards = functools.cache(self._load_shards)
+        self._real = functools.cache(lambda folder: folder.real())
+
+    def _load_manifest(self, layout: Layout) -> Manifest | None:
+        """Beside files that are not named as ours are, a manifest may be that of another tool."""
+        try:
+            return manifests.load(layout)
+        except PermissionError:
+            # S3 says so of a missing key too, to whoever may not list the bucket.
+            if layout.path.is_local:
+                raise
+        except ValueError:
+            is_expected = layout.is_single_file and Layout.of(layout.path).is_single_file
+            if is_expected or documents.is_ours(layout.manifest_path.read_bytes()):
+                raise
+            if any(map(SHARD_NAME.fullmatch, layout.path.names())):
+                raise
+        return None
+
+    def _load_shards(self, layout: Layout) -> dict[str, ShardFile]:
+        manifest = self._manifest(layout)
+        return dict(zip(manifest.shard_names, shards_of(manifest), strict=True)) if manifest else {}
+
+    def listed(self, path: FilePath) -> ShardFile | None:
+        """Returns what a manifest says of a file, even if that is named on its own."""
+        if SHARD_NAME.fullmatch(path.name) or uploaded_tag(path.name):
+            layout = Layout(path.parent)
+            manifest = self._manifest(layout)
+            # A pattern would miss the files that have not been moved in yet.
+            if manifest and manifest.still_staged:
+                raise _unfinished(path)
+            if shard := self._shards(layout).get(path.name):
+                return shard
+            if layout.token_in(path.name) or (not manifest and layout.manifest_path.exists()):
+                raise _unfinished(path)
+        shard = self._shards(Layout.single(path)).get(path.name)
+        if shard is None and path.is_local and os.path.islink(path.text):
+            return self.listed(path.real()) if os.path.exists(path.text) else None
+        return shard
+
+    def _of_splits(
+        self, folder: FilePath, names: Sequence[str], parts: tuple[str, ...]
+    ) -> Iterator[Entry]:
+        for name in names:
+            entries = list(self._of_folder(_inside(folder, name), (*parts, name)))
+            if not entries:
+                raise FileNotFoundError(f"{folder / name} is missing, but it is a listed split")
+            yield from (entry._replace(split=name) for entry in entries)
+
+    def _of_output(self, folder: FilePath, parts: tuple[str, ...]) -> list[Entry]:
+        """Returns what our own documents list in a folder. That needs no right to list it."""
+        if shards := self._shards(Layout(folder)):
+            return [Entry(s.path, (*parts, name), shard=s) for name, s in shards.items()]
+        listed = None
+        with contextlib.suppress(PermissionError):
+            listed = pending.load(folder / LIST_NAME, lambda s: SplitList.from_document(s.document))
+        return list(self._of_splits(folder, listed.names, parts)) if listed else []
+
+    def _of_folder(
+        self, folder: FilePath, parts: tuple[str, ...] = (), above: tuple[FilePath, ...] = ()
+    ) -> Iterator[Entry]:
+        if own := self._of_output(folder, parts):
+            yield from own
+            return
+        listing = dict(folder.entries())
+        _refuse_versioned_table(folder, list(listing))
+        # Hugging Face's `save_to_disk` leaves these. Its folders can hold caches too.
+        if "dataset_dict.json" in listing:
+            names = _json_field(folder / "dataset_dict.json", "splits") or ()
+            yield from self._of_splits(folder, names, parts)
+            return
+        if "state.json" in listing and (saved := _json_field(folder / "state.json", "_data_files")):
+            paths = [_inside(folder, file.get("filename")) for file in saved]
+            yield from (Entry(path, (*parts, path.name)) for path in paths)
+            return
+        # The one file of an output may be lost, or not moved in yet.
+        singles: dict[str, ShardFile] = {}
+        for name in filter(lambda name: name.endswith(".manifest.json"), listing):
+            stem = name.removesuffix(".manifest.json")
+            singles |= self._shards(Layout(folder / stem, stem))
+        is_private, above = any(map(kinds.is_private, parts)), (*above, self._real(folder))
+        for name in sorted(listing.keys() | singles.keys()):
+            path = folder / name
+            if name in singles:
+                yield Entry(singles[name].path, (*parts, name), shard=singles[name])
+            elif kinds.is_note(name):
+                continue
+            elif listing[name]:
+                # A link may lead back to a folder above.
+                if self._real(path) not in above:
+                    yield from self._of_folder(path, (*parts, name), above)
+            # Cameras start the names of photos with an underscore, and some datasets a class's.
+            elif kinds.medium_of(name) or not (is_private or kinds.is_private(name)):
+                yield Entry(path, (*parts, name))
+
+    def _is_wanted(
+        self, match: FilePath, pattern: FilePath, is_folder: dict[FilePath, bool]
+    ) -> bool:
+        """`is_folder` has all the pattern's matches."""
+        layout = Layout.of(match)
+        if layout.is_single_file and not is_folder[match] and self._shards(layout):
+            return True
+        found = set(match.text.split("/")).difference(pattern.text.split("/"))
+        if any(kinds.is_note(name) or kinds.is_private(name) for name in found):
+            return False
+        # On an object store, the shards of a write that has not committed lie beside the others.
+        if Layout(match.parent).token_in(match.name) and self._manifest(Layout(match.parent)):
+            return match.name in self._shards(Layout(match.parent))
+        if match.parent not in is_folder:
+            return True
+        # The search of the folder above finds it, unless that lists its own files.
+        return is_folder[match] and any((match.parent / n).exists() for n in _LISTS_OF_FILES)
+
+    def _of_pattern(self, pattern: FilePath) -> list[Entry]:
+        matches = list(map(pattern.at, sorted(pattern.glob()))) or _counted_shards(pattern)
+        if not matches:
+            raise FileNotFoundError(f"no file is at or matches {pattern}")
+        _refuse_versioned_table(top := literal_folder(pattern), top.names())
+        is_folder = dict(zip(matches, for_each(lambda m: m.is_folder(), matches), strict=True))
+
+        def of_match(match: FilePath) -> list[Entry]:
+            if not self._is_wanted(match, pattern, is_folder):
+                return []
+            return list(self._of_folder(match)) if is_folder[match] else [Entry(match)]
+
+        entries = [entry for found in for_each(of_match, matches) for entry in found]
+        if "**" in pattern.text:
+            # It names the splits' own files too, and so joins them.
+            return [entry._replace(parts=(), split=None) for entry in entries]
+        return entries
+
+    def _each_once(self, entries: list[Entry]) -> list[Entry]:
+        """Links can lead to a file twice. An image may well stand in two classes, though."""
+        first: dict[FilePath, Entry] = {}
+        for entry in entries:
+            path = entry.path
+            if path.is_local and not kinds.medium_of(path.name):
+                is_link = os.path.islink(path.text)
+                path = path.real() if is_link else self._real(path.parent) / path.name
+            first.setdefault(path, entry)
+        return list(first.values())
+
+    def entries(self, path: FilePath) -> list[Entry]:
+        """A path that exists, or has a manifest, is taken literally. Any other is a pattern."""
+        layout = Layout.of(path)
+        if layout.is_single_file and (shard := self._shards(layout).get(path.name)):
+            return [Entry(shard.path, shard=shard, is_named=True)]
+        try:
+            exists = path.exists()
+        except PermissionError:
+            if own := self._of_output(path, ()):
+                return own
+            raise
+        if exists and not path.is_folder():
+            return [Entry(path, is_named=True)]
+        return self._each_once(list(self._of_folder(path)) if exists else self._of_pattern(path))

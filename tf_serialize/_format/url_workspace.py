@@ -1,0 +1,100 @@
+"""The commit's verbs on an object store.
+
+Nothing is locked, so writers work side by side until one commits. A store cannot rename, so the
+shards of a folder go up under their final names, which hold the writer's token.
+"""
+
+from __future__ import annotations
+
+from tf_serialize._format import documents
+from tf_serialize._format import manifest as manifests
+from tf_serialize._format.layout import Layout, uploaded_tag
+from tf_serialize._format.pending import Pending
+from tf_serialize._format.workspace import Workspace, hidden_inside
+from tf_serialize._fs.paths import FilePath, in_threads
+from tf_serialize._fs.url_path import ConflictError, UrlPath
+
+# It is the first file in a work folder.
+CLAIM = "claim"
+
+
+def _url(path: FilePath) -> UrlPath:
+    assert isinstance(path, UrlPath)
+    return path
+
+
+class UrlWorkspace(Workspace):
+    def __init__(self, layout: Layout) -> None:
+        super().__init__(layout, hidden_inside(layout))
+        self.names_shards = not layout.is_single_file
+        self._has_begun = False
+        # The writers that cannot commit once this one has, and the shards that were in use then.
+        self._rivals: set[str] = set()
+        self._earlier_tags: set[str] = set()
+        # A request that got no answer may still take effect, so the staged files must stay.
+        self._is_unsure = False
+
+    def begin(self) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            (self.folder / CLAIM).put(b"A write has begun here.")
+
+    def swap(self, path: FilePath, expected: bytes | None, content: bytes | None) -> bool:
+        # In this order, a change between the two look-ups fails the condition.
+        version = "" if expected is None else _url(path).version()
+        if documents.read(path) != expected:
+            return False
+        was_unsure, self._is_unsure = self._is_unsure, True
+        try:
+            _url(path).replace(version, content)
+            is_swapped = True
+        except (ConflictError, FileNotFoundError):
+            # The driver sends a request again if its answer is lost, and then that is refused.
+            is_swapped = documents.read(path) == content
+        self._is_unsure = was_unsure
+        return is_swapped
+
+    def _tags_in_use(self) -> set[str]:
+        manifest = manifests.load(self.layout)
+        return set(manifest.tags if manifest else ())
+
+    def propose(self, path: FilePath, expected: bytes | None, pending: Pending) -> bool:
+        if path == self.layout.manifest_path and documents.encode(pending.after) != expected:
+            # Whoever has begun by now started from the old manifest.
+            tokens = map(self.layout.token_in, self.layout.folder.names())
+            self._rivals = {*self.folder.parent.names(), *filter(None, tokens)}
+            self._earlier_tags = self._tags_in_use() if expected else set()
+        return self.swap(path, expected, pending.encode())
+
+    def discard(self, paths: list[FilePath]) -> None:
+        in_threads(lambda path: _url(path).remove(), paths)
+
+    def is_overtaken(self, manifest: bytes | None) -> bool:
+        # The winner aborts this writer's uploads, so that can fail in any step.
+        return documents.read(self.layout.manifest_path) != manifest
+
+    def has_orphans(self) -> bool:
+        tokens = set(filter(None, map(self.layout.token_in, self.layout.folder.names())))
+        return bool(tokens) and not tokens.issubset(self.folder.parent.names())
+
+    def release(self, is_committed: bool) -> None:
+        tokens = self._rivals if is_committed else set()
+        if self._has_begun:
+            tokens = tokens | {self.token}
+        if not tokens or (self._is_unsure and not is_committed):
+            return
+        folder, in_use = _url(self.layout.folder), self._earlier_tags | self._tags_in_use()
+
+        def is_unused(name: str) -> bool:
+            return self.layout.token_in(name) in tokens and uploaded_tag(name) not in in_use
+
+        work_folders = [_url(self.folder.parent / token) for token in tokens]
+        uploads = [each for each in folder.unfinished_uploads() if is_unused(each.path.name)]
+        for own in in_threads(lambda path: path.unfinished_uploads(), work_folders):
+            uploads += own
+        in_threads(lambda upload: upload.abort(), uploads)
+        self.discard([folder / name for name in folder.names() if is_unused(name)])
+        # These go last, since they tell a killed write's shards from orphans.
+        self.discard([path / name for path in work_folders for name in path.names()])
+        for path in (*work_folders, self.folder.parent):
+            path.remove_if_empty()
