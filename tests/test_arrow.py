@@ -79,6 +79,18 @@ def expected_rows(table):
         yield record
 
 
+def has_null_inside_a_list(table):
+    def is_inside(value):
+        return isinstance(value, list) and any(item is None or is_inside(item) for item in value)
+
+    return any(
+        is_inside(value)
+        for row in table.to_pylist()
+        for field in table.schema
+        for *_, value in leaves(field.type, row[field.name], field.name)
+    )
+
+
 def write(data, path, **options):
     manifest = tfs.write(data, path, sync=False, overwrite=True, **options)
     return [
@@ -142,10 +154,11 @@ def test_any_nesting_with_nulls_slices_and_chunks(tmp_path_factory, table):
     path = tmp_path_factory.mktemp("out")
     expected = list(expected_rows(table))
     assert write(table, path, fill_nulls=True) == expected
-    try:
+    if has_null_inside_a_list(table):
+        with pytest.raises(ValueError, match="fill_nulls"):
+            write(table, path)
+    else:
         assert write(table, path) == expected
-    except ValueError as error:
-        assert "fill_nulls" in str(error)
     manifest = tfs.write(table, path, fill_nulls=True, overwrite=True, sync=False)
     records = reference.stock_records(manifest.files)
     assert manifest.schema.serialize(manifest.schema.parse(records)).numpy().tolist() == records
@@ -250,6 +263,7 @@ def test_table_and_arrays_in_a_tuple(tmp_path, make):
     [
         (np.zeros(3), "'x/a' has 2 rows, but feature 'y' has 3"),
         (np.zeros(2, np.complex64), "'y' cannot be made an Arrow column"),
+        (np.zeros(2, "M8[ps]"), "'y' cannot be made an Arrow column"),
         (np.zeros((2, 0)), "'y' .* size 0"),
         (tf.ragged.constant([[1], []]), "'y' is a RaggedTensor"),
     ],
@@ -258,6 +272,30 @@ def test_what_cannot_stand_beside_a_table(tmp_path, other, message):
     with pytest.raises((TypeError, ValueError), match=message):
         tfs.write((pd.DataFrame({"a": [1, 2]}), other), tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("array", "rows"),
+    [
+        (np.ma.array([[1, 2], [3, 4]], mask=[[0, 0], [1, 1]]), [{"v": [1, 2]}, {}]),
+        (np.array([b"a\0", b"\0b"], "V2"), [{"v": [b"a\0"]}, {"v": [b"\0b"]}]),
+        (np.array([2, "NaT"], "M8[h]"), [{"v": [7200]}, {}]),
+    ],
+)
+def test_gaps_and_raw_bytes_beside_a_table(tmp_path, array, rows):
+    assert write({"v": array, "none": pa.nulls(2)}, tmp_path) == rows
+
+
+def test_nan_in_a_frames_dicts_is_missing(tmp_path):
+    frame = pd.DataFrame({"d": [{"a": 0.5}, {"a": np.nan}, np.nan]})
+    assert write(frame, tmp_path) == [{"d/a": [0.5]}, {}, {}]
+
+
+def test_two_columns_of_one_name_matter_only_if_they_are_wanted(tmp_path):
+    frame = pd.DataFrame([[1, 2, 3]], columns=["a", "a", "b"])
+    with pytest.raises(ValueError, match="two columns have the key 'a'"):
+        write(frame, tmp_path)
+    assert write(frame, tmp_path, columns="b") == [{"b": [3]}]
 
 
 def test_files_folders_and_patterns(tmp_path):

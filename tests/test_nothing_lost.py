@@ -91,6 +91,71 @@ def test_values_with_a_common_type(out, blocks):
     assert column(iter(rows(*times)), out) == [time.astype("M8[ms]").item() for time in times]
 
 
+@pytest.mark.parametrize("gap", [np.datetime64("NaT"), np.datetime64("NaT", "s")])
+def test_nat_among_times_of_another_unit_is_missing(out, blocks, gap):
+    time = datetime.datetime(2020, 1, 1, 12, 0, 0, 5)
+    refused({"v": [[time, gap]]}, out, "'v', row 0: .*fill_nulls")
+    assert column(rows(time, gap), out) == [time, None]
+    assert column(rows(time, gap), out, fill_nulls={"v": time}) == [time, time]
+
+
+def test_times_that_are_declared_as_integers_share_a_unit(out, blocks):
+    times = [datetime.date(2020, 1, 1), np.datetime64("2020-01-01T00:00:01")]
+    files = back(rows(*times), out, schema={"v": "int64"}).files
+    assert reference.stored_values(files) == [{"v": [pd.Timestamp(t).timestamp()]} for t in times]
+
+
+def test_times_that_are_declared_as_text_are_not_spelled_as_counts(out, blocks):
+    day = datetime.date(2020, 1, 1)
+    time = datetime.datetime(2020, 1, 1, 2, 3, 4, 5, datetime.timezone.utc)
+    as_text = {"schema": {"v": "string"}}
+    expected = [day.isoformat(), time.isoformat().replace("+00:00", "Z"), "never"]
+    assert column(rows(day, time, "never"), out, **as_text) == expected
+    assert column(pa.table({"v": [day, None]}), out, **as_text) == [day.isoformat(), None]
+
+
+@pytest.mark.parametrize("make", [np.ma.asarray, pa.array])
+@pytest.mark.parametrize(
+    ("dtype", "filler"),
+    [
+        ("M8[D]", datetime.datetime(2021, 1, 1, 12)),
+        ("M8[ns]", datetime.datetime(9999, 1, 1)),
+        ("float32", 1e300),
+        ("bool", 7),
+        ("int64", datetime.date(2021, 1, 1)),
+    ],
+)
+def test_a_filler_that_its_column_would_change_is_refused(out, make, dtype, filler):
+    values = make(np.ma.array(np.zeros(2, dtype), mask=[False, True]))
+    refused({"v": values}, out, "`fill_nulls` has .* for 'v'", fill_nulls={"v": filler})
+
+
+@pytest.mark.parametrize(
+    "filler",
+    [
+        datetime.time(1, 2, 3),
+        datetime.date(2021, 1, 1),
+        datetime.timedelta(1),
+        datetime.datetime(2021, 1, 1, tzinfo=datetime.timezone(datetime.timedelta(hours=9))),
+    ],
+)
+def test_each_of_arrows_times_can_be_filled(out, filler):
+    table = pa.table({"v": [filler, None]})
+    assert column(table, out, fill_nulls={"v": filler}) == [filler, filler]
+
+
+@pytest.mark.parametrize("nest", [list, lambda times: [{"t": time} for time in times]])
+@pytest.mark.parametrize(
+    "other",
+    [datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1, tzinfo=datetime.timezone.utc)],
+)
+def test_times_nested_in_a_frame_are_not_given_the_type_of_the_first(out, nest, other):
+    time = datetime.datetime(2020, 1, 1, 5)
+    refused(pd.DataFrame({"v": [nest([other, time])]}), out, "'v' .*times differ")
+    refused(pd.DataFrame({"v": [nest([pd.Timestamp(1)])]}), out, "'v' .*times differ")
+    assert back(pd.DataFrame({"v": [nest([time, time]), None]}), out)[0]
+
+
 def test_a_period_is_refused(out):
     refused(pd.DataFrame({"v": pd.period_range("2024-01", periods=2, freq="M")}), out, "timestamp")
 

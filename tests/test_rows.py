@@ -181,7 +181,8 @@ def test_a_change_of_kind(out, request, blocks):
     if blocks == "many":
         request.getfixturevalue("tiny_blocks")
     rows = [{"v": 1}, {"v": 2}, {"v": 0.5}]
-    assert records(rows, out) == records(iter(rows), out) == reference.examples({"v": [1, 2, 0.5]})
+    expected = reference.examples({"v": [1.0, 2.0, 0.5]})
+    assert records(rows, out) == records(iter(rows), out) == expected
     rows[2] = {"v": "x"}
     for attempt in (write, added):
         with pytest.raises(ValueError, match=r"row 2: .*'v'.*schema=\{'v': 'string'\}"):

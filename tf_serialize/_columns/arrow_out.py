@@ -1,4 +1,4 @@
-"""Turns decoded columns into Arrow record batches. Importing this needs pyarrow."""
+"""Turns columns into Arrow arrays and record batches. Importing this needs pyarrow."""
 
 from __future__ import annotations
 
@@ -45,27 +45,37 @@ def _times(values: np.ndarray, info: Mapping[str, str]) -> pa.Array:
     )
 
 
-def _leaves(feature: Feature, values: np.ndarray) -> pa.Array:
-    if feature.dtype is DType.string:
-        return pa.array(values, pa.binary()).cast(pa.string() if feature.text else pa.binary())
-    return _times(values, feature.info) if "unit" in feature.info else pa.array(values)
+def _flat_array(feature: Feature, values: np.ndarray, large: bool) -> pa.Array:
+    if feature.dtype is not DType.string:
+        return _times(values, feature.info) if "unit" in feature.info else pa.array(values)
+    binary, text = (pa.large_binary(), pa.large_string()) if large else (pa.binary(), pa.string())
+    # Arrow would end each of NumPy's fixed-width strings at its first zero byte.
+    strings = pa.array(values.astype(object, copy=False), binary)
+    return strings.cast(text) if feature.text else strings
 
 
-def _with_nulls(array: pa.Array, present: np.ndarray | None) -> pa.Array:
-    if present is None or present.all():
+def in_lists(array: pa.Array, column: Column, large: bool) -> pa.Array:
+    """Puts the array's items into the column's lists, and makes the missing rows null."""
+    for level in reversed(column.offsets):
+        if large:
+            array = pa.LargeListArray.from_arrays(level, array)
+        else:
+            array = pa.ListArray.from_arrays(pa.array(level, pa.int32()), array)
+    if column.present is None or column.present.all():
         return array
-    buffers = [pa.array(present).buffers()[1], *array.buffers()[1 : array.type.num_buffers]]
+    buffers = [pa.array(column.present).buffers()[1], *array.buffers()[1 : array.type.num_buffers]]
     children = [array.values] if pa.types.is_nested(array.type) else None
     return pa.Array.from_buffers(array.type, len(array), buffers, children=children)
 
 
-def _array(feature: Feature, column: Rebuilt) -> pa.Array:
+def as_arrow(feature: Feature, column: Rebuilt, large: bool = False) -> pa.Array:
+    """Times must be given as counts. With `large`, lists and strings get 64-bit offsets."""
     if isinstance(column, dict):
         own = [feature if n == "sparse_values" else Feature(n, DType.int64) for n in column]
         present = column["sparse_values"].present
         mask = None if present is None else pa.array(~present)
         return pa.StructArray.from_arrays(
-            list(map(_array, own, column.values())), column, mask=mask
+            list(map(as_arrow, own, column.values())), column, mask=mask
         )
     values = column.values
     # Arrow has neither of these types.
@@ -73,13 +83,11 @@ def _array(feature: Feature, column: Rebuilt) -> pa.Array:
         values = values.astype(np.float32)
     elif values.dtype.kind == "c":
         values = values[..., None].view(values.real.dtype)
-    array = _leaves(feature, values.ravel())
+    array = _flat_array(feature, values.ravel(), large)
     for axis in reversed(range(1, values.ndim)):
         kind, count = pa.list_(array.type, values.shape[axis]), math.prod(values.shape[:axis])
         array = pa.Array.from_buffers(kind, count, [None], children=[array])
-    for level in reversed(column.offsets):
-        array = pa.ListArray.from_arrays(pa.array(level, pa.int32()), array)
-    return _with_nulls(array, column.present)
+    return in_lists(array, column, large)
 
 
 def _nested(tree: Tree, arrays: Mapping[str, pa.Array], order: Mapping[str, int]) -> pa.Array:
@@ -98,7 +106,7 @@ def as_record_batch(record_type: RecordType, parts: Sequence[Column]) -> pa.Reco
     arrays = {}
     for feature, own in by_feature(record_type.features.values(), parts):
         try:
-            arrays[feature.key] = _array(feature, rebuild(feature, own))
+            arrays[feature.key] = as_arrow(feature, rebuild(feature, own))
         except pa.ArrowException as error:
             rows = count_rows(own[0])
             raise ValueError(

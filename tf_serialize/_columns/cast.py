@@ -115,12 +115,16 @@ def _renumbered(values: np.ndarray, source: Feature, target: Feature, is_asked: 
     return np.array([*map(numbers.get, old), -1])[values.astype(np.int64)]
 
 
-def _spelled(values: np.ndarray) -> np.ndarray:
-    """Spells numbers as JSON does."""
+def _spelled(values: np.ndarray, source: Feature) -> np.ndarray:
+    """Spells numbers as JSON does, and dates and timestamps as ISO 8601 does."""
+    if "unit" in source.info:
+        values = values.view(time_dtype(source.info))
     is_nan = values != values
     if is_nan.any():
         # pandas puts NaN for missing text, but nothing here tells that this came from pandas.
         raise MisfitError(np.argwhere(is_nan)[0][0], "it holds NaN; None marks a missing value")
+    if values.dtype.kind == "M":
+        return np.datetime_as_string(values, None, "UTC" if "timezone" in source.info else "naive")
     return np.char.lower(values.astype(str))
 
 
@@ -128,7 +132,7 @@ def cast(values: np.ndarray, source: Feature, target: Feature, is_asked: bool) -
     """Returns the same values as `target` holds them, or raises MisfitError.
 
     `is_asked` says that the user chose the target's dtype. Only then may floats be rounded,
-    numbers be spelled as text, or a time's unit or zone be put on or taken off.
+    values be spelled as text, or a time's unit or zone be put on or taken off.
     """
     if not values.size:
         return np.zeros(values.shape, target.dtype.numpy)
@@ -146,7 +150,7 @@ def cast(values: np.ndarray, source: Feature, target: Feature, is_asked: bool) -
         accepted_as = "string" if target.dtype is DType.string else ""
         raise MisfitError(0, f"it is {describe(source)}", accepted_as)
     if target.dtype is DType.string:
-        return _spelled(values)
+        return _spelled(values, source)
     if "names" in source.info and "names" in target.info:
         values = _renumbered(values, source, target, is_asked)
     if values.dtype == target.dtype.numpy:

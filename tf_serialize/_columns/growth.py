@@ -28,35 +28,37 @@ from tf_serialize._schema.structure import Tree, check_keys, flatten, join_trees
 
 
 class Seen(NamedTuple):
-    """The description of one batch."""
+    """What one batch shows of the schema."""
 
-    features: Mapping[str, Feature]  # In the order in which the source has them.
-    # The keys that have no value in it. Their dtype is a guess, and they may have more dimensions.
+    features: Mapping[str, Feature]  # They are in the order in which the source has them.
+    # These keys hold only nulls or empty lists. So their dtype is a guess, and they may have more
+    # dimensions than the batch shows.
     untyped: Collection[str]
     tree: Tree
-    # The keys whose rows are Python lists. Unlike arrays, those may become ragged at any depth.
+    # The rows of these keys are Python lists. Unlike arrays, those may become ragged at any depth.
     lists: Collection[str] = ()
 
 
 def _as_far_as_known(feature: Feature) -> Feature:
-    """What lies inside empty lists says nothing of the dimensions there."""
+    """Drops the dimensions inside empty lists, since no value shows what their sizes are."""
     if 0 not in feature.shape:
         return feature
     return feature.with_shape(feature.shape[: feature.shape.index(0) + 1])
 
 
 def _is_named(key: str, names: Iterable[str], keys: Collection[str]) -> bool:
-    """A name that is no key itself stands for all the keys that it holds."""
+    """Whether an option's `names` include the key, or a group such as "a" for the key "a/b"."""
     return any(key == name or (name not in keys and key.startswith(f"{name}/")) for name in names)
 
 
 def _widened(stored: Feature, known: Feature, new: Feature, is_typed: bool) -> Feature:
-    """In an append, a feature widens only as far as it still reads the `stored` records.
+    """Returns `known`, widened to fit `new` as far as it still reads the `stored` records.
 
-    Where that is not far enough, the new values are cast to it, and refused if they do not fit.
+    An append cannot change those records. If the result is too narrow for the new values, they
+    are later cast to it, and refused if they do not fit.
     """
     wider = joined_values(known, with_meaning_of(known, new)) if is_typed else None
-    # Integers join a column of floats without widening it.
+    # New integers are cast to stored floats, and new floats to stored integers.
     if wider and new.dtype.is_integer == known.dtype.is_integer and reads(wider, stored):
         known = wider
     new = new if is_typed else _as_far_as_known(new)
@@ -71,25 +73,26 @@ class Growth:
     """What is known of each feature of a source so far.
 
     Attributes:
-      features: each feature, without the user's `encodings` and `sequences`.
-      untyped: the keys that have had no value yet.
-      version: counts the changes to any feature.
+      features: each feature, without the user's `encodings` and `sequences`. `target` adds those.
+      tree: the dicts and tuples in which the features lie.
+      version: counts the changes to any feature, so that a caller can tell when its plan is stale.
     """
 
     def __init__(self, options: DataOptions) -> None:
         self.options = options
         self.tree = options.schema.tree or Tree("none")
-        self._passed_over: set[str] = set()
+        self._left_out: set[str] = set()  # The source has these keys, but `columns` does not.
         declared = options.schema.features
         self.features = {key: declared[key] for key in self.select(declared)}
-        self.untyped: set[str] = set()
+        self._untyped: set[str] = set()  # No batch has had a value for these keys.
         self.version = 0
-        self._positions: dict[str, int] = {}  # Each key that a batch has shown, in that order.
+        self._positions: dict[str, int] = {}  # The keys are numbered as they first appear.
         self._lists: set[str] = set()
         self._categories: dict[str, Categories] = {}
         self._targets: dict[str, Feature] = {}
 
     def __copy__(self) -> Growth:
+        """Returns a copy that can grow without changing this one."""
         other = object.__new__(Growth)
         vars(other).update(
             {n: v.copy() if isinstance(v, dict | set) else v for n, v in vars(self).items()}
@@ -102,26 +105,27 @@ class Growth:
         if names is None:
             return list(keys)
         kept = [key for key in keys if _is_named(key, names, keys)]
-        self._passed_over.update(set(keys).difference(kept))
+        self._left_out.update(set(keys).difference(kept))
         return kept
 
     def observe(self, seen: Seen, where: str, row: int) -> None:
-        """`where` names the batch, and `row` is its first."""
+        """Grows to fit a batch. Messages call it `where`, and `row` is its first row."""
         declared = self.options.schema
         self._lists.update(seen.lists)
         for key, found in seen.features.items():
+            is_typed = key not in seen.untyped
             if not declared.tree or key in declared.features:
-                self._observe_feature(found, key not in seen.untyped, where, row)
-            # A None may stand where the schema has a dict.
-            elif key not in seen.untyped or not any(
-                name.startswith(f"{key}/") for name in declared.features
-            ):
+                self._observe_feature(found, is_typed, where, row)
+                continue
+            # A row may have None where the schema has a dict. That is no unknown key.
+            is_group = any(name.startswith(f"{key}/") for name in declared.features)
+            if is_typed or not is_group:
                 raise ValueError(
                     f"feature {key!r} in {where} is not in the schema; add it there, or leave it "
                     f"out with {option('columns')}"
                 )
         if not declared.tree and seen.tree != self.tree:
-            joined = join_trees(self.tree, seen.tree, self.untyped | self._passed_over)
+            joined = join_trees(self.tree, seen.tree, self._untyped | self._left_out)
             if joined is None:
                 raise ValueError(
                     f"{where} has another structure than the rows before row {row}: "
@@ -138,34 +142,37 @@ class Growth:
         if new.ragged_rank > 1:
             self._lists.add(key)
         stored = self.options.earlier.get(key)
-        if declared.has_shape(key):
-            pass
-        elif stored:
+        can_grow = not declared.has_shape(key)
+        if can_grow and stored:
             known = replace(stored, masked=False) if is_first else self.features[key]
             new = _widened(stored, known, new, is_typed)
-        elif not is_first:
+        elif can_grow and not is_first:
             new = self._joined(self.features[key], new, is_typed, where, row)
         if key in declared.features and new.text:
+            # A declared string stops being text as soon as one batch has bytes for it.
             is_bytes = is_typed and found.dtype is DType.string and not found.text
             new = replace(new, text=self.features[key].text and not is_bytes)
 
-        was_untyped = key in self.untyped
-        if is_typed or stored or declared.has_shape(key):
-            self.untyped.discard(key)
+        was_untyped = key in self._untyped
+        if is_typed or stored or not can_grow:
+            self._untyped.discard(key)
         elif is_first:
-            self.untyped.add(key)
+            self._untyped.add(key)
         self._positions.setdefault(key, len(self._positions))
         if found.categories:
             self.add_categories(key, found.categories)
-        if old != new or (old and old.text != new.text) or was_untyped != (key in self.untyped):
+        # The equality of features ignores `text`.
+        if old != new or (old and old.text != new.text) or was_untyped != (key in self._untyped):
             self.features[key] = new
             self._targets.pop(key, None)
             self.version += 1
 
     def _joined(self, old: Feature, new: Feature, is_typed: bool, where: str, row: int) -> Feature:
-        was_typed, rectangular = old.key not in self.untyped, old.key not in self._lists
+        """Returns a feature that fits both the earlier batches and the new one."""
+        was_typed, rectangular = old.key not in self._untyped, old.key not in self._lists
         advice = "Make them agree"
         if not (is_typed and was_typed):
+            # The side that has values, or else more dimensions, gives the dtype and the rank.
             is_new_fuller = is_typed or (not was_typed and len(new.shape) > len(old.shape))
             full, empty = (new, old) if is_new_fuller else (old, new)
             if len(_as_far_as_known(empty).shape) <= len(full.shape):
@@ -185,19 +192,17 @@ class Growth:
         self._categories[key] = known.followed_by(categories) if known else categories
 
     def is_vacant(self, key: str) -> bool:
-        """Whether every row so far lacks it, so that nothing is known of it."""
-        return key in self.untyped and not self.features[key].shape
+        """Whether the key has been null in every row so far, so that not even a rank is known."""
+        return key in self._untyped and not self.features[key].shape
 
     def target(self, key: str) -> Feature:
-        """Returns the feature as it is known now, with the user's options."""
+        """Returns the feature as rows are to be written now, with the user's options."""
         if key not in self._targets:
             feature, options = self.features[key], self.options
             given = options.encodings
             if isinstance(given, Mapping):
                 given = {key: given[key]} if key in given else None
             encoding = feature.encoding or encoding_rules.resolve(given, {key: feature.dtype})[key]
-            if options.raw_float64 and feature.dtype is DType.float64:
-                encoding = "raw"
             sequence = feature.sequence or _is_named(key, options.sequences, self.features)
             if sequence and self.is_vacant(key):
                 feature = feature.with_shape((None,))
@@ -219,7 +224,11 @@ class Growth:
         )
 
     def record_type(self, masked: Collection[str] = (), absent: Collection[str] = ()) -> RecordType:
-        """Like a None among lists, an `absent` key counts as a list with no items."""
+        """Returns the schema of the batches so far.
+
+        The `masked` keys are missing in some rows. The `absent` keys are missing from some whole
+        batch, which affects their shape as a None among lists does: it counts as an empty list.
+        """
         is_whole = self.options.schema.tree and not self.options.columns
         tree = self.tree if is_whole else self.tree.keep(self.features)
         keys = flatten(tree.pack(self.features))[0] if tree else {}
@@ -228,14 +237,14 @@ class Growth:
         return RecordType.of(tree.pack({k: self._final(k, k in masked, k in absent) for k in keys}))
 
     def check_options(self) -> None:
-        """Refuses an option that names no feature. Until the data has ended, one may yet appear."""
+        """Refuses an option that names no feature. Call it once no other key can appear."""
         options, keys = self.options, self.features.keys()
         if options.columns is not None:
-            select("columns", options.columns, {*keys, *self._passed_over})
+            select("columns", options.columns, {*keys, *self._left_out})
         select("sequences", options.sequences, keys)
         encodings = options.encodings if isinstance(options.encodings, Mapping) else {}
         check_keys("encodings", encodings, keys)
         check_keys("class_names", options.class_names, keys)
-        check_keys("fill_nulls", options.named_fills.keys() - self._passed_over, keys)
+        check_keys("fill_nulls", options.named_fills.keys() - self._left_out, keys)
         if not options.schema.tree:
             check_keys("schema", keys, self._positions)

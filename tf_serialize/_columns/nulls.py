@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tf_serialize._base.optional import is_instance
 from tf_serialize._base.text import option
+from tf_serialize._columns.cast import MisfitError, cast
+from tf_serialize._columns.scalars import scalars_array
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Value
 
-# Given a type's zero, it returns what replaces a null, or None if nothing does.
+# It is given the default for a dtype, and returns what replaces a null, or None if nothing does.
 Fill = Callable[[Value], Value]
 
 # These are known by name, so that pandas need not be imported.
@@ -49,10 +54,14 @@ def mask_rows(values: np.ndarray, present: np.ndarray) -> np.ndarray:
     return np.ma.MaskedArray(values, mask)
 
 
+def is_pandas_array(value: Value) -> bool:
+    return is_instance(value, "pandas", "Series", "Index", "api.extensions.ExtensionArray")
+
+
 def as_array(value: Value) -> np.ndarray:
     """NumPy's own conversion would round pandas's integers to make room for a NaN."""
-    is_pandas = is_instance(value, "pandas", "Series", "Index", "api.extensions.ExtensionArray")
-    if is_pandas and not isinstance(value.dtype, np.dtype) and (missing := value.isna()).any():
+    is_nullable = is_pandas_array(value) and not isinstance(value.dtype, np.dtype)
+    if is_nullable and (missing := value.isna()).any():
         present, values = ~np.asarray(missing), np.asarray(value[~missing])
         array = spread(values, present)
         if array.dtype != object:
@@ -82,30 +91,38 @@ def null_inside(key: str, row: int) -> ValueError:
     )
 
 
+def default_fill(dtype: np.dtype) -> Value:
+    """Returns what `fill_nulls=True` puts among values of this dtype."""
+    if Feature.of_numpy("", dtype).dtype is DType.string:
+        return ""
+    return 0 if dtype.kind in "biumM" else np.nan
+
+
 def fill_value(argument: str, key: str, value: Value, dtype: np.dtype) -> np.ndarray:
-    """Returns the value that an argument gives for a feature, in the feature's dtype."""
-    text = dtype.kind == "O"
-    try:
-        cast = np.array(value, dtype)
-        exact = dtype.kind not in "biu" or cast.item() == value
-        if isinstance(value, str | bytes) == text and exact and not cast.ndim:
-            return cast
-    except (TypeError, ValueError, OverflowError):
-        pass
-    held = "text" if text else dtype.name
+    """Returns the value that an option gives for a feature, as an array with no dimensions.
+
+    A time can be given as such, or as a count in the feature's unit.
+    """
+    target = Feature.of_numpy(key, dtype)
+    is_text = target.dtype is DType.string
+    with contextlib.suppress(TypeError, ValueError, MisfitError):
+        values, found = scalars_array(key, [value], target)
+        is_stray_time = "unit" in found.info and "unit" not in target.info
+        if isinstance(value, str | bytes) == is_text and not is_stray_time:
+            fitted = cast(values, found, target, is_asked=True)
+            return fitted.astype(object if is_text else dtype).reshape(())
+    held = "text" if is_text else dtype.name
     raise ValueError(f"{option(argument)} has {value!r} for {key!r}, which holds {held}")
 
 
 def filled(key: str, values: np.ndarray, missing: np.ndarray, fill: Fill) -> np.ndarray | None:
     """Returns a copy with the gaps filled, or None if nothing fills them."""
-    # NumPy gives bfloat16 the kind of raw bytes.
-    text = values.dtype.kind in "SUTO" or values.dtype.type is np.void
-    value = fill("" if text else 0 if values.dtype.kind in "biumM" else np.nan)
+    value = fill(default_fill(values.dtype))
     if value is None:
         return None
-    # Fixed-width text would cut the value short.
-    values = values.astype(object, copy=False) if text else values
-    return np.where(missing, fill_value("fill_nulls", key, value, values.dtype), values)
+    filler = fill_value("fill_nulls", key, value, values.dtype)
+    # Strings become objects here, because a fixed width would cut the filler short.
+    return np.where(missing, filler, values.astype(filler.dtype, copy=False))
 
 
 def split_mask(

@@ -11,7 +11,7 @@ from tf_serialize._schema.declared import Declared
 from tf_serialize._schema.encodings import Encodings
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.record_type import describe
-from tf_serialize._schema.structure import Value, as_names, select, unknown_key
+from tf_serialize._schema.structure import Value, as_names, unknown_key
 
 _TFDS_IMAGES = (b"\xff\xd8\xff", b"\x89PNG", b"BM")
 
@@ -50,8 +50,6 @@ class DataOptions:
     rows_by_default: bool = False
     # TFDS looks for an encoded image under the column's own key.
     media_as_bytes: bool = False
-    # TFDS's own exact form of float64 is our encoding "raw".
-    raw_float64: bool = False
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -69,17 +67,14 @@ class DataOptions:
     def named_fills(self) -> Mapping[str, Value]:
         return self.fill_nulls if isinstance(self.fill_nulls, Mapping) else {}
 
-    def selected(self, keys: Collection[str]) -> set[str]:
-        """Returns the keys to write, and checks those that `fill_nulls` names."""
-        for key in self.named_fills.keys() - keys:
-            raise unknown_key("fill_nulls", key, keys)
-        return set(keys) if self.columns is None else select("columns", self.columns, keys)
+    def may_want(self, name: str) -> bool:
+        """Whether a table's column is asked for, or holds a key that is."""
+        return self.columns is None or any(_is_within(column, name) for column in self.columns)
 
     def top_level(self, names: Iterable[str]) -> list[str]:
         """Returns those of a table's columns that must be read, or all if `columns` names none."""
         known = list(names)
-        related = [n for n in known if any(_is_within(c, n) for c in self.columns or ())]
-        return related or known
+        return list(filter(self.may_want, known)) or known
 
     def check_columns(self, names: Collection[str]) -> None:
         """Refuses a misspelt column while a message can still list all of the table's."""
@@ -87,11 +82,11 @@ class DataOptions:
             if not any(_is_within(column, name) for name in names):
                 raise unknown_key("columns", column, names)
 
-    def fill_for(self, key: str, zero: Value) -> Value:
-        """What replaces a null in this feature, or None."""
+    def fill_for(self, key: str, default: Value) -> Value:
+        """Returns what replaces a null inside this feature's lists, or None if nothing does."""
         if isinstance(self.fill_nulls, Mapping):
             return self.fill_nulls.get(key)
-        return zero if self.fill_nulls else None
+        return default if self.fill_nulls else None
 
     def with_class_names(self, feature: Feature) -> Feature:
         """Returns the feature as it is to be stored, with the names that the user gave it."""

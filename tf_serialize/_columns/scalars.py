@@ -16,7 +16,7 @@ import numpy as np
 from tf_serialize._columns.cast import MisfitError, cast, cast_decimals, dtype_of_decimals
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
-from tf_serialize._schema.joining import joined_values
+from tf_serialize._schema.joining import joined_values, numpy_dtype
 from tf_serialize._schema.record_type import describe
 from tf_serialize._schema.structure import Value
 
@@ -78,6 +78,10 @@ def _joined(key: str, items: Sequence[Value], asked: Feature | None) -> tuple[np
         places.setdefault((kind, has_zone), []).append(place)
         converted.append(value)
 
+    has_times = any(isinstance(kind, np.dtype) and kind.kind in "mM" for kind, _ in places)
+    if has_times and asked and asked.dtype is not DType.string and "unit" not in asked.info:
+        # The times must first agree on a unit, or each would be counted in its own.
+        asked = None
     groups, target = [], asked
     for (kind, has_zone), own in places.items():
         try:
@@ -104,6 +108,8 @@ def _joined(key: str, items: Sequence[Value], asked: Feature | None) -> tuple[np
             problem = f"{misfit.problem}, but the column is {describe(target.with_shape(()))}"
             raise MisfitError(own[misfit.item], problem, misfit.accepted_as) from None
     is_text = target.dtype is DType.string and (_BYTES, False) not in places
+    # As times, and not as their counts, a NaT among them is still known to be missing.
+    result = result.astype(numpy_dtype(target), copy=False)
     return result, Feature(key, target.dtype, info=target.info, text=is_text)
 
 

@@ -11,16 +11,16 @@ from tf_serialize._base.text import option
 from tf_serialize._schema.declared import Declared
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
-from tf_serialize._schema.joining import joined_as_stored
+from tf_serialize._schema.joining import joined_across
 from tf_serialize._schema.record_type import RecordType, describe
 from tf_serialize._schema.structure import (
     Packer,
     Tree,
     as_names,
+    check_keys,
     join_trees,
     select,
     split_label,
-    unknown_key,
 )
 
 
@@ -40,27 +40,16 @@ class Catalog:
     def _keys(self) -> set[str]:
         return {key for each in self.types.values() for key in each.features}
 
-    def _merged(self, key: str) -> Feature:
-        advice = f"leave it out with {option('columns')}"
-        if key in self.problems:
-            raise ValueError(f"feature {key!r} {self.problems[key]}; {advice}")
-        found = {name: t.features[key] for name, t in self.types.items() if key in t.features}
-        (first, feature), *others = found.items()
-        for name, other in others:
-            joined = joined_as_stored(feature, other)
-            if joined is None:
-                raise ValueError(
-                    f"these outputs have different schemas: the column {key!r} is "
-                    f"{describe(feature)} in {first}, but {describe(other)} in {name}; {advice}"
-                )
-            feature = joined
-        return replace(feature, masked=True) if len(found) < len(self.types) else feature
-
     def select(self, columns: Iterable[str] | None = None) -> RecordType:
         keys = self._keys if columns is None else select("columns", columns, self._keys)
         if not keys:
             raise ValueError(f"{option('columns')} is empty")
-        features = {key: self._merged(key) for key in sorted(keys)}
+        if unreadable := keys & self.problems.keys():
+            key = min(unreadable)
+            raise ValueError(
+                f"feature {key!r} {self.problems[key]}; leave it out with {option('columns')}"
+            )
+        features = {key: joined_across(key, self.types) for key in sorted(keys)}
         tree: Tree | None = Tree("none")
         for each in self.types.values():
             part = each.tree if columns is None else each.tree.keep(keys)
@@ -81,8 +70,7 @@ class Catalog:
                 return replace(feature, encoding="raw")
             return feature
 
-        for key in sorted(declared.features.keys() - self._keys):
-            raise unknown_key("schema", key, self._keys)
+        check_keys("schema", declared.features, self._keys)
         types = {name: each.map(changed) for name, each in self.types.items()}
         if declared.tree:
             shared = {

@@ -86,7 +86,7 @@ def _shape(sizes: Value) -> Shape:
 
 def _from_spec(key: str, spec: Value, sequence: bool) -> Feature:
     kind = type(spec).__name__.removesuffix("Feature")
-    feature, steps = _typed(key, spec.dtype), (None,) * sequence
+    feature, steps = _typed(key, spec.dtype), (None,) if sequence else ()
     if kind == "Sparse":
         size = _shape(spec.size)
         feature = replace(feature, shape=size, kind=SPARSE)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from tf_serialize._base.text import option
 from tf_serialize._schema.dtypes import DType
-from tf_serialize._schema.structure import unknown_key
+from tf_serialize._schema.structure import check_keys
 
 Encodings = str | Mapping[str, str] | None
 
@@ -22,8 +22,7 @@ def resolve(encodings: Encodings, dtypes: Mapping[str, DType]) -> dict[str, str 
             raise ValueError(
                 f"{option('encodings')} has {name!r}, but the encodings are 'raw' and 'list'"
             )
-    for key in named.keys() - dtypes.keys():
-        raise unknown_key("encodings", key, dtypes)
+    check_keys("encodings", named, dtypes)
 
     resolved: dict[str, str | None] = {}
     for key, dtype in dtypes.items():

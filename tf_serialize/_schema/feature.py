@@ -95,7 +95,7 @@ class Feature:
 
     @property
     def unit_shape(self) -> Shape:
-        return self.shape[self.sequence :]
+        return self.shape[1:] if self.sequence else self.shape
 
     @property
     def unit_ragged_rank(self) -> int:
@@ -174,7 +174,7 @@ class Feature:
         """The flat features that a record stores for this one, each under a key of its own."""
 
         def part(key: str, dtype: DType = DType.int64, encoding: str | None = None) -> Feature:
-            shape = (None,) * (1 + self.sequence)
+            shape = (None, None) if self.sequence else (None,)
             return Feature(key, dtype, shape, encoding=encoding, sequence=self.sequence)
 
         values = part(self.values_key, self.dtype, self.encoding)
@@ -184,16 +184,15 @@ class Feature:
     @property
     def values_part(self) -> int:
         """Which of the parts holds the values, and tells whether the row is present."""
-        return len(self.parts) - 1 - self.stores_shape
+        return len(self.parts) - (2 if self.stores_shape else 1)
 
     @classmethod
     def of_numpy(cls, key: str, dtype: np.dtype) -> Feature:
         if dtype.kind in "mM":
             unit, count = np.datetime_data(dtype)
             kind = "duration" if dtype.kind == "m" else "timestamp"
-            return cls(
-                key, DType.int64, info={"type": kind, "unit": f"{count}" * (count > 1) + unit}
-            )
+            counted_unit = f"{count}{unit}" if count > 1 else unit
+            return cls(key, DType.int64, info={"type": kind, "unit": counted_unit})
         if dtype.kind in "SUTO" or dtype.type is np.void:
             return cls(key, DType.string, text=dtype.kind in "UT")
         if dtype.name not in DType.__members__:

@@ -39,6 +39,11 @@ def time_dtype(info: Info) -> np.dtype:
     return np.dtype(f"{letter}8[{info['unit']}]")
 
 
+def numpy_dtype(feature: Feature) -> np.dtype:
+    """Returns the feature's dtype in NumPy, in which times are more than their counts."""
+    return time_dtype(feature.info) if "unit" in feature.info else feature.dtype.numpy
+
+
 def _joined_times(a: Info, b: Info) -> Info | None:
     """Times with zones count from one instant, so the first zone can stand for both."""
     types = {a["type"], b["type"]}
@@ -174,21 +179,32 @@ def with_meaning_of(old: Feature, new: Feature) -> Feature:
     return new
 
 
+def joined_across(key: str, outputs: Mapping[str, RecordType]) -> Feature:
+    """Returns the feature that reads a key from all the outputs, which are given by name."""
+    found = {name: each.features[key] for name, each in outputs.items() if key in each.features}
+    (first, feature), *others = found.items()
+    for name, other in others:
+        joined = joined_as_stored(feature, other)
+        if joined is None:
+            raise ValueError(
+                f"the records have different schemas: the column {key!r} is {describe(feature)} in "
+                f"{first}, but {describe(other)} in {name}. Make them agree, or leave it out with "
+                f"{option('columns')}"
+            )
+        feature = joined
+    return replace(feature, masked=True) if len(found) < len(outputs) else feature
+
+
 def appended(old: RecordType, new: RecordType, owner: str) -> RecordType:
     """Returns the type that reads the stored records of both. `owner` has the old ones."""
-    features = {key: replace(f, masked=True) for key, f in old.features.items()}
-    for key, feature in new.features.items():
-        stored = old.features.get(key)
-        if stored is None:
-            position = len(old.features) + feature.position
-            features[key] = replace(feature, masked=True, position=position)
-        elif joined := joined_as_stored(stored, with_meaning_of(stored, feature)):
-            features[key] = joined
-        else:
-            raise ValueError(
-                f"the column {key!r} is {describe(stored)} in {owner}, but {describe(feature)} in "
-                f"the new data. Make them agree, or leave it out with {option('columns')}"
-            )
+
+    def as_added(feature: Feature) -> Feature:
+        if feature.key in old.features:
+            return with_meaning_of(old.features[feature.key], feature)
+        return replace(feature, position=len(old.features) + feature.position)
+
+    outputs = {owner: old, "the new data": new.map(as_added)}
+    features = {key: joined_across(key, outputs) for key in old.features | new.features}
     tree = join_trees(old.tree, new.tree)
     if tree is None:
         raise ValueError(

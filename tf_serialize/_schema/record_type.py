@@ -132,7 +132,8 @@ class RecordType:
     def __str__(self) -> str:
         rows = [("feature", "dtype", "shape", "kind", "notes")]
         for key, f in self.features.items():
-            flags = [f.encoding, "text" * f.text, "masked" * f.masked, "sequence" * f.sequence]
+            traits = {"text": f.text, "masked": f.masked, "sequence": f.sequence}
+            flags = [f.encoding, *(name for name, has in traits.items() if has)]
             flags += [
                 f"{len(value)} {name}" if isinstance(value, list) else f"{name}={value!r}"
                 for name, value in f.info.items()
@@ -146,6 +147,8 @@ class RecordType:
 def describe(feature: Feature) -> str:
     notes = {name: value for name, value in feature.info.items() if name != "names"}
     classes = f" with the classes {feature.info['names']}" if "names" in feature.info else ""
-    traits = ["sparse" * (feature.kind == SPARSE), "raw" * (feature.encoding == "raw")]
-    traits += ["sequence" * feature.sequence, feature.dtype.name, str(feature.shape)]
-    return " ".join(filter(None, [*traits, str(notes or "")])) + classes[:200]
+    is_sparse, is_raw = feature.kind == SPARSE, feature.encoding == "raw"
+    traits = {"sparse": is_sparse, "raw": is_raw, "sequence": feature.sequence}
+    words = [name for name, has in traits.items() if has]
+    words += [feature.dtype.name, str(feature.shape), str(notes or "")]
+    return " ".join(words).rstrip() + classes[:200]

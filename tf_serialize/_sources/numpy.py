@@ -20,7 +20,7 @@ from tf_serialize._columns.options import DataOptions, common_rows
 from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._schema.structure import Tree, Value, flatten
+from tf_serialize._schema.structure import Tree, Value, check_keys, flatten, select
 from tf_serialize._sources.sink import Columns, Sink
 
 # Arrays that need converting are converted about this much at a time.
@@ -39,7 +39,8 @@ def with_fields(_: str, value: Value) -> Value:
 
 def selected_leaves(batch: Value, options: DataOptions) -> tuple[dict[str, Value], Tree]:
     leaves, tree = flatten(batch, with_fields)
-    kept = tree.keep(options.selected(leaves))
+    check_keys("fill_nulls", options.named_fills, leaves)
+    kept = tree.keep(select("columns", options.columns or leaves, leaves))
     if kept is None:
         raise ValueError("there is no feature to write")
     return flatten(kept.pack(leaves))[0], kept
@@ -53,11 +54,9 @@ class Batch:
         self._sink = sink
         self._slicers = {key: self._slicer(key, leaves[key]) for key in sink.growth.select(leaves)}
         counts = {key: slicer.num_rows for key, slicer in self._slicers.items()}
-        # Even where no column is wanted, its rows count.
-        counts = counts or {
-            key: np.shape(v)[0] if num_rows is None and hasattr(v, "shape") else num_rows or len(v)
-            for key, v in leaves.items()
-        }
+        if not counts and num_rows is None:
+            # Even where no column is wanted, the rows count.
+            counts = {k: v.shape[0] if hasattr(v, "shape") else len(v) for k, v in leaves.items()}
         self.num_rows = common_rows(counts) if counts else num_rows or 0
         features = {key: slicer.feature for key, slicer in self._slicers.items()}
         untyped = {key for key, slicer in self._slicers.items() if not slicer.is_typed}

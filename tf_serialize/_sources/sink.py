@@ -18,7 +18,7 @@ import numpy as np
 from tf_serialize._columns.conform import conform, stored_columns
 from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
 from tf_serialize._columns.growth import Growth, Seen
-from tf_serialize._columns.nulls import filled
+from tf_serialize._columns.nulls import fill_value
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rebuild import by_feature, rebuild
 from tf_serialize._columns.source import FirstTry, Redo, Source
@@ -28,14 +28,18 @@ from tf_serialize._schema.column import Column
 from tf_serialize._schema.declared import Declared
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import SPARSE, Feature
-from tf_serialize._schema.joining import reads_shape
+from tf_serialize._schema.joining import numpy_dtype, reads_shape
 from tf_serialize._schema.record_type import RecordType, describe
 from tf_serialize._schema.structure import Value
 
 # The columns of a batch by key. A sparse or a decoded feature has one for each of its parts.
 Columns = Mapping[str, Column[np.ndarray] | Sequence[Column[np.ndarray]]]
-# It stands in a record that has no feature, since the encoder needs one.
+# The encoder needs a feature even for empty records. It gets this one, which every row lacks.
 _NOTHING = Feature("", DType.bool)
+
+
+def _all_missing(rows: int) -> Column[np.ndarray]:
+    return Column(np.zeros(rows, bool), (), np.zeros(rows, bool))
 
 
 def _stored_form(feature: Feature) -> tuple[object, ...]:
@@ -46,6 +50,12 @@ def _stored_form(feature: Feature) -> tuple[object, ...]:
 
 
 class Sink:
+    """A source calls `observe` and then `append` for each batch, and `finish` at its end.
+
+    A source that hands its rows to the writer by itself calls `begin` before that and `end` after
+    it, in place of `append`.
+    """
+
     def __init__(
         self, options: DataOptions, reopen: Callable[[DataOptions], Source] | None = None
     ) -> None:
@@ -55,11 +65,13 @@ class Sink:
         self.is_sequence = bool(options.sequences) or any(
             f.sequence for f in (*options.schema.features.values(), *options.earlier.values())
         )
-        self.arrow_writer: object = None  # Kept for the next batch of the same Arrow schema.
-        self._masked: set[str] = set()
-        self._rows_with: Counter[str] = Counter()  # The rows of the batches that have the key.
+        # The Arrow source keeps its state here, to use it for the next batch of the same schema.
+        self.arrow_writer: object = None
+        self._masked: set[str] = set()  # Some row of a batch that has these keys lacks them.
+        self._rows_with: Counter[str] = Counter()  # It counts the rows of the batches with a key.
         self._last_seen: Seen | None = None
-        # For each run of rows in which no stored form changes: its first row, and its features.
+        # A run is a stretch of rows in which no feature changes its stored form. Each entry has
+        # the run's first row and its features, which are needed to read its records back.
         self._runs: list[tuple[int, dict[str, Feature]]] = [(0, {})]
         self._outdated = False
         self._plan: tuple[list[Feature], Plan] | None = None
@@ -79,17 +91,17 @@ class Sink:
         self._outdated = True
 
     def observe(self, seen: Seen, where: str) -> None:
+        """Lets the schema grow to fit a batch, which messages call `where`."""
         last = self._last_seen
         if seen is last:
             return
-        if (
-            last is None
-            or last != seen
-            or any(f.text != seen.features[k].text for k, f in last.features.items())
-        ):
-            self.growth.observe(seen, where, self.num_rows)
-            self._last_seen = seen
-            self.is_sequence |= any(f.sequence for f in seen.features.values())
+        # Most batches look like the one before. The equality of features ignores `text`.
+        if last == seen and all(f.text == seen.features[k].text for k, f in last.features.items()):
+            return
+        self.growth.observe(seen, where, self.num_rows)
+        self._last_seen = seen
+        if any(feature.sequence for feature in seen.features.values()):
+            self.is_sequence = True
 
     def converts(self, seen: Mapping[str, Feature]) -> bool:
         """Whether columns of these features must be cast or reshaped."""
@@ -100,7 +112,10 @@ class Sink:
         )
 
     def begin(self, features: Sequence[Feature]) -> bool:
-        """Precedes rows that are written as these features. Returns whether that is worth doing."""
+        """Notes that the next rows are written as these features.
+
+        Returns False if there is no point in writing them, since the source will be read again.
+        """
         written = self._runs[-1][1]
         changed = [f for f in features if written.get(f.key) is not f]
         if any(
@@ -113,37 +128,42 @@ class Sink:
         return not (self._outdated and self.can_read_again)
 
     def end(self, keys: Collection[str], masked: Collection[str], rows: int) -> None:
-        """Follows `rows` rows that have these keys, some of which are missing in some rows."""
-        for key in sorted(
-            self.options.schema.required.intersection(self.growth.features).difference(keys)
-        ):
-            raise self.forbidden(key, 0)
+        """Counts written rows. They have these keys, though some lack the `masked` ones."""
+        required = self.options.schema.required.intersection(self.growth.features)
+        if lacking := required.difference(keys):
+            raise self._forbidden(min(lacking), 0)
         self._masked.update(masked)
         self._rows_with.update(dict.fromkeys(keys, rows))
         self.num_rows += rows
 
-    def forbidden(self, key: str, row: int) -> ValueError:
+    def _forbidden(self, key: str, row: int) -> ValueError:
         return ValueError(
             f"feature {key!r}, row {self.num_rows + row}: it is missing, which the schema forbids"
         )
 
+    def _row_filler(self, feature: Feature) -> Value:
+        """Returns what `fill_nulls` puts in a missing row, or None. Only scalars are filled so."""
+        return None if feature.shape else self.options.named_fills.get(feature.key)
+
     def _completed(self, column: Column[np.ndarray], target: Feature) -> Column[np.ndarray]:
-        """Fills the missing rows of a column of scalars, if `fill_nulls` names it."""
+        """Fills the missing rows if the user asked for that, or refuses them if the schema does."""
         key, present = target.key, column.present
         if present is None or present.all():
             return Column(column.values, column.offsets)
-        fill = self.options.named_fills.get(key)
-        whole = None if target.shape else filled(key, column.values, ~present, lambda _: fill)
-        if whole is not None:
-            return Column(whole)
+        if (value := self._row_filler(target)) is not None:
+            filler = fill_value("fill_nulls", key, value, numpy_dtype(target))
+            return Column(np.where(present, column.values.astype(filler.dtype), filler))
         if key in self.options.schema.required:
-            raise self.forbidden(key, int(np.argmin(present)))
+            raise self._forbidden(key, int(np.argmin(present)))
         return column
 
     def _fitted_parts(
         self, parts: Sequence[Column], found: Feature, target: Feature
     ) -> list[Column] | None:
-        """Casts the values of stored parts. Returns None if the feature must be reshaped."""
+        """Casts the values of a feature that arrives as stored parts, and keeps its other parts.
+
+        Returns None if the feature must be rebuilt, because the target has other parts.
+        """
         if found.is_flat:
             return None
         if target.is_sparse_list and found.kind == SPARSE and len(found.unit_shape) == 1:
@@ -172,8 +192,8 @@ class Sink:
             if key not in growth.features or growth.is_vacant(key):
                 continue
             target = growth.target(key)
-            column: Value = columns.get(key)
-            column = column or Column(np.zeros(rows, bool), (), np.zeros(rows, bool))
+            # A key that the batch lacks is still written if `fill_nulls` gives it a value.
+            column: Value = columns.get(key) or _all_missing(rows)
             found = seen.get(key, _NOTHING)
             if not isinstance(column, Column):
                 if parts := self._fitted_parts(column, found, target):
@@ -194,15 +214,17 @@ class Sink:
         rows: int,
         masked: Collection[str] = (),
     ) -> None:
-        """Writes columns that have been observed. The `masked` keys could have missing rows."""
+        """Writes columns that `seen` describes, and that the sink has observed.
+
+        The schema marks the `masked` keys as having missing rows, even if these rows have them.
+        """
         fitted = self.fitted(seen, columns, rows)
         features = list(map(self.growth.target, fitted))
         gaps = [key for key, parts in fitted.items() if parts[0].present is not None]
         masked = [
             key
             for key in masked
-            if key not in self.options.schema.required
-            and (seen[key].shape or key not in self.options.named_fills)
+            if key not in self.options.schema.required and self._row_filler(seen[key]) is None
         ]
         worth_writing = self.begin(features)
         self.end({*fitted, *masked}, [*gaps, *masked], rows)
@@ -210,13 +232,16 @@ class Sink:
             return
         parts = list(itertools.chain.from_iterable(fitted.values()))
         if not parts:
-            features, parts = [_NOTHING], [Column(np.zeros(rows, bool), (), np.zeros(rows, bool))]
+            features, parts = [_NOTHING], [_all_missing(rows)]
         if self._plan is None or self._plan[0] != features:
             self._plan = features, Plan(features, self.is_sequence)
         writer.append_columns(self._plan[1], parts, rows)
 
     def finish(self, absent_is_empty: bool = True) -> RecordType | Redo:
-        """Returns the type of what was written, unless some of that is outdated."""
+        """Returns the type of what was written, or a way to write it again if it is outdated.
+
+        With `absent_is_empty`, a batch that lacks a key counts for its shape as an empty list.
+        """
         self.growth.check_options()
         absent = {key for key in self.growth.features if self._rows_with[key] < self.num_rows}
         declared = self.options.schema
@@ -231,9 +256,7 @@ class Sink:
         unfilled = [
             key
             for key in absent.intersection(final.features)
-            if self.options.named_fills.get(key) is not None
-            and not final.features[key].shape
-            and not self.growth.is_vacant(key)
+            if self._row_filler(final.features[key]) is not None and not self.growth.is_vacant(key)
         ]
         if same and not self._outdated and not unfilled:
             return final
@@ -246,6 +269,7 @@ class Sink:
         )
 
     def _from_records(self, first_try: FirstTry, options: DataOptions) -> Source:
+        """Returns a source that reads the first try's records back, one run at a time."""
         records, find = first_try
         # These records have their final numbers, whatever the source called its classes.
         options = replace(options, class_names={})

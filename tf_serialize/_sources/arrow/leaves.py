@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -85,9 +84,8 @@ class Leaf:
             return pa.large_string() if dtype is DType.string else pa.from_numpy_dtype(dtype.numpy)
         if types.is_temporal(kind) and not types.is_interval(kind):
             return pa.int64()
-        if kind in (pa.null(), pa.string_view(), pa.binary_view()) or types.is_fixed_size_binary(
-            kind
-        ):
+        is_view = kind in (pa.string_view(), pa.binary_view())
+        if is_view or types.is_null(kind) or types.is_fixed_size_binary(kind):
             return pa.large_binary()
         raise TypeError(
             f"the column {self.key!r} has the unsupported type {kind}; cast it, or leave it out "
@@ -221,10 +219,3 @@ def is_ready(leaf: Leaf) -> bool:
     """Whether the column can go to C++ untouched."""
     same_bits = types.is_temporal(leaf.type) and leaf.type.bit_width == 64
     return leaf.direct and (same_bits or leaf.type == leaf.stored_type)
-
-
-def zero_of(leaf: Leaf) -> str | float:
-    stored = leaf.stored_type
-    if stored in _PLAIN_STRINGS:
-        return ""
-    return math.nan if types.is_floating(stored) else False if stored == pa.bool_() else 0

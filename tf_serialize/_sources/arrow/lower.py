@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
+from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 
@@ -14,11 +15,14 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from tf_serialize._base.text import option
+from tf_serialize._columns.arrow_out import in_lists
 from tf_serialize._columns.cast import MisfitError, cast_decimals
 from tf_serialize._columns.lower import lower
+from tf_serialize._columns.nulls import default_fill, fill_value
 from tf_serialize._schema.column import Column, offsets_of
 from tf_serialize._schema.feature import MAX_UNORDERED_CATEGORIES, Categories, Feature
-from tf_serialize._sources.arrow.leaves import Leaf, Step, zero_of
+from tf_serialize._schema.joining import numpy_dtype
+from tf_serialize._sources.arrow.leaves import Leaf, Step
 
 
 def _decode(array: pa.Array) -> pa.Array:
@@ -80,18 +84,13 @@ def _to_stored(leaf: Leaf, array: pa.Array) -> pa.Array:
 
 
 def fill_scalar(leaf: Leaf, value: object) -> pa.Scalar:
-    """The value in the column's stored type. A time can be given as such, or as a number."""
-    try:
-        if types.is_temporal(leaf.type) and not isinstance(value, int):
-            times = np.array([value]) if isinstance(value, np.generic) else [value]
-            return _to_stored(leaf, pa.array(times).cast(leaf.type))[0]
-        if isinstance(value, str | bytes) == (leaf.feature().dtype.name == "string"):
-            return pa.array([value]).cast(leaf.stored_type)[0]
-    except (pa.ArrowException, OverflowError):
-        pass
-    raise ValueError(
-        f"{option('fill_nulls')} has {value!r} for {leaf.key!r}, which holds {leaf.type}"
-    )
+    """Returns the value that `fill_nulls` gives for a leaf, in the leaf's stored type."""
+    if isinstance(value, time) and types.is_time(leaf.type):
+        # NumPy has no times of day, so they count from midnight.
+        value = datetime.combine(date.min, value) - datetime.min
+    feature = leaf.feature()
+    filler = fill_value("fill_nulls", leaf.key, value, numpy_dtype(feature))
+    return pa.array(filler.astype(feature.dtype.numpy).reshape(1), leaf.stored_type)[0]
 
 
 class _Walk:
@@ -130,7 +129,9 @@ class _Walk:
             return items
         size = math.prod(dim or 0 for dim in step.dims)
         valid = _valid(array)
-        for index in np.flatnonzero(valid & (lengths != size))[:1]:
+        is_misfit = valid & (lengths != size)
+        if is_misfit.any():
+            index = int(is_misfit.argmax())
             raise self.error(index, f"a list has {lengths[index]} items, but its shape has {size}")
         if self.offsets and array.null_count:
             # A null of fixed size becomes that many nulls, which are filled further down.
@@ -141,7 +142,7 @@ class _Walk:
             gap = pa.nulls(size, items.type)
             items = pa.concat_arrays([part for run in runs for part in (gap, run)][1:])
             valid[:] = True
-        self.offsets.append(offsets_of(valid * step.dims[0]))
+        self.offsets.append(offsets_of(np.where(valid, step.dims[0], 0)))
         for dim in step.dims[1:]:
             self.offsets.append(np.arange(self.offsets[-1][-1] + 1) * (dim or 0))
         return items
@@ -200,19 +201,15 @@ def categories_of(array: pa.DictionaryArray) -> Categories:
 
 def flat_arrays(feature: Feature, unpacked: Column) -> Iterator[pa.Array]:
     """Yields an array for each of the feature's parts."""
-    for column in lower(feature, unpacked):
-        array = pa.array(column.values) if isinstance(column.values, np.ndarray) else column.values
-        for depth, level in reversed(list(enumerate(column.offsets))):
-            mask = None if depth or column.present is None else pa.array(~column.present)
-            array = pa.LargeListArray.from_arrays(level, array, mask=mask)
-        yield array
+    for part in lower(feature, unpacked):
+        items = pa.array(part.values) if isinstance(part.values, np.ndarray) else part.values
+        yield in_lists(items, part, large=True)
 
 
 def to_numpy(leaf: Leaf, unpacked: Column) -> Column[np.ndarray]:
     values, present = unpacked.values, unpacked.present
     if values.null_count:
-        present, values = (
-            _valid(values),
-            values.fill_null(fill_scalar(leaf, zero_of(leaf)).cast(values.type)),
-        )
+        present = _valid(values)
+        stand_in = fill_scalar(leaf, default_fill(leaf.feature().dtype.numpy))
+        values = values.fill_null(stand_in.cast(values.type))
     return Column(values.to_numpy(zero_copy_only=False), unpacked.offsets, present)

@@ -1,10 +1,16 @@
-"""Arrow data in memory: tables, frames, arrays and readers."""
+"""Arrow data in memory: tables, frames, arrays and readers.
+
+The encoder takes a batch either as Arrow or as NumPy. So NumPy arrays and lists that lie beside
+Arrow columns are taken apart as they would be alone, and then become Arrow columns too.
+"""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterable, Mapping
-from datetime import datetime
+import contextlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -13,13 +19,15 @@ import pyarrow as pa
 from tf_serialize._base.optional import is_instance
 from tf_serialize._base.text import option
 from tf_serialize._columns.arrays import ArraySlicer
-from tf_serialize._columns.nulls import as_array
+from tf_serialize._columns.arrow_out import as_arrow
+from tf_serialize._columns.nulls import as_array, is_pandas_array
 from tf_serialize._columns.options import DataOptions, common_rows
 from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.scalars import SCALAR_TYPES
 from tf_serialize._columns.source import Source
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.structure import Tree, Value, flatten
+from tf_serialize._sources.arrow.leaves import leaves_of
 from tf_serialize._sources.arrow.source import Stream, append_stream, streams_source
 from tf_serialize._sources.numpy import with_fields
 from tf_serialize._sources.sink import Sink
@@ -48,7 +56,7 @@ def _with_index_as_columns(frame: pd.DataFrame, options: DataOptions, prefix: st
         name = unnamed if level.name is None else level.name
         if not (depth > 1 or _holds_data(level)):
             continue
-        is_wanted = options.columns is None or f"{prefix}{name}" in options.columns
+        is_wanted = options.may_want(f"{prefix}{name}")
         if name not in frame.columns and name not in added:
             added[name] = level
         elif is_wanted and (name in added or not level.equals(frame.set_index(name).index)):
@@ -62,156 +70,142 @@ def _with_index_as_columns(frame: pd.DataFrame, options: DataOptions, prefix: st
     return frame
 
 
-def _from_pandas(frame: pd.DataFrame, options: DataOptions, prefix: str = "") -> pa.Table:
-    frame = _with_index_as_columns(frame, options, prefix)
-    keys = [f"{prefix}{name}" for name in frame.columns]
-    if not prefix:
-        options.check_columns(keys)
-    wanted = set(options.top_level(keys))
-    names, columns = [], []
-    for key, (_, series) in zip(keys, frame.items(), strict=True):
-        if key in wanted:
-            names.append(key.removeprefix(prefix))
-            columns.append(_series_column(key, series, options))
-    return pa.table(columns, names)
+def _with_columns(value: Value, prefix: str, options: DataOptions) -> Value:
+    """Turns a table into a dict of its columns, whose keys will start with `prefix`."""
+    if _is_pandas_frame(value):
+        pairs = _with_index_as_columns(value, options, prefix).items()
+    elif hasattr(value, "__arrow_c_stream__") and hasattr(type(value), "columns"):
+        table = pa.table(value)
+        pairs = zip(table.column_names, table.columns, strict=True)
+    else:
+        return with_fields(prefix, value)
+    columns = {}
+    for label, column in pairs:
+        name = str(label)
+        if name in columns and options.may_want(prefix + name):
+            raise ValueError(f"two columns have the key {prefix + name!r}; rename one")
+        columns[name] = column
+    return columns
 
 
-def _series_column(key: str, series: pd.Series, options: DataOptions) -> pa.Array | pa.ChunkedArray:
-    """Arrow takes the type of the first object for all, and so would cut a datetime to a date."""
-    objects = series.dropna().tolist() if series.dtype == object else []
-    kinds = set(map(type, objects))
-    has_times = any(issubclass(kind, datetime | np.datetime64 | np.timedelta64) for kind in kinds)
-    if (len(kinds) > 1 or has_times) and all(issubclass(kind, SCALAR_TYPES) for kind in kinds):
-        rows = [None if gap else row for row, gap in zip(series, series.isna(), strict=True)]
-        return _structure_column(key, rows, options)
-    return _column(key, series)
-
-
-def _from_series(series: pd.Series) -> pa.Array:
-    """NaN is a missing row, as in pandas, but a value inside a list."""
-    rows = series.dropna().tolist() if series.dtype == object else []
-    if not rows or not isinstance(rows[0], list | np.ndarray):
-        return pa.array(series)
-    shapes = {getattr(row, "shape", ()) for row in rows}
-    if len(rows) == len(series) and len(shapes) == 1 and len(*shapes) > 1:
-        return _from_array(np.stack(rows))
-    missing = series.isna().tolist()
-    return pa.array([None if m else _nested(row) for row, m in zip(series, missing, strict=True)])
-
-
-def _nested(row: Value) -> Value:
-    """Arrow takes only arrays of one dimension."""
-    return list(map(_nested, row)) if getattr(row, "ndim", 0) > 1 else row
-
-
-def _from_array(array: np.ndarray, info: Mapping[str, str] | None = None) -> pa.Array:
-    """`info` is that of the feature, where the array's dtype does not tell all of it."""
-    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
-    flat = array.astype(native, copy=False).reshape(-1)
-    if flat.dtype.kind in "mM":
-        # Arrow would ignore the 10 of a unit such as 10s.
-        flat = flat.astype(f"{flat.dtype.kind}8[{np.datetime_data(flat.dtype)[0]}]", copy=False)
-    # Arrow would end each at its first zero byte.
-    column = pa.array(flat.astype(object) if flat.dtype.kind in "SUT" else flat)
-    if info and "timezone" in info:
-        column = column.view(pa.timestamp(info["unit"], info["timezone"]))
-    for size in reversed(array.shape[1:]):
-        if not size:
-            raise ValueError("it has a dimension of size 0")
-        column = pa.FixedSizeListArray.from_arrays(column, size)
-    return column
-
-
-def _as_without_arrow(key: str, value: Value, options: DataOptions) -> pa.Array | None:
-    """Gives lists and the like the form that they have where no Arrow data lies beside them."""
+@contextlib.contextmanager
+def _converting(key: str) -> Iterator[None]:
     try:
-        slicer = ArraySlicer(key, value, options, 0)
-    except TypeError:
-        if not isinstance(value, list | np.ndarray):
-            raise
-        # Arrow also takes dicts, and times of day. If it cannot, it tells the row.
-        return None
-    column = slicer.column(range(slicer.num_rows), 0)
-    if not slicer.is_typed and (isinstance(value, list) or column.values.size):
-        return None
-    array = _from_array(column.values, slicer.feature.info)
-    for level in reversed(column.offsets):
-        array = pa.LargeListArray.from_arrays(level, array)
-    if column.present is None:
-        return array
-    return array.take(pa.array(np.arange(len(array)), mask=~column.present))
-
-
-def _structure_column(key: str, value: Value, options: DataOptions) -> pa.Array | pa.ChunkedArray:
-    if hasattr(value, "iloc"):
-        return _series_column(key, value, options)
-    if is_instance(value, "pandas", "Index", "api.extensions.ExtensionArray") or isinstance(
-        value, np.ndarray
-    ):
-        value = as_array(value)
-    is_nested = isinstance(value, list | Ragged)
-    has_objects = isinstance(value, np.ndarray) and value.dtype == object
-    array = _as_without_arrow(key, value, options) if is_nested or has_objects else None
-    return _column(key, value) if array is None else array
-
-
-def _column(key: str, value: Value) -> pa.Array | pa.ChunkedArray:
-    try:
-        if hasattr(value, "iloc"):
-            return _from_series(value)
-        if isinstance(value, list | pa.Array):
-            return pa.array(value)
-        if hasattr(value, "__arrow_c_stream__"):
-            return pa.chunked_array(value)
-        if hasattr(value, "__arrow_c_array__"):
-            return pa.array(value)
-        if (isinstance(value, np.ndarray) or is_instance(value, "tensorflow", "Tensor")) and len(
-            value.shape
-        ):
-            return _from_array(np.asanyarray(value))
+        yield
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise TypeError(
             f"feature {key!r} cannot be made an Arrow column: {error}. Give it one type, or leave "
             f"it out with {option('columns')}"
         ) from error
+
+
+def _as_lists(row: Value) -> Value:
+    """Arrow takes only arrays of one dimension."""
+    return list(map(_as_lists, row)) if getattr(row, "ndim", 0) > 1 else row
+
+
+def _keeps_times(given: Value, converted: Value) -> bool:
+    if isinstance(converted, dict):
+        return all(_keeps_times(given.get(name), item) for name, item in converted.items())
+    if isinstance(converted, list):
+        return all(map(_keeps_times, given, converted))
+    return not isinstance(converted, date | timedelta) or bool(converted == given)
+
+
+def _inferred_by_arrow(key: str, rows: list[Value], nan_is_null: bool = False) -> pa.Array:
+    """Arrow gives all times the type of the first, and so would cut a datetime to a date."""
+    with _converting(key):
+        array = pa.array(rows, from_pandas=nan_is_null)
+        has_times = re.search(r"(timestamp|date32|duration)\[", str(array.type))
+        if has_times and not _keeps_times(rows, array.to_pylist()):
+            raise ValueError("its times differ in their type, zone or unit")
+    return array
+
+
+def _from_numpy(key: str, value: Value, options: DataOptions) -> pa.Array:
+    """Takes an array, a list or a `Ragged`."""
+    has_objects = isinstance(value, np.ndarray) and value.dtype == object
+    is_python = has_objects or isinstance(value, list)
+    try:
+        slicer = ArraySlicer(key, value, options, 0)
+    except TypeError:
+        if not is_python:
+            raise
+        slicer = None
+    # Only Arrow has types for dicts, for times of day, and for a column with no value.
+    if slicer is None or (is_python and not slicer.is_typed):
+        return _inferred_by_arrow(key, value.tolist() if has_objects else value)
+    feature, column = slicer.feature, slicer.column(range(slicer.num_rows), 0)
+    values = column.values
+    if values.dtype.kind in "mM":
+        values = np.where(np.isnat(values), 0, values.astype(np.int64))
+    elif not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    with _converting(key):
+        if 0 in values.shape[1:]:
+            raise ValueError("it has a dimension of size 0")
+        array = as_arrow(feature, replace(column, values=values), large=True)
+        found = leaves_of(pa.schema({key: array.type}))[key].feature()
+        if found.dtype is not feature.dtype or bool(found.info) != bool(feature.info):
+            raise ValueError(f"Arrow has no type for {column.values.dtype}")
+    return array
+
+
+def _from_objects(key: str, series: pd.Series, options: DataOptions) -> pa.Array:
+    """NaN is missing, as in pandas, but it is a value where the rows are lists or arrays."""
+    kinds = set(map(type, series.dropna().tolist()))
+    are_scalars = all(issubclass(kind, SCALAR_TYPES) for kind in kinds)
+    has_times = any(issubclass(kind, datetime | np.datetime64 | np.timedelta64) for kind in kinds)
+    if are_scalars and len(kinds) <= 1 and not has_times:
+        with _converting(key):
+            return pa.array(series)
+    gaps = series.isna().tolist()
+    rows = [None if gap else row for row, gap in zip(series.tolist(), gaps, strict=True)]
+    shapes = {getattr(row, "shape", ()) for row in rows}
+    is_one_array = len(shapes) == 1 and len(shapes.pop()) > 1
+    if are_scalars or is_one_array:
+        return _from_numpy(key, rows, options)
+    has_lists = any(issubclass(kind, list | np.ndarray) for kind in kinds)
+    return _inferred_by_arrow(key, list(map(_as_lists, rows)), nan_is_null=not has_lists)
+
+
+def _column(key: str, value: Value, options: DataOptions) -> pa.Array | pa.ChunkedArray:
+    is_series = hasattr(value, "iloc")
+    if is_series and value.dtype == object:
+        return _from_objects(key, value, options)
+    if isinstance(value, list | Ragged):
+        return _from_numpy(key, value, options)
+    is_array = isinstance(value, np.ndarray) or is_instance(value, "tensorflow", "Tensor")
+    if is_array or (is_pandas_array(value) and not is_series):
+        return _from_numpy(key, as_array(value), options)
+    with _converting(key):
+        if not is_series and hasattr(value, "__arrow_c_stream__"):
+            return pa.chunked_array(value)
+        if is_series or hasattr(value, "__arrow_c_array__"):
+            return pa.array(value)
     raise TypeError(
         f"feature {key!r} is a {type(value).__name__}, which cannot be written beside Arrow or "
         "pandas data; give all the features as NumPy arrays or tensors"
     )
 
 
-def _with_columns(key: str, value: Value, options: DataOptions) -> Value:
-    """Turns a table into a dict of its columns."""
-    if _is_pandas_frame(value):
-        value = _from_pandas(value, options, f"{key}/")
-    elif hasattr(value, "__arrow_c_stream__") and hasattr(value, "columns"):
-        value = pa.table(value)
-    else:
-        return with_fields(key, value)
-    columns = dict(zip(value.column_names, value.columns, strict=True))
-    if len(columns) < value.num_columns:
-        raise ValueError(f"two columns of {key!r} have the same name")
-    return columns
-
-
 def _from_structure(data: Value, options: DataOptions) -> tuple[pa.Table, Tree]:
-    leaves, tree = flatten(data, functools.partial(_with_columns, options=options))
+    leaves, tree = flatten(data, lambda key, value: _with_columns(value, f"{key}/", options))
     options.check_columns(leaves)
-    columns = {
-        key: _structure_column(key, leaves[key], options) for key in options.top_level(leaves)
-    }
-    common_rows({key: len(column) for key, column in columns.items()})
+    columns = {key: _column(key, leaves[key], options) for key in options.top_level(leaves)}
+    if columns:
+        common_rows({key: len(column) for key, column in columns.items()})
     return pa.table(columns), tree
 
 
-def _as_arrow(data: Value, options: DataOptions) -> tuple[_Batches, Tree | None]:
+def _as_batches(data: Value, options: DataOptions) -> tuple[_Batches, Tree | None]:
     """Returns a table, a record batch or a reader, and the structure that its columns had."""
     if isinstance(data, _Batches):
         return data, None
     if is_instance(data, "pandas", "Series") and _holds_data(data.index.to_flat_index()):
         data = data.to_frame("x")
     if _is_pandas_frame(data):
-        return _from_pandas(data, options), None
+        data = _with_columns(data, "", options)
     is_column = is_instance(data, "pandas", "Series") or is_instance(data, "polars", "Series")
     if is_column or isinstance(data, Mapping | tuple | pa.Array | pa.ChunkedArray):
         return _from_structure(data, options)
@@ -230,11 +224,11 @@ def _stream(name: str, data: _Batches, tree: Tree | None) -> Stream:
 
 
 def append_object(sink: Sink, writer: NativeWriter, data: Value, name: str) -> None:
-    append_stream(sink, writer, _stream(name, *_as_arrow(data, sink.options)))
+    append_stream(sink, writer, _stream(name, *_as_batches(data, sink.options)))
 
 
 def object_source(data: Value, options: DataOptions) -> Source:
-    table, tree = _as_arrow(data, options)
+    table, tree = _as_batches(data, options)
     # A DuckDB relation gives its columns as attributes, so only Polars is asked for its height.
     count = data.height if is_instance(data, "polars", "DataFrame") else None
     if isinstance(table, pa.Table | pa.RecordBatch):

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from tf_serialize._base.text import option
 from tf_serialize._columns.growth import Seen
+from tf_serialize._columns.nulls import default_fill
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._native.columns import Plan
@@ -22,7 +23,7 @@ from tf_serialize._schema.declared import Declared
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.joining import reads, with_meaning_of
 from tf_serialize._schema.structure import Tree, Value, flatten
-from tf_serialize._sources.arrow.leaves import Leaf, is_ready, leaves_of, zero_of
+from tf_serialize._sources.arrow.leaves import Leaf, is_ready, leaves_of
 from tf_serialize._sources.arrow.lower import (
     categories_of,
     fill_scalar,
@@ -107,21 +108,26 @@ def _needs_no_cast(found: Feature, target: Feature) -> bool:
 
 
 class BatchWriter:
-    """Writes batches of one Arrow schema. Columns that are ready cost no Python at all."""
+    """Writes batches of one Arrow schema.
+
+    A column that is ready goes to C++ untouched, and any other is first unpacked, within Arrow.
+    Only if some column must be cast or reshaped does the batch go through NumPy and the sink.
+    """
 
     def __init__(self, stream: Stream, sink: Sink) -> None:
         self.arrow_schema, self._sink, options = stream.schema, sink, sink.options
         every = _leaves(stream, options)
         self._leaves = leaves = {key: every[key] for key in sink.growth.select(every)}
+        described = {key: leaf.feature() for key, leaf in leaves.items()}
         self._fills = {}
         for key, leaf in leaves.items():
-            fill = "" if leaf.optional else options.fill_for(key, zero_of(leaf))
+            default = default_fill(described[key].dtype.numpy)
+            fill = default if leaf.optional else options.fill_for(key, default)
             if fill is not None and (leaf.steps or key in options.named_fills):
                 self._fills[key] = fill_scalar(leaf, fill)
         untyped = {
             k for k, leaf in leaves.items() if leaf.type == pa.null() and k not in self._fills
         }
-        described = {key: leaf.feature() for key, leaf in leaves.items()}
         self.seen = Seen(described, untyped, _tree(leaves.values(), stream.tree))
         self.names = (
             list(dict.fromkeys(leaf.path[0] for leaf in leaves.values())) or stream.schema.names[:1]
@@ -139,8 +145,7 @@ class BatchWriter:
         growth, leaves = self._sink.growth, self._leaves
         self._version, targets = growth.version, {key: growth.target(key) for key in leaves}
         unfilled = (growth.options.named_fills.keys() - leaves.keys()) & growth.features.keys()
-        # Any column that needs casting or reshaping sends the batch through NumPy.
-        self._as_it_is = (
+        stays_arrow = (
             bool(leaves)
             and not unfilled
             and all(_needs_no_cast(f, targets[key]) for key, f in self.seen.features.items())
@@ -150,13 +155,13 @@ class BatchWriter:
             for k, x in leaves.items()
             if is_ready(x) and not targets[k].sequence and k not in self._fills
         ]
-        ready = ready if self._as_it_is else []
+        ready = ready if stays_arrow else []
         self._ready = [leaves[key].path[0] for key in ready]
         self._converted = [(leaves[k], targets[k]) for k in sorted(leaves.keys() - ready)]
         features = [targets[key] for key in ready] + [target for _, target in self._converted]
         self._typed = [feature for feature in features if not growth.is_vacant(feature.key)]
         self._keys = [feature.key for feature in features for _ in feature.parts]
-        self._plan = Plan(features, self._sink.is_sequence) if self._as_it_is else None
+        self._plan = Plan(features, self._sink.is_sequence) if stays_arrow else None
         self._missing = np.zeros(len(self._keys), np.uint8)
         self._max_rows = max(_CELLS // max(len(self._keys), 1), 1)
         if self._converted:
