@@ -107,6 +107,18 @@ def test_rows_with_no_value_can_be_kept(convert):
             {"decimal_separator": ","},
             [{"a": [-1], "b": [1]}, {"a": [1.25], "b": [1]}],
         ),
+        (
+            "a;b\n1.250;1\n",
+            "--csv decimal_separator=",
+            {"thousands": "."},
+            [{"a": [1250], "b": [1]}],
+        ),
+        (
+            "a\tb\n1.125\t1\n2,500\t1\n",
+            "--csv decimal_separator=",
+            {"decimal_separator": ","},
+            [{"a": [1125], "b": [1]}, {"a": [2.5], "b": [1]}],
+        ),
         ("1,2\n", "--csv header=false", {"header": False}, [{"column0": [1], "column1": [2]}]),
         ("a\n-\n1\n", "line 2 has text", {"header": True, "nullstr": "-"}, [{}, {"a": [1]}]),
         (

@@ -45,6 +45,7 @@ class Column:
             "decorated": f"NOT starts_with({cell}, '0') AND {decorated}",
             "plus": f"starts_with({value}, '+')",
             "minus": f"starts_with({value}, '-')",
+            "has comma": f"contains({cell}, ',')",
         }
         tallied |= {name: f"nullif({test}, false)" for name, test in tests.items()}
         tallied |= {"cells": cell, "values": value}
@@ -96,7 +97,8 @@ class Column:
                 f"{option('schema')}, make the column string to keep it, or float64 to round it"
             )
         if best == POINT and COMMA in others:
-            if not mark and ("," in example or ("." in example and delimiter == ";")):
+            is_open = self.counts["has comma"] > 0 or ("." in example and delimiter == ";")
+            if is_open and not mark:
                 raise settle(
                     f"{where} has numbers such as {example}, "
                     "whose mark may be a decimal one or may group thousands",

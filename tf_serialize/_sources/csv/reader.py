@@ -37,7 +37,7 @@ class CsvFile:
             self.delimiter, rows = find_table(path, file.read(HEAD_BYTES), given)
         skip, first = rows[0]
         header = bool(given.get("header", True))
-        self.sample = [row.cells for row in rows[header:]]
+        self.sample = [row.cells for row in (rows[1:] if header else rows)]
         self.spaced = len(first) > 1 and all(cell.startswith(" ") for cell in first[1:])
 
         stated = dict(enumerate(given.get("names", ())))
@@ -51,8 +51,8 @@ class CsvFile:
                 raise settle(f"{path} has {count} columns named {name!r}", flag("names", "a,b,..."))
         types = given.get("types", {})
         self.types = dict(types if isinstance(types, Mapping) else zip(names, types, strict=False))
-        for name in self.types.keys() - names:
-            raise settle(f"{path} has no column {name!r}", flag("types", "COLUMN:TYPE"))
+        if unknown := self.types.keys() - names:
+            raise settle(f"{path} has no column {min(unknown)!r}", flag("types", "COLUMN:TYPE"))
 
         self.arguments = {
             "quote": '"',

@@ -87,7 +87,7 @@ def is_rounded(cell: str, number: str) -> str:
 def all_readings(delimiters: set[str], given: Mapping[str, Any]) -> dict[str, str]:
     """Returns the readings by name, best first. They find `given` in the SQL variable `csv`."""
     readings = {name: _cast(_INTEGER, name) for name in INTEGERS}
-    decimal = given.get("decimal_separator") or {",": ".", ".": ","}.get(given.get("thousands", ""))
+    decimal = given.get("decimal_separator")
     if decimal not in (None, ".", ","):
         marks = (flag("decimal_separator", mark) for mark in ".,")
         raise settle(f"{decimal!r} is not a decimal mark", *marks)

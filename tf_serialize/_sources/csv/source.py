@@ -41,6 +41,8 @@ def _normalize(options: Mapping[str, Any] | None) -> dict[str, Any]:
         raise settle(f"empty_rows cannot be {given['empty_rows']!r}", *choices)
     if given.get("delim") == r"\t":
         given["delim"] = "\t"
+    if given.get("thousands") in (".", ","):
+        given.setdefault("decimal_separator", "," if given["thousands"] == "." else ".")
     if "columns" in given:
         given = {"names": list(given["columns"]), "types": given["columns"]} | given
     return given
@@ -103,9 +105,9 @@ def csv_source(paths: Sequence[FilePath], partitions: Partitions, options: DataO
     options.check_columns([*first.cells, *partitions.columns])
     names = options.top_level(first.cells)
     for file in files:
-        for name in set(names).symmetric_difference(options.top_level(file.cells)):
+        if odd := set(names).symmetric_difference(options.top_level(file.cells)):
             raise ValueError(
-                f"only one of {first.path} and {file.path} has the column {name!r}; choose the "
+                f"only one of {first.path} and {file.path} has the column {min(odd)!r}; choose the "
                 f"ones that they share with {option('columns')}"
             )
     # What is declared or stored as text must keep its spelling, such as the 0 of 1.50.

@@ -27,11 +27,14 @@ def tidy_lines(lines: Iterable[str], delimiter: str, quote: str, escape: str) ->
     )
     is_open = False
     for line in lines:
-        ends = (
-            quoted.findall(quote * is_open + line) if quoted and (is_open or quote in line) else []
-        )
-        is_open = bool(ends) and not ends[-1]
-        yield line if is_open else "\n" if line.isspace() else line.rstrip("\r\n") + "\n"
+        if quoted and (is_open or quote in line):
+            # A line that starts inside quotes is given an opening quote of its own.
+            closing_quotes = quoted.findall(quote + line if is_open else line)
+            is_open = bool(closing_quotes) and not closing_quotes[-1]
+        if is_open:
+            yield line
+        else:
+            yield "\n" if line.isspace() else line.rstrip("\r\n") + "\n"
 
 
 class LocalText:
