@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tf_serialize._cli.terminal import printable
+from tf_serialize._fs.storage import _SECRET_NAME as SECRET_NAME
 from tf_serialize._read.schema import Schema
 from tf_serialize._schema.structure import Value
 
@@ -92,9 +93,10 @@ def _storage_option(text: str) -> tuple[str, Value]:
     if not found:
         # It may be a secret, so it is not repeated.
         raise argparse.ArgumentTypeError("it takes the form KEY=VALUE")
-    # A key or a password may look like a number.
-    is_text = re.search("key|secret|token|passw", name) and not value.startswith("{")
-    return name, value if is_text else _literal(value)
+    parsed = _literal(value)
+    # A key or a password may look like a number. A switch or a dict may have a name like theirs.
+    is_text = SECRET_NAME.search(name) and not isinstance(parsed, bool | dict | list)
+    return name, value if is_text else parsed
 
 
 def _size(text: str) -> int:

@@ -31,9 +31,8 @@ _POOL = descriptor_pool.DescriptorPool()
 def _classes() -> list[type[Message]]:
     file = descriptor_pb2.FileDescriptorProto(name="record.proto", syntax="proto3")
     for name, fields in _MESSAGES.items():
-        message = file.message_type.add(
-            name=name, oneof_decl=[{"name": "kind"}] * (name == "Feature")
-        )
+        oneofs = [{"name": "kind"}] if name == "Feature" else []
+        message = file.message_type.add(name=name, oneof_decl=oneofs)
         for number, (field, kind, repeated) in enumerate(fields, 1):
             typed = (
                 {"type": "TYPE_MESSAGE", "type_name": kind} if kind in _MESSAGES else {"type": kind}
