@@ -1,6 +1,7 @@
 """A value means the same in every verb, and whatever lies beside it."""
 
 import datetime
+import re
 import threading
 
 import numpy as np
@@ -122,32 +123,43 @@ def test_concrete_functions_need_no_encodings():
 def test_memory_that_another_thread_changes(tmp_path, part):
     values, offsets = np.zeros(400_000, np.int64), np.arange(0, 400_001, 4000)
     data = {"x": tfs.Ragged(values, offsets), "s": np.full(100, b"a", object)}
+    # Each change leaves data that is valid at every moment, though its size as a record differs.
     array, other = {
         "values": (values, -1),
-        "offsets": (data["x"].row_splits[1:-1], 400_000),
+        "offsets": (data["x"].row_splits[1:-1], offsets[1:-1] + 1000),
         "strings": (data["s"], bytes(5000)),
     }[part]
     first, done = array.copy(), threading.Event()
 
     def change():
-        while not done.is_set():
+        while not done.wait(0.0005):
             array[...] = other
+            done.wait(0.0005)
             array[...] = first
 
-    thread = threading.Thread(target=change)
+    lengths = {3000, 4000, 5000} if part == "offsets" else {4000}
+    thread, num_written = threading.Thread(target=change), 0
     thread.start()
     try:
         for _ in range(10):
             try:
                 manifest = tfs.write(data, tmp_path / "out", overwrite=True, sync=False)
             except ValueError as error:
-                assert "'x'" in str(error)
-            else:
-                rows = reference.stored_values(manifest.files)
-                assert len(rows) == 100 and {v for row in rows for v in row["x"]} <= {0, -1}
+                assert part != "strings" and re.search("'x'.*changed", str(error))
+                continue
+            num_written += 1
+            rows = reference.stored_values(manifest.files)
+            assert len(rows) == 100 and {len(row["x"]) for row in rows} <= lengths
+            assert {v for row in rows for v in row["x"]} <= ({0, -1} if part == "values" else {0})
+            assert all(row["s"] in ([b"a"], [bytes(5000)]) for row in rows)
     finally:
         done.set()
         thread.join()
+    # Offsets and strings are read once, so only a change of values can refuse every write.
+    assert num_written or part == "values"
+    # Once the data is at rest, nothing remains of a refused write.
+    files = tfs.write(data, tmp_path / "out", overwrite=True, sync=False).files
+    assert reference.stored_values(files) == [{"x": [0] * 4000, "s": [b"a"]}] * 100
 
 
 @pytest.mark.parametrize("sequences", [(), ("tokens", "grid")])
