@@ -156,6 +156,23 @@ def test_times_nested_in_a_frame_are_not_given_the_type_of_the_first(out, nest, 
     assert back(pd.DataFrame({"v": [nest([time, time]), None]}), out)[0]
 
 
+@pytest.mark.parametrize("unit", ["s", "ms"])
+def test_timestamps_beside_dates_keep_their_time_of_day(out, unit):
+    day, time = datetime.datetime(2020, 1, 1), datetime.datetime(2020, 1, 1, 5)
+    dates = pa.table({"v": pa.array([day.date()], pa.date64())})
+    times = pa.table({"v": pa.array([time], pa.timestamp(unit))})
+    assert column([times, dates], out) == [time, day]
+    assert column([dates, times], out) == [day, time]
+    assert column(dates, out) == [day.date()]
+    assert column(times, out, append=True) == [day, time]
+
+
+@pytest.mark.parametrize(("dtype", "value", "zero"), [("int64", 3, 0), ("string", "a", "")])
+def test_a_list_of_only_nulls_is_filled_as_its_declared_type(out, blocks, dtype, value, zero):
+    options = {"schema": {"v": dtype}, "fill_nulls": True, "batched": False}
+    assert column(rows([None], [value]), out, **options) == [[zero], [value]]
+
+
 def test_a_period_is_refused(out):
     refused(pd.DataFrame({"v": pd.period_range("2024-01", periods=2, freq="M")}), out, "timestamp")
 

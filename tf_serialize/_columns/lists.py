@@ -59,10 +59,12 @@ def split_lists(
         else:
             items, there = nulls.without_nulls(list(itertools.chain.from_iterable(items)))
     if values is None:
-        # If every value is null, only the fill can tell their type.
-        is_all_filled = there is not None and not len(items) and fill(np.nan) is not None
+        examples = items
+        if there is not None and not len(items) and fill(0) is not None:
+            # Every value is null, so only the user's schema or the filler can tell their type.
+            examples = [fill(nulls.default_fill(asked.dtype.numpy) if asked else np.nan)]
         try:
-            values, feature = scalars_array(key, [fill(np.nan)] if is_all_filled else items, asked)
+            values, feature = scalars_array(key, examples, asked)
         except MisfitError as misfit:
             item = misfit.item if there is None else np.flatnonzero(there)[misfit.item]
             raise misfit.in_row(key, row_of(item)) from None

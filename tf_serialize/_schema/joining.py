@@ -55,11 +55,10 @@ def _joined_times(a: Info, b: Info) -> Info | None:
         finer = np.promote_types(time_dtype(a), time_dtype(b))
     except (TypeError, OverflowError):
         return None
-    if finer in (time_dtype(a), time_dtype(b)):
-        kind = a["type"] if finer == time_dtype(a) else b["type"]
-    else:
-        kind = "timestamp" if "timestamp" in types else a["type"]
-    return {**a, "type": kind, "unit": Feature.of_numpy("", finer).info["unit"]}
+    unit = Feature.of_numpy("", finer).info["unit"]
+    # A date that counts milliseconds would hide a timestamp's time of day when it is read.
+    kind = "timestamp" if "timestamp" in types and unit != "D" else a["type"]
+    return {**a, "type": kind, "unit": unit}
 
 
 def _joined_names(a: list[str], b: list[str]) -> list[str] | None:
