@@ -1,4 +1,4 @@
-"""Shards from zlib-ng, ISA-L and zlib are read by all three, and by stock TensorFlow."""
+"""Shards from zlib-ng and ISA-L are read by both, by zlib and by stock TensorFlow."""
 
 import zlib
 from pathlib import Path
@@ -41,26 +41,34 @@ def test_each_level_gives_one_stream_of_the_plain_bytes(tmp_path, level, compres
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "message"),
     [
-        "sys.modules['isal'] = sys.modules['zlib_ng'] = None",
-        "import isal; isal.ISAL_MAJOR_VERSION = 3; sys.modules['zlib_ng'] = None",
+        ("sys.modules['zlib_ng'] = None", "the package zlib-ng ("),
+        ("import isal; isal.ISAL_MAJOR_VERSION = 3", "the package isal (it holds ISA-L 3."),
     ],
 )
-def test_zlib_serves_where_the_others_are_absent_or_unknown(tmp_path, change):
-    tfs.write(mixed_rows(), tmp_path / "fast", compression="gzip", compression_level=1)
+def test_a_library_that_is_absent_or_unknown_stops_only_compression(tmp_path, change, message):
+    tfs.write(np.arange(9), tmp_path / "ours", compression="gzip")
+    reference.stock_write(tmp_path / "theirs.gz", reference.examples({"x": [1]}), "GZIP")
     code = f"""
 import sys
 {change}
 import tf_serialize as tfs
-from tf_serialize._native.deflate import LIBRARIES
-assert not LIBRARIES
-tfs.write(tfs.Reader(sys.argv[1])[:], sys.argv[2], compression="gzip", compression_level=1)
+tfs.write({{"x": [1, 2]}}, "plain")
+assert tfs.Reader("plain")[1]["x"] == 2
+for use in (
+    lambda: tfs.write({{"x": [1, 2]}}, "new", compression="gzip"),
+    lambda: tfs.Reader("ours")[0],
+    lambda: tfs.Reader("theirs.gz")[0],
+):
+    try:
+        use()
+    except ImportError as error:
+        print(error)
 """
-    reference.run_python(code, tmp_path / "fast", tmp_path / "slow")
-    np.testing.assert_array_equal(tfs.Reader(tmp_path / "slow")[:], mixed_rows())
-    fast, slow = (next((tmp_path / n).glob("*.gz")).read_bytes() for n in ("fast", "slow"))
-    assert fast != slow and zlib.decompress(fast, 31) == zlib.decompress(slow, 31)
+    errors = reference.run_python(code, cwd=tmp_path).stdout.splitlines()
+    assert [message in error and "pip install" in error for error in errors] == [True] * 3
+    assert not list(tmp_path.glob("*new*"))
 
 
 def test_large_files_keep_no_spare_blocks_and_have_their_checksum(tmp_path, cli):

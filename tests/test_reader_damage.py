@@ -49,7 +49,8 @@ def test_a_flip_in_a_compressed_shard_never_gives_wrong_data(tmp_path, compressi
         try:
             assert tfs.Reader(tmp_path)[:].tolist() == DATA.tolist()
             harmless += 1
-        except tf.errors.DataLossError as error:
+        except OSError as error:
+            assert type(error) is OSError
             assert f"{shard.name} is damaged: record " in str(error)
     # Only a gzip header's time and system, and the padding of the last block, say nothing.
     assert harmless <= 8
@@ -91,7 +92,8 @@ def test_an_output_that_is_overwritten_is_never_mixed_with_the_new_one(tmp_path,
     batches = iter(getattr(tfs.Reader(tmp_path / "out"), form)(50_000))
     seen = {*np.unique(next(batches))}
     write(tmp_path / "out", np.full(900_000, 2), shard_bytes=3_000_000)
-    with pytest.raises(tf.errors.DataLossError, match="part-0000"):
+    damage = tf.errors.DataLossError if form == "dataset" else OSError
+    with pytest.raises(damage, match="part-0000"):
         for batch in batches:
             seen |= {*np.unique(batch)}
     assert seen == {1}

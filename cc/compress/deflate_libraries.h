@@ -1,5 +1,6 @@
 // The libraries that deflate and inflate. zlib is always there. Python finds the faster ones in
-// their wheels, checks their versions, and passes their functions in.
+// their wheels, checks their versions, and passes their functions in. The Python package
+// refuses to work without them, so zlib serves only other hosts and the tests.
 
 #ifndef TFS_CC_COMPRESS_DEFLATE_LIBRARIES_H_
 #define TFS_CC_COMPRESS_DEFLATE_LIBRARIES_H_

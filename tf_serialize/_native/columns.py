@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import math
-import weakref
 from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int64, c_void_p
 
 import numpy as np
 
-from tf_serialize._native.library import declare, fallible
+from tf_serialize._native.library import declare, fallible, owned_pointer
 from tf_serialize._schema.column import Column, offsets_of
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.record_type import check_exact_keys
@@ -41,10 +40,8 @@ class Plan:
         self.parts = [part for feature in features for part in feature.parts]
         check_exact_keys(self.parts, self.parts)
         structs = (FeatureStruct * len(self.parts))(*map(FeatureStruct.of, self.parts))
-        self.pointer = c_void_p()
+        self.pointer = owned_pointer(self, _delete_plan)
         _create_plan(structs, len(structs), is_sequence, self.pointer)
-        # It is not freed at exit, because an interrupted call may still be using it.
-        weakref.finalize(self, _delete_plan, self.pointer).atexit = False
 
 
 class _Offsets(ctypes.Structure):

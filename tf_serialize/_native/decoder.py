@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import math
-import weakref
 from collections.abc import Sequence
 from ctypes import POINTER, c_int64, c_uint64, c_void_p
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tf_serialize._native.columns import BYTES_HEADER, FeatureStruct
-from tf_serialize._native.library import declare, fallible
+from tf_serialize._native.library import declare, fallible, owned_pointer
 from tf_serialize._native.records import RecordSet
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import Feature
@@ -46,9 +45,8 @@ class Pass:
     """One part of one epoch. Any number of threads may read from it."""
 
     def __init__(self, records: RecordSet, order: Order, reads_ahead: bool) -> None:
-        self.pointer = c_void_p()
+        self.pointer = owned_pointer(self, _delete_pass)
         _create_pass(records.handle, *order, reads_ahead, self.pointer)
-        weakref.finalize(self, _delete_pass, self.pointer).atexit = False
 
 
 class Request(NamedTuple):
@@ -109,9 +107,8 @@ class Decoder:
             )
             for part, shape, optional in requests
         ]
-        self._pointer = c_void_p()
+        self._pointer = owned_pointer(self, _delete)
         _create((_RequestStruct * len(structs))(*structs), len(structs), self._pointer)
-        weakref.finalize(self, _delete, self._pointer).atexit = False
 
     def decode(self, source: Pass, rows: range | np.ndarray) -> list[Column[np.ndarray]]:
         """Returns a column for each part of each feature.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -46,25 +47,14 @@ class NullInListError(ValueError):
     """An Arrow list holds a null."""
 
 
-class DataLossError(OSError):
-    """A file is damaged."""
-
-
-# The exception for each code of cc/base/status.h. Once TensorFlow is loaded, the one for
-# DATA_LOSS is replaced by a subclass that is TensorFlow's DataLossError too.
-DATA_LOSS = 15
+# These are codes of cc/base/status.h. Any other code, such as that for damage, is an OSError.
 INTERRUPTED = 1  # Ctrl-C came while C++ was calling Python.
-ERRORS: dict[int, Callable[[str], Exception]] = {
-    3: ValueError,
-    8: MemoryError,
-    9: ClosedError,
-    12: NullInListError,
-    DATA_LOSS: DataLossError,
-}
+_ERRORS = {3: ValueError, 8: MemoryError, 9: ClosedError, 12: NullInListError}
 
 
-def data_loss(message: str) -> Exception:
-    return ERRORS[DATA_LOSS](message)
+def data_loss(message: str) -> OSError:
+    """Returns the error for a damaged file."""
+    return OSError(message)
 
 
 def declare(
@@ -87,9 +77,17 @@ def fallible(name: str, *argument_types: type) -> Callable[..., None]:
             message = status.message.decode(errors="replace")
             if status.error_number:
                 raise OSError(status.error_number, message)
-            raise ERRORS.get(status.code, OSError)(message)
+            raise _ERRORS.get(status.code, OSError)(message)
 
     return call
+
+
+def owned_pointer(owner: object, delete: Callable[..., None]) -> ctypes.c_void_p:
+    """Returns a null pointer for C++ to fill. What it then points to is deleted with `owner`."""
+    pointer = ctypes.c_void_p()
+    # Nothing is deleted at exit, because an interrupted call may still be using it.
+    weakref.finalize(owner, delete, pointer).atexit = False
+    return pointer
 
 
 def vector_path() -> str:

@@ -6,12 +6,12 @@ import ctypes
 import itertools
 import math
 import os
-import weakref
 from collections.abc import Callable, Iterator
 from ctypes import POINTER, c_bool, c_char_p, c_int64, c_uint64, c_void_p
 from typing import NamedTuple
 
-from tf_serialize._native.library import declare, fallible
+from tf_serialize._native.deflate import require_deflate
+from tf_serialize._native.library import declare, fallible, owned_pointer
 from tf_serialize._native.writer import COMPRESSIONS, ShardSummary
 
 
@@ -69,9 +69,8 @@ _delete_index = declare("tfs_index_delete", None, c_void_p)
 
 class Survey:
     def __init__(self) -> None:
-        self.pointer = c_void_p()
+        self.pointer = owned_pointer(self, _delete_survey)
         _create_survey(self.pointer)
-        weakref.finalize(self, _delete_survey, self.pointer)
 
     def __iter__(self) -> Iterator[KeyCounts]:
         found = _Key()
@@ -85,8 +84,7 @@ class IndexInMemory:
     """The seek index that a scan builds. `total_bytes` is the size of all the files to be read."""
 
     def __init__(self, total_bytes: int) -> None:
-        self.total_bytes, self.pointer = total_bytes, c_void_p()
-        weakref.finalize(self, _delete_index, self.pointer)
+        self.total_bytes, self.pointer = total_bytes, owned_pointer(self, _delete_index)
 
 
 def scan_file(
@@ -102,6 +100,8 @@ def scan_file(
 
     `advance` is called with the size of each part of the file that has been read.
     """
+    if compression:
+        require_deflate()
     scan, result = c_void_p(), (c_uint64 * 6)()
     records = size = crc32c = stream_bytes = joins = done = 0
     extras = (survey and survey.pointer, index.total_bytes if index else -1)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tf_serialize._native.columns import ColumnStruct, Plan
+from tf_serialize._native.deflate import require_deflate
 from tf_serialize._native.library import ClosedError, fallible
 from tf_serialize._native.urls import WrittenFiles, end_writes, serve_writes
 from tf_serialize._schema.column import Column
@@ -73,6 +74,8 @@ class NativeWriter:
 
     def __init__(self, options: Options, files: WrittenFiles | None = None) -> None:
         """`files` takes them if the prefix is a URL."""
+        if options.compression:
+            require_deflate()
         handle, self.files = c_int64(), files
         self._storage = options.storage = serve_writes(files) if files else 0
         _open(options, handle)

@@ -16,16 +16,3 @@ ctypes.CDLL(library.library_path()).tfs_use_registry(ctypes.c_void_p(_registry))
 
 for _op in ("SerializeExample", "SparseRows", "WriteExamples", "WriteRecords", "ReadBatch"):
     tf.no_gradient(f"Tfs{_op}")
-
-
-class DataLossError(tf.errors.DataLossError, library.DataLossError):
-    """A file is damaged. Code that catches what TensorFlow's own readers raise catches this too."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(None, None, message)
-
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return type(self), (self.message,)
-
-
-library.ERRORS[library.DATA_LOSS] = DataLossError
