@@ -220,3 +220,37 @@ def test_ragged_and_sparse_shapes_are_stored_as_write_does(records):
     serialized = rows.map(tfs.serialize_example)
     assert records(serialized) == records(serialized.cache()) == expected
     assert records.schema == schema
+
+
+def test_the_option_means_the_same_with_and_without_a_map(tmp_path, records):
+    tfs.write(PAIRS, tmp_path / "in")
+    rows = tfs.Reader(tmp_path / "in").dataset()
+    values = reference.examples({key: array.ravel() for key, array in PAIRS.items()})
+    assert records(rows, batched=True) == values
+    assert records(rows.map(tfs.serialize_example), batched=True) == values
+    # Here it speaks of the records, which the last step batches.
+    assert records(rows.map(tfs.serialize_example).batch(2), batched=True) == RECORDS
+
+
+def test_a_scalar_of_unknown_rank_among_batches_is_refused(records):
+    def with_total(batch):
+        return {"a": batch["a"], "total": tf.numpy_function(np.sum, [batch["a"]], tf.int64)}
+
+    serialized = pairs().take(4).batch(2).map(with_total).map(tfs.serialize_example)
+    for dataset in (serialized, serialized.batch(2)):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="a feature is a scalar"):
+            records(dataset)
+
+
+def test_records_of_unknown_rank_may_be_batched_and_unbatched(records):
+    rows = generated(range(4), tf.TensorSpec(None, tf.int64))
+    expected = [reference.example({"x": n, "x/shape": np.zeros(0, int)}) for n in range(4)]
+    assert records(rows.map(tfs.serialize_example).batch(3)) == expected
+    assert records(rows.batch(3).map(tfs.serialize_example).unbatch(), batched=True) == expected
+
+
+def test_a_wider_dtype_keeps_denormals(tmp_path, records):
+    tiny = np.float32([1e-40, -1e-45])
+    rows = Dataset.from_tensor_slices(tiny).filter(lambda _: True)
+    expected = [reference.example({"x": np.float64(value).tobytes()}) for value in tiny]
+    assert records(rows, schema={"x": "float64"}, encodings="raw") == expected

@@ -10,7 +10,7 @@ import reference
 import tensorflow as tf
 
 import tf_serialize as tfs
-from tf_serialize._tf import slices, source, steps
+from tf_serialize._tf import feed, ready, slices, steps
 
 from_slices = tf.data.Dataset.from_tensor_slices
 ROWS = 200
@@ -34,7 +34,7 @@ def written(tmp_path, monkeypatch):
     calls = []
 
     def spy(name):
-        op = getattr(source.ops, name)
+        op = getattr(feed.ops, name)
 
         def call(*arguments, **named):
             if name == "tfs_write_records":
@@ -43,7 +43,7 @@ def written(tmp_path, monkeypatch):
                 calls.append("tensors" if tf.executing_eagerly() else named["rows"])
             return op(*arguments, **named)
 
-        monkeypatch.setattr(source.ops, name, call)
+        monkeypatch.setattr(feed.ops, name, call)
 
     spy("tfs_write_examples")
     spy("tfs_write_records")
@@ -59,8 +59,8 @@ def written(tmp_path, monkeypatch):
 
 
 def without_shortcuts(monkeypatch):
-    monkeypatch.setattr(source, "slices_of", lambda _: None)
-    monkeypatch.setattr(source, "serializing_map", lambda _: None)
+    monkeypatch.setattr(feed, "slices_of", lambda _: None)
+    monkeypatch.setattr(ready, "serializing_map", lambda _: None)
 
 
 CUTS = {
@@ -91,13 +91,13 @@ def test_slices_are_written_from_their_tensors(written, monkeypatch, cut):
 
 
 def test_whole_tensors_reach_the_op_in_one_call(tmp_path, monkeypatch):
-    tensor, seen, op = tf.range(100_000), [], source.ops.tfs_write_examples
+    tensor, seen, op = tf.range(100_000), [], feed.ops.tfs_write_examples
 
     def spy(**named):
         seen.extend(named["values"])
         return op(**named)
 
-    monkeypatch.setattr(source.ops, "tfs_write_examples", spy)
+    monkeypatch.setattr(feed.ops, "tfs_write_examples", spy)
     tfs.write(from_slices({"a": tensor}).batch(7).map(tfs.serialize_example), tmp_path / "out")
     assert [value is tensor for value in seen] == [True]
 

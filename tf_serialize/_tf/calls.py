@@ -3,57 +3,43 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tf_serialize._schema.record_type import RecordType
 from tf_serialize._schema.structure import Value
+from tf_serialize._tf.encoder import BATCH, Encoder, Inputs
 from tf_serialize._tf.masked import Masked
 
-# Identifies a value in its graph: its spec, and the names of its tensors.
+# This identifies a value in its graph, by its spec and the names of its tensors.
 Fingerprint = tuple[tf.TypeSpec, tuple[str, ...]]
-# Makes an op's arguments from the values by key, and the attribute `rows`.
-MakeArguments = Callable[[Mapping[str, Value], str], dict[str, Any]]
-
-
-class Described(NamedTuple):
-    """What records hold. The `unranked` features have a stand-in for their unknown rank."""
-
-    record_type: RecordType
-    unranked: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class Call:
-    """It holds no tensor, since that would keep the graph alive.
+    """One call in a graph. It holds no tensor, since that would keep the graph alive.
 
     Attributes:
       inputs: the values by key. One that is not a tensor of the graph is None.
       ops: the places, among the graph's operations, of those that the call made.
-      rows: the op's attribute: "single", "batch" or "auto".
-      described: what the records hold, if that is known, by whether the values are a batch.
-      as_single: makes one record of the values by key. It is None if the call had evidence of
-        rows or of a batch, and so needs no other.
+      rows: the attribute of the op that serializes.
+      encoders: under True, the encoder for the values as a batch, and under False, as one row.
+        It has only one of them if the values show which they are.
     """
 
     inputs: dict[str, Fingerprint | None]
     ops: range
     rows: str
-    described: dict[bool, Described | None]
-    make_arguments: MakeArguments
-    as_single: Callable[[Mapping[str, Value]], tf.Tensor] | None = None
+    encoders: Mapping[bool, Encoder]
+
+    @property
+    def has_evidence(self) -> bool:
+        return len(self.encoders) == 1
 
 
-# For each graph, the calls by the name of the node that serializes.
+# For each graph, this holds the calls by the name of the node that serializes.
 _calls: weakref.WeakKeyDictionary[tf.Graph, dict[str, Call]] = weakref.WeakKeyDictionary()
-
-
-def count_ops() -> int:
-    """Counts the operations of the graph that is being built."""
-    return 0 if tf.executing_eagerly() else len(tf.compat.v1.get_default_graph().get_operations())
 
 
 def fingerprint(value: Value, graph: tf.Graph) -> Fingerprint | None:
@@ -65,8 +51,20 @@ def fingerprint(value: Value, graph: tf.Graph) -> Fingerprint | None:
     return tf.type_spec_from_value(value), tuple(tensor.name for tensor in tensors)
 
 
-def note_call(records: tf.Tensor, call: Call) -> None:
-    _calls.setdefault(records.graph, {})[records.op.name] = call
+def serialize_and_note(
+    values: Mapping[str, Value], inputs: Inputs, rows: str, encoders: Mapping[bool, Encoder]
+) -> tf.Tensor:
+    """`values` are as the user gave them, and `inputs` are the same as tensors."""
+    encoder = encoders[rows == BATCH]
+    if tf.executing_eagerly():
+        return encoder.serialize(inputs, rows)
+    graph = tf.compat.v1.get_default_graph()
+    first_op = len(graph.get_operations())
+    records = encoder.serialize(inputs, rows)
+    own_ops = range(first_op, len(graph.get_operations()))
+    fingerprints = {key: fingerprint(value, graph) for key, value in values.items()}
+    _calls.setdefault(graph, {})[records.op.name] = Call(fingerprints, own_ops, rows, encoders)
+    return records
 
 
 def call_that_made(op: tf.Operation) -> Call | None:

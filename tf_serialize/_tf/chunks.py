@@ -18,6 +18,7 @@ import tensorflow as tf
 from tf_serialize._base.optional import no_autograph
 from tf_serialize._format.manifest import Manifest
 from tf_serialize._format.shards import ShardFile, count_records
+from tf_serialize._tf.graph import asserted
 
 ALL_OPEN_FILES_BYTES = 32 << 20
 # A chunk's tag is its unit's number, followed by its own number in this many bits.
@@ -40,11 +41,6 @@ def _file_checksums(manifest: Manifest) -> str:
 
 def _starts_with(text: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
     return tf.strings.substr(text, 0, tf.strings.length(start)) == start
-
-
-def _asserting(condition: tf.Tensor, message: list[tf.Tensor | str], chunk: tf.Tensor) -> tf.Tensor:
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=condition, data=message)]):
-        return tf.identity(chunk)
 
 
 def _from_variant(variant: tf.Tensor) -> tf.data.Dataset:
@@ -126,7 +122,7 @@ class Units:
             others = tf.strings.format(", or one of the {} files after it,", end - first - 1)
             name = tf.gather(self._paths, first) + tf.where(end - first > 1, others, "")
             advice = "is damaged or could not be read to its end; `tf-serialize verify` says where"
-            whole = _asserting(is_whole, [name, advice], same)
+            whole = asserted(same, is_whole, name, advice)
             rows = tf.range(tf.size(whole, tf.int64))
             file = rows % ways
             start = file * (expected // ways) + tf.minimum(file, expected % ways)
@@ -144,6 +140,6 @@ class Units:
         def after_a_change() -> tf.Tensor:
             listed = tf.strings.regex_replace(text, r'(?s).*?(?:"crc32c": "(\w{8})"|$)', r"\1")
             advice = "has changed: the output was overwritten since `read` was called"
-            return _asserting(_starts_with(listed, checksums), [path, advice], chunk)
+            return asserted(chunk, _starts_with(listed, checksums), path, advice)
 
         return tf.cond(_starts_with(text, head), lambda: chunk, after_a_change)

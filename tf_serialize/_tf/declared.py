@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +14,11 @@ from tf_serialize._columns.ragged import from_column
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.record_type import RecordType, describe
-from tf_serialize._schema.structure import Value, check_keys, flatten, unknown_key
-from tf_serialize._tf.graph import checked, tf_dtype
-from tf_serialize._tf.masked import Masked, masked, unmasked
+from tf_serialize._schema.structure import Value, check_keys, flatten
+from tf_serialize._tf.decode import cast
+from tf_serialize._tf.encoder import Inputs
+from tf_serialize._tf.graph import AnyTensor, checked, map_flat_values, tf_dtype
+from tf_serialize._tf.masked import Masked, unmasked
 
 
 def _as_array(key: str, value: Value) -> Value:
@@ -46,41 +47,21 @@ def as_arrays(batch: Value) -> Value:
     return tree.pack({key: _as_array(key, value) for key, value in leaves.items()})
 
 
-def _cast(key: str, values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    cast = tf.cast(values, dtype)
-    if dtype.is_floating:
-        finite = tf.math.is_finite(values) if values.dtype.is_floating else True
-        fits = tf.equal(tf.math.is_finite(cast), finite)
-    else:
-        negative = [tf.cast(v, tf.float64) < 0 for v in (values, cast)]
-        fits = tf.equal(tf.cast(cast, values.dtype), values) & tf.equal(*negative)
-    return checked(cast, fits, key, f"holds a value that {dtype.name} cannot")
-
-
 def _misfit(found: Feature, target: Feature) -> str:
     return f"feature {found.key!r} is {describe(found)}, but in the schema it is {describe(target)}"
 
 
-def _typed(found: Feature, target: Feature, value: Value) -> Value:
-    # An Example does not tell a scalar from a list of one.
-    wraps = not found.shape and len(target.shape) == 1
-    if len(found.shape) != len(target.shape) and not wraps:
+def _converted(found: Feature, target: Feature, value: AnyTensor) -> AnyTensor:
+    if not found.shape and len(target.shape) == 1:
+        # An Example does not tell a scalar from a list of one.
+        value = value[..., None]
+    elif len(found.shape) != len(target.shape):
         raise ValueError(_misfit(found, target))
-    if found.dtype is target.dtype and not wraps:
-        return value
-    column = unmasked(found.key, value)
-    tensor, dtype = column.values[..., None] if wraps else column.values, tf_dtype(target.dtype)
     if found.dtype is target.dtype:
-        pass
-    elif {"string", "complex64", "complex128"} & {found.dtype.name, target.dtype.name}:
+        return value
+    if {"string", "complex64", "complex128"} & {found.dtype.name, target.dtype.name}:
         raise TypeError(_misfit(found, target))
-    elif isinstance(tensor, tf.RaggedTensor):
-        tensor = tensor.with_flat_values(_cast(found.key, tensor.flat_values, dtype))
-    elif isinstance(tensor, tf.SparseTensor):
-        tensor = tensor.with_values(_cast(found.key, tensor.values, dtype))
-    else:
-        tensor = _cast(found.key, tensor, dtype)
-    return masked(replace(column, values=tensor))
+    return map_flat_values(value, lambda flat: cast(flat, tf_dtype(target.dtype), found.key))
 
 
 def _with_class_names(known: RecordType | None, options: DataOptions) -> RecordType | None:
@@ -92,20 +73,17 @@ def _with_class_names(known: RecordType | None, options: DataOptions) -> RecordT
     return known.map(options.with_class_names)
 
 
-def _with_named_classes(key: str, value: Value, names: Sequence[str]) -> Value:
+def _with_known_classes(key: str, column: Column[AnyTensor], count: int) -> Column[AnyTensor]:
     """Fails when it runs if a row that is present has a number with no name."""
-    column = unmasked(key, value)
-    tensor = column.values
-    is_dense = isinstance(tensor, tf.Tensor)
-    flat = tensor if is_dense else getattr(tensor, "flat_values", tensor.values)
-    numbers = tf.cast(flat, tf.int64)
-    if is_dense and column.present is not None:
-        numbers = tf.boolean_mask(numbers[None], column.present[None])
-    problem = f"holds a number that none of its {len(names)} class names stands for"
-    flat = checked(flat, (numbers >= -1) & (numbers < len(names)), key, problem)
-    if not is_dense:
-        flat = getattr(tensor, "with_flat_values", tensor.with_values)(flat)
-    return masked(replace(column, values=flat))
+
+    def check(flat: tf.Tensor) -> tf.Tensor:
+        numbers = tf.cast(flat, tf.int64)
+        if isinstance(column.values, tf.Tensor) and column.present is not None:
+            numbers = tf.boolean_mask(numbers[None], column.present[None])
+        problem = f"holds a number that none of its {count} class names stands for"
+        return checked(flat, (numbers >= -1) & (numbers < count), key, problem)
+
+    return replace(column, values=map_flat_values(column.values, check))
 
 
 def type_of_ready_records(known: RecordType | None, options: DataOptions) -> RecordType | None:
@@ -115,7 +93,8 @@ def type_of_ready_records(known: RecordType | None, options: DataOptions) -> Rec
         return _with_class_names(known, options)
     if not declared.is_whole:
         raise ValueError("ready records are not converted, so `schema` must describe them whole")
-    for key, found in known.features.items() if known else ():
+    written = known.features if known else {}
+    for key, found in written.items():
         given = declared.features.get(key, found)
         sizes = [math.prod(f.shape) for f in (found, given) if f.is_flat]  # type: ignore[arg-type]
         differ = len(set(sizes)) > 1 and found.encoding == given.encoding
@@ -124,36 +103,36 @@ def type_of_ready_records(known: RecordType | None, options: DataOptions) -> Rec
     return _with_class_names(declared.record_type, options)
 
 
-def declared_type(
-    found: RecordType, options: DataOptions
-) -> tuple[RecordType, Callable[[Value], Value]]:
-    """Returns the type to write a Dataset's elements as, and what casts an element to that."""
+def declared_type(found: RecordType, options: DataOptions) -> RecordType:
+    """Returns the type to write a Dataset's elements as, given the type that they have."""
     declared = options.schema
-    if not declared and not options.class_names:
-        return found.with_options(options.encodings, options.sequences), lambda element: element
-    for key in sorted(found.features.keys() - declared.features.keys()) if declared.tree else ():
+    extra = found.features.keys() - declared.features.keys()
+    if declared.tree and extra:
         raise ValueError(
-            f"feature {key!r} is not in the schema; add it there, or leave it out with `columns`"
+            f"feature {min(extra)!r} is not in the schema; add it there, or leave it out with "
+            "`columns`"
         )
-    for key in (
-        sorted(declared.features.keys() - found.features.keys()) if not options.columns else ()
-    ):
-        raise unknown_key("schema", key, found.features)
+    if not options.columns:
+        check_keys("schema", declared.features, found.features)
 
     def target(feature: Feature) -> Feature:
         given = declared.applied_to(feature)
         may_lack = feature.masked and feature.key not in declared.required
         return replace(given, masked=given.masked or may_lack, text=False)
 
-    final = _with_class_names(found.map(target), options)
+    final = _with_class_names(found.map(target) if declared else found, options)
     assert final
-    final = final.with_options(options.encodings, options.sequences)
+    return final.with_options(options.encodings, options.sequences)
 
-    def cast(element: Value) -> Value:
-        values, tree = flatten(element)
-        values = {k: _typed(found.features[k], final.features[k], v) for k, v in values.items()}
-        for key, names in options.class_names.items():
-            values[key] = _with_named_classes(key, values[key], names)
-        return tree.pack(values)
 
-    return final, cast
+def as_declared(
+    found: RecordType, final: RecordType, options: DataOptions, inputs: Inputs
+) -> Inputs:
+    """Converts values of the type `found` to the type that `declared_type` made of it."""
+    result = {}
+    for key, column in inputs.items():
+        values = _converted(found.features[key], final.features[key], column.values)
+        result[key] = replace(column, values=values)
+    for key, names in options.class_names.items():
+        result[key] = _with_known_classes(key, result[key], len(names))
+    return result

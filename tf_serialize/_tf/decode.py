@@ -1,4 +1,4 @@
-"""Turns stored values back into a feature's dtype, with stock ops."""
+"""Casts tensors, and turns stored values back into a feature's dtype. It uses stock ops only."""
 
 from __future__ import annotations
 
@@ -12,8 +12,6 @@ from tf_serialize._tf.graph import checked, lengths_of, offsets_of, tf_dtype
 
 # tf.io.decode_raw lacks these.
 _SIGNED = {tf.uint32: tf.int32, tf.uint64: tf.int64}
-# The least magnitudes that round to infinity.
-_OVERFLOWS = {tf.float16: 65520.0, tf.bfloat16: float.fromhex("0x1.ffp127")}
 
 
 def _widen(values: tf.Tensor) -> tf.Tensor:
@@ -26,31 +24,37 @@ def _widen(values: tf.Tensor) -> tf.Tensor:
     )
 
 
-def from_list(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+def cast(values: tf.Tensor, dtype: tf.DType, key: str) -> tf.Tensor:
+    """Casts real numbers. It rounds floats, and fails when it runs on any other change."""
+    if values.dtype == tf.float32 and dtype == tf.float64:
+        return _widen(values)
+    result = tf.cast(values, dtype)
+    if values.dtype == tf.float32 and dtype == tf.bfloat16:
+        # A plain cast would flush denormals to zero, so it serves only where rounding is needed.
+        halves = tf.bitcast(values, tf.int16)
+        result = tf.where(halves[..., 0] == 0, tf.bitcast(halves[..., 1], dtype), result)
+    if dtype.is_floating:
+        was_finite = tf.math.is_finite(values) if values.dtype.is_floating else True
+        fits = tf.equal(tf.math.is_finite(result), was_finite)
+    else:
+        fits = tf.equal(tf.cast(result, values.dtype), values)
+        if values.dtype.is_unsigned or values.dtype.size <= dtype.size:
+            # Between these types a number can change its sign, and change it back on return.
+            fits &= tf.equal(tf.cast(values, tf.float64) < 0, tf.cast(result, tf.float64) < 0)
+    return checked(result, fits, key, f"holds a value that {dtype.name} cannot")
+
+
+def from_list(values: tf.Tensor, dtype: tf.DType, key: str, may_misfit: bool) -> tf.Tensor:
+    """Converts the values of a parsed list. Those written as `dtype` need no check."""
     if values.dtype == dtype:
         return values
-    if dtype == tf.float64:
-        return _widen(values)
+    if dtype == tf.uint64:
+        return tf.bitcast(values, dtype)
+    if may_misfit or dtype == tf.float64:
+        return cast(values, dtype, key)
     if dtype == tf.bfloat16:
-        return tf.bitcast(values, tf.bfloat16)[..., 1]
-    return tf.bitcast(values, dtype) if dtype == tf.uint64 else tf.cast(values, dtype)
-
-
-def fitting(values: tf.Tensor, part: Feature, key: str) -> tf.Tensor:
-    """Refuses stored numbers that a cast to the part's dtype would wrap, or make infinite."""
-    dtype = tf_dtype(part.dtype)
-    if values.dtype == tf.int64 and dtype.size < 8:
-        fits = tf.cast(tf.cast(values, dtype), tf.int64) == values
-    elif values.dtype == tf.float32 and dtype in _OVERFLOWS:
-        fits = (tf.abs(values) < _OVERFLOWS[dtype]) | ~tf.math.is_finite(values)
-    else:
-        return values
-    values = checked(values, fits, key, f"holds a value that {dtype.name} cannot")
-    if dtype != tf.bfloat16:
-        return values
-    # `from_list` drops the lower half of the bits, so a value that has any is rounded first.
-    has_lower_half = tf.bitcast(values, tf.int16)[..., 0] != 0
-    return tf.where(has_lower_half, tf.cast(tf.cast(values, dtype), tf.float32), values)
+        return tf.bitcast(values, dtype)[..., 1]
+    return tf.cast(values, dtype)
 
 
 def from_raw(strings: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
@@ -59,11 +63,13 @@ def from_raw(strings: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return tf.bitcast(values, dtype) if dtype in _SIGNED else values
 
 
-def decode_lists(part: Feature, column: Column[tf.Tensor], key: str) -> Column[tf.Tensor]:
+def decode_lists(
+    part: Feature, column: Column[tf.Tensor], key: str, may_misfit: bool = False
+) -> Column[tf.Tensor]:
     """Decodes the lists that the parser gave for one part of the feature `key`."""
     dtype = tf_dtype(part.dtype)
     if part.encoding != "raw":
-        return Column(from_list(column.values, dtype), column.offsets)
+        return Column(from_list(column.values, dtype, key, may_misfit), column.offsets)
     sizes = tf.cast(tf.strings.length(column.values), tf.int64)
     problem = f"holds raw bytes that are not whole {dtype.name} values"
     joined = checked(tf.strings.reduce_join(column.values), sizes % dtype.size == 0, key, problem)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tf_serialize._tf.masked import Masked
+from tf_serialize._tf.specs import values_spec
 from tf_serialize._tf.steps import merged_inputs, steps_of, zipped_inputs
 
 _BATCHING = ("Batch", "PaddedBatch", "Bucket", "MapAndBatch", "DenseToSparseBatch")
-UNBATCHING = ("Unbatch", "Flatten")
+_UNBATCHING = ("Unbatch", "Flatten")
 # These change what an element holds, and are taken to leave a row a row, and a batch a batch.
 _MAPPING = ("Map", "ParseExample", "DenseToRagged")
 _DEPTH = "_tf_serialize_depth"
@@ -63,7 +64,7 @@ def _depth_of_start(dataset: tf.data.Dataset) -> _Depth:
 def _depth(dataset: tf.data.Dataset) -> _Depth:
     kinds = []
     for step in steps_of(dataset):
-        is_known = step.kind in (*_BATCHING, *UNBATCHING, *_MAPPING, "Rebatch")
+        is_known = step.kind in (*_BATCHING, *_UNBATCHING, *_MAPPING, "Rebatch")
         if hasattr(dataset, _DEPTH) or not (is_known or step.keeps_elements):
             break
         kinds.append(step.kind)
@@ -72,9 +73,9 @@ def _depth(dataset: tf.data.Dataset) -> _Depth:
     for kind in reversed(kinds):
         if kind in _BATCHING:
             batchings += 1
-        elif kind in UNBATCHING and batchings:
+        elif kind in _UNBATCHING and batchings:
             batchings -= 1
-        elif kind in UNBATCHING:
+        elif kind in _UNBATCHING:
             is_exact = False
         elif kind == "Rebatch" and not batchings:
             batchings, is_exact = 1, False
@@ -92,6 +93,6 @@ def shows_batches(dataset: tf.data.Dataset) -> bool | None:
     """Weighs all the evidence on a Dataset of features. Shapes are proof, so they come first."""
     specs = [spec for spec in tf.nest.flatten(dataset.element_spec) if spec is not None]
     masks = [spec.present.shape for spec in specs if isinstance(spec, Masked.Spec)]
-    values = [spec.values if isinstance(spec, Masked.Spec) else spec for spec in specs]
+    values = map(values_spec, specs)
     shown = shapes_show_batch([spec.shape for spec in values if hasattr(spec, "shape")], masks)
     return steps_show_batches(dataset) if shown is None else shown

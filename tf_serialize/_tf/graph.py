@@ -21,13 +21,26 @@ def tf_dtype(dtype: DType) -> tf.DType:
     return tf.as_dtype(dtype.name)
 
 
-def checked(value: tf.Tensor, conditions: tf.Tensor, key: str, problem: str) -> tf.Tensor:
-    """Returns `value`, or fails with the feature's name unless all of `conditions` hold."""
-    # Assert puts a backslash before every quote.
-    message = f"feature `{key}` {problem}"
-    check = tf.raw_ops.Assert(condition=tf.reduce_all(conditions), data=[message])
+def asserted(value: tf.Tensor, conditions: tf.Tensor, *message: tf.Tensor | str) -> tf.Tensor:
+    """Returns `value`, or fails with the message when it runs, unless all `conditions` hold."""
+    check = tf.raw_ops.Assert(condition=tf.reduce_all(conditions), data=list(message))
+    # In eager mode the check has already run, and there is no op to wait for.
     with tf.control_dependencies([] if check is None else [check]):
         return tf.identity(value)
+
+
+def checked(value: tf.Tensor, conditions: tf.Tensor, key: str, problem: str) -> tf.Tensor:
+    """The message names the feature in backticks, since Assert would escape any quote."""
+    return asserted(value, conditions, f"feature `{key}` {problem}")
+
+
+def map_flat_values(value: AnyTensor, change: Callable[[tf.Tensor], tf.Tensor]) -> AnyTensor:
+    """Changes the numbers or strings of any kind of tensor, and keeps its structure."""
+    if isinstance(value, tf.RaggedTensor):
+        return value.with_flat_values(change(value.flat_values))
+    if isinstance(value, tf.SparseTensor):
+        return value.with_values(change(value.values))
+    return change(value)
 
 
 def shape_of(value: tf.Tensor) -> tf.Tensor:

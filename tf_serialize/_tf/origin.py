@@ -7,6 +7,8 @@ the traced graph, so it does not matter which Python function made the call.
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import tensorflow as tf
@@ -14,7 +16,9 @@ import tensorflow as tf
 from tf_serialize._base.optional import no_autograph
 from tf_serialize._schema.structure import Value
 from tf_serialize._tf.calls import Call, Fingerprint, call_that_made, fingerprint
-from tf_serialize._tf.evidence import UNBATCHING, steps_show_batches
+from tf_serialize._tf.encoder import BATCH, SINGLE
+from tf_serialize._tf.evidence import steps_show_batches
+from tf_serialize._tf.feed import Feed
 from tf_serialize._tf.steps import (
     Step,
     called_graph,
@@ -24,33 +28,22 @@ from tf_serialize._tf.steps import (
     zipped_inputs,
 )
 
+# These steps add a dimension to the records, take one away, or do both.
+_RANK_CHANGES = {"Batch": [1], "Unbatch": [-1], "Flatten": [-1], "Rebatch": [-1, 1]}
+
 
 @dataclass(frozen=True)
 class Origin:
-    """A call that made records in a map, and whether its values were batches, if that shows."""
+    """A call that made records in a map.
+
+    Attributes:
+      batched: whether its values were batches, or None if nothing shows that.
+      added_rank: how many dimensions the later steps add to its records. It may be negative.
+    """
 
     call: Call
     batched: bool | None
-
-
-@dataclass(frozen=True)
-class SerializingMap:
-    """The records are exactly what `call` makes of each element of `features`.
-
-    Attributes:
-      places: for each key, the place of its value among an element's flattened leaves.
-      has_checks: whether the call has assertions, by which a schema checks shapes at run time.
-    """
-
-    features: tf.data.Dataset
-    call: Call
-    places: dict[str, int]
-    has_checks: bool
-
-    def picked(self, element: Value) -> dict[str, Value]:
-        """Returns the call's values, given an element of `features`."""
-        leaves = tf.nest.flatten(element)
-        return {key: leaves[place] for key, place in self.places.items()}
+    added_rank: int
 
 
 def _returns_its_argument(graph: tf.Graph) -> bool:
@@ -65,14 +58,19 @@ def _call_behind(op: tf.Operation | None) -> Call | None:
     return _call_behind(producer(inner)) if inner else call_that_made(op)
 
 
-def _origin(op: tf.Operation, features: tf.data.Dataset, is_unbatched: bool) -> Origin | None:
+def _origin(op: tf.Operation, features: tf.data.Dataset, changes: list[int]) -> Origin | None:
     """`op` makes records in a function that is mapped over `features`."""
     call = _call_behind(op)
     if call is None:
         return None
-    if call.as_single is None:
-        return Origin(call, call.rows == "batch")
-    return Origin(call, True if is_unbatched else steps_show_batches(features))
+    if call.has_evidence:
+        batched: bool | None = call.rows == BATCH
+    elif any(added < 0 for added in itertools.accumulate(changes)):
+        # A later step takes away a dimension that only a batch would have.
+        batched = True
+    else:
+        batched = steps_show_batches(features)
+    return Origin(call, batched, sum(changes))
 
 
 def _leaves(dataset: tf.data.Dataset) -> list[tf.TypeSpec]:
@@ -85,38 +83,35 @@ def _is_dense(dataset: tf.data.Dataset) -> bool:
 
 
 def origins_of(
-    dataset: tf.data.Dataset, place: int = 0, unbatchings: int = 0
+    dataset: tf.data.Dataset, place: int = 0, later: Sequence[int] = ()
 ) -> list[Origin | None]:
     """Returns an origin for each Dataset that was merged into this one, or None if it is unknown.
 
     Args:
       dataset: what holds the records.
       place: theirs among an element's leaves. `snapshot`, for one, pairs them with a counter.
-      unbatchings: how many dimensions later steps take from the elements.
+      later: how the steps after `dataset` change the rank of the records, in their order.
     """
+    changes = list(later)
     for step in steps_of(dataset):
-        if step.kind in UNBATCHING:
-            unbatchings += 1
-        elif step.kind == "Batch":
-            unbatchings = max(unbatchings - 1, 0)
-        elif step.kind == "Rebatch":
-            unbatchings = max(unbatchings, 1)
+        if step.kind in _RANK_CHANGES:
+            changes = _RANK_CHANGES[step.kind] + changes
         elif step.graph is not None and _is_dense(dataset):
             op = producer(step.graph, place)
             assert op
             arguments = [tensor.op for tensor in step.graph.inputs[: len(_leaves(step.input))]]
             if op not in arguments or not _is_dense(step.input):
-                return [_origin(op, step.input, unbatchings > 0)]
+                return [_origin(op, step.input, changes)]
             place = arguments.index(op)
         elif not step.keeps_elements:
             return [None]
         dataset = step.input
     for zipped in zipped_inputs(dataset):
         if place < len(_leaves(zipped)):
-            return origins_of(zipped, place, unbatchings)
+            return origins_of(zipped, place, changes)
         place -= len(_leaves(zipped))
     merged = merged_inputs(dataset)
-    return [origin for each in merged for origin in origins_of(each, place, unbatchings)] or [None]
+    return [origin for each in merged for origin in origins_of(each, place, changes)] or [None]
 
 
 def _do_nothing(ops: list[tf.Operation]) -> bool:
@@ -164,7 +159,7 @@ def _untouched_leaves(
     return leaves if same else None
 
 
-def serializing_map(records: tf.data.Dataset) -> SerializingMap | None:
+def serializing_map(records: tf.data.Dataset) -> Feed | None:
     """Recognises a last map that makes one call of ours on its own arguments, and nothing else."""
     has_options = False
     for step in steps_of(records):
@@ -173,12 +168,12 @@ def serializing_map(records: tf.data.Dataset) -> SerializingMap | None:
         has_options |= step.kind == "Options"
     else:
         return None
-    op = step.graph and producer(step.graph)
-    call = op and call_that_made(op)
+    op = producer(step.graph) if step.graph else None
+    call = call_that_made(op) if op else None
     if not op or not call:
         return None
     # Where a whole batch becomes one record, there is no cost for each row to save.
-    if call.rows == "single" and steps_show_batches(step.input):
+    if call.rows == SINGLE and steps_show_batches(step.input):
         return None
     ops = op.graph.get_operations()
     if not _do_nothing(ops[call.ops.stop :]):
@@ -190,4 +185,7 @@ def serializing_map(records: tf.data.Dataset) -> SerializingMap | None:
         return None
     # Options apply to the steps before them too.
     features = step.input.with_options(records.options()) if has_options else step.input
-    return SerializingMap(features, call, places, any(op.type == "Assert" for op in ops))
+    # A schema's assertions must see each element as the map would, to give the same errors.
+    may_join = not any(op.type == "Assert" for op in ops)
+    encoder = call.encoders[call.rows == BATCH]
+    return Feed(features, places, encoder, call.rows, may_join=may_join, replaces_map=True)

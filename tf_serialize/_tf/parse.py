@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import tensorflow as tf
 
@@ -25,14 +25,26 @@ def _is_plain(feature: Feature) -> bool:
     return feature.is_flat and not feature.masked and known_size(feature.shape) > 0
 
 
-def _plain(feature: Feature, values: tf.Tensor) -> tf.Tensor:
+def _plain(feature: Feature, values: tf.Tensor, may_misfit: bool) -> tf.Tensor:
     dtype = tf_dtype(feature.dtype)
     if feature.encoding != "raw":
-        return decode.from_list(values, dtype)
+        return decode.from_list(values, dtype, feature.key, may_misfit)
     size = known_size(feature.shape) * dtype.size
     problem = f"does not hold the {size} raw bytes that its shape in the schema needs"
     values = checked(values, tf.strings.length(values) == size, feature.key, problem)
     return tf.reshape(decode.from_raw(values, dtype), [-1, *feature.shape])
+
+
+def _part(part: Feature, parsed: Mapping[str, Value], key: str, may_misfit: bool) -> Column:
+    """Decodes one part of the feature `key` from the parser's ragged tensors."""
+
+    def lists(stored_key: str) -> Column:
+        return Column(parsed[stored_key].flat_values, parsed[stored_key].nested_row_splits)
+
+    column = decode.decode_lists(part, lists(part.key), key, may_misfit)
+    if part.is_exact_float64:
+        return decode.with_exact_values(part, column, lists(part.exact_key), key)
+    return column
 
 
 def _ragged_spec(dtype: tf.DType) -> tf.io.RaggedFeature:
@@ -55,11 +67,10 @@ def _parse(
         if feature.is_exact_float64:
             specs[feature.exact_key] = _ragged_spec(tf.string)
     # The parser of SequenceExamples refuses a context feature with no kind; this one does not.
-    context = context and tf.io.parse_example(records, context)
-    lists = lists and tf.io.parse_sequence_example(records, None, lists)[1]
-
-    def fitting(values: tf.Tensor, part: Feature, key: str) -> tf.Tensor:
-        return decode.fitting(values, part, key) if may_misfit else values
+    if context:
+        context = tf.io.parse_example(records, context)
+    if lists:
+        lists = tf.io.parse_sequence_example(records, None, lists)[1]
 
     finder = functools.cache(lambda sequence: KeyFinder(records, sequence))
     values = {}
@@ -71,18 +82,9 @@ def _parse(
             if _missing_looks_empty(feature):
                 present |= finder(feature.sequence).has(feature.values_key)
         if _is_plain(feature):
-            batch = _plain(feature, fitting(parsed[feature.key], feature, feature.key))
+            batch = _plain(feature, parsed[feature.key], may_misfit)
         else:
-            stored = {}
-            for part in feature.parts:
-                flat = fitting(parsed[part.key].flat_values, part, feature.key)
-                column = Column(flat, parsed[part.key].nested_row_splits)
-                column = decode.decode_lists(part, column, feature.key)
-                if part.is_exact_float64:
-                    strings = parsed[part.exact_key]
-                    exact = Column(strings.flat_values, strings.nested_row_splits)
-                    column = decode.with_exact_values(part, column, exact, feature.key)
-                stored[part.key] = column
+            stored = {p.key: _part(p, parsed, feature.key, may_misfit) for p in feature.parts}
             batch = rebuild(feature, stored, present, rows.rank == 0)
         values[feature.key] = finish(feature, batch, present, rows)
     return values
@@ -99,12 +101,10 @@ def parse_features(
         records = tf.convert_to_tensor(records, tf.string)
         if records.shape.rank not in (0, 1, None):
             raise ValueError(f"records must be a scalar or a vector, not {records.shape}")
-        if records.shape.rank == 0:
-            return _parse(
-                record_type.features.values(), tf.reshape(records, [1]), records.shape, may_misfit
-            )
-        records = tf.ensure_shape(records, [None])
-        return _parse(record_type.features.values(), records, records.shape, may_misfit)
+        is_scalar = records.shape.rank == 0
+        vector = tf.reshape(records, [1]) if is_scalar else tf.ensure_shape(records, [None])
+        rows = records.shape if is_scalar else vector.shape
+        return _parse(record_type.features.values(), vector, rows, may_misfit)
 
 
 def _missing_looks_empty(feature: Feature) -> bool:

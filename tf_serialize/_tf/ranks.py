@@ -9,19 +9,18 @@ import tensorflow as tf
 
 from tf_serialize._schema.feature import DENSE, Feature
 from tf_serialize._schema.record_type import RecordType
-from tf_serialize._tf.calls import Described
 from tf_serialize._tf.graph import lengths_of
 
 
 class Ranks:
     """A rank is the length of the shape that a record stores."""
 
-    def __init__(self, described: Described) -> None:
-        self._type = described.record_type
-        self._features = [self._type.features[key] for key in sorted(described.unranked)]
+    def __init__(self, record_type: RecordType, unranked: frozenset[str]) -> None:
+        self._type = record_type
+        self._features = [record_type.features[key] for key in sorted(unranked)]
         self._ranks: dict[str, int] = {}
         self._num_rows = 0
-        # TensorFlow turns it into an error of its own, with a long message.
+        # The error is kept, because TensorFlow wraps what `_note` raises in a long message.
         self.error: ValueError | None = None
         for feature in self._features:
             # The stock parser takes the absent shape of a missing row for that of a scalar.
@@ -48,7 +47,9 @@ class Ranks:
 
     def _note(self, num_rows: np.ndarray, *found: np.ndarray) -> list[np.ndarray]:
         for feature, (rows, ranks) in zip(self._features, found, strict=True):
-            ranks = ranks + feature.sequence
+            if feature.sequence:
+                # The stored shape is that of a step, and the steps are one more dimension.
+                ranks = ranks + 1
             if not len(ranks):
                 continue
             first = self._ranks.setdefault(feature.key, int(ranks[0]))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypedDict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypedDict
 
 import tensorflow as tf
 
@@ -17,12 +17,12 @@ from tf_serialize._schema.encodings import Encodings
 from tf_serialize._schema.feature import DENSE, RAGGED, SPARSE, Feature
 from tf_serialize._schema.record_type import RecordType
 from tf_serialize._schema.structure import Tree, Value, flatten
-from tf_serialize._tf.calls import Call, Described, Fingerprint, count_ops, fingerprint, note_call
+from tf_serialize._tf.calls import serialize_and_note
+from tf_serialize._tf.encoder import AUTO, BATCH, SINGLE, Encoder, Inputs, tensors_in
 from tf_serialize._tf.evidence import shapes_show_batch
-from tf_serialize._tf.fit import even_shapes, fitted_arguments, fitted_columns
+from tf_serialize._tf.fit import is_batch, typed
 from tf_serialize._tf.graph import AnyTensor
-from tf_serialize._tf.library import CPU, ops
-from tf_serialize._tf.lower import lower_tensor, op_arguments
+from tf_serialize._tf.library import CPU
 from tf_serialize._tf.masked import unmasked
 from tf_serialize._tf.specs import STAND_IN_RANK, feature_of, lacks_rank, with_rank
 from tf_serialize._tf.tensors import has_no_type
@@ -32,136 +32,61 @@ if TYPE_CHECKING:
 
 
 class _Options(TypedDict, total=False):
-    """It is no plain argument, since a concrete function forgets the defaults of those."""
+    """These are no plain arguments, since a concrete function forgets the defaults of those."""
 
     encodings: Encodings
 
 
-def _rows_mode(columns: Collection[Column], batched: bool | None) -> str:
+def _rows_mode(inputs: Inputs, batched: bool | None) -> str:
     """Without evidence the values are a batch, unless the kernel finds a scalar among them."""
     if batched is not None:
-        return "batch" if batched else "single"
-    tensors = [t for column in columns for t in (column.values, column.present) if t is not None]
+        return BATCH if batched else SINGLE
+    tensors = tensors_in(inputs)
     may_be_scalar = any(tensor.shape.rank is None for tensor in tensors)
-    return "auto" if may_be_scalar and all(isinstance(t, tf.Tensor) for t in tensors) else "batch"
+    return AUTO if may_be_scalar and all(isinstance(t, tf.Tensor) for t in tensors) else BATCH
 
 
-def _run_op(arguments: Mapping[str, Any], inputs: Iterable[Column]) -> tf.Tensor:
-    """Runs the op, and gives its result the static shape that the inputs imply."""
-    records = ops.tfs_serialize_example(**arguments)
-    if arguments["rows"] == "single":
-        records.set_shape([])
-    elif arguments["rows"] == "batch":
-        sizes = (column.values.shape[0] for column in inputs if column.values.shape.rank)
-        records.set_shape([next((size for size in sizes if size is not None), None)])
-    return records
+def _described(
+    key: str, column: Column[AnyTensor], encoding: str | None, sequence: bool, batched: bool
+) -> Feature | None:
+    """Describes a value as `write` would. Returns None if no schema can, or none is needed."""
+    if isinstance(column.values, tf.Tensor) and tf.executing_eagerly():
+        # Such a value stores no shape, and describing it would be much of the cost of the call.
+        return None
+    spec = tf.type_spec_from_value(column.values)
+    if lacks_rank(spec):
+        spec = with_rank(spec, STAND_IN_RANK, batched)
+    try:
+        feature = feature_of(key, spec, batched, masked=column.present is not None)
+        return replace(feature, encoding=encoding, sequence=sequence)
+    except ValueError:
+        return None
 
 
-def _fingerprints(values: Mapping[str, Value], graph: tf.Graph) -> dict[str, Fingerprint | None]:
-    return {key: fingerprint(value, graph) for key, value in values.items()}
+# A Feature computes its parts only once, so eager calls gain from getting the same one again.
+_cached_feature = functools.lru_cache(maxsize=4096)(Feature)
 
 
-# In eager mode this would otherwise be much of the cost of a call.
-@functools.lru_cache(maxsize=4096)
-def _placeholder(
-    key: str, dtype: DType, kind: str, rank: int, encoding: str | None, sequence: bool
-) -> Feature:
-    """Where no shape is stored or checked, only the kind and the rank matter."""
-    shape = (None if kind == RAGGED else 1,) * rank
-    return Feature(
-        key, dtype, shape, kind, rank * (kind == RAGGED), encoding=encoding, sequence=sequence
-    )
-
-
-def _bare_feature(
+def _shapeless(
     key: str, value: AnyTensor, encoding: str | None, sequence: bool, batched: bool
 ) -> Feature:
-    kind, rank = DENSE, int(sequence)
+    """Returns a feature that stores no shape, so that only its kind and its rank matter."""
+    kind, rank, ragged_rank = DENSE, int(sequence), 0
     if isinstance(value, tf.RaggedTensor):
-        kind, rank = RAGGED, value.ragged_rank + (not batched)
+        ragged_rank = value.ragged_rank if batched else value.ragged_rank + 1
+        kind, rank = RAGGED, ragged_rank
     elif isinstance(value, tf.SparseTensor):
-        if value.shape.rank is None or value.shape.rank < batched + sequence:
+        least = int(batched) + int(sequence)
+        if value.shape.rank is None or value.shape.rank < least:
             raise ValueError(
-                f"feature {key!r} is sparse, so it needs a known rank of at least "
-                f"{batched + sequence}, but has the shape {value.shape}"
+                f"feature {key!r} is sparse, so it needs a known rank of at least {least}, "
+                f"but has the shape {value.shape}"
             )
-        kind, rank = SPARSE, 1 + sequence if encoding == "list" else value.shape.rank - batched
-    return _placeholder(key, DType[value.dtype.name], kind, rank, encoding, sequence)
-
-
-@dataclass(frozen=True)
-class _Form:
-    """How a call without a schema stores its values."""
-
-    encodings: Mapping[str, str | None]
-    sequences: Collection[str] | None  # None makes Examples.
-    untyped: Collection[str]
-
-    def is_sequence(self, key: str) -> bool:
-        return key in (self.sequences or ())
-
-    def feature(self, key: str, column: Column[AnyTensor], batched: bool) -> Feature | None:
-        """Describes a value as `write` would. Returns None if no schema can."""
-        spec = tf.type_spec_from_value(column.values)
-        if lacks_rank(spec):
-            spec = with_rank(spec, STAND_IN_RANK, batched)
-        is_masked = column.present is not None
-        try:
-            feature = feature_of(key, spec, batched, is_masked)
-            return replace(feature, encoding=self.encodings[key], sequence=self.is_sequence(key))
-        except ValueError:
-            return None
-
-    def shaped(self, inputs: Mapping[str, Column], rows: str) -> dict[str, Feature]:
-        """Returns the features that store their shape, if only as a row under "auto"."""
-        features = {}
-        for key, column in inputs.items():
-            # This spares most features the cost of a description, which an eager call would notice.
-            if isinstance(column.values, tf.Tensor) and column.values.shape.is_fully_defined():
-                continue
-            feature = self.feature(key, column, batched=rows == "batch")
-            if feature and feature.stores_shape:
-                features[key] = feature
-        return features
-
-    def described(
-        self, tree: Tree, inputs: Mapping[str, Column], batched: bool
-    ) -> Described | None:
-        features = {key: self.feature(key, column, batched) for key, column in inputs.items()}
-        if None in features.values():
-            return None
-        unranked = frozenset(key for key, c in inputs.items() if c.values.shape.rank is None)
-        return Described(RecordType.of(tree.pack(features)), unranked)
-
-    def arguments(
-        self, inputs: Mapping[str, Column[AnyTensor]], shaped: Mapping[str, Feature], rows: str
-    ) -> dict[str, Any]:
-        batched = rows != "single"
-        parts, columns, empty = [], [], []
-        for key, column in inputs.items():
-            sequence = self.is_sequence(key)
-            feature = shaped.get(key)
-            if feature is None:
-                feature = _bare_feature(key, column.values, self.encodings[key], sequence, batched)
-                columns += lower_tensor(feature, column, batched)
-            elif isinstance(column.values, tf.Tensor):
-                # A dense feature needs no fitting, and its rank may be unknown.
-                leading = _batch_rank(inputs.values(), rows) + sequence
-                columns += [column, even_shapes(column.values, column.present, leading)]
-            else:
-                columns += fitted_columns(feature, column, batched)
-            parts += feature.parts
-            if key in self.untyped:
-                empty.append(feature.values_key)
-        return op_arguments(parts, columns, rows, self.sequences is not None, empty)
-
-
-def _batch_rank(columns: Iterable[Column], rows: str) -> int | tf.Tensor:
-    """Counts the dimensions ahead of a row's own, as the kernel does."""
-    if rows != "auto":
-        return int(rows == "batch")
-    tensors = [t for column in columns for t in (column.values, column.present) if t is not None]
-    return tf.reduce_min([1, *map(tf.rank, tensors)])
+        kind, rank = SPARSE, rank + 1 if encoding == "list" else value.shape.rank - int(batched)
+    dtype, shape = DType[value.dtype.name], (None if ragged_rank else 1,) * rank
+    return _cached_feature(
+        key, dtype, shape, kind, ragged_rank, encoding=encoding, sequence=sequence
+    )
 
 
 def _serialize(
@@ -172,59 +97,54 @@ def _serialize(
     *,
     encodings: Encodings = None,
 ) -> tf.Tensor:
-    first_op = count_ops()
+    """Serializes values that describe themselves. Without `sequences`, it makes Examples."""
     with tf.device(CPU):
         inputs = {key: unmasked(key, value) for key, value in values.items()}
-        dtypes = {key: DType.of(key, column.values.dtype.name) for key, column in inputs.items()}
-        untyped = [key for key, value in values.items() if has_no_type(value)]
-        form = _Form(encoding_rules.resolve(encodings, dtypes), sequences, untyped)
-        shapes = [column.values.shape for column in inputs.values()]
-        masks = [column.present.shape for column in inputs.values() if column.present is not None]
-        batched = False if single else shapes_show_batch(shapes, masks)
-        rows = _rows_mode(inputs.values(), batched)
-        shaped = form.shaped(inputs, rows)
-        records = _run_op(form.arguments(inputs, shaped, rows), inputs.values())
-    if not tf.is_symbolic_tensor(records):
-        return records
+    dtypes = {key: DType.of(key, column.values.dtype.name) for key, column in inputs.items()}
+    chosen = encoding_rules.resolve(encodings, dtypes)
+    untyped = [key for key, value in values.items() if has_no_type(value)]
+    shapes = {key: column.values.shape for key, column in inputs.items()}
+    unranked = frozenset(key for key, shape in shapes.items() if shape.rank is None)
+    masks = [column.present.shape for column in inputs.values() if column.present is not None]
+    shown = False if single else shapes_show_batch(shapes.values(), masks)
 
-    def make_arguments(others: Mapping[str, Value], rows: str) -> dict[str, Any]:
-        columns = {key: unmasked(key, value) for key, value in others.items()}
-        return form.arguments(columns, shaped, rows)
+    def encoder(batched: bool) -> Encoder:
+        features, has_schema = {}, True
+        for key, column in inputs.items():
+            sequence = key in (sequences or ())
+            feature = _described(key, column, chosen[key], sequence, batched)
+            if feature is None:
+                feature = _shapeless(key, column.values, chosen[key], sequence, batched)
+                has_schema = False
+            features[key] = feature
+        return Encoder(
+            features, tree if has_schema else None, sequences is not None, unranked, untyped
+        )
 
-    def as_single(others: Mapping[str, Value]) -> tf.Tensor:
-        return _serialize(others, tree, sequences, True, encodings=encodings)
-
-    readings = {"single": [False], "batch": [True], "auto": [False, True]}[rows]
-    call = Call(
-        _fingerprints(values, records.graph),
-        range(first_op, count_ops()),
-        rows,
-        {reading: form.described(tree, inputs, reading) for reading in readings},
-        make_arguments,
-        as_single if batched is None else None,
-    )
-    note_call(records, call)
-    return records
+    rows = _rows_mode(inputs, shown)
+    encoders = {rows == BATCH: encoder(rows == BATCH)}
+    if shown is None and not tf.executing_eagerly():
+        # `write` may later find that the values are to be taken the other way.
+        encoders[rows != BATCH] = encoder(rows != BATCH)
+    return serialize_and_note(values, inputs, rows, encoders)
 
 
 def serialize_as(record_type: RecordType, batch: Value, *more: Value) -> tf.Tensor:
+    """Serializes values that must fit a schema."""
     # Dataset.map unpacks a tuple, even one of a single item.
-    unpacked = more or (record_type.tree.kind == "tuple" and len(record_type.tree.children) == 1)
-    data = (batch, *more) if unpacked and (more or type(batch) is not tuple) else batch
-    first_op = count_ops()
+    has_one_item = record_type.tree.kind == "tuple" and len(record_type.tree.children) == 1
+    if more or (has_one_item and type(batch) is not tuple):
+        batch = (batch, *more)
+    values, features = flatten(batch)[0], record_type.features
+    if extra := values.keys() - features.keys():
+        raise ValueError(f"feature {min(extra)!r} is not in the schema")
+    if absent := features.keys() - values.keys():
+        raise ValueError(f"feature {min(absent)!r} is in the schema, but not in the data")
     with tf.device(CPU):
-        records = _run_op(*fitted_arguments(record_type, data))
-    if tf.is_symbolic_tensor(records):
-
-        def make_arguments(others: Mapping[str, Value], _: str) -> dict[str, Any]:
-            return fitted_arguments(record_type, others)[0]
-
-        inputs = _fingerprints(flatten(data)[0], records.graph)
-        rows = records.op.get_attr("rows").decode()
-        described: dict[bool, Described | None] = {rows == "batch": Described(record_type)}
-        own_ops = range(first_op, count_ops())
-        note_call(records, Call(inputs, own_ops, rows, described, make_arguments))
-    return records
+        inputs = {key: typed(features[key], value) for key, value in values.items()}
+    batched = is_batch(features, inputs)
+    encoders = {batched: Encoder.of_schema(record_type)}
+    return serialize_and_note(values, inputs, BATCH if batched else SINGLE, encoders)
 
 
 def _serialize_sequences(
@@ -232,8 +152,10 @@ def _serialize_sequences(
 ) -> tf.Tensor:
     values, _ = flatten(context)
     lists, _ = flatten(sequences)
-    for key in values.keys() & lists.keys():
-        raise ValueError(f"two features have the key {key!r}: one in the context, one a sequence")
+    if shared := values.keys() & lists.keys():
+        raise ValueError(
+            f"two features have the key {min(shared)!r}: one in the context, one a sequence"
+        )
     values, tree = flatten(values | lists)
     return _serialize(values, tree, frozenset(lists), single, **options)
 

@@ -23,9 +23,14 @@ def lacks_rank(spec: tf.TypeSpec) -> bool:
     return isinstance(spec, tf.TensorSpec) and spec.shape.rank is None
 
 
+def values_spec(spec: tf.TypeSpec) -> tf.TypeSpec:
+    """Returns a spec without its mask."""
+    return spec.values if isinstance(spec, Masked.Spec) else spec
+
+
 def with_rank(spec: tf.TensorSpec, rank: int, batched: bool) -> tf.TensorSpec:
     """`rank` is that of a row."""
-    return tf.TensorSpec([None] * (batched + rank), spec.dtype)
+    return tf.TensorSpec([None] * (rank + 1 if batched else rank), spec.dtype)
 
 
 def feature_of(key: str, spec: tf.TypeSpec, batched: bool, masked: bool = False) -> Feature:
@@ -35,13 +40,14 @@ def feature_of(key: str, spec: tf.TypeSpec, batched: bool, masked: bool = False)
         raise TypeError(f"feature {key!r} must be a tensor's spec, not {type(spec).__name__}")
     if spec.shape.rank is None:
         raise ValueError(f"feature {key!r} has an unknown rank; set one with tf.ensure_shape")
-    if spec.shape.rank < batched:
+    if batched and spec.shape.rank == 0:
         raise ValueError(f"feature {key!r} is a scalar, so these are rows: pass batched=False")
-    shape = tuple(spec.shape.as_list()[batched:])
+    batch_rank = int(batched)
+    shape = tuple(spec.shape.as_list()[batch_rank:])
     feature = Feature(key, DType.of(key, spec.dtype.name), shape, masked=masked)
     if isinstance(spec, tf.SparseTensorSpec):
         return replace(feature, kind=SPARSE)
-    if isinstance(spec, tf.RaggedTensorSpec) and (rank := spec.ragged_rank + 1 - batched):
+    if isinstance(spec, tf.RaggedTensorSpec) and (rank := spec.ragged_rank + 1 - batch_rank):
         # A missing row is an empty one, so a masked feature's rows have no fixed length.
         shape = (None, *shape[1:]) if masked else shape
         splits_dtype = DType[spec.row_splits_dtype.name]

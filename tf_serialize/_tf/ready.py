@@ -1,0 +1,97 @@
+"""Writes a Dataset of ready records, with their schema if one of our functions made them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import tensorflow as tf
+
+from tf_serialize._columns.options import DataOptions
+from tf_serialize._columns.source import Source
+from tf_serialize._tf.declared import type_of_ready_records
+from tf_serialize._tf.encoder import AUTO, BATCH, SINGLE, Encoder
+from tf_serialize._tf.evidence import NO_EVIDENCE
+from tf_serialize._tf.feed import Feed, feed_source, records_source
+from tf_serialize._tf.graph import asserted, mapped
+from tf_serialize._tf.origin import Origin, origins_of, serializing_map
+
+_HAS_SCALAR = (
+    "this Dataset is taken for batches, but a feature is a scalar, so its map makes one record of "
+    "each element. Map serialize_single_example for that, and leave out batched=True"
+)
+
+
+def _is_batched(origin: Origin, records: tf.data.Dataset, options: DataOptions) -> bool | None:
+    """Whether the values that a call was given are batches, by the evidence or else the option."""
+    if origin.batched is None:
+        return False if options.batched is None and options.rows_by_default else options.batched
+    if options.batched and not origin.call.has_evidence and origin.added_rank <= 0:
+        # No later step batches the records, so the option speaks of the map's input. It outweighs
+        # the steps before the map, as it does for a Dataset of features.
+        return True
+    # The option may also speak of the records themselves, which a later step batches or unbatches.
+    if options.batched not in (None, origin.batched, bool(records.element_spec.shape.rank)):
+        if origin.batched:
+            raise ValueError(
+                "batched=False, but this Dataset shows that its records are made from batches. "
+                "Leave the option out, or map serialize_single_example for one record an element"
+            )
+        raise ValueError(
+            "batched=True, but each element of this Dataset is serialized as one row. Leave the "
+            "option out"
+        )
+    return origin.batched
+
+
+def _redone_for_rows(records: tf.data.Dataset, origin: Origin) -> Feed:
+    """Replaces a map that takes rows for batches."""
+    feed = serializing_map(records)
+    if feed is None:
+        raise ValueError(
+            "this Dataset's elements are rows, but its map takes their first dimension for a "
+            "batch. Map serialize_single_example, or serialize_single_sequence_example, instead"
+        )
+    return replace(feed, encoder=origin.call.encoders[False], rows=SINGLE)
+
+
+def _with_rank(records: tf.data.Dataset, rank: int, problem: str) -> tf.data.Dataset:
+    def check(element: tf.Tensor) -> tf.Tensor:
+        return tf.ensure_shape(asserted(element, tf.rank(element) == rank, problem), [None] * rank)
+
+    return mapped(records, check)
+
+
+def ready_source(records: tf.data.Dataset, options: DataOptions) -> Source:
+    origins, rank = origins_of(records), records.element_spec.shape.rank
+    if None in origins and rank is not None and options.batched not in (None, rank > 0):
+        raise ValueError(
+            f"batched={options.batched}, but this Dataset yields "
+            f"{'batches of' if rank else 'single'} records. Leave the option out"
+        )
+    stored = partial(type_of_ready_records, options=options)
+    encoders: list[Encoder | None] = []
+    # Where the kernel looks for a scalar, only the rank of the records shows what it has found.
+    # This holds the rank that they must then have, with the message for any other.
+    expected: set[tuple[int, str]] = set()
+    for origin in origins:
+        if origin is None:
+            encoders.append(None)
+            continue
+        batched = _is_batched(origin, records, options)
+        if batched is None and origin.call.rows == BATCH:
+            raise ValueError(NO_EVIDENCE)
+        if batched is False and origin.call.rows != SINGLE:
+            return feed_source(_redone_for_rows(records, origin), stored)
+        if origin.call.rows == AUTO and batched:
+            expected.add((origin.added_rank + 1, _HAS_SCALAR))
+        elif origin.call.rows == AUTO:
+            expected.add((origin.added_rank, NO_EVIDENCE))
+        encoders.append(origin.call.encoders[bool(batched)])
+    if len(expected) > 1 or any(encoder != encoders[0] for encoder in encoders):
+        encoders = [None]
+    if len(expected) == 1:
+        records = _with_rank(records, *expected.pop())
+    if feed := serializing_map(records):
+        return feed_source(feed, stored)
+    return records_source(records, encoders[0], stored)
