@@ -62,15 +62,12 @@ class Request(NamedTuple):
 
 
 def requests_for(features: Sequence[Feature]) -> list[Request]:
-    return [
-        Request(
-            part,
-            tuple(n or 0 for n in f.shape) if f.is_flat else None,
-            f.masked and i == f.values_part,
-        )
-        for f in features
-        for i, part in enumerate(f.parts)
-    ]
+    requests = []
+    for feature in features:
+        shape = tuple(size or 0 for size in feature.shape) if feature.is_flat else None
+        for place, part in enumerate(feature.parts):
+            requests.append(Request(part, shape, feature.masked and place == feature.values_part))
+    return requests
 
 
 class _RequestStruct(ctypes.Structure):
@@ -138,9 +135,9 @@ class Decoder:
             offsets = tuple(np.empty(n, np.int64) for n in sizes)
             present = np.empty(count, bool) if request.optional else None
             columns[i] = Column(own, offsets, present)
-            arrays[4 * i : 4 * i + 4] = list(
-                map(_address, (own, *(*offsets, None, None)[:2], present))
-            )
+            row_offsets, step_offsets, *_ = *offsets, None, None
+            targets = (own, row_offsets, step_offsets, present)
+            arrays[4 * i : 4 * i + 4] = list(map(_address, targets))
         if self._unfinished:
             _make_bytes(self._pointer, arrays, *_BYTES_FUNCTIONS)
             _finish(self._pointer, arrays, BYTES_HEADER)

@@ -2,7 +2,7 @@
 
 Each step that tf.data takes for a single record costs about as much as reading it, hence the
 chunks. Opening a file costs as much as hundreds of records, so many small files are opened as one
-*unit*, which is one chunk. Any other file is a unit of its own.
+*group*, which is one chunk. Any other file is a group of its own.
 """
 
 from __future__ import annotations
@@ -21,22 +21,26 @@ from tf_serialize._format.shards import ShardFile, count_records
 from tf_serialize._tf.graph import asserted
 
 ALL_OPEN_FILES_BYTES = 32 << 20
-# A chunk's tag is its unit's number, followed by its own number in this many bits.
+# A chunk's tag is its group's number, followed by its own number in this many bits.
 _CHUNK_BITS = 40
 
 
-class Unit(NamedTuple):
+class Group(NamedTuple):
     files: Sequence[ShardFile]
     size: int  # The records in a chunk.
-    at_once: int = 1  # How many units are open together.
+    at_once: int = 1  # How many groups are open together.
     is_dealt: bool = False  # Whether its records were dealt to its files in turn.
     checks_version: bool = True
 
 
 def _file_checksums(manifest: Manifest) -> str:
     """These are in the order of the manifest's text. An append only adds to them."""
-    pairs = ((s.crc32c, s.seek_crc32c)[: 1 + bool(s.seek_size)] for s in manifest.shards)
-    return "".join(f"{crc:08x}" for pair in pairs for crc in pair)
+    checksums = []
+    for shard in manifest.shards:
+        checksums.append(shard.crc32c)
+        if shard.seek_size:
+            checksums.append(shard.seek_crc32c)
+    return "".join(f"{crc:08x}" for crc in checksums)
 
 
 def _starts_with(text: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
@@ -48,14 +52,14 @@ def _from_variant(variant: tf.Tensor) -> tf.data.Dataset:
     return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
 
 
-class Units:
-    """Tables that describe the units to a graph, whose size then does not depend on theirs."""
+class Groups:
+    """Tables that describe the groups to a graph, whose size then does not depend on theirs."""
 
-    def __init__(self, units: Sequence[Unit]) -> None:
-        files = [file for unit in units for file in unit.files]
+    def __init__(self, groups: Sequence[Group]) -> None:
+        files = [file for group in groups for file in group.files]
         self._is_counted = count_records(files) is not None
         self._paths = tf.constant([os.fsencode(file.path.text) for file in files], tf.string)
-        self._compressions = tf.constant([u.files[0].compression or "" for u in units], tf.string)
+        self._compressions = tf.constant([g.files[0].compression or "" for g in groups], tf.string)
         manifests = {id(file.manifest): file.manifest for file in files if file.manifest}
         places = {key: place for place, key in enumerate(manifests)}
         versions = [
@@ -63,32 +67,37 @@ class Units:
             for m in manifests.values()
         ]
         self._versions = tf.constant(versions, tf.string, [len(versions), 3])
-        ends = itertools.accumulate(len(unit.files) for unit in units)
+        ends = itertools.accumulate(len(group.files) for group in groups)
+        # `_open` and `_check` unpack these rows, and give each number its name.
         rows = [
             (
-                end - len(unit.files),
+                end - len(group.files),
                 end,
-                count_records(unit.files) or 0,
-                unit.size,
-                max(min(256 << 10, ALL_OPEN_FILES_BYTES // unit.at_once), 4096),
-                len(unit.files) if unit.is_dealt else 1,
-                places.get(id(unit.files[0].manifest), -1) if unit.checks_version else -1,
+                count_records(group.files) or 0,
+                group.size,
+                max(min(256 << 10, ALL_OPEN_FILES_BYTES // group.at_once), 4096),
+                len(group.files) if group.is_dealt else 1,
+                places.get(id(group.files[0].manifest), -1) if group.checks_version else -1,
             )
-            for unit, end in zip(units, ends, strict=True)
+            for group, end in zip(groups, ends, strict=True)
         ]
         self._table = tf.constant(np.array(rows, np.int64).reshape(-1, 7))
 
     def read(
         self, numbers: tf.data.Dataset, at_once: int | tf.Tensor, in_parallel: bool = False
     ) -> tf.data.Dataset:
-        """Returns the chunks of these units, taking one from each open unit in turn."""
-        threads = (tf.data.AUTOTUNE, True) if in_parallel else ()
-        chunks = numbers.interleave(no_autograph(lambda n: self._open(n)), at_once, 1, *threads)
+        """Returns the chunks of these groups, taking one from each open group in turn."""
+        chunks = numbers.interleave(
+            no_autograph(lambda number: self._open(number)),
+            cycle_length=at_once,
+            num_parallel_calls=tf.data.AUTOTUNE if in_parallel else None,
+            deterministic=True if in_parallel else None,
+        )
         return chunks.map(no_autograph(lambda *x: self._check(*x))) if self._is_counted else chunks
 
-    def _open(self, unit: tf.Tensor) -> tf.data.Dataset:
-        first, end, count, size, buffer_size, *_ = tf.unstack(tf.gather(self._table, unit))
-        paths, compression = self._paths[first:end], tf.gather(self._compressions, unit)
+    def _open(self, group: tf.Tensor) -> tf.data.Dataset:
+        first, end, count, size, buffer_size, *_ = tf.unstack(tf.gather(self._table, group))
+        paths, compression = self._paths[first:end], tf.gather(self._compressions, group)
         records = tf.raw_ops.TFRecordDataset(
             filenames=paths, compression_type=compression, buffer_size=buffer_size
         )
@@ -97,10 +106,10 @@ class Units:
             return chunks
         # The reader's own errors do not name the file, and it takes some damage for the file's end.
         # So errors are dropped, and the chunks counted. The tags limit how often it tries again.
-        num_chunks, first_tag = (count + size - 1) // size, unit * (1 << _CHUNK_BITS)
+        num_chunks, first_tag = (count + size - 1) // size, group * (1 << _CHUNK_BITS)
         tags = tf.data.Dataset.range(first_tag, first_tag + num_chunks)
         guarded = tf.data.Dataset.zip((tags, chunks)).ignore_errors()
-        # Only a unit that falls short gets this far. A file that cannot be opened then says why.
+        # Only a group that falls short gets this far. A file that cannot be opened then says why.
         opening = tf.raw_ops.FixedLengthRecordDataset(
             filenames=paths, header_bytes=0, record_bytes=1, footer_bytes=0, buffer_size=1
         )
@@ -123,6 +132,7 @@ class Units:
             name = tf.gather(self._paths, first) + tf.where(end - first > 1, others, "")
             advice = "is damaged or could not be read to its end; `tf-serialize verify` says where"
             whole = asserted(same, is_whole, name, advice)
+            # Dealt files were read one after the other. This restores the written order.
             rows = tf.range(tf.size(whole, tf.int64))
             file = rows % ways
             start = file * (expected // ways) + tf.minimum(file, expected % ways)

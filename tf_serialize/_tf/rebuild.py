@@ -55,7 +55,8 @@ def _block_sizes(feature: Feature, stored: _Units) -> tuple[tf.Tensor, list[int 
     sizes = [found[axis] if size is None else size for axis, size in enumerate(shape)]
     total = known_size(shape)
     for size in sizes:
-        total = total if isinstance(size, int) else total * size
+        if not isinstance(size, int):
+            total *= size
     return checked(values, tf.equal(lengths, total), feature.key, _MISFIT), sizes
 
 
@@ -173,7 +174,7 @@ def _insert_missing(feature: Feature, batch: AnyTensor, present: tf.Tensor) -> A
         shape = tf.concat([shape_of(present), batch.dense_shape[1:]], 0)
         return tf.SparseTensor(tf.concat([rows, batch.indices[:, 1:]], 1), batch.values, shape)
     blank = tf.zeros(tf.concat([[1], shape_of(batch)[1:]], 0), batch.dtype)
-    return tf.gather(tf.concat([blank, batch], 0), seen[1:] * tf.cast(present, tf.int64))
+    return tf.gather(tf.concat([blank, batch], 0), tf.where(present, seen[1:], 0))
 
 
 def rebuild(
@@ -210,10 +211,10 @@ def _first_row(batch: AnyTensor) -> AnyTensor:
 def _with_static_shape(value: AnyTensor, shape: tuple[int | None, ...]) -> AnyTensor:
     if not isinstance(value, tf.RaggedTensor):
         value.set_shape(shape)
-    elif shape[0] is not None:
+        return value
+    if shape[0] is not None:
         value.row_splits.set_shape([shape[0] + 1])
-    if isinstance(value, tf.RaggedTensor):
-        value.flat_values.set_shape((None, *shape[value.ragged_rank + 1 :]))
+    value.flat_values.set_shape((None, *shape[value.ragged_rank + 1 :]))
     return value
 
 

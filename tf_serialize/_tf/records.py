@@ -13,7 +13,7 @@ import tensorflow as tf
 from tf_serialize._base.optional import no_autograph
 from tf_serialize._format.shards import ShardFile, count_records, open_records, record_bytes
 from tf_serialize._fs.storage import stock_path, storage_of
-from tf_serialize._tf.chunks import ALL_OPEN_FILES_BYTES, Unit, Units
+from tf_serialize._tf.chunks import ALL_OPEN_FILES_BYTES, Group, Groups
 from tf_serialize._tf.evidence import marked
 from tf_serialize._tf.graph import mapped
 
@@ -40,20 +40,22 @@ def _with_records(files: Sequence[ShardFile]) -> list[ShardFile]:
     return [file for file in files if file.summary is None or file.summary.records]
 
 
-def _plain_units(
+def _plain_groups(
     files: Sequence[ShardFile], size: int, joins: bool, at_once: int = 1
-) -> list[Unit]:
-    groups: list[list[ShardFile]] = []
+) -> list[Group]:
+    """With `joins`, small neighbours that are alike share a group, which is read as one chunk."""
+    lists: list[list[ShardFile]] = []
     room = 0
     for file in _with_records(files):
-        last = groups[-1][0] if groups else None
+        last = lists[-1][0] if lists else None
         is_alike = last and last.manifest is file.manifest and last.compression == file.compression
         if not (joins and is_alike and file.stream_bytes <= room):
-            groups.append([])
+            lists.append([])
             room = _CHUNK_BYTES
-        groups[-1].append(file)
+        lists[-1].append(file)
         room -= file.stream_bytes
-    return [Unit(g, (len(g) > 1 and count_records(g)) or size, at_once) for g in groups]
+    sizes = [size if len(own) == 1 else count_records(own) or size for own in lists]
+    return [Group(own, own_size, at_once) for own, own_size in zip(lists, sizes, strict=True)]
 
 
 def _joins(files: Sequence[ShardFile]) -> bool:
@@ -72,11 +74,12 @@ def _allow_open_files(count: int) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * needed, hard), hard))
 
 
-def _dealt_units(files: Sequence[ShardFile], joins: bool) -> list[Unit]:
+def _dealt_groups(files: Sequence[ShardFile], joins: bool) -> list[Group]:
+    """These files got their records in turn, so the written order needs all of them at once."""
     files, total = _with_records(files), sum(file.stream_bytes for file in files)
     small = min(_CHUNK_BYTES + len(files) * _SMALL_SHARD_BYTES, _SMALL_OUTPUT_BYTES)
     if files and joins and total <= small:
-        return [Unit(files, count_records(files) or 0, is_dealt=True)]
+        return [Group(files, count_records(files) or 0, is_dealt=True)]
     _allow_open_files(len(files))
     if len(files) > _SHUFFLE_FILES and files[0].path.text.startswith("gs://"):
         warnings.warn(
@@ -86,32 +89,33 @@ def _dealt_units(files: Sequence[ShardFile], joins: bool) -> list[Unit]:
         )
     size = chunk_size(record_bytes(files), len(files) or 1)
     # No record is given out before the last of them has been opened.
-    return [Unit([f], size, len(files), checks_version=f is files[-1]) for f in files]
+    return [Group([f], size, len(files), checks_version=f is files[-1]) for f in files]
 
 
-def _units_in_order(files: Sequence[ShardFile], size: int) -> list[Unit]:
-    units, joins, plain, at = [], _joins(files), 0, 0
+def _groups_in_order(files: Sequence[ShardFile], size: int) -> list[Group]:
+    groups, joins = [], _joins(files)
+    plain = at = 0  # The files from `plain` up to `at` were not dealt to, and are in no group yet.
     while at < len(files):
         dealt = files[at].dealt_to
         if dealt:
-            units += _plain_units(files[plain:at], size, joins)
-            units += _dealt_units(files[at : at + dealt], joins)
+            groups += _plain_groups(files[plain:at], size, joins)
+            groups += _dealt_groups(files[at : at + dealt], joins)
             plain = at + dealt
         at += dealt or 1
-    return units + _plain_units(files[plain:], size, joins)
+    return groups + _plain_groups(files[plain:], size, joins)
 
 
 def chunks_in_order(files: Sequence[ShardFile], size: int) -> tf.data.Dataset:
     """Returns vectors of records in the written order. Most have `size` of them."""
-    units = _units_in_order(files, size)
-    tables, widest = Units(units), max((unit.at_once for unit in units), default=1)
+    groups = _groups_in_order(files, size)
+    tables, widest = Groups(groups), max((group.at_once for group in groups), default=1)
     if widest == 1:
-        return marked(tables.read(tf.data.Dataset.range(len(units)), 1), batched=True)
-    # Each run is the units that are open together, with their chunks' size and their records.
+        return marked(tables.read(tf.data.Dataset.range(len(groups)), 1), batched=True)
+    # A run is the groups that are open together: the first, how many, chunk size and records.
     runs, at = [], 0
-    while at < len(units):
-        own = units[at : at + units[at].at_once]
-        count = count_records([file for unit in own for file in unit.files])
+    while at < len(groups):
+        own = groups[at : at + groups[at].at_once]
+        count = count_records([file for group in own for file in group.files])
         runs.append((at, len(own), own[0].size, 2**62 if count is None else count))
         at += len(own)
 
@@ -150,11 +154,11 @@ def written_records(files: Sequence[ShardFile]) -> tf.data.Dataset:
 def shuffled_records(files: Sequence[ShardFile], each: int, seed: int | None) -> tf.data.Dataset:
     """`each` is a record's usual size."""
     at_once = min(len(files), _SHUFFLE_FILES)
-    units = _plain_units(files, chunk_size(each, 4 * at_once), _joins(files), at_once)
-    numbers = tf.data.Dataset.range(len(units)).shuffle(len(units) or 1, seed)
+    groups = _plain_groups(files, chunk_size(each, 4 * at_once), _joins(files), at_once)
+    numbers = tf.data.Dataset.range(len(groups)).shuffle(len(groups) or 1, seed)
     # Reading in parallel keeps about six chunks for each open file.
     in_parallel = at_once > 1 and 6 * at_once * each <= ALL_OPEN_FILES_BYTES
-    chunks = Units(units).read(numbers, at_once, in_parallel)
+    chunks = Groups(groups).read(numbers, at_once, in_parallel)
     count, block = count_records(files), _SHUFFLE_BLOCK_BYTES // each
     rows = max(_SHUFFLE_BYTES // (each + _ELEMENT_OVERHEAD), 2)
     if block >= 4 and (count is None or count > rows):
