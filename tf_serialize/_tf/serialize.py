@@ -49,10 +49,7 @@ def _rows_mode(inputs: Inputs, batched: bool | None) -> str:
 def _described(
     key: str, column: Column[AnyTensor], encoding: str | None, sequence: bool, batched: bool
 ) -> Feature | None:
-    """Describes a value as `write` would. Returns None if no schema can, or none is needed."""
-    if isinstance(column.values, tf.Tensor) and tf.executing_eagerly():
-        # Such a value stores no shape, and describing it would be much of the cost of the call.
-        return None
+    """Describes a value as `write` would. Returns None if no schema can."""
     spec = tf.type_spec_from_value(column.values)
     if lacks_rank(spec):
         spec = with_rank(spec, STAND_IN_RANK, batched)
@@ -107,12 +104,16 @@ def _serialize(
     unranked = frozenset(key for key, shape in shapes.items() if shape.rank is None)
     masks = [column.present.shape for column in inputs.values() if column.present is not None]
     shown = False if single else shapes_show_batch(shapes.values(), masks)
+    is_traced = not tf.executing_eagerly()
 
     def encoder(batched: bool) -> Encoder:
         features, has_schema = {}, True
         for key, column in inputs.items():
             sequence = key in (sequences or ())
-            feature = _described(key, column, chosen[key], sequence, batched)
+            feature = None
+            # An eager dense value stores no shape, and describing it would slow the call down.
+            if is_traced or not isinstance(column.values, tf.Tensor):
+                feature = _described(key, column, chosen[key], sequence, batched)
             if feature is None:
                 feature = _shapeless(key, column.values, chosen[key], sequence, batched)
                 has_schema = False
@@ -123,7 +124,7 @@ def _serialize(
 
     rows = _rows_mode(inputs, shown)
     encoders = {rows == BATCH: encoder(rows == BATCH)}
-    if shown is None and not tf.executing_eagerly():
+    if shown is None and is_traced:
         # `write` may later find that the values are to be taken the other way.
         encoders[rows != BATCH] = encoder(rows != BATCH)
     return serialize_and_note(values, inputs, rows, encoders)
