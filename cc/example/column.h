@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cc/base/bytes.h"
+#include "cc/base/range.h"
 
 namespace tfs {
 
@@ -30,13 +31,6 @@ enum class ValueType : int32_t {
   kFloat16 = 19,
   kUInt32 = 22,
   kUInt64 = 23,
-};
-
-struct Range {
-  int64_t begin;
-  int64_t end;
-
-  int64_t size() const { return end - begin; }
 };
 
 // Part i of something runs from (*this)[i] to (*this)[i + 1].

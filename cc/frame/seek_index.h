@@ -8,8 +8,8 @@
 #include <memory>
 #include <vector>
 
+#include "cc/base/range.h"
 #include "cc/compress/inflate.h"
-#include "cc/example/column.h"
 #include "cc/io/readable_file.h"
 
 namespace tfs {
