@@ -58,7 +58,8 @@ $(VENV)/.installed: pyproject.toml | compiler
 # By name, pip takes the installed checkout as it is. By path, it would compile it again.
 # PyTorch is pinned so that pip takes a CPU build of that version wherever it is offered one.
 $(VENV)/.heavy: $(VENV)/.installed
-	$(BIN)/pip install -q 'tf_serialize[tfds,spark,s3,gcs]' torch==2.13.0 grain gcp-storage-emulator
+	$(BIN)/pip install -q 'tf_serialize[tfds,spark,s3,gcs]' torch==2.13.0 grain gcp-storage-emulator \
+	  paramiko asyncssh
 	touch $@
 
 $(LIBRARY): $(CC_FILES) cc/exports.lds setup.py | compiler

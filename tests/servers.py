@@ -100,6 +100,30 @@ def gcs_emulator(folder: Path) -> Iterator[int]:
         yield port
 
 
+@contextlib.contextmanager
+def sftp_server(folder: Path) -> Iterator[int]:
+    """Serves `folder` to the user KEY, whose password is SECRET."""
+    (port,) = _free_ports(1)
+    code = f"""
+import asyncio, asyncssh
+class Server(asyncssh.SSHServer):
+    def password_auth_supported(self):
+        return True
+    def validate_password(self, *login):
+        return login == {(KEY, SECRET)!r}
+async def serve():
+    await asyncssh.listen(
+        "127.0.0.1", {port}, server_factory=Server, gss_host=None,
+        server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],
+        sftp_factory=lambda channel: asyncssh.SFTPServer(channel, chroot={os.fsencode(folder)!r}),
+    )
+    await asyncio.Event().wait()
+asyncio.run(serve())
+"""
+    with _running([sys.executable, "-c", code], port, folder):
+        yield port
+
+
 class Request(NamedTuple):
     method: str
     target: str
@@ -109,7 +133,8 @@ class Request(NamedTuple):
 class Proxy(http.server.ThreadingHTTPServer):
     """Passes HTTP requests on to a port. `fault` says what goes wrong with each:
 
-    a status, with which the proxy answers itself; "drop", before the store sees the request;
+    a status, or a status and S3's code for an error, with which the proxy answers itself;
+    "drop", before the store sees the request;
     "lose", the store's answer; "cut", half of that answer's body; or None.
     """
 
@@ -118,7 +143,7 @@ class Proxy(http.server.ThreadingHTTPServer):
     def __init__(self, store: int, port: int = 0, delay: float = 0) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.store, self.port, self.delay = store, self.server_address[1], delay
-        self.fault: Callable[[Request], int | str | None] = lambda request: None
+        self.fault: Callable[[Request], Any] = lambda request: None
         self.log: list[tuple[Request, int]] = []  # Each with the size of its answer.
 
     def server_bind(self) -> None:
@@ -159,7 +184,16 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.close_connection = isinstance(fault, str)
         if isinstance(fault, int):
             self._answer(fault, [("Content-Length", "0")], b"")
-        if isinstance(fault, int) or fault == "drop":
+            return
+        if isinstance(fault, tuple):
+            body = (
+                f"<Error><Code>{fault[1]}</Code></Error>".encode()
+                if self.command != "HEAD"
+                else b""
+            )
+            self._answer(fault[0], [("Content-Length", str(len(body)))], body)
+            return
+        if fault == "drop":
             return
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.server.store)) as link:
             sent = {name: value for name, value in request.headers.items() if name != "expect"}

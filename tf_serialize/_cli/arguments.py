@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tf_serialize._cli.terminal import printable
-from tf_serialize._fs.storage import _SECRET_NAME as SECRET_NAME
+from tf_serialize._fs.storage import SECRET_NAME
 from tf_serialize._read.schema import Schema
 from tf_serialize._schema.structure import Value
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import math
-import weakref
 from collections.abc import Sequence
 from ctypes import POINTER, c_int64, c_uint64, c_void_p
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tf_serialize._native.columns import BYTES_HEADER, FeatureStruct
-from tf_serialize._native.library import declare, fallible
+from tf_serialize._native.library import declare, fallible, owned_pointer
 from tf_serialize._native.records import RecordSet
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import Feature
@@ -46,9 +45,8 @@ class Pass:
     """One part of one epoch. Any number of threads may read from it."""
 
     def __init__(self, records: RecordSet, order: Order, reads_ahead: bool) -> None:
-        self.pointer = c_void_p()
+        self.pointer = owned_pointer(self, _delete_pass)
         _create_pass(records.handle, *order, reads_ahead, self.pointer)
-        weakref.finalize(self, _delete_pass, self.pointer).atexit = False
 
 
 class Request(NamedTuple):
@@ -64,15 +62,12 @@ class Request(NamedTuple):
 
 
 def requests_for(features: Sequence[Feature]) -> list[Request]:
-    return [
-        Request(
-            part,
-            tuple(n or 0 for n in f.shape) if f.is_flat else None,
-            f.masked and i == f.values_part,
-        )
-        for f in features
-        for i, part in enumerate(f.parts)
-    ]
+    requests = []
+    for feature in features:
+        shape = tuple(size or 0 for size in feature.shape) if feature.is_flat else None
+        for place, part in enumerate(feature.parts):
+            requests.append(Request(part, shape, feature.masked and place == feature.values_part))
+    return requests
 
 
 class _RequestStruct(ctypes.Structure):
@@ -109,9 +104,8 @@ class Decoder:
             )
             for part, shape, optional in requests
         ]
-        self._pointer = c_void_p()
+        self._pointer = owned_pointer(self, _delete)
         _create((_RequestStruct * len(structs))(*structs), len(structs), self._pointer)
-        weakref.finalize(self, _delete, self._pointer).atexit = False
 
     def decode(self, source: Pass, rows: range | np.ndarray) -> list[Column[np.ndarray]]:
         """Returns a column for each part of each feature.
@@ -141,9 +135,9 @@ class Decoder:
             offsets = tuple(np.empty(n, np.int64) for n in sizes)
             present = np.empty(count, bool) if request.optional else None
             columns[i] = Column(own, offsets, present)
-            arrays[4 * i : 4 * i + 4] = list(
-                map(_address, (own, *(*offsets, None, None)[:2], present))
-            )
+            row_offsets, step_offsets, *_ = *offsets, None, None
+            targets = (own, row_offsets, step_offsets, present)
+            arrays[4 * i : 4 * i + 4] = list(map(_address, targets))
         if self._unfinished:
             _make_bytes(self._pointer, arrays, *_BYTES_FUNCTIONS)
             _finish(self._pointer, arrays, BYTES_HEADER)
