@@ -186,12 +186,13 @@ def test_single_file(cli, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["train.record", "train.tfrec"])
-def test_a_folder_that_is_named_like_a_file_gets_a_warning(tmp_path, name):
-    with pytest.warns(UserWarning, match="single_file=True"):
-        tfs.write(np.arange(2), tmp_path / name)
+def test_these_names_are_files_but_a_folder_of_that_name_still_opens(tmp_path, name):
+    assert tfs.write(np.arange(2), tmp_path / name).files == [str(tmp_path / name)]
+    tfs.write(np.arange(2), tmp_path / "in/out")
+    folder = (tmp_path / "in/out").rename(tmp_path / "in" / name)
     with pytest.raises(IsADirectoryError, match="is a folder"):
-        tfs.write(np.arange(2), tmp_path / name, single_file=True, overwrite=True)
-    assert len(tfs.Reader(tmp_path / name)) == 2
+        tfs.write(np.arange(2), folder, overwrite=True)
+    assert len(tfs.Reader(folder)) == 2
 
 
 def test_another_tools_manifest_beside_a_file_is_not_ours(tmp_path):

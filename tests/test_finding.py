@@ -167,7 +167,7 @@ def test_what_is_left_out_or_mistaken_is_said(cli):
         Path(name).write_text('{"a": 1}')
     assert "b.json may hold rows" in cli("convert", "j/*.json*", "out")[2]
     assert cli("convert", "j/*.jsonl", "out")[0] == 0
-    assert "the one class 'pets'" in cli("convert", "zip", "pets")[2]
+    assert tfs.write("zip", "pets").schema.class_names == {"label": ["cat", "dog"]}
     assert "will be a folder" in cli("convert", "out", "back.jsonl.gz")[2]
 
 

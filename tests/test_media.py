@@ -84,7 +84,7 @@ def test_other_files_are_left_out_only_if_asked(folder, tmp_path):
         (["a/1.png"], lambda path: (path / "a/2.png").touch(), r"a/2\.png is empty"),
         (["1.png"], lambda path: np.save(path / "x.npy", [1]), "of one kind"),
         (["1.png", "2.wav"], str, "both images and sounds"),
-        (["train/a/1.png", "valid/a/2.png"], str, r"valid/a/2\.png is in none"),
+        (["train/a/1.png", "more/a/2.png"], str, r"more/a/2\.png is in none"),
     ],
 )
 def test_what_is_unreadable_or_unclear_is_named(folder, tmp_path, names, spoil, message):

@@ -100,9 +100,7 @@ def test_a_folder_tells_what_it_lacks_or_leaves_out(tmp_path):
     for name in ("a.tfrecord", "b.tfrecord", "more/c.tfrecord"):
         numbered(tmp_path / name, 2)
     (tmp_path / "foreign.manifest.json").write_text("{}")
-    with pytest.raises(ValueError, match=r"folders \(more\).*pattern"):
-        tfs.read(tmp_path)
-    assert len(tfs.read(tmp_path / "*")) == 6
+    assert len(tfs.read(tmp_path)) == len(tfs.read(tmp_path / "*")) == 6
     (tmp_path / "b.tfrecord").unlink()
     (tmp_path / "more").rename(tmp_path / "_more")
     with pytest.raises(FileNotFoundError, match=r"b\.tfrecord is miss"):

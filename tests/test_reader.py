@@ -7,6 +7,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
+import fsspec
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -288,8 +289,8 @@ print(*next(tfs.Reader(sys.argv[1]).batches(999)))
     assert reference.run_python(code, tmp_path).stdout.split() == list(map(str, range(700)))
 
 
-def test_tensorflows_file_systems():
-    reader = reader_of(np.arange(50_000), "ram://reader/out", compression="gzip", num_shards=2)
-    tf.io.gfile.remove("ram://reader/out/shard-00001.seek")
+def test_a_url_whose_seek_index_is_missing():
+    reader = reader_of(np.arange(50_000), "memory://reader/out", compression="gzip", num_shards=2)
+    fsspec.filesystem("memory").rm("memory://reader/out/shard-00001.seek")
     assert reader[[49_999, 3, 2]].tolist() == [49_999, 3, 2]
     np.testing.assert_array_equal(reader.dataset(10**6).get_single_element(), np.arange(50_000))

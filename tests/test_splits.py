@@ -175,7 +175,7 @@ def test_a_sources_own_splits_commit_as_one(tmp_path, monkeypatch):
     rename = os.rename
 
     def fail_in_the_second(old, new):
-        if "/out/test" in new and "/new" in old:
+        if new.endswith("/out/test/manifest.json"):
             raise OSError("planned")
         rename(old, new)
 

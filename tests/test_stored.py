@@ -1,5 +1,6 @@
 """What earlier releases stored still opens. The files in stored/ are never rewritten."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import tensorflow as tf
 
 import tf_serialize as tfs
 from tf_serialize._cli import main
+from tf_serialize._format import documents
 
 V1 = Path(__file__).with_name("stored") / "v1"
 
@@ -88,3 +90,23 @@ def test_what_format_3_added():
     assert reader.schema.class_names == {"label": ["cat", "dog"]}
     exact = [list(record) for record in reference.stored_values(reader.files)]
     assert ["price/float64" in keys for keys in exact] == [True, False]
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_splits_whose_write_was_killed_in_format_2(tmp_path, is_committed):
+    """The earlier release left two manifests in one, and its list told which stands."""
+    tfs.write({"x": [1]}, tmp_path / "a")
+    before = json.loads((tmp_path / "a/manifest.json").read_text())
+    tfs.write({"x": [2]}, tmp_path / "a", append=True)
+    after = json.loads((tmp_path / "a/manifest.json").read_text())
+    awaited = {"way": "..", "name": "a", "commit": "1f"}
+    commits = {"a": "1f" if is_committed else "00"}
+    for name, fields in {
+        "a/manifest.json": {"before": before, "after": after, "pending": awaited},
+        "manifest.splits.json": {"splits": ["a"], "rule": None, "commits": commits},
+    }.items():
+        (tmp_path / name).write_bytes(documents.encode(fields | {"format_version": 2}))
+    expected = [1, 2] if is_committed else [1]
+    assert tfs.Reader(tmp_path, split="a")[:]["x"].tolist() == expected
+    tfs.write({"x": [3, 4]}, tmp_path / "a", append=True, num_shards=2)
+    assert tfs.Reader(tmp_path / "a")[:]["x"].tolist() == [*expected, 3, 4]

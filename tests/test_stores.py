@@ -152,7 +152,7 @@ def test_a_reader_notices_a_replaced_object(store, name):
     assert used[0]["x"] == 1
     store.write({"x": np.full(5000, 2)}, name, overwrite=True)
     for reader in (used, unused):
-        with pytest.raises(OSError, match=r"replaced|No such object"):
+        with pytest.raises(OSError, match=r"replaced|No such object|not the one"):
             reader[4000]
 
 

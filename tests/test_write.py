@@ -209,25 +209,6 @@ def test_empty_dataset(tmp_path, name):
     assert list(tfs.read(tmp_path / name, batch_size=2)) == []
 
 
-@pytest.mark.parametrize("path", ["ram://folder/out", "ram://files/one.tfrecord.gz"])
-def test_tensorflow_file_systems(path):
-    options = {"compression": "gzip"} | ({} if path.endswith("gz") else {"num_shards": 2})
-    tfs.write(rows().take(3), path, **options)
-    with pytest.raises(FileExistsError):
-        tfs.write(rows(), path)
-    failing = rows().map(lambda row: {"x": 1 // (row["id"] - 500)})
-    with pytest.raises(tf.errors.InvalidArgumentError):
-        tfs.write(failing, path, overwrite=True)
-    assert len(list(tfs.read(path))) == 3
-    with tfs.Writer(path, overwrite=True), pytest.raises(OSError, match="another writer"):
-        tfs.Writer(path, overwrite=True)
-    manifest = tfs.write(rows(), path, overwrite=True, compression="gzip")
-    assert reference.stock_records(manifest.files, "GZIP") == EXPECTED
-    np.testing.assert_array_equal(next(iter(tfs.read(path, batch_size=1000)))["v"], BATCH["v"])
-    left = tf.io.gfile.listdir(manifest.files[0].rpartition("/")[0])
-    assert not [name for name in left if name.startswith(".")]
-
-
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [

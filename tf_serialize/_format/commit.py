@@ -144,11 +144,11 @@ class Transaction:
         workspace = self._workspace(layout)
         for _ in range(_TRIES):
             content = documents.read(path)
-            if content is None:
-                return None
+            if content is None or not documents.is_pending(content):
+                return content
             with documents.parsed(path, content) as document:
                 pending, standing = Pending.of(document), standing_in_version_2(layout, document)
-            if standing is document and (not pending or only not in (None, pending.commit)):
+            if pending and only not in (None, pending.commit):
                 return content
             if pending is None:
                 workspace.swap(path, content, documents.encode(standing))

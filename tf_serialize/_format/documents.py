@@ -31,7 +31,12 @@ def encode(fields: Document | None) -> bytes | None:
 
 def is_ours(content: bytes) -> bool:
     """Other tools also call their files manifests."""
-    return b'\n  "checksum": "' in content and b'\n  "format_version": ' in content
+    return content.startswith(b'{\n  "checksum":') or is_pending(content)
+
+
+def is_pending(content: bytes) -> bool:
+    """A document that a commit is changing holds two versions, and its fields are sorted."""
+    return content.startswith(b'{\n  "after":')
 
 
 @contextlib.contextmanager

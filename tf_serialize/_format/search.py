@@ -107,7 +107,7 @@ class Search:
             if layout.path.is_local:
                 raise
         except ValueError:
-            is_expected = layout.is_single_file and Layout.of(layout.path).is_single_file
+            is_expected = layout.is_single_file and ".tfrecord" in layout.path.name
             if is_expected or documents.is_ours(layout.manifest_path.read_bytes()):
                 raise
             if any(map(SHARD_NAME.fullmatch, layout.path.names())):

@@ -41,9 +41,11 @@ def check_parts(parts: Sequence[Feature]) -> None:
 
 def check_exact_keys(floats: Iterable[Feature], parts: Iterable[Feature]) -> None:
     """Refuses a part whose key a reader would take for the exact values of one of the `floats`."""
-    keys = {(part.key, part.sequence) for part in parts}
+    kinds = {(part.key, part.sequence): part.stored_dtype for part in parts}
     for part in floats:
-        if part.stored_dtype is DType.float32 and (part.exact_key, part.sequence) in keys:
+        kind = kinds.get((part.exact_key, part.sequence))
+        is_taken = kind is DType.string or (kind is not None and part.is_exact_float64)
+        if part.stored_dtype is DType.float32 and is_taken:
             raise ValueError(
                 f"the key {part.exact_key!r} is reserved for the exact values of {part.key!r}; "
                 f"rename it, or leave it out with {option('columns')}"

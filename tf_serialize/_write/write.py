@@ -168,9 +168,9 @@ def write(
         schema=declared_in(schema),
         class_names=class_names or {},
     )
+    output = to_path(path, storage_options)
     data = looked_into(data, options, storage_options)
     own_splits = splits_in(data) or {}
-    output = to_path(path, storage_options)
     with open_destination(output, file_options, list(own_splits)) as destination:
         options, written = appending(options, destination), []
         parts = [([name], part) for name, part in own_splits.items()]
