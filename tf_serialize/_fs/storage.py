@@ -57,7 +57,7 @@ class Storage:
 
     def forget_connections(self) -> None:
         self.file_systems: dict[tuple[str, str], AbstractFileSystem] = {}
-        self._connecting = threading.Lock()
+        self.lock = threading.RLock()
 
     def path(self, url: str) -> UrlPath:
         scheme = url.partition("://")[0]
@@ -93,7 +93,7 @@ class Storage:
     def file_system(self, url: str) -> AbstractFileSystem:
         scheme, _, rest = url.partition("://")
         key = scheme, rest.partition("/")[0]
-        with self._connecting:
+        with self.lock:
             if key not in self.file_systems:
                 self.file_systems[key] = self._connect(*key)
             return self.file_systems[key]

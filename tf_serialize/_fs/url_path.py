@@ -43,7 +43,10 @@ class UrlPath(FilePath):
     def driver(self) -> Iterator[AbstractFileSystem]:
         """Its errors become OSErrors that name the path, and show no credentials."""
         try:
-            yield self.storage.file_system(self.text)
+            driver = self.storage.file_system(self.text)
+            # A driver with one connection, such as SFTP's, hangs if two threads use it at once.
+            with contextlib.nullcontext() if driver.async_impl else self.storage.lock:
+                yield driver
         except ConflictError:
             raise
         except Exception as error:
