@@ -3,6 +3,7 @@
 TensorFlow starts its threads at its first op, and none has run here, so forking is safe.
 """
 
+import contextlib
 import json
 import os
 import signal
@@ -12,6 +13,9 @@ import traceback
 import tensorflow  # noqa: F401
 
 import tf_serialize as tfs
+
+with contextlib.suppress(ImportError):
+    import aiobotocore.session  # noqa: F401
 
 folder = sys.argv[1]
 for line in sys.stdin:

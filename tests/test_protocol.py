@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 import reference
 import servers
-from test_stores import Store, heavy
+from test_stores import Store
 
 import tf_serialize as tfs
 from tf_serialize._format import pending
+from tf_serialize._fs.storage import Storage
 
 HALVES = {"splits": {"a": 0.5, "b": 0.5}}
 OVERWRITE = {"overwrite": True}
@@ -135,13 +136,9 @@ def run_to_step(fork, store, change, step, action):
     )
 
 
-def each_change(*marks):
-    slow = marks or [pytest.mark.heavy]
-    cases = [pytest.param(c, marks=() if c in QUICK and not marks else slow) for c in CHANGES]
-    return pytest.mark.parametrize("change", cases)
-
-
-@each_change()
+@pytest.mark.parametrize(
+    "change", [pytest.param(c, marks=() if c in QUICK else pytest.mark.heavy) for c in CHANGES]
+)
 @pytest.mark.parametrize(
     "action",
     ["os._exit(9)", pytest.param("raise KeyboardInterrupt", marks=pytest.mark.heavy)],
@@ -195,7 +192,8 @@ def check_race(store, change, winners):
     check_next_write(store, change)
 
 
-@each_change(pytest.mark.heavy)
+@pytest.mark.heavy
+@pytest.mark.parametrize("change", CHANGES)
 def test_a_rival_at_each_step_on_a_disk_whose_locks_do_nothing(tmp_path, fork, change):
     outcomes = set()
     for step in itertools.count(1):
@@ -233,13 +231,14 @@ def new_bucket_folder(port, shared):
 
 @pytest.fixture
 def bucket(s3_port):
-    from tf_serialize._fs.storage import Storage
-
     shared = Storage(servers.s3_options(s3_port), {})
     return lambda: new_bucket_folder(s3_port, shared)
 
 
-@each_change(*heavy)
+# Each step costs a second here, so the kinds that differ only in their names are left out.
+@pytest.mark.parametrize("change", [*QUICK, "new file", "other splits", "append to splits"])
+@pytest.mark.heavy
+@pytest.mark.xdist_group("kills on a store")
 def test_a_kill_at_each_step_on_s3(s3_port, bucket, fork, tmp_path, change):
     name, _, options = CHANGES[change]
     (old, new), states = old_and_new(bucket(), change), []
@@ -267,9 +266,9 @@ tfs.write({{"id": numpy.arange(100, 200)}}, "{store.root}/{name}", **options)
     assert states[0] == old and states[-1] == new and step > 4
 
 
-@pytest.mark.parametrize(
-    "change", [pytest.param(c, marks=heavy) for c in ("overwrite", "file", "append to splits")]
-)
+@pytest.mark.parametrize("change", ["overwrite", "file", "append to splits"])
+@pytest.mark.heavy
+@pytest.mark.xdist_group("kills on a store")
 def test_a_rival_at_each_step_on_s3(s3_port, bucket, change):
     name, _, options = CHANGES[change]
     outcomes = set()

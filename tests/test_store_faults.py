@@ -87,6 +87,7 @@ def test_the_store_itself_refuses_the_second_manifest(store, proxy, s3_port, app
 
     def overtake(request):
         if is_manifest_put(request):
+            proxy.fault = lambda request: None
             rival.write({"id": np.arange(7)}, append=append)
 
     proxy.fault = overtake

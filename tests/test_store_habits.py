@@ -15,7 +15,7 @@ from test_store_faults import is_manifest_put, proxy, store, unfinished_uploads 
 from test_stores import IDS, Store, blobs, heavy
 
 import tf_serialize as tfs
-from tf_serialize._fs import s3
+from tf_serialize._fs import s3, upload
 from tf_serialize._fs.storage import Storage, to_path
 
 # ruff: noqa: F811
@@ -66,8 +66,8 @@ def test_a_full_shard_survives_the_removal_of_unfinished_uploads(store, proxy):
 
 
 def test_r2_needs_parts_of_one_size_and_s3_at_most_ten_thousand():
-    upload = to_path("s3://bucket/x", servers.s3_options(1)).new_upload()
-    sizes = np.array([upload.part_bytes(number) for number in range(10_000)])
+    begun = to_path("s3://bucket/x", servers.s3_options(1)).new_upload()
+    sizes = np.array([begun.part_bytes(number) for number in range(10_000)])
     assert sizes[sizes == sizes[0]].sum() > 70 << 30
     assert sizes.sum() > 800 << 30 and 5 << 20 <= sizes.min() <= sizes.max() <= 5 << 30
 
@@ -112,19 +112,20 @@ def test_someone_who_may_only_get_objects(store, proxy, name, options, split):
         store.reader("absent")
 
 
-def test_sftp(tmp_path):
+def test_sftp(tmp_path, monkeypatch):
+    monkeypatch.setattr(upload, "PART_BYTES", 200_000)
     (tmp_path / "served").mkdir()
     options = {"look_for_keys": False, "allow_agent": False}
     with servers.sftp_server(tmp_path / "served") as port:
         root = f"sftp://{servers.KEY}:{servers.SECRET}@127.0.0.1:{port}/data"
         for name in ("out", "one.tfrecord"):
-            for data in (IDS, blobs(100)):
+            for data in (IDS, blobs(5)):
                 tfs.write(data, f"{root}/{name}", overwrite=True, storage_options=options)
             reader = tfs.Reader(f"{root}/{name}", storage_options=options)
             assert [b for batch in reader.batches(8) for b in batch["blob"]] == list(data["blob"])
     folder = tmp_path / "served/data"
     assert len(os.listdir(folder / "out")) == 3 and len(os.listdir(folder)) == 4
-    assert len(reference.stock_records(folder / "one.tfrecord")) == 100
+    assert len(reference.stock_records(folder / "one.tfrecord")) == 5
 
 
 def test_gcs_is_reached_without_grpc_and_a_manifest_in_one_request(gs_port):

@@ -175,9 +175,12 @@ class Transaction:
         if is_made:
             workspace.discard([folder / name for name in pending.leaving])
             for name, file in staged.items():
-                # Another writer may be tidying too.
-                with contextlib.suppress(FileNotFoundError):
+                try:
                     file.rename(folder / name)
+                except OSError:
+                    # Another writer may be tidying too.
+                    if file.exists():
+                        raise
         elif pending.before is None and folder.is_local:
             # A new folder has brought its files along.
             workspace.discard([folder / name for name, _ in pending.arriving if name not in staged])

@@ -79,11 +79,12 @@ class LocalWorkspace(Workspace):
         super().__init__(layout, _hidden_folder(layout))
         self._sync, self._gate = sync, self.folder / _GATE
         self._is_new = not layout.folder.exists()
+        self._busy = BlockingIOError(f"another writer is at work on {layout.path}")
         hidden = self.folder.parent
         try:
             self._lock = _lock(hidden)
         except BlockingIOError:
-            raise BlockingIOError(f"another writer is at work on {layout.path}") from None
+            raise self._busy from None
         try:
             os.makedirs(self._gate.text)
             self._rivals = [hidden / n for n in hidden.names() if n not in (_LOCK, self.token)]
@@ -94,8 +95,11 @@ class LocalWorkspace(Workspace):
                         "may hold the old output. Write there once more with that release"
                     )
                 self._remove_folder(rival / _GATE)
-        except BaseException:
+        except BaseException as error:
             self.release(is_committed=False)
+            # Where there are no locks, a rival may have cleared the new folder away.
+            if isinstance(error, FileNotFoundError):
+                raise self._busy from error
             raise
 
     def _remove_folder(self, folder: FilePath) -> None:
@@ -104,7 +108,7 @@ class LocalWorkspace(Workspace):
             folder.rename(self._gate / os.urandom(8).hex())
         except OSError:
             if self.is_overtaken(None):
-                raise BlockingIOError(f"another writer is at work on {self.layout.path}") from None
+                raise self._busy from None
             # Some file systems rename no folders.
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(folder.text)

@@ -75,7 +75,7 @@ class UrlWorkspace(Workspace):
 
     def has_orphans(self) -> bool:
         tokens = set(filter(None, map(self.layout.token_in, self.layout.folder.names())))
-        return bool(tokens) and not tokens.issubset(self.folder.parent.names())
+        return not all((self.folder.parent / token / CLAIM).exists() for token in tokens)
 
     def release(self, is_committed: bool) -> None:
         tokens = self._rivals if is_committed else set()
