@@ -170,7 +170,10 @@ def _without_notes(found: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
         for entry in entries:
             is_sure = entry.is_named or entry.shard or not kinds.may_be_note(entry.path.name)
             (sure if is_sure else unsure).setdefault(kind, []).append(entry)
-    if sure.keys().isdisjoint(MEDIA) and (alike := sure.keys() & unsure.keys()):
+    if RECORDS not in sure and not sure.keys().isdisjoint(MEDIA):
+        # Beside images they may be captions or boxes, which the source of media tells.
+        return found
+    if alike := sure.keys() & unsure.keys():
         kind = min(alike)
         raise ValueError(
             f"{unsure[kind][0].path} may hold rows, or be a note beside the {kind} files. {_CHOOSE}"
@@ -189,7 +192,7 @@ def _one_kind(found: dict[str, list[Entry]]) -> tuple[str, list[Entry]]:
         raise ValueError(f"the files are both images and sounds, such as {examples}")
     kind = media[0] if media else RECORDS if RECORDS in found else next(iter(found))
     # Lists of labels or captions often lie beside images.
-    tolerated = (CSV, JSON, TEXT, BINARY) if media else ()
+    tolerated = (CSV, JSON, kinds.TAR, TEXT, BINARY) if media else ()
     if not media and (unknown := found.get(TEXT) or found.get(BINARY)):
         raise ValueError(
             f"{unknown[0].path} is not Parquet, Arrow, .npy, .npz or TFRecord, and is not "
