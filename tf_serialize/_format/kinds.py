@@ -9,8 +9,8 @@ import zlib
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.scan import is_frame_header
 
-RECORDS, CSV, JSON, PARQUET, ARROW = "TFRecord", "CSV", "JSON Lines", "Parquet", "Arrow"
-NPY, NPZ, IMAGE, AUDIO = ".npy", ".npz", "image", "audio"
+RECORDS, CSV, JSON, PARQUET, ARROW = "TFRecord", "CSV", "JSON", "Parquet", "Arrow"
+NPY, NPZ, TAR, IMAGE, AUDIO = ".npy", ".npz", ".tar", "image", "audio"
 MEDIA = (IMAGE, AUDIO)
 # These stand for files of no kind that is known.
 TEXT, BINARY = "text of no known kind", "binary data of no known kind"
@@ -20,17 +20,30 @@ _SOUNDS = "wav wave flac mp3 ogg oga opus m4a aac aif aiff au wma"
 _MEDIA = dict.fromkeys(_IMAGES.split(), IMAGE) | dict.fromkeys(_SOUNDS.split(), AUDIO)
 _ENDINGS = {
     RECORDS: re.compile(r"\.(tfrecords?|tfrec|record)([-_]\d+)?(\.gz|\.zlib|\.z)?\Z", re.I),
-    CSV: re.compile(r"\.(csv|tsv|tab|txt)(\.gz|\.zst)?\Z", re.I),
+    CSV: re.compile(r"\.(csv|tsv|tab|txt)(\.gz|\.bz2|\.xz|\.zst)?\Z", re.I),
     JSON: re.compile(r"\.(jsonl|ndjson|json)(\.gz|\.bz2|\.xz|\.zst)?\Z", re.I),
     NPZ: re.compile(r"\.npz\Z", re.I),
+    TAR: re.compile(r"\.(tar(\.gz|\.bz2|\.xz|\.zst)?|tgz|tbz2|txz)\Z", re.I),
 }
 _NUMBERED = re.compile(r"-of-\d+(\.gz|\.zlib|\.z)?\Z")
 _MAGIC = {b"PAR1": PARQUET, b"ARROW1": ARROW, b"\xff" * 4: ARROW, b"\x93NUMPY": NPY}
 _NOTE = re.compile(
     r"\..*|.*\.(seek|idx|index|crc|md)|(.*\.)?manifest(\.splits)?\.json"
-    r"|(readme|license)(\.txt)?|thumbs\.db|desktop\.ini|__macosx|_temporary",
+    r"|(readme|licen[cs]e)(\.txt)?|thumbs\.db|desktop\.ini|__macosx|_temporary"
+    # Hugging Face and Kaggle put code, descriptions and a form for answers beside the data.
+    r"|.*\.(py|ipynb|sh|rst|cff|ya?ml)|dataset_infos\.json|dataset-metadata\.json"
+    r"|sample_?submission\.csv",
     re.I | re.DOTALL,
 )
+SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SPLIT_WORD = re.compile(f"({'|'.join(SPLITS)}|trainval)(?:set|data)?")
+
+
+def split_words(name: str) -> list[str]:
+    """Returns the splits that a name mentions, as seg_train, train2017 and trainset all do."""
+    matches = (_SPLIT_WORD.fullmatch(word.lower()) for word in _WORD.findall(name))
+    return list(dict.fromkeys(match[1] for match in matches if match))
 
 
 def is_note(name: str) -> bool:
@@ -44,8 +57,8 @@ def is_private(name: str) -> bool:
 
 
 def may_be_note(name: str) -> bool:
-    """Such a file is data only where there is no other."""
-    return name.lower().endswith((".json", ".txt"))
+    """Such a file is data only where there is no other. One that is named for a split is data."""
+    return name.lower().endswith((".json", ".txt")) and not split_words(name)
 
 
 def medium_of(name: str) -> str | None:

@@ -18,7 +18,7 @@ from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.rows import has_scalar
 from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._format.contents import Contents, look
-from tf_serialize._format.kinds import CSV
+from tf_serialize._format.kinds import CSV, JSON
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import StorageOptions, to_paths
 from tf_serialize._native.writer import NativeWriter
@@ -82,13 +82,16 @@ def append_batch(sink: Sink, writer: NativeWriter, batch: Value, name: str) -> N
 
 def _batches_source(batches: Iterable[Value], first: Value, sink: Sink) -> Source:
     named = ((f"batch {number}", batch) for number, batch in enumerate(batches))
-    if not holds_arrow(first):
-        return arrays_source(named, sink)
 
     def write(writer: NativeWriter) -> Outcome:
         for name, batch in named:
             append_batch(sink, writer, batch, name)
-        return sink.finish(absent_is_empty=False)
+        if holds_arrow(first):
+            return sink.finish(absent_is_empty=False)
+        # Only if no batch has rows do the shapes of an empty one count.
+        if not sink.num_rows:
+            sink.observe(Batch(first, sink, "batch 0").seen, "the data")
+        return sink.finish()
 
     return Source(write)
 
@@ -149,6 +152,9 @@ def splits_in(data: Value) -> Mapping[str, Value] | None:
 
 def open_source(data: Value, options: DataOptions) -> Source:
     data = looked_into(data, options)
+    if isinstance(data, Contents) and data.kind == JSON:
+        # There, `batched=False` says that a file's only object is a row.
+        return files_source(data, options)
     is_whole = _is_batch(data) or _speaks_arrow(data) or isinstance(data, Contents)
     if options.batched is False and (is_whole or huggingface.is_dataset(data)):
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Reads compressed text files. One that is cut short or fails its checksum is an error."""
+"""Reads compressed files. One that is cut short or fails its checksum is an error."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import contextlib
 import gzip
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
@@ -59,10 +60,26 @@ _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
 }
 
 
+_MAGIC = {
+    "gz": rb"\x1f\x8b",
+    "bz2": rb"BZh[1-9]1AY&SY",
+    "xz": rb"\xfd7zXZ\0",
+    "zst": rb"(\x28\xb5\x2f\xfd|[P-_]\*M\x18)",
+}
+
+
+def ending_for(head: bytes) -> str:
+    """Returns the ending that a file which starts so should have, or "" if it is plain."""
+    return next((ending for ending, magic in _MAGIC.items() if re.match(magic, head)), "")
+
+
 @contextlib.contextmanager
-def decompressed(file: IO[bytes], name: str) -> Iterator[IO[bytes]]:
-    """The end of `name` tells the compression. Damage shows only if all the content is read."""
-    opener = _OPENERS.get(name.rpartition(".")[2].lower())
+def decompressed(file: IO[bytes], name: str, ending: str | None = None) -> Iterator[IO[bytes]]:
+    """The end of `name` tells the compression, unless `ending` is given in its place.
+
+    Damage shows only if all the content is read.
+    """
+    opener = _OPENERS.get(name.rpartition(".")[2].lower() if ending is None else ending)
     if opener is None:
         yield file
         return

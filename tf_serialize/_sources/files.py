@@ -2,37 +2,66 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Iterator
+
 from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Source
 from tf_serialize._format import kinds
 from tf_serialize._format.contents import Contents
-from tf_serialize._sources.json_lines import json_lines_source
+from tf_serialize._fs.paths import FilePath
+from tf_serialize._sources.json_lines import json_blocks
 from tf_serialize._sources.media import media_source
 from tf_serialize._sources.numpy import npy_source, npz_source
+from tf_serialize._sources.rows import Block, blocks_source
 from tf_serialize._sources.tfrecords import tfrecord_source
+from tf_serialize._sources.webdataset import tar_blocks
+
+
+def _rows_source(
+    contents: Contents, blocks_of: Callable[[FilePath], Iterator[Block]], options: DataOptions
+) -> Source:
+    """Adds the columns that the files' folders stand for."""
+    below, partitions = contents.below_root(), None
+    if any("=" in path.rpartition("/")[0] for path in below):
+        require("pyarrow", "reading folders named key=value")
+        from tf_serialize._sources.arrow.partitions import Partitions
+
+        partitions = Partitions(below)
+
+    def read() -> Iterator[Block]:
+        for number, path in enumerate(contents.files):
+            for rows, name in blocks_of(path):
+                if partitions:
+                    rows = [partitions.added_to_row(number, row) for row in rows]
+                yield Block(rows, name)
+
+    return blocks_source(read, contents.files[0].text, options)
 
 
 def files_source(contents: Contents, options: DataOptions) -> Source:
     kind, paths = contents.kind, contents.chosen(None).files
-    if kind != kinds.CSV:
-        options.refuse(f"{kind} files", "csv_options")
     if kind in kinds.MEDIA:
         return media_source(contents, options)
+    if kind != kinds.CSV:
+        options.refuse(f"{kind} files", "csv_options")
     if kind == kinds.RECORDS:
         return tfrecord_source(contents.shards(), options)
     if kind in (kinds.NPY, kinds.NPZ):
         return (npy_source if kind == kinds.NPY else npz_source)(paths, options)
-    below = contents.below_root()
-    if kind == kinds.JSON and not any("=" in path.rpartition("/")[0] for path in below):
-        return json_lines_source(paths, None, options)
+    if kind == kinds.JSON:
+        blocks_of = functools.partial(
+            json_blocks, objects_are_rows=options.batched is False, is_only_file=len(paths) == 1
+        )
+        return _rows_source(contents, blocks_of, options)
+    if kind == kinds.TAR:
+        return _rows_source(contents, lambda path: tar_blocks(path, options), options)
     require("pyarrow", f"reading {kind}")
     from tf_serialize._sources.arrow.files import ipc_source, parquet_source
     from tf_serialize._sources.arrow.partitions import Partitions
 
-    partitions = Partitions(below)
-    if kind == kinds.JSON:
-        return json_lines_source(paths, partitions.added_to_row, options)
+    partitions = Partitions(contents.below_root())
     if kind != kinds.CSV:
         return (parquet_source if kind == kinds.PARQUET else ipc_source)(paths, partitions, options)
     require("duckdb", "reading CSV")

@@ -1,103 +1,75 @@
-"""JSON Lines files: an object on each line, which is a row."""
+"""JSON files whose objects are rows, whether those stand on lines or in one array."""
 
 from __future__ import annotations
 
-import codecs
-import json
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
+from collections.abc import Iterator
 
-from tf_serialize._columns.options import DataOptions
-from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._fs.paths import FilePath
-from tf_serialize._native.writer import NativeWriter
-from tf_serialize._schema.structure import Value
 from tf_serialize._sources.compressed import decompressed
-from tf_serialize._sources.rows import append_rows
-from tf_serialize._sources.sink import Sink
+from tf_serialize._sources.json_text import Objects
+from tf_serialize._sources.rows import Block, Row
 
-JSON_LINES_NAME = re.compile(
-    r".*\.(jsonl|ndjson)(\.gz|\.bz2|\.xz|\.zst)?", re.IGNORECASE | re.DOTALL
-)
+_LINES_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?\Z", re.IGNORECASE)
 # As Python objects, the rows of a block take about ten times as much.
 _BLOCK_BYTES = 1 << 20
-
-Row = dict[str, Value]
-
-
-def _number(text: str) -> float | Decimal:
-    """Returns a float if that prints back as these digits, and otherwise the exact number."""
-    number = float(text)
-    if (len(text) <= 15 and 1e-300 < abs(number) < 1e300) or repr(number) == text:
-        return number
-    exact = Decimal(text)
-    digits = re.sub(r"[eE].*|\D", "", text).strip("0")
-    printed = repr(number), f"{number:.{max(len(digits) - 1, 0)}e}"
-    return number if exact in map(Decimal, printed) else exact
+# A first object that is longer is taken for a whole table, before it fills the memory.
+_MAX_FIRST_BYTES = 16 << 20
+_TABLE_KEYS = ("data", "rows", "records", "items", "results", "value")
 
 
-def _object(pairs: list[tuple[str, Value]]) -> Row:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        [(key, count)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"one object has the key {key!r} {count} times; rename or remove one")
-    return members
+def _as_table(only: Row, is_only_file: bool) -> str | None:
+    """Tells how a file's only object could be many rows, and how to write those."""
+    values = list(only.values())
+    lists = {key: value for key, value in only.items() if type(value) is list and value}
+    if only.keys() in ({"columns", "data"}, {"columns", "index", "data"}):
+        return "a table. For that, pass pandas.read_json(path, orient='split')"
+    for key, items in lists.items():
+        # Where each of many files is a row, any of them may well have a list of objects.
+        holds_rows = type(items[0]) is dict and (is_only_file or key in _TABLE_KEYS)
+        if holds_rows or len(only) == 1 or (is_only_file and key in _TABLE_KEYS):
+            return (
+                f"a wrapper around the rows in {key!r}. For those, pass json.load(file)[{key!r}], "
+                "or save that list alone"
+            )
+    are_columns = is_only_file and len(lists) == len(values)
+    if values and (are_columns or all(type(value) is dict for value in values)):
+        return (
+            "a table, by columns or by ids. For that, pass pandas.read_json(path), with "
+            "orient='index' for ids, or save it with to_json(orient='records')"
+        )
+    return None
 
 
-_decode = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object).decode
+def _ambiguous(path: FilePath, table: str) -> ValueError:
+    return ValueError(
+        f"{path} holds one object, which may be {table}. It may also be one row. For that, name "
+        "the file .jsonl, or pass batched=False in Python"
+    )
 
 
-def _blocks(path: FilePath) -> Iterator[tuple[list[int], list[Row]]]:
-    """Yields rows, with the number of each one's line."""
-    numbers, rows, size, number = [], [], 0, 0
+def json_blocks(
+    path: FilePath, objects_are_rows: bool = False, is_only_file: bool = True
+) -> Iterator[Block]:
+    """With `objects_are_rows`, a file's only object is a row even if it looks like a table."""
+    is_sure = objects_are_rows or bool(_LINES_NAME.search(path.name))
+    count = 0
     with path.open("rb") as raw, decompressed(raw, path.text) as file:
-        try:
-            for number, line in enumerate(file, 1):
-                line = line.removeprefix(codecs.BOM_UTF8)
-                if not line.strip():
-                    continue
-                row = _decode(line.decode())
-                if type(row) is not dict:
-                    raise ValueError("it is not a JSON object")
-                numbers.append(number)
-                rows.append(row)
-                size += len(line)
-                if size >= _BLOCK_BYTES:
-                    yield numbers, rows
-                    numbers, rows, size = [], [], 0
-        except json.JSONDecodeError as error:
-            raise ValueError(
-                f"{path}, line {number}: it is not JSON: {error.msg} at column {error.pos + 1}"
-            ) from None
-        except UnicodeDecodeError:
-            raise ValueError(
-                f"{path}, line {number}: it is not UTF-8; save the file as that"
-            ) from None
-        except (ValueError, ArithmeticError, RecursionError) as error:
-            raise ValueError(f"{path}, line {number}: {error}") from None
-    if rows:
-        yield numbers, rows
-
-
-def json_lines_source(
-    paths: Sequence[FilePath], partitions: Callable[[int, Row], Row] | None, options: DataOptions
-) -> Source:
-    """`partitions` takes a file's number and a row, and adds what the file's folders stand for."""
-
-    def write(writer: NativeWriter) -> Outcome:
-        sink = Sink(options, lambda final: json_lines_source(paths, partitions, final))
-        for index, path in enumerate(paths):
-            for numbers, rows in _blocks(path):
-                rows = [partitions(index, row) for row in rows] if partitions else rows
-                append_rows(sink, writer, rows, _namer(path, numbers))
-        if not sink.num_rows and not options.schema.tree:
-            raise ValueError(f"{paths[0]} has no rows, so there is no schema to write")
-        return sink.finish()
-
-    return Source(write)
-
-
-def _namer(path: FilePath, numbers: Sequence[int]) -> Callable[[int], str]:
-    return lambda row: f"{path}, line {numbers[row]}"
+        objects = Objects(file, path.text, _BLOCK_BYTES)
+        held: list[Block] = []
+        for block in objects:
+            is_sure = is_sure or objects.is_array
+            if not is_sure and not count and objects.unfinished > _MAX_FIRST_BYTES:
+                raise _ambiguous(
+                    path, "a whole table. For that, pass its rows, or save them as one array"
+                )
+            if block.rows:
+                count += len(block.rows)
+                held.append(block)
+            # The first object waits until it is known whether it is the only one.
+            if is_sure or count > 1:
+                yield from held
+                held = []
+    if held and (table := _as_table(held[0].rows[0], is_only_file)):
+        raise _ambiguous(path, table)
+    yield from held

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import functools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -13,6 +15,7 @@ from tf_serialize._base.text import option
 from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Outcome, Source
+from tf_serialize._format import kinds
 from tf_serialize._format.contents import Contents
 from tf_serialize._format.search import Entry
 from tf_serialize._fs.paths import REQUESTS_AT_ONCE, FilePath
@@ -22,6 +25,7 @@ from tf_serialize._schema.column import Column
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import flatten
+from tf_serialize._sources.metadata import is_metadata, metadata_of
 from tf_serialize._sources.sink import Sink
 
 # The threads share this. The writer needs long batches to keep its own threads busy.
@@ -29,21 +33,67 @@ _AHEAD_BYTES = 24 << 20
 _MAX_THREADS = 8
 _MAX_TASK_FILES = 256
 _MAX_FILE_BYTES = 2**31 - 1
+# Any other text beside the files may be their captions, their boxes or a list of a split.
+_PROSE = re.compile(
+    r"(.*(readme|licen[cs]e).*|notes?|citation|credits|authors|copyright|about|info)\.txt", re.I
+)
 
 
-def _classes_of(entries: Sequence[Entry]) -> list[str | None]:
+def _inside_split(entries: Sequence[Entry]) -> list[list[str]]:
+    """Returns the folders of one split's files, less those that stand for the split."""
+    split, folders = entries[0].split, [list(entry.parts[:-1]) for entry in entries]
+    if split is None:
+        return folders
+
+    @functools.cache
+    def is_its_name(folder: str) -> bool:
+        return folder == split or split.lower() in "_".join(kinds.split_words(folder))
+
+    # An archive often unpacks as train/train/, but one class among others may be that of trains.
+    while all(any(map(is_its_name, own)) for own in folders):
+        for own in folders:
+            own.remove(next(filter(is_its_name, own)))
+    return folders
+
+
+def _classes_of(entries: Sequence[Entry]) -> dict[tuple[str, ...], str | None]:
     """A file's class is its first folder, not counting its split's and any that holds all files."""
-    folders = [list(entry.parts[:-1]) for entry in entries]
-    for own, entry in zip(folders, entries, strict=True):
-        if entry.split in own:
-            own.remove(entry.split)
+    splits = collections.defaultdict(list)
+    for entry in entries:
+        splits[entry.split].append(entry)
+    folders: dict[tuple[str, ...], list[str]] = {}
+    for members in splits.values():
+        folders.update(zip((e.parts for e in members), _inside_split(members), strict=True))
     level = 0
     # An archive often unpacks into a folder of its own name.
-    while len({tuple(own[: level + 1]) for own in folders}) == 1 and any(
-        len(own) > level + 1 for own in folders
+    while len({tuple(own[: level + 1]) for own in folders.values()}) == 1 and any(
+        len(own) > level + 1 for own in folders.values()
     ):
         level += 1
-    return [own[level] if len(own) > level else None for own in folders]
+    classes = {parts: own[level] if len(own) > level else None for parts, own in folders.items()}
+    # Beside splits with classes, one that lies in a single other folder has none, as test/images.
+    names = {split: {classes[e.parts] for e in members} for split, members in splits.items()}
+    known = set().union(*(own for own in names.values() if len(own) > 1))
+    for split, own_names in names.items():
+        if known and known.isdisjoint(own_names):
+            classes.update(dict.fromkeys(entry.parts for entry in splits[split]))
+    return classes
+
+
+def _refuse_others(folder: Contents, options: DataOptions) -> None:
+    others = [
+        "/".join(entry.parts)
+        for entry in folder.others
+        if not is_metadata(entry) and not _PROSE.fullmatch(entry.path.name)
+    ]
+    # Naming the columns says that nothing else in the folder is wanted.
+    if others and options.columns is None:
+        raise ValueError(
+            f"{folder} holds {folder.kind} files, and also {', '.join(others[:5])}, which may be "
+            "data. To read those, give a pattern. To join them to the files, make them a "
+            "metadata.csv or metadata.jsonl with the column file_name. To leave them out, ask for "
+            f"{folder.kind!r} and 'label' with {option('columns')}"
+        )
 
 
 def _read_file(path: FilePath) -> bytes:
@@ -79,14 +129,8 @@ def _contents(paths: Sequence[FilePath]) -> Iterator[list[bytes]]:
 
 def media_source(folder: Contents, options: DataOptions) -> Source:
     medium = folder.kind
-    # Naming the columns says that nothing else in the folder is wanted.
-    if folder.others and options.columns is None:
-        others = ", ".join("/".join(entry.parts) for entry in folder.others[:5])
-        raise ValueError(
-            f"{folder} holds {medium} files, and also {others}, which may be data. To read those, "
-            f"give a pattern. To leave them out, ask for {medium!r} and 'label' with "
-            f"{option('columns')}"
-        )
+    _refuse_others(folder, options)
+    metadata = metadata_of(folder, options)
     # TFDS looks for the content under the medium's own key.
     content = medium if options.media_as_bytes else f"{medium}/bytes"
     names = ["/".join(entry.parts) for entry in folder.entries]
@@ -96,17 +140,22 @@ def media_source(folder: Contents, options: DataOptions) -> Source:
     named = {"bytes": encoded, "path": Feature(f"{medium}/path", DType.string, text=is_text)}
     structure: dict[str, object] = {medium: encoded if options.media_as_bytes else named}
     # All the splits number their classes alike, even if one lacks some.
-    whole = folder.whole or folder.entries
-    classes = dict(zip((entry.parts for entry in whole), _classes_of(whole), strict=True))
+    classes = _classes_of(folder.whole or folder.entries)
     numbers = {name: n for n, name in enumerate(sorted(set(filter(None, classes.values()))))}
+    if any(map(is_metadata, folder.others)) and len(numbers) == 1:
+        # Such a folder, often images/, only keeps the files apart from their table.
+        numbers = {}
     labels = np.array([numbers.get(classes[e.parts] or "", -1) for e in folder.entries], np.int64)
     if (labels >= 0).any():
         structure["label"] = Feature("label", DType.int64, info={"names": list(numbers)})
-    sink = Sink(options)
+        if metadata:
+            metadata.yield_label(labels.tolist(), list(numbers))
+    sink = Sink(options, functools.partial(media_source, folder))
     features, tree = flatten(structure)
     features = {key: features[key] for key in sink.growth.select(features)}
     sink.observe(Seen(features, (), tree), str(folder))
-    sink.growth.check_options()
+    if not metadata:
+        sink.growth.check_options()
 
     def write(writer: NativeWriter) -> Outcome:
         for contents in _contents(folder.files):
@@ -118,7 +167,11 @@ def media_source(folder: Contents, options: DataOptions) -> Source:
                 f"{medium}/path": Column(paths[rows]),
                 "label": Column(labels[rows], (), labels[rows] >= 0),
             }
-            sink.append(writer, features, {key: columns[key] for key in features}, len(contents))
+            columns = {key: columns[key] for key in features}
+            if metadata:
+                metadata.append(sink, writer, rows, features, columns)
+            else:
+                sink.append(writer, features, columns, len(contents))
         return sink.finish()
 
-    return Source(write, len(names), sink.growth.record_type())
+    return Source(write, len(names), None if metadata else sink.growth.record_type())

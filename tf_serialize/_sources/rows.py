@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +22,17 @@ BLOCK_BYTES = 4 << 20
 # The rows of a longer block would no longer stay in the cache while it is turned into columns.
 _BLOCK_VALUES = 1 << 16
 
+Row = dict[str, Value]
 
-def _batch_of(sink: Sink, rows: Sequence[Value], where: str) -> Batch:
+
+class Block(NamedTuple):
+    """Rows from a file."""
+
+    rows: list[Row]
+    name: Callable[[int], str]  # It tells where the row with this number came from.
+
+
+def batch_of(sink: Sink, rows: Sequence[Value], where: str) -> Batch:
     growth = sink.growth
     transposed = Transposed(rows, growth.tree)
     grown = transposed.grown_list
@@ -52,7 +63,7 @@ def _check_each(sink: Sink, rows: Sequence[Value], name: Callable[[int], str]) -
     """Raises the error of the first row that is at fault. It changes only the sink."""
     for number, row in enumerate(rows):
         try:
-            batch = _batch_of(sink, [row], "this row")
+            batch = batch_of(sink, [row], "this row")
             fitted = sink.fitted(batch.seen.features, batch.columns(range(1)), 1)
             for key, parts in fitted.items():
                 target = sink.growth.target(key)
@@ -60,6 +71,20 @@ def _check_each(sink: Sink, rows: Sequence[Value], name: Callable[[int], str]) -
             sink.end(fitted, (), 1)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{name(number)}: {error}") from None
+
+
+@contextlib.contextmanager
+def naming_rows(sink: Sink, rows: Sequence[Value], name: Callable[[int], str]) -> Iterator[None]:
+    """Replaces an error in writing these rows with one that names the row at fault."""
+    trial = sink.trial()
+    try:
+        yield
+    except (TypeError, ValueError):
+        try:
+            _check_each(trial, rows, name)
+        except (TypeError, ValueError) as error:
+            raise error from None
+        raise
 
 
 def append_rows(
@@ -70,16 +95,22 @@ def append_rows(
 ) -> None:
     """`name` tells where each of the rows came from."""
     first = sink.num_rows
-    name = name or (lambda number: f"row {first + number}")
-    trial = sink.trial()
-    try:
-        _batch_of(sink, rows, "these rows").append_to(writer)
-    except (TypeError, ValueError):
-        try:
-            _check_each(trial, rows, name)
-        except (TypeError, ValueError) as error:
-            raise error from None
-        raise
+    with naming_rows(sink, rows, name or (lambda number: f"row {first + number}")):
+        batch_of(sink, rows, "these rows").append_to(writer)
+
+
+def blocks_source(read: Callable[[], Iterable[Block]], name: str, options: DataOptions) -> Source:
+    """`read` starts at the first row each time. Messages call the files `name`."""
+
+    def write(writer: NativeWriter) -> Outcome:
+        sink = Sink(options, lambda final: blocks_source(read, name, final))
+        for block in read():
+            append_rows(sink, writer, block.rows, block.name)
+        if not sink.num_rows and not options.schema.tree:
+            raise ValueError(f"{name} has no rows, so there is no schema to write")
+        return sink.finish()
+
+    return Source(write)
 
 
 class RowBuffer:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ from tf_serialize._sources.arrow.lower import (
     to_numpy,
     unpack,
 )
-from tf_serialize._sources.sink import Sink
+from tf_serialize._sources.sink import Columns, Sink
 
 # Limits on a slice of a batch: what is copied to convert it, the bitmaps that C++ unpacks, and
 # the files that are loaded for it.
@@ -255,6 +255,14 @@ def _observed(sink: Sink, stream: Stream) -> BatchWriter:
 def append_stream(sink: Sink, writer: NativeWriter, stream: Stream) -> None:
     batch_writer = _observed(sink, stream)
     batch_writer.write(writer, _batches(stream, batch_writer.names))
+
+
+def observed_columns(
+    sink: Sink, name: str, batch: pa.RecordBatch
+) -> tuple[Mapping[str, Feature], Columns]:
+    """Returns what `Sink.append` takes, for a caller that has other columns for the same rows."""
+    batch_writer = _observed(sink, Stream(name, batch.schema, lambda _: [batch]))
+    return batch_writer.seen.features, batch_writer._in_numpy(batch)
 
 
 def streams_source(streams: Sequence[Stream], options: DataOptions, count: int | None) -> Source:

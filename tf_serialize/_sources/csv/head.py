@@ -114,7 +114,7 @@ def _check_one_column(path: str, rows: list[Row], given: Mapping[str, Any]) -> N
     if even and _numeric_columns(words[1:] or words, width) and "delim" not in given:
         problem = f"{path} may hold {width} columns with spaces between them"
         raise settle(problem, flag("delim", "' '"), f"{flag('delim', ',')} if it holds one")
-    if re.search(r"\.txt(\.gz|\.zst)?$", path, re.IGNORECASE) and "header" not in given:
+    if re.search(r"\.txt(\.\w+)?$", path, re.IGNORECASE) and "header" not in given:
         problem = f"{path} holds lines of text, so its first may be data, not a header"
         raise settle(problem, flag("header", "true"), flag("header", "false"))
 

@@ -94,15 +94,18 @@ def _stream(
         return Stream(file.path, named(result.to_arrow_table()).schema, read)
 
 
-def csv_source(paths: Sequence[FilePath], partitions: Partitions, options: DataOptions) -> Source:
+def _opened(paths: Sequence[FilePath], options: DataOptions) -> list[CsvFile]:
     given = _normalize(options.csv_options)
-    encoding = given.get("encoding", "utf-8")
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     # That optimizer makes a join of `NOT IN`, and after a join the rows come in any order.
     db.execute("SET disabled_optimizers = 'in_clause'")
-    first, *_ = files = [CsvFile(db, LocalText(path, encoding), given) for path in paths]
-    options.check_columns([*first.cells, *partitions.columns])
+    return [CsvFile(db, LocalText(path, given.get("encoding")), given) for path in paths]
+
+
+def _streams(files: Sequence[CsvFile], options: DataOptions) -> tuple[list[Stream], list[_Group]]:
+    """Returns a stream for each group of files. No group has files of two folders."""
+    first, given = files[0], _normalize(options.csv_options)
     names = options.top_level(first.cells)
     for file in files:
         if odd := set(names).symmetric_difference(options.top_level(file.cells)):
@@ -126,7 +129,19 @@ def csv_source(paths: Sequence[FilePath], partitions: Partitions, options: DataO
     empty = first.unnamed & {name for name, column in columns.items() if not column.counts["cells"]}
     names = [name for name in names if name not in empty]
     vacant = {name for name, c in columns.items() if name in known and not c.counts["values"]}
-    streams = [_stream(group.file, names, chosen, vacant) for group in groups]
+    return [_stream(group.file, names, chosen, vacant) for group in groups], groups
+
+
+def csv_tables(paths: Sequence[FilePath], options: DataOptions) -> list[pa.Table]:
+    """Reads files whole, with one type for each column. Each lies in a folder of its own."""
+    streams, _ = _streams(_opened(paths, options), options)
+    return [pa.Table.from_batches(s.read(s.schema.names), s.schema) for s in streams]
+
+
+def csv_source(paths: Sequence[FilePath], partitions: Partitions, options: DataOptions) -> Source:
+    files = _opened(paths, options)
+    options.check_columns([*files[0].cells, *partitions.columns])
+    streams, groups = _streams(files, options)
     firsts = list(itertools.accumulate((group.num_files for group in groups[:-1]), initial=0))
     count = sum(group.num_rows for group in groups)
     return streams_source(partitions.added_to(streams, firsts), options, count)

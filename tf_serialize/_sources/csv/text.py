@@ -16,7 +16,8 @@ from tf_serialize._sources.compressed import decompressed
 from tf_serialize._sources.csv import flag, not_utf8, settle
 
 # What Python and DuckDB call the encodings that DuckDB reads by itself.
-_DUCKDB_ENCODINGS = {"utf-8": "utf-8", "iso8859-1": "latin-1", "utf-16": "utf-16"}
+_DUCKDB_ENCODINGS = {"utf-8": "utf-8", "iso8859-1": "latin-1"}
+_COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "bz2": "bz2", "xz": "xz"}
 
 
 def tidy_lines(lines: Iterable[str], delimiter: str, quote: str, escape: str) -> Iterator[str]:
@@ -40,18 +41,23 @@ def tidy_lines(lines: Iterable[str], delimiter: str, quote: str, escape: str) ->
 class LocalText:
     """The file itself, or a temporary copy if it is remote or must be changed first."""
 
-    def __init__(self, source: FilePath, encoding: str) -> None:
+    def __init__(self, source: FilePath, encoding: str | None) -> None:
         self.name = self.path = source.text
-        self.compression = {"gz": "gzip", "zst": "zstd"}.get(self.name.rpartition(".")[2].lower())
+        self.compression = _COMPRESSIONS.get(self.name.rpartition(".")[2].lower())
+        if not source.is_local:
+            with self._new_file() as copy, source.open("rb") as file:
+                shutil.copyfileobj(file, copy, 8 << 20)
+        if encoding is None:
+            # Excel's "Unicode text" and PowerShell's files say by their BOM that they are UTF-16.
+            with self.open() as file:
+                has_mark = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+            encoding = "utf-16" if has_mark else "utf-8"
         try:
             codec = codecs.lookup(encoding).name
         except LookupError:
             raise settle(f"{encoding!r} is no encoding", flag("encoding", "cp1252")) from None
         self.encoding = _DUCKDB_ENCODINGS.get(codec, codec)
-        if not source.is_local:
-            with self._new_file() as copy, source.open("rb") as file:
-                shutil.copyfileobj(file, copy, 8 << 20)
-        if codec not in _DUCKDB_ENCODINGS:
+        if codec not in _DUCKDB_ENCODINGS or self.compression in ("bz2", "xz"):
             self.rewrite(lambda lines: lines)
         elif self.compression:
             # DuckDB checks neither the end of a compressed file nor its checksum.
