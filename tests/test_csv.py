@@ -401,3 +401,20 @@ def test_one_files_decimal_mark_does_not_settle_that_of_another_kind_of_file(tmp
     with pytest.warns(UserWarning, match="'a' is stored as text"):
         files = tfs.write(tmp_path, tmp_path / "out").files
     assert [row["a"] for row in reference.stored_values(files)] == [[b"1,5"], [b"1.250"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("in.csv.bz2", {}),
+        ("in.csv.xz", {}),
+        ("in.txt", {"encoding": "utf-16", "sep": "\t", "lineterminator": "\r\n"}),
+        ("in.csv.gz", {"encoding": "utf-16", "quoting": 1}),
+    ],
+)
+def test_other_forms_that_pandas_excel_and_powershell_write(tmp_path, name, options):
+    import pandas as pd
+
+    pd.DataFrame({"id": [1], "name": ["é😀"]}).to_csv(tmp_path / name, index=False, **options)
+    tfs.write(tmp_path / name, tmp_path / "out")
+    assert tfs.Reader(tmp_path / "out")[0] == {"id": 1, "name": "é😀".encode()}

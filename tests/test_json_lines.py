@@ -1,13 +1,17 @@
 import bz2
 import gzip
+import json
 import lzma
 import os
+import tracemalloc
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 import reference
 
 import tf_serialize as tfs
+from tf_serialize._fs.paths import LocalPath
 from tf_serialize._sources import json_lines
 
 CLEAN = """{"id": 9007199254740993, "day": "2020-01-02", "v": 1, "in": {"tags": []}}
@@ -67,7 +71,7 @@ def test_kinds_widen_and_lists_of_objects_are_lists(convert):
     ("line", "message"),
     [
         (b'{"v": 1', "it is not JSON"),
-        (b'{"v": 1} {"v": 2}', "it is not JSON"),
+        (b'{"v": 1}, {"v": 2}', "not a JSON object"),
         (b"[1]", "not a JSON object"),
         (b'{"v": "\xe9"}', "not UTF-8"),
         (b'{"v": [1]}', "'v'"),
@@ -108,3 +112,111 @@ def test_a_folder_with_partitions_and_back(cli):
     assert cli("convert", "in", "out")[0] == cli("convert", "out", "back.jsonl")[0] == 0
     with open("back.jsonl") as file:
         assert file.read() == '{"name": "é", "year": 2020}\n{"name": "é", "year": 2021}\n'
+
+
+OBJECTS = [json.loads(line) for line in CLEAN.splitlines()]
+ARRAY = json.dumps(OBJECTS, indent=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("in.json", json.dumps(OBJECTS, separators=",:").encode()),
+        ("in.json", ARRAY.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("in.json", ARRAY.encode("utf-16")),
+        ("in.json", CLEAN),
+        ("in.json", "".join(json.dumps(row, indent=1) for row in OBJECTS).encode()),
+        ("in.jsonl", CLEAN.replace(b"\n", b"\r")),
+        ("in.jsonl", b"".join(b"\xef\xbb\xbf" + line for line in CLEAN.splitlines(True))),
+        ("in.json.gz", gzip.compress(CLEAN)),
+        ("in.JSON.bz2", bz2.compress(ARRAY.encode())),
+        ("in.json.xz", lzma.compress(ARRAY.encode())),
+        ("in.json.zst", pa.compress(ARRAY.encode(), "zstd", asbytes=True)),
+    ],
+    ids=range(11),
+)
+def test_json_as_an_array_or_as_objects(convert, name, data):
+    assert convert(data, name) == ROWS
+
+
+def rows_of(path):
+    return [row for block in json_lines.json_blocks(LocalPath(str(path))) for row in block.rows]
+
+
+def test_a_read_may_end_anywhere(tmp_path, monkeypatch):
+    row = {"a": [-1.5e-7, -float("inf"), None, True], "😀": 'é😀\\"}]' * 4, "b": {}}
+    text = f"[{json.dumps(row)} ,\r\n{json.dumps(row, ensure_ascii=False)}]"
+    (tmp_path / "in.json").write_bytes(text.encode())
+    for size in range(1, len(text)):
+        monkeypatch.setattr(json_lines, "_BLOCK_BYTES", size)
+        assert rows_of(tmp_path / "in.json") == json.loads(text)
+
+
+def test_an_array_that_is_cut_anywhere_is_refused(tmp_path):
+    for size in range(1, len(ARRAY)):
+        (tmp_path / "in.json").write_text(ARRAY[:size])
+        with pytest.raises(ValueError, match=r"in\.json, line \d+"):
+            rows_of(tmp_path / "in.json")
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        (b'{"v": 2,}]', "not JSON.*line 3, column [89]"),
+        (b"2]", "not a JSON object"),
+        (b"]", "not a JSON object"),
+        (b'{"v": 2} {"v": 3}]', "a comma"),
+        (b'{"v": 2}] [{"v": 3}]', "more follows"),
+        (b'{"v": 2, "v": 3}]', "the key 'v' 2 times"),
+        (b'{"v": 0.1234567890123456789}]', "'v'"),
+        (b'{"v": "\xe9"}]', "not UTF-8"),
+    ],
+)
+@pytest.mark.parametrize("end", [b"\n", b"\r\n"])
+def test_a_bad_item_is_named_by_its_line(convert, end, rest, message):
+    with pytest.raises(ValueError, match=rf"in\.json, line 3: .*{message}"):
+        convert(end.join([b"[", b'{"v": 1},', rest]), "in.json")
+
+
+FRAME = pd.DataFrame({"a": [1, 2], "b": [3, 4]})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"data": [{"a": 1}, {"a": 2}]}',
+        '{"version": "1", "images": [{"a": 1}]}',
+        '{"a": [1, 2], "b": [3, 4]}',
+        *(FRAME.to_json(orient=orient) for orient in ["columns", "index", "split"]),
+    ],
+)
+def test_one_object_that_may_be_a_table(convert, text):
+    with pytest.raises(ValueError, match=r"holds one object.*pass.*one row.*batched=False"):
+        convert(text.encode(), "in.json")
+    assert len(convert(text.encode(), "in.json", batched=False)) == 1
+    assert len(convert(text.encode(), "in.jsonl", overwrite=True)) == 1
+    assert len(convert(text.encode() * 2, "in.json", overwrite=True)) == 2
+
+
+def test_a_file_for_each_row(tmp_path):
+    for number in range(2):
+        (tmp_path / f"{number}.json").write_text(json.dumps({"id": number, "boxes": [{"x": 1}]}))
+    assert tfs.write(tmp_path / "*.json", tmp_path / "out").num_records == 2
+
+
+@pytest.mark.parametrize("start", ["[", '{"data": [', '[{"a": oops},'])
+def test_a_long_array_is_never_in_memory(tmp_path, monkeypatch, start):
+    monkeypatch.setattr(json_lines, "_BLOCK_BYTES", 1 << 14)
+    monkeypatch.setattr(json_lines, "_MAX_FIRST_BYTES", 1 << 16)
+    path = tmp_path / "in.json"
+    path.write_text(start + ",".join([json.dumps({"a": "x" * 1000})] * 8000) + "]")
+    tracemalloc.start()
+    try:
+        count = sum(len(block.rows) for block in json_lines.json_blocks(LocalPath(str(path))))
+    except ValueError:
+        count = None
+    finally:
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert count == (8000 if start == "[" else None)
+    assert peak < 1 << 20

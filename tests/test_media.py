@@ -1,9 +1,11 @@
 """Folders of images and of sounds."""
 
+import io
 import json
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference
 
@@ -101,3 +103,113 @@ def test_a_failed_split_leaves_no_folder(tmp_path):
     with pytest.raises(ValueError, match=r"b\.jpg is empty"):
         tfs.write(tmp_path / "in", tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture(params=["csv", "jsonl"])
+def describe(request, tmp_path):
+    """Has pandas write a table of metadata."""
+
+    def write(place="", **columns):
+        frame, text = pd.DataFrame(columns, dtype=object), io.StringIO()
+        if request.param == "csv":
+            frame.to_csv(text, index=False)
+        else:
+            frame.to_json(text, orient="records", lines=True)
+        (tmp_path / "in" / place / f"metadata.{request.param}").write_text(text.getvalue())
+
+    return write
+
+
+def written(tmp_path, **options):
+    return reference.stored_values(tfs.write(tmp_path / "in", tmp_path / "out", **options).files)
+
+
+def test_metadata_is_joined_by_name_and_stays_exact(folder, describe, tmp_path):
+    folder("images/a.png", "images/b.png", "images/c.png")
+    names = ["./images/c.png", "images\\b.png", "images/a.png"]
+    describe(file_name=names, id=[2**53 + 1, None, 1], zip=["007", "010", "020"], label=[5, 6, 7])
+    rows = written(tmp_path)
+    assert [row.pop("image/bytes") for row in rows] == [row.pop("image/path") for row in rows]
+    assert rows == [
+        {"id": [1], "zip": [b"020"], "label": [7]},
+        {"zip": [b"010"], "label": [6]},
+        {"id": [2**53 + 1], "zip": [b"007"], "label": [5]},
+    ]
+
+
+def test_metadata_in_each_class_and_with_columns(folder, describe, tmp_path):
+    folder("cat/1.png", "dog/1.png")
+    describe("cat", file_name=["1.png"], age=[1], label=["cat"], other=["x"])
+    describe("dog", file_name=["1.png"], age=[2.5], label=["dog"], other=["y"])
+    rows = written(tmp_path, columns=["label", "age"])
+    assert rows == [{"label": [0], "age": [1.0]}, {"label": [1], "age": [2.5]}]
+    schema = tfs.Reader(tmp_path / "out").schema
+    assert schema.class_names == {"label": ["cat", "dog"]}
+
+
+@pytest.mark.parametrize("is_at_top", [False, True])
+def test_metadata_with_splits(folder, describe, tmp_path, is_at_top):
+    folder("train/1.wav", "val/1.wav", "test/1.wav")
+    if is_at_top:
+        describe(file_name=["val/1.wav", "train/1.wav"], text=["b", "a"])
+    else:
+        describe("train", file_name=["1.wav"], text=["a"])
+        describe("val", file_name=["1.wav"], text=["b"], more=[1])
+    manifests = tfs.write(tmp_path / "in", tmp_path / "out")
+    texts = {name: reference.stored_values(m.files)[0].get("text") for name, m in manifests.items()}
+    assert texts == {"train": [b"a"], "val": [b"b"], "test": None}
+
+
+BOTH = ["cat/1.png", "dog/2.png"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"file_name": [*BOTH, "cat/3.png"]}, r"row 3: there is no image file 'cat/3\.png'"),
+        ({"file_name": BOTH[:1]}, r"dog/2\.png has no row"),
+        ({"file_name": [*BOTH, "cat\\1.png"]}, "two rows.*row 1 and.*row 3"),
+        ({"file_name": [BOTH[0], "../in/dog/2.png"]}, "cannot leave"),
+        ({"file_name": [BOTH[0], "cat\\..\\..\\x.png"]}, "cannot leave"),
+        ({"file_name": [BOTH[0], "/dog/2.png"]}, "cannot leave"),
+        ({"file_name": [BOTH[0], "C:\\dog\\2.png"]}, "cannot leave"),
+        ({"file_name": [BOTH[0], None], "a": [1, 2]}, "row 2: it has no file_name"),
+        ({"name": BOTH}, "row 1: it has no file_name"),
+        ({"file_name": BOTH, "label": ["cat", "cat"]}, "row 2: the label is 'cat'.*'dog'"),
+        ({"file_name": BOTH, "label": [1, 0]}, "row 1: the label is 1.*'cat'"),
+        ({"file_name": BOTH, "image": ["a", "b"]}, "has a column 'image'"),
+    ],
+)
+def test_metadata_that_does_not_fit_its_files(folder, describe, tmp_path, columns, message):
+    folder(*BOTH)
+    describe(**columns)
+    with pytest.raises(ValueError, match=message):
+        written(tmp_path)
+    assert len(written(tmp_path, columns=["image"])) == 2
+
+
+def test_a_class_cannot_describe_its_neighbour(folder, describe, tmp_path):
+    folder(*BOTH)
+    describe("cat", file_name=["1.png", "../dog/2.png"])
+    with pytest.raises(ValueError, match="cannot leave"):
+        written(tmp_path)
+
+
+def test_nested_metadata_grows_and_a_bad_row_is_named(folder, tmp_path):
+    table = folder("1.png", "2.png", "3.png") / "metadata.jsonl"
+    rows = [{"boxes": []}, {"boxes": [{"x": 1}]}, {"boxes": [{"x": 0.5, "name": "a"}], "n": 1}]
+    rows = [{"file_name": f"{number}.png", **row} for number, row in enumerate(rows, 1)]
+    table.write_text("\n".join(map(json.dumps, rows)))
+    with pytest.raises(ValueError, match="fill_nulls"):
+        written(tmp_path)
+    found = written(tmp_path, fill_nulls=True)
+    assert [row["boxes/x"] for row in found] == [[], [1.0], [0.5]]
+    assert [row["boxes/name"] for row in found] == [[], [b""], [b"a"]]
+    table.write_text("\n".join(json.dumps({"n": "a", **row}) for row in rows))
+    with pytest.raises(ValueError, match=r"metadata\.jsonl, row 3: .*'n'"):
+        written(tmp_path, fill_nulls=True, overwrite=True)
+
+
+def test_metadata_takes_the_options_of_csv(folder, tmp_path):
+    (folder("1.png") / "metadata.csv").write_bytes("file_name;text\n1.png;é\n".encode("cp1252"))
+    assert written(tmp_path, csv_options={"encoding": "cp1252"})[0]["text"] == ["é".encode()]

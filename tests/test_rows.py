@@ -3,6 +3,7 @@
 import collections
 import datetime
 import itertools
+import json
 import os
 import threading
 from pathlib import Path
@@ -18,6 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tf_serialize as tfs
+from tf_serialize._sources import json_lines
 from tf_serialize._sources import rows as row_source
 
 NO_INTEGERS, NO_STRINGS = np.zeros(0, np.int64), np.array([], object)
@@ -349,3 +351,47 @@ def test_dates_and_times(out):
         reference.example({"day": 2, "time": 2_000_000, "span": 3_000_000, "stamp": 5}),
         reference.example({"day": 2}),
     ]
+
+
+NAN = float("nan")
+
+
+@pytest.mark.parametrize("form", ["rows", "batches", "arrow", "json"])
+@pytest.mark.parametrize(
+    ("lists", "expected"),
+    [
+        ([[1, None], [0.5]], [[1.0, NAN], [0.5]]),
+        ([[0.5], [1, None], [None]], [[0.5], [1.0, NAN], [NAN]]),
+        ([[None], [1, None], [None]], [[0], [1, 0], [0]]),
+        ([[None], ["a", None], [None]], [[b""], [b"a", b""], [b""]]),
+        ([[True, None], [None]], [[True, False], [False]]),
+    ],
+)
+def test_a_filler_does_not_depend_on_the_blocks(tmp_path, monkeypatch, form, lists, expected):
+    monkeypatch.setattr(row_source, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(json_lines, "_BLOCK_BYTES", 1)
+    data = {
+        "rows": [{"x": own} for own in lists],
+        "batches": [{"x": [own]} for own in lists],
+        "arrow": [pa.table({"x": [own]}) for own in lists],
+        "json": tmp_path / "in.jsonl",
+    }[form]
+    (tmp_path / "in.jsonl").write_text("\n".join(json.dumps({"x": own}) for own in lists))
+    batched = None if form == "json" else form != "rows"
+    tfs.write(data, tmp_path / "out", fill_nulls=True, batched=batched, sync=False)
+    assert repr(tfs.Reader(tmp_path / "out")[:]["x"].to_list()) == repr(expected)
+
+
+def test_a_source_that_is_read_once_never_keeps_the_wrong_filler(tmp_path):
+    batches = [{"x": np.ma.array([[1, 2]], mask=[[0, 1]])}, {"x": np.array([[0.5, 2]])}]
+    options = {"fill_nulls": True, "batched": True}
+    with pytest.raises(ValueError, match=r"only once.*schema=\{'x': 'float64'\}"):
+        tfs.write(iter(batches), tmp_path / "out", **options)
+    tfs.write(iter(batches), tmp_path / "out", schema={"x": "float64"}, **options)
+    np.testing.assert_array_equal(tfs.Reader(tmp_path / "out")[:]["x"], [[1, NAN], [0.5, 2]])
+
+
+def test_batches_of_arrays_and_of_arrow_may_follow_each_other(tmp_path):
+    batches = [{"x": np.array([1])}, pa.table({"x": [2]}), pd.DataFrame({"x": [3]}), {"x": [4]}]
+    manifest = tfs.write(iter(batches), tmp_path / "out", batched=True)
+    assert reference.stored_values(manifest.files) == [{"x": [n]} for n in (1, 2, 3, 4)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from tf_serialize._base.optional import is_instance
 from tf_serialize._columns.lists import column_of_ragged, fold_uniform, split_lists
-from tf_serialize._columns.nulls import as_array, split_mask
+from tf_serialize._columns.nulls import Filler, as_array, split_mask
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.ragged import Ragged
 from tf_serialize._schema.column import Column, count_rows, slice_rows
@@ -51,18 +51,25 @@ def _common_length(offsets: np.ndarray) -> int | None:
 class ArraySlicer:
     """For an array whose rows are values, arrays or nested lists."""
 
-    def __init__(self, key: str, array: Value, options: DataOptions, first_row: int) -> None:
+    def __init__(
+        self,
+        key: str,
+        array: Value,
+        options: DataOptions,
+        first_row: int,
+        filler: Filler | None = None,
+    ) -> None:
         has_mask = isinstance(array, Ragged) and array.present is not None
         self.always_masked = has_mask or np.ma.isMaskedArray(array)
         self.holds_lists = False
         self._key, self._first_row = key, first_row
-        self._fill = functools.partial(options.fill_for, key)
+        self._fill = filler or Filler(functools.partial(options.fill_for, key))
         self._asked = options.schema.asked_for(key)
         column, self.feature = self._take_apart(array)
         self._column = column
         self.num_rows, self.num_bytes = count_rows(column), 8 * column.values.size
         all_null = not column.offsets and column.present is not None and not column.present.any()
-        self.is_typed = bool(column.values.size) and not all_null
+        self.is_typed = bool(column.values.size) and not all_null and not self._fill.is_guess
 
     def _take_apart(self, array: Value) -> tuple[Column[np.ndarray], Feature]:
         key = self._key
@@ -87,6 +94,7 @@ class ArraySlicer:
                 "single rows, pass a list of them, and batched=False if the first has no scalar"
             )
         if (kinds := _kinds_in(array)) <= {str, bytes}:
+            array = self._fill.widened(array) if array.ndim > 1 else array
             return Column(array), _described(key, Column(array), kinds)
         return self._of_rows(array.tolist(), may_be_dense=array.ndim > 1)
 

@@ -6,12 +6,14 @@ result does not depend on where the batches were cut.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from tf_serialize._base.text import option
 from tf_serialize._columns.cast import declaring
+from tf_serialize._columns.nulls import Filler, default_fill
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._schema import encodings as encoding_rules
 from tf_serialize._schema.dtypes import DType
@@ -90,6 +92,7 @@ class Growth:
         self._lists: set[str] = set()
         self._categories: dict[str, Categories] = {}
         self._targets: dict[str, Feature] = {}
+        self._fillers: set[tuple[str, str]] = set()  # Each key, with each default put in it.
 
     def __copy__(self) -> Growth:
         """Returns a copy that can grow without changing this one."""
@@ -186,6 +189,27 @@ class Growth:
             f"the column {old.key!r} is {describe(new)} in {where}, but {describe(old)} before row "
             f"{row}. {advice}, or leave it out with {option('columns')}"
         )
+
+    def filler(self, key: str) -> Filler:
+        """Returns what fills the nulls inside this feature's lists in the next batch."""
+        fill = functools.partial(self.options.fill_for, key)
+        if self.options.fill_nulls is not True:
+            return Filler(fill)
+        known = None if key in self._untyped else self.features.get(key)
+        return Filler(
+            fill,
+            known or self.options.earlier.get(key),
+            lambda default: self._fillers.add((key, repr(default))),
+        )
+
+    def misfilled(self) -> list[Feature]:
+        """Returns the features whose dtype has changed so that it asks for another filler."""
+        settled = {*self.options.schema.features, *self.options.earlier}
+        return [
+            self.features[key]
+            for key, used in sorted(self._fillers)
+            if key not in settled and used != repr(default_fill(self.features[key].dtype.numpy))
+        ]
 
     def add_categories(self, key: str, categories: Categories) -> None:
         known = self._categories.get(key)

@@ -13,6 +13,7 @@ from tf_serialize._columns.ragged import Ragged, to_column
 from tf_serialize._columns.scalars import scalars_array
 from tf_serialize._schema.column import Column, offsets_of
 from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.joining import numpy_dtype
 from tf_serialize._schema.structure import MAX_DEPTH, Value
 
 
@@ -33,6 +34,7 @@ def split_lists(
 
     Also returns what the values are. `asked` is the type that the user gave the feature.
     """
+    filler = fill if isinstance(fill, nulls.Filler) else nulls.Filler(fill)
     items, present = nulls.without_nulls(rows)
     lengths: list[np.ndarray] = []
 
@@ -48,7 +50,7 @@ def split_lists(
     while values is None and len(items) and all(map(_is_list, items)):
         if len(lengths) == MAX_DEPTH:
             raise ValueError(f"feature {key!r} is nested more than {MAX_DEPTH} deep")
-        if there is not None and fill(0) is None:
+        if there is not None and fill(nulls.EMPTY_LIST) is None:
             raise null_inside(~there)
         level = np.fromiter(map(len, items), np.int64, len(items))
         lengths.append(level if there is None else nulls.spread(level, there))
@@ -60,9 +62,13 @@ def split_lists(
             items, there = nulls.without_nulls(list(itertools.chain.from_iterable(items)))
     if values is None:
         examples = items
-        if there is not None and not len(items) and fill(0) is not None:
-            # Every value is null, so only the user's schema or the filler can tell their type.
-            examples = [fill(nulls.default_fill(asked.dtype.numpy) if asked else np.nan)]
+        if there is not None and not len(items) and fill(nulls.EMPTY_LIST) is not None:
+            # Every value is null, so only the schema or the filler can tell their type.
+            if filler.known and not asked:
+                dtype = numpy_dtype(filler.known)
+                examples = ["" if dtype.kind == "O" else np.zeros((), dtype)[()]]
+            else:
+                examples = [fill(nulls.default_fill(asked.dtype.numpy) if asked else nulls.GUESS)]
         try:
             values, feature = scalars_array(key, examples, asked)
         except MisfitError as misfit:
@@ -72,6 +78,8 @@ def split_lists(
             values = np.ma.array(nulls.spread(values[: len(items)], there), mask=~there)
     else:
         feature = Feature.of_numpy(key, values.dtype)
+    if lengths and (floats := filler.widened(values)) is not values:
+        values, feature = floats, Feature.of_numpy(key, floats.dtype)
     values, missing = nulls.unmask(values)
     if lengths and missing is not None and missing.any():
         values = nulls.filled(key, values, missing, fill)

@@ -18,6 +18,9 @@ from tf_serialize._schema.structure import Value
 # It is given the default for a dtype, and returns what replaces a null, or None if nothing does.
 Fill = Callable[[Value], Value]
 
+# The defaults for a null that stands for a list, and for one whose type nothing tells.
+EMPTY_LIST, GUESS = (), float("nan")
+
 # These are known by name, so that pandas need not be imported.
 _NULL_TYPES = ("NoneType", "MaskedConstant", "NAType", "NaTType")
 
@@ -96,6 +99,45 @@ def default_fill(dtype: np.dtype) -> Value:
     if Feature.of_numpy("", dtype).dtype is DType.string:
         return ""
     return 0 if dtype.kind in "biumM" else np.nan
+
+
+class Filler:
+    """What `fill_nulls` puts in one feature of one batch.
+
+    The default depends on the feature's dtype, which one batch cannot tell by itself.
+
+    Attributes:
+      known: with `fill_nulls=True`, the feature as the schema or earlier batches have it.
+      is_guess: whether the batch has only nulls, and nothing tells their dtype.
+    """
+
+    def __init__(
+        self, fill: Fill, known: Feature | None = None, note: Callable[[Value], None] | None = None
+    ) -> None:
+        """`note` is told each default that stands in for a value."""
+        self._fill, self.known, self._note = fill, known, note
+        self.is_guess = False
+
+    def __call__(self, default: Value) -> Value:
+        if self._note and default is not EMPTY_LIST:
+            self._note(default)
+            self.is_guess = self.is_guess or default is GUESS
+        return self._fill(default)
+
+    def widens(self, dtype: np.dtype) -> bool:
+        """Whether values of this dtype are to become floats, and so take NaN and not 0."""
+        is_float = self.known is not None and self.known.dtype.numpy.kind not in "biuO"
+        return is_float and dtype.kind in "biu"
+
+    def widened(self, values: np.ndarray) -> np.ndarray:
+        """Casts a masked array that has gaps to the feature's floats."""
+        if self.known and self.widens(values.dtype) and np.ma.is_masked(values):
+            found = Feature.of_numpy(self.known.key, values.dtype)
+            # A value that does not fit is named later, with its row.
+            with contextlib.suppress(MisfitError):
+                floats = cast(np.ma.filled(values, 0), found, self.known, is_asked=False)
+                return np.ma.array(floats, mask=np.ma.getmask(values))
+        return values
 
 
 def fill_value(argument: str, key: str, value: Value, dtype: np.dtype) -> np.ndarray:

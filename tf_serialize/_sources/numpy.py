@@ -69,7 +69,8 @@ class Batch:
     def _slicer(self, key: str, value: Value) -> ArraySlicer | SparseSlicer:
         if is_scipy_sparse(value):
             return SparseSlicer(key, value)
-        return ArraySlicer(key, value, self._sink.options, self._sink.num_rows)
+        sink = self._sink
+        return ArraySlicer(key, value, sink.options, sink.num_rows, sink.growth.filler(key))
 
     def columns(self, rows: range) -> Columns:
         return {key: s.column(rows, self._sink.num_rows) for key, s in self._slicers.items()}

@@ -15,6 +15,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from tf_serialize._base.text import option
+from tf_serialize._columns.cast import declaring
 from tf_serialize._columns.conform import conform, stored_columns
 from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
 from tf_serialize._columns.growth import Growth, Seen
@@ -237,12 +239,26 @@ class Sink:
             self._plan = features, Plan(features, self.is_sequence)
         writer.append_columns(self._plan[1], parts, rows)
 
+    def _check_fillers(self) -> None:
+        """In the records, a 0 that filled a null cannot be told from any other."""
+        misfilled = self.growth.misfilled()
+        if misfilled and not self.can_read_again:
+            key, dtype = misfilled[0].key, misfilled[0].dtype.name
+            raise ValueError(
+                f"the nulls in {key!r} were filled before it turned out to be {dtype}, and this "
+                f"source can be read only once. Say so first with {declaring(key, dtype)}, or "
+                f"give {option('fill_nulls')} a value for it"
+            )
+        if misfilled:
+            self.outdate()
+
     def finish(self, absent_is_empty: bool = True) -> RecordType | Redo:
         """Returns the type of what was written, or a way to write it again if it is outdated.
 
         With `absent_is_empty`, a batch that lacks a key counts for its shape as an empty list.
         """
         self.growth.check_options()
+        self._check_fillers()
         absent = {key for key in self.growth.features if self._rows_with[key] < self.num_rows}
         declared = self.options.schema
         masked = (self._masked | absent) - declared.required

@@ -100,6 +100,7 @@ class _Walk:
         self.leaf, self.first_row, self.fill = leaf, first_row, fill
         self.offsets: list[np.ndarray] = []
         self.present: np.ndarray | None = None
+        self.has_filled = False
 
     def error(self, index: int, problem: str) -> ValueError:
         return self.explained(MisfitError(index, problem))
@@ -172,17 +173,26 @@ class _Walk:
         if self.offsets:
             self.note_nulls(array)
         if array.null_count and self.fill is not None and (self.offsets or fill_rows):
+            if types.is_floating(self.fill.type) or self.leaf.type == pa.null():
+                array = array.cast(self.fill.type)
             array = array.fill_null(self.fill.cast(array.type))
+            self.has_filled = True
         return array
 
 
 def unpack(
     leaf: Leaf, array: pa.Array, first_row: int, fill: pa.Scalar | None, fill_rows: bool
-) -> Column:
-    """The values stay an Arrow array. With `fill_rows`, a column of scalars is filled too."""
+) -> tuple[Column, bool]:
+    """The values stay an Arrow array. With `fill_rows`, a column of scalars is filled too.
+
+    Also returns whether any value was filled. Integers take the type of a filler that is a float,
+    and nulls that of any filler.
+    """
     walk = _Walk(leaf, first_row, fill)
     try:
-        return Column(walk.values(array, fill_rows), tuple(walk.offsets), walk.present)
+        return Column(
+            walk.values(array, fill_rows), tuple(walk.offsets), walk.present
+        ), walk.has_filled
     except MisfitError as misfit:
         raise walk.explained(misfit) from None
     except pa.ArrowException as error:

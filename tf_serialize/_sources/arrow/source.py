@@ -20,6 +20,7 @@ from tf_serialize._native.library import NullInListError
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.declared import Declared
+from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.joining import reads, with_meaning_of
 from tf_serialize._schema.structure import Tree, Value, flatten
@@ -125,9 +126,9 @@ class BatchWriter:
             fill = default if leaf.optional else options.fill_for(key, default)
             if fill is not None and (leaf.steps or key in options.named_fills):
                 self._fills[key] = fill_scalar(leaf, fill)
-        untyped = {
-            k for k, leaf in leaves.items() if leaf.type == pa.null() and k not in self._fills
-        }
+        # Only a filler that the user chose tells the type of a column of nulls.
+        chosen = self._fills.keys() & options.named_fills.keys()
+        untyped = {k for k, leaf in leaves.items() if leaf.type == pa.null() and k not in chosen}
         self.seen = Seen(described, untyped, _tree(leaves.values(), stream.tree))
         self.names = (
             list(dict.fromkeys(leaf.path[0] for leaf in leaves.values())) or stream.schema.names[:1]
@@ -180,9 +181,25 @@ class BatchWriter:
             columns += flat_arrays(feature, self._unpacked(leaf, batch, first_row))
         return pa.RecordBatch.from_arrays(columns, names=self._keys)
 
+    def _filled_as(self, leaf: Leaf) -> Feature:
+        """With `fill_nulls=True`, the filler is that of the whole feature, not of this stream."""
+        found, filler = self.seen.features[leaf.key], self._sink.growth.filler(leaf.key)
+        known = filler.known
+        if known is None or known.dtype is DType.string or not leaf.steps:
+            return found
+        if leaf.type != pa.null() and not filler.widens(found.dtype.numpy):
+            return found
+        dtype = known.dtype if known.dtype.numpy.kind in "biu" else DType.float64
+        return replace(found, dtype=dtype, info=known.info, text=False)
+
     def _unpacked(self, leaf: Leaf, batch: pa.RecordBatch, first_row: int) -> Column:
         fill, fill_rows = self._fills.get(leaf.key), leaf.key in self._sink.options.named_fills
-        column = unpack(leaf, batch.column(leaf.path[0]), first_row, fill, fill_rows)
+        filled_as = self._filled_as(leaf)
+        if filled_as is not self.seen.features[leaf.key]:
+            fill = pa.scalar(filled_as.dtype.numpy.type(default_fill(filled_as.dtype.numpy)))
+        column, has_filled = unpack(leaf, batch.column(leaf.path[0]), first_row, fill, fill_rows)
+        if has_filled and not leaf.optional:
+            self._sink.growth.filler(leaf.key)(default_fill(filled_as.dtype.numpy))
         if leaf.info.get("media") == "Image":
             images = (image.as_py() for image in column.values if image.is_valid)
             rows = f"rows {first_row} to {first_row + batch.num_rows - 1}"
@@ -194,6 +211,16 @@ class BatchWriter:
     ) -> dict[str, Column[np.ndarray]]:
         first, leaves = self._sink.num_rows, [self._leaves[key] for key in keys or self._leaves]
         return {leaf.key: to_numpy(leaf, self._unpacked(leaf, batch, first)) for leaf in leaves}
+
+    def columns(self, batch: pa.RecordBatch) -> tuple[dict[str, Feature], Columns]:
+        """Returns what `Sink.append` takes."""
+        features, columns = dict(self.seen.features), self._in_numpy(batch)
+        for key, column in columns.items():
+            # Where there was nothing to fill, the values have kept their type.
+            filled_as = self._filled_as(self._leaves[key])
+            if column.values.dtype == filled_as.dtype.numpy:
+                features[key] = filled_as
+        return features, columns
 
     def write(self, writer: NativeWriter, batches: Iterable[pa.RecordBatch]) -> None:
         """The sink has observed `seen`."""
@@ -219,7 +246,7 @@ class BatchWriter:
     def _write_slice(self, writer: NativeWriter, batch: pa.RecordBatch) -> None:
         sink = self._sink
         if self._plan is None:
-            sink.append(writer, self.seen.features, self._in_numpy(batch), batch.num_rows)
+            sink.append(writer, *self.columns(batch), batch.num_rows)
             return
         if labels := self._leaves.keys() & sink.options.class_names.keys():
             # This refuses a number that has no name.
@@ -261,8 +288,7 @@ def observed_columns(
     sink: Sink, name: str, batch: pa.RecordBatch
 ) -> tuple[Mapping[str, Feature], Columns]:
     """Returns what `Sink.append` takes, for a caller that has other columns for the same rows."""
-    batch_writer = _observed(sink, Stream(name, batch.schema, lambda _: [batch]))
-    return batch_writer.seen.features, batch_writer._in_numpy(batch)
+    return _observed(sink, Stream(name, batch.schema, lambda _: [batch])).columns(batch)
 
 
 def streams_source(streams: Sequence[Stream], options: DataOptions, count: int | None) -> Source:
