@@ -154,9 +154,9 @@ def test_rows_with_no_value_can_be_kept(convert):
             [{"a": ["é".encode()]}],
         ),
         (
-            "a\né\n".encode("utf-16"),
+            "a\né\n".encode("utf-16-le"),
             "--csv encoding=",
-            {"encoding": "utf-16"},
+            {"encoding": "utf-16-le"},
             [{"a": ["é".encode()]}],
         ),
     ],
@@ -418,3 +418,12 @@ def test_other_forms_that_pandas_excel_and_powershell_write(tmp_path, name, opti
     pd.DataFrame({"id": [1], "name": ["é😀"]}).to_csv(tmp_path / name, index=False, **options)
     tfs.write(tmp_path / name, tmp_path / "out")
     assert tfs.Reader(tmp_path / "out")[0] == {"id": 1, "name": "é😀".encode()}
+
+
+def test_the_line_of_powershell_and_the_empty_part_of_spark(tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/part-00000-ab-c000.csv").touch()
+    text = '#TYPE System.Management.Automation.PSCustomObject\r\n"name"\r\n"é"\r\n'
+    (tmp_path / "in/part-00001-ab-c000.csv").write_bytes(text.encode("utf-16"))
+    tfs.write(tmp_path / "in", tmp_path / "out")
+    assert tfs.Reader(tmp_path / "out")[:]["name"].tolist() == ["é".encode()]

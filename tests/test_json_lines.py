@@ -170,6 +170,7 @@ def test_an_array_that_is_cut_anywhere_is_refused(tmp_path):
         (b'{"v": 2, "v": 3}]', "the key 'v' 2 times"),
         (b'{"v": 0.1234567890123456789}]', "'v'"),
         (b'{"v": "\xe9"}]', "not UTF-8"),
+        (b'{"w": "\\ud83d"}]', "half of a character"),
     ],
 )
 @pytest.mark.parametrize("end", [b"\n", b"\r\n"])

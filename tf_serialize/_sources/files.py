@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions
@@ -17,6 +19,8 @@ from tf_serialize._sources.numpy import npy_source, npz_source
 from tf_serialize._sources.rows import Block, blocks_source
 from tf_serialize._sources.tfrecords import tfrecord_source
 from tf_serialize._sources.webdataset import tar_blocks
+
+_SPARK_PART = re.compile(r"part-\d+-.*c\d{3}\.csv\Z")
 
 
 def _rows_source(
@@ -40,8 +44,17 @@ def _rows_source(
     return blocks_source(read, contents.files[0].text, options)
 
 
+def _without_empty_parts(contents: Contents) -> Contents:
+    """For a partition with no rows, Spark may write a CSV file that has not even a header."""
+    kept = [e for e in contents.entries if not _SPARK_PART.match(e.path.name) or e.path.size()]
+    return replace(contents, entries=kept or contents.entries)
+
+
 def files_source(contents: Contents, options: DataOptions) -> Source:
-    kind, paths = contents.kind, contents.chosen(None).files
+    kind, contents = contents.kind, contents.chosen(None)
+    if kind == kinds.CSV:
+        contents = _without_empty_parts(contents)
+    paths = contents.files
     if kind in kinds.MEDIA:
         return media_source(contents, options)
     if kind != kinds.CSV:

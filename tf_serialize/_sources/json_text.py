@@ -30,6 +30,7 @@ _STEPS = {
 _ENDS = ("start", "after a line", "array end")
 _SURPRISES = {
     "after an item": "it is not JSON: a comma or the end of the array must come here",
+    "after a comma": "it is not a JSON object, which must follow each comma of the array",
     "array end": "more follows the array, but a file holds one array, or an object for each row",
 }
 

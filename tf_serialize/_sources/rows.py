@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from tf_serialize._sources.sink import Sink
 BLOCK_BYTES = 4 << 20
 # The rows of a longer block would no longer stay in the cache while it is turned into columns.
 _BLOCK_VALUES = 1 << 16
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 Row = dict[str, Value]
 
@@ -49,6 +51,13 @@ def batch_of(sink: Sink, rows: Sequence[Value], where: str) -> Batch:
 
 def _check_range(feature: Feature, values: np.ndarray) -> None:
     """The encoder checks this too, but cannot tell which file and line a row came from."""
+    if feature.dtype is DType.string:
+        for text in values.ravel().tolist():
+            if isinstance(text, str) and (half := _SURROGATE.search(text)):
+                raise ValueError(
+                    f"feature {feature.key!r} holds text that UTF-8 cannot: {half[0]!r} is only "
+                    "half of a character"
+                )
     if feature.dtype is DType.float64 and feature.encoding != "raw":
         with np.errstate(over="ignore"):
             lost = np.isfinite(values) & ~np.isfinite(values.astype(np.float32))

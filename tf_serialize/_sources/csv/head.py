@@ -14,6 +14,8 @@ from tf_serialize._sources.csv.readings import MISSING
 
 HEAD_BYTES = 1 << 20
 _HEAD_ROWS = 200
+# A first line that starts so is a hint for Excel, or for PowerShell.
+_HINTS = ("sep=", "#TYPE ")
 _is_number = re.compile(r"\s*[+-]?([0-9][0-9.,]*([eE][+-]?[0-9]+)?|\.[0-9]+)\s*\Z").match
 
 
@@ -129,8 +131,8 @@ def find_table(path: str, head: bytes, given: Mapping[str, Any]) -> tuple[str, l
         lines.pop()  # The last line may be cut short.
     delimiter = given.get("delim") or max(",;\t|", key=lambda d: _evenness(_parse(lines, d, given)))
     rows = _parse(lines, delimiter, given)
-    if rows and rows[0].cells[0].startswith("sep=") and "skip" not in given:
-        del rows[0]  # This line is a hint for Excel.
+    if rows and rows[0].cells[0].startswith(_HINTS) and "skip" not in given:
+        del rows[0]
     if not rows:
         raise ValueError(f"{path} is empty")
     if _usual_width(rows) == 1:
