@@ -139,6 +139,10 @@ FOUND = [
         "train/bus/1.jpg train/train/1.jpg test/train/1.jpg",
         {"train": ["bus", "train"], "test": ["train"]},
     ),
+    (
+        "train/train/cat/1.jpg train/train/dog/1.jpg train/val/dog/1.jpg test/cat/1.jpg",
+        {"train": PETS, "val": ["dog"], "test": ["cat"]},
+    ),
     ("train2017/1.jpg val2017/2.jpg", {"train": [None], "val": [None]}),
     (
         "train/cat/images/1.JPEG train/dog/images/1.JPEG val/images/val_0.JPEG",

@@ -52,7 +52,9 @@ def _inside_split(entries: Sequence[Entry]) -> list[list[str]]:
     # An archive often unpacks as train/train/, but one class among others may be that of trains.
     while all(any(map(is_its_name, own)) for own in folders):
         for own in folders:
-            own.remove(next(filter(is_its_name, own)))
+            place = own.index(next(filter(is_its_name, own)))
+            # The split may lie inside another's folder, as train/val/ does.
+            own[: place + 1] = [name for name in own[:place] if not kinds.split_words(name)]
     return folders
 
 

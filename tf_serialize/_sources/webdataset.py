@@ -94,8 +94,8 @@ def _samples(path: FilePath, options: DataOptions) -> Iterator[_Sample]:
         yield sample
 
 
-def _decoded(extension: str, content: bytes) -> Value:
-    """The last part of the extension tells the type, also under a .gz."""
+def _decoded(extension: str, content: bytes, is_string: bool) -> Value:
+    """The last part of the extension tells the type, also under a .gz, unless the user has."""
     last = extension.removesuffix(".gz").rpartition(".")[2]
     if last not in (*_TEXTS, *_NUMBERS, *_JSONS):
         return content
@@ -104,30 +104,31 @@ def _decoded(extension: str, content: bytes) -> Value:
             content = file.read(_MAX_INFLATED_BYTES + 1)
         if len(content) > _MAX_INFLATED_BYTES:
             raise ValueError(f"it inflates to over {_MAX_INFLATED_BYTES >> 20} MiB")
+    if is_string:
+        return _text_or_bytes(content)
     if last in _TEXTS:
         return content.decode()
     return int(content) if last in _NUMBERS else DECODER.decode(content.decode("utf-8-sig"))
 
 
 def _row(path: FilePath, sample: _Sample, options: DataOptions) -> Row:
-    is_text = sample.key.isascii() or not re.search("[\udc80-\udcff]", sample.key)
-    row: Row = {_KEY: sample.key if is_text else sample.key.encode(errors="surrogateescape")}
+    row: Row = {_KEY: _text_or_bytes(sample.key.encode(errors="surrogateescape"))}
     for extension, content in sample.members.items():
         if content is None:
             continue
         asked = options.schema.asked_for(extension)
         is_string = asked is not None and asked.dtype is DType.string and not asked.shape
         try:
-            row[extension] = _as_stored(content) if is_string else _decoded(extension, content)
+            row[extension] = _decoded(extension, content, is_string)
         except (ValueError, ArithmeticError, RecursionError) as error:
             raise ValueError(
-                f"{path}, {sample.key}.{extension}: {error}. To keep it as it is stored, use "
+                f"{path}, {sample.key}.{extension}: {error}. To keep it unparsed, use "
                 f"{declaring(extension, 'string')}"
             ) from None
     return row
 
 
-def _as_stored(content: bytes) -> str | bytes:
+def _text_or_bytes(content: bytes) -> str | bytes:
     try:
         return content.decode()
     except UnicodeDecodeError:
