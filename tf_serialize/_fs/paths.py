@@ -88,6 +88,10 @@ class FilePath(abc.ABC):
         """Returns the sizes of a folder's files, where that is quicker than asking for each."""
         return {}
 
+    def stamp(self) -> str:
+        """Returns what changes whenever a file does, or "" if the storage has no such thing."""
+        return ""
+
     @abc.abstractmethod
     def exists(self) -> bool: ...
     @abc.abstractmethod
@@ -143,6 +147,11 @@ class LocalPath(FilePath):
 
     def size(self) -> int:
         return os.stat(self.text).st_size
+
+    def stamp(self) -> str:
+        # A program can set the mtime back, but not the ctime.
+        status = os.stat(self.text)
+        return f"{status.st_ino}-{status.st_ctime_ns}-{status.st_mtime_ns}"
 
     def entries(self) -> list[tuple[str, bool]]:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):

@@ -78,6 +78,11 @@ class UrlPath(FilePath):
         found = next((info[name] for name in _VERSION_FIELDS if info.get(name)), info.get("size"))
         return str(found) if info.get("type") == "file" else ""
 
+    def stamp(self) -> str:
+        # A web server makes its ETag of the mtime and the size.
+        info = {} if self.text.startswith("http") else self._info()
+        return str(info.get("generation") or info.get("ETag") or info.get("etag") or "")
+
     def _listing(self) -> list[tuple[str, int | None]]:
         """Returns each name in a folder with its size, which is None for a folder."""
         with self.driver() as fs:
