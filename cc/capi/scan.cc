@@ -52,6 +52,33 @@ TFS_EXPORT void tfs_scan_create(const char* path, int64_t storage, int64_t compr
   });
 }
 
+TFS_EXPORT void tfs_scan_skip_damage(FileScan* scan, uint64_t file_bytes, ExportedStatus* status) {
+  Report(status, [&] {
+    scan->SkipDamage(file_bytes);
+    return Status();
+  });
+}
+
+// Returns false past the last gap.
+TFS_EXPORT bool tfs_scan_gap(const FileScan* scan, uint64_t index, Gap* out) {
+  if (index >= scan->gaps().size()) return false;
+  *out = scan->gaps()[index];
+  return true;
+}
+
+// The bytes last as long as the scan.
+TFS_EXPORT void tfs_scan_index_bytes(FileScan* scan, const char** bytes, SeekIndexSummary* summary,
+                                     ExportedStatus* status) {
+  Report(status, [&] {
+    *bytes = scan->FinishIndex(summary).data();
+    return Status();
+  });
+}
+
+TFS_EXPORT uint32_t tfs_extend_crc(uint32_t crc, const char* bytes, uint64_t size) {
+  return ExtendCrc(crc, {bytes, size});
+}
+
 TFS_EXPORT void tfs_scan_delete(FileScan* scan) { delete scan; }
 
 TFS_EXPORT void tfs_scan_step(FileScan* scan, ExportedScanResult* result, ExportedStatus* status) {

@@ -15,8 +15,8 @@ uint32_t Narrowed(uint32_t check, const uint8_t* bytes, uint32_t size) {
 DeflateLibraries& TheDeflateLibraries() {
   static DeflateLibraries libraries = {
       {ZLIB_VERSION, sizeof(z_stream), deflateInit2_, deflateSetDictionary, deflate, deflateEnd,
-       inflateInit2_, inflateCopy, inflateReset, inflate, inflateEnd, Narrowed<crc32>,
-       Narrowed<adler32>},
+       inflateInit2_, inflateGetDictionary, inflateSetDictionary, inflateMark, inflatePrime,
+       inflateReset2, inflate, inflateEnd, Narrowed<crc32>, Narrowed<adler32>},
       {}};
   return libraries;
 }

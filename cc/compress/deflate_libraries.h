@@ -21,8 +21,11 @@ struct Zlib {
   int (*deflate)(z_stream_s*, int flush);
   int (*deflate_end)(z_stream_s*);
   int (*inflate_init)(z_stream_s*, int window_bits, const char* version, int stream_size);
-  int (*inflate_copy)(z_stream_s* to, z_stream_s* from);
-  int (*inflate_reset)(z_stream_s*);
+  int (*inflate_get_dictionary)(z_stream_s*, uint8_t* bytes, uint32_t* size);
+  int (*inflate_set_dictionary)(z_stream_s*, const uint8_t* bytes, uint32_t size);
+  long (*inflate_mark)(z_stream_s*);
+  int (*inflate_prime)(z_stream_s*, int bits, int value);
+  int (*inflate_reset)(z_stream_s*, int window_bits);
   int (*inflate)(z_stream_s*, int flush);
   int (*inflate_end)(z_stream_s*);
   uint32_t (*crc32)(uint32_t check, const uint8_t* bytes, uint32_t size);

@@ -9,6 +9,10 @@ namespace tfs {
 namespace {
 
 constexpr size_t kMaxStepBytes = 1 << 30;
+// No block's header is longer than about 600 bytes.
+constexpr size_t kBlockHeaderBytes = 1 << 10;
+// The parts of `data_type`, which zlib sets whenever inflate() returns.
+constexpr int kUnusedBits = 63, kInLastBlock = 64, kAtBlockEnd = 128, kAfterBlockHeader = 256;
 
 const Zlib& TheZlib() { return TheDeflateLibraries().zlib; }
 
@@ -24,6 +28,22 @@ Status Checked(int result) {
   return Status(result == Z_MEM_ERROR ? Code::kResourceExhausted : Code::kInternal,
                 Concat("zlib failed: ", zError(result)));
 }
+
+Status Begin(z_stream* stream, int window_bits) {
+  return Checked(
+      TheZlib().inflate_init(stream, window_bits, TheZlib().version, TheZlib().stream_size));
+}
+
+// Drops the bits that the stream holds, and those before `bit` in the first byte of its input.
+Status SkipToBit(z_stream* stream, uint32_t bit) {
+  TFS_RETURN_IF_ERROR(Checked(TheZlib().inflate_prime(stream, -1, 0)));
+  if (bit == 0 || stream->avail_in == 0) return {};
+  --stream->avail_in;
+  return Checked(TheZlib().inflate_prime(stream, 8 - bit, *stream->next_in++ >> bit));
+}
+
+// How many bits of the present code have been read. It is negative outside a block of codes.
+long BitsOfCode(z_stream* stream) { return TheZlib().inflate_mark(stream) >> 16; }
 
 }  // namespace
 
@@ -50,18 +70,65 @@ bool InflateQuickly(std::string_view input, uint64_t skip, size_t size, char* ou
   return fill(out, size);
 }
 
-Status Inflater::Start(const Restart& restart) {
+int Inflater::window_bits_with_header() const {
+  return MAX_WBITS + (compression_ == Compression::kGzip ? 16 : 0);
+}
+
+Status Inflater::Start(const Restart& restart, std::string_view window) {
   stream_ = NewStream();
   offset_ = restart.offset;
   input_end_ = restart.file_offset;
-  headless_ = restart.is_full_flush();
-  const int with_header = MAX_WBITS + (compression_ == Compression::kGzip ? 16 : 0);
-  const int result =
-      restart.state ? TheZlib().inflate_copy(stream_.get(), restart.state.get())
-                    : TheZlib().inflate_init(stream_.get(), headless_ ? -MAX_WBITS : with_header,
-                                             TheZlib().version, TheZlib().stream_size);
+  headless_ = restart.file_offset != 0;
+  ended_ = false;
+  TFS_RETURN_IF_ERROR(Begin(stream_.get(), headless_ ? -MAX_WBITS : window_bits_with_header()));
+  if (restart.block_bit == 0) return {};
+  TFS_RETURN_IF_ERROR(SetWindow(window));
+  if (restart.block_bit != restart.file_offset * 8 + restart.bit) {
+    TFS_RETURN_IF_ERROR(ReadBlockHeader(restart.block_bit));
+  }
+  TFS_RETURN_IF_ERROR(Refill());
+  return SkipToBit(stream_.get(), restart.bit);
+}
+
+Status Inflater::SetWindow(std::string_view deflated) {
+  if (deflated.empty()) return {};
+  Bytef window[kDeflateWindow];
+  const std::shared_ptr<z_stream> stream = NewStream();
+  TFS_RETURN_IF_ERROR(Begin(stream.get(), -MAX_WBITS));
+  stream->next_in = reinterpret_cast<const Bytef*>(deflated.data());
+  stream->avail_in = deflated.size();
+  stream->next_out = window;
+  stream->avail_out = sizeof(window);
+  if (TheZlib().inflate(stream.get(), Z_FINISH) != Z_STREAM_END) {
+    return Damaged("its index has a window that cannot be inflated");
+  }
+  const uint32_t size = sizeof(window) - stream->avail_out;
+  return Checked(TheZlib().inflate_set_dictionary(stream_.get(), window, size));
+}
+
+// Gives zlib the block's code tables. Some compressors make one block of a whole file, so it would
+// not do to restart only between blocks.
+Status Inflater::ReadBlockHeader(uint64_t block_bit) {
+  char header[kBlockHeaderBytes];
+  size_t count;
+  TFS_RETURN_IF_ERROR(file_.Read(block_bit / 8, sizeof(header), header, &count));
+  Bytef unused;
+  stream_->next_in = reinterpret_cast<const Bytef*>(header);
+  stream_->avail_in = count;
+  stream_->next_out = &unused;
+  stream_->avail_out = 0;
+  TFS_RETURN_IF_ERROR(SkipToBit(stream_.get(), block_bit % 8));
+  // A new stream stands at a block's end, where the first call may return at once.
+  for (int call = 0; call < 2 && !(stream_->data_type & kAfterBlockHeader); ++call) {
+    TheZlib().inflate(stream_.get(), Z_TREES);
+  }
   stream_->avail_in = 0;
-  return Checked(result);
+  if (stream_->data_type & kAfterBlockHeader) return {};
+  return Damaged("no block begins where its index says");
+}
+
+uint64_t Inflater::next_bit() const {
+  return file_offset() * 8 - (stream_->data_type & kUnusedBits);
 }
 
 uint64_t Inflater::file_offset() const { return input_end_ - stream_->avail_in; }
@@ -70,9 +137,28 @@ Joins Inflater::joins() const {
   return offset_ > stock_end_ ? Joins::kLossy : last_join_ ? Joins::kRisky : Joins::kNone;
 }
 
-Status Inflater::Snapshot(Restart* restart) const {
-  *restart = {offset_, file_offset(), NewStream()};
-  return Checked(TheZlib().inflate_copy(restart->state.get(), stream_.get()));
+bool Inflater::CanRestart() const {
+  if (ended_ || block_bit_ == 0) return false;
+  if (stream_->data_type & kAtBlockEnd) return !(stream_->data_type & kInLastBlock);
+  // The low half counts the bytes that the present code has already given.
+  const long mark = TheZlib().inflate_mark(stream_.get());
+  return mark > 0 && (mark & 0xFFFF) == 0;
+}
+
+Status Inflater::Mark(Restart* restart, Buffer* window) const {
+  const bool is_in_block = !(stream_->data_type & kAtBlockEnd);
+  const uint64_t bit = next_bit() - (is_in_block ? BitsOfCode(stream_.get()) : 0);
+  *restart = {offset_, bit / 8, block_bit_, static_cast<uint32_t>(bit % 8)};
+  char bytes[kDeflateWindow];
+  uint32_t size = 0;
+  TFS_RETURN_IF_ERROR(Checked(
+      TheZlib().inflate_get_dictionary(stream_.get(), reinterpret_cast<Bytef*>(bytes), &size)));
+  window->Clear();
+  if (size == 0) return {};
+  DeflatedChunk chunk;
+  TFS_RETURN_IF_ERROR(DeflateChunk(compression_, 1, "", {bytes, size}, true, &chunk));
+  window->Append(chunk.bytes.view());
+  return {};
 }
 
 Status Inflater::Refill() {
@@ -86,29 +172,66 @@ Status Inflater::Refill() {
   return {};
 }
 
-Status Inflater::Read(size_t size, char* out, size_t* count) {
-  for (*count = 0; *count < size;) {
-    TFS_RETURN_IF_ERROR(Refill());
-    const size_t step = std::min(size - *count, kMaxStepBytes);
-    stream_->next_out = reinterpret_cast<Bytef*>(out + *count);
-    stream_->avail_out = step;
-    const int result = TheZlib().inflate(stream_.get(), Z_NO_FLUSH);
-    *count += step - stream_->avail_out;
-    offset_ += step - stream_->avail_out;
-    if (result == Z_STREAM_END) {
-      TFS_RETURN_IF_ERROR(Refill());
-      if (headless_ || stream_->avail_in == 0) break;
-      if (compression_ == Compression::kZlib || offset_ == last_join_.value_or(0)) {
-        stock_end_ = std::min(stock_end_, offset_);
-      }
-      last_join_ = offset_;
-      TFS_RETURN_IF_ERROR(Checked(TheZlib().inflate_reset(stream_.get())));
-    } else if (result == Z_MEM_ERROR) {
-      return Checked(result);
-    } else if (result != Z_OK) {
-      const bool cut = result == Z_BUF_ERROR;
-      return Damaged(cut ? "it is cut short" : stream_->msg ? stream_->msg : zError(result));
+// Inflates up to the end of a block at most, and adds to `count`.
+Status Inflater::Step(size_t size, char* out, size_t* count) {
+  TFS_RETURN_IF_ERROR(Refill());
+  size = std::min(size, kMaxStepBytes);
+  const bool has_input = stream_->avail_in != 0;
+  const int state_before = stream_->data_type;
+  stream_->next_out = reinterpret_cast<Bytef*>(out);
+  stream_->avail_out = size;
+  const int result = TheZlib().inflate(stream_.get(), Z_BLOCK);
+  *count += size - stream_->avail_out;
+  offset_ += size - stream_->avail_out;
+  if (result == Z_STREAM_END) return EndStream();
+  if (result == Z_MEM_ERROR) return Checked(result);
+  if (result != Z_OK && result != Z_BUF_ERROR) {
+    return Damaged(stream_->msg ? stream_->msg : zError(result));
+  }
+  // A block can end within bits that were read before, which zlib does not count as progress.
+  if (result == Z_BUF_ERROR && !has_input && stream_->data_type == state_before) {
+    return Damaged("it is cut short");
+  }
+  if (stream_->data_type & kAtBlockEnd) block_bit_ = next_bit();
+  return {};
+}
+
+Status Inflater::EndStream() {
+  if (std::exchange(headless_, false)) {
+    const uint64_t trailer_bytes = compression_ == Compression::kGzip ? 8 : 4;
+    const uint64_t end = (next_bit() + 7) / 8 + trailer_bytes;
+    if (end >= file_offset() && end <= input_end_) {
+      stream_->next_in += end - file_offset();
+      stream_->avail_in = input_end_ - end;
+    } else {
+      stream_->avail_in = 0;
+      input_end_ = end;
     }
+  }
+  TFS_RETURN_IF_ERROR(Refill());
+  ended_ = stream_->avail_in == 0;
+  if (ended_) return {};
+  if (compression_ == Compression::kZlib || offset_ == last_join_.value_or(0)) {
+    stock_end_ = std::min(stock_end_, offset_);
+  }
+  last_join_ = offset_;
+  block_bit_ = 0;
+  return Checked(TheZlib().inflate_reset(stream_.get(), window_bits_with_header()));
+}
+
+Status Inflater::Read(size_t size, char* out, size_t* count) {
+  for (*count = 0; *count < size && !ended_;) {
+    TFS_RETURN_IF_ERROR(Step(size - *count, out + *count, count));
+  }
+  return {};
+}
+
+Status Inflater::ReadToRestart(size_t size, char* out, size_t* count) {
+  for (*count = 0; *count < size && !ended_ && !CanRestart();) {
+    // zlib stops between two codes only if the output fills up there. A code gives 258 bytes at
+    // most.
+    const bool is_in_code = BitsOfCode(stream_.get()) >= 0;
+    TFS_RETURN_IF_ERROR(Step(is_in_code ? 1 : size - *count, out + *count, count));
   }
   return {};
 }

@@ -16,10 +16,11 @@ namespace tfs {
 struct Restart {
   uint64_t offset = 0;       // In the inflated stream.
   uint64_t file_offset = 0;  // 0 for the file's header.
-  // The decoder's state there. Null if the writer made a full flush there, which needs none.
-  std::shared_ptr<z_stream_s> state;
+  // A scan finds restarts anywhere in a stream, and these say what inflating needs there.
+  uint64_t block_bit = 0;  // The bit of the file at which the block's header begins.
+  uint32_t bit = 0;        // The first one of the byte at `file_offset` that is still to be read.
 
-  bool is_full_flush() const { return file_offset != 0 && state == nullptr; }
+  bool is_full_flush() const { return file_offset != 0 && block_bit == 0; }
 };
 
 // Whether a file is several streams, one after the other. TensorFlow's reader may then drop
@@ -38,20 +39,32 @@ class Inflater {
   Inflater(const ReadableFile& file, Compression compression, size_t input_bytes = 0)
       : file_(file), compression_(compression), input_bytes_(std::max(input_bytes, kInputBytes)) {}
 
-  Status Start(const Restart& restart);
+  // `window` is what Mark() gave, and is empty for a restart that it did not find.
+  Status Start(const Restart& restart, std::string_view window = {});
   // Sets `count` to less than `size` only at the end of the file, or with an error.
   Status Read(size_t size, char* out, size_t* count);
-  // Saves the present place, in about 40 KB.
-  Status Snapshot(Restart* restart) const;
+  // Like Read(), but it also stops at the first place where CanRestart() holds.
+  Status ReadToRestart(size_t size, char* out, size_t* count);
+  // Whether it stands between two blocks, or between two codes of a block.
+  bool CanRestart() const;
+  // Describes such a place. `window` gets the 32 KiB that precede it, deflated.
+  Status Mark(Restart* restart, Buffer* window) const;
 
   uint64_t offset() const { return offset_; }
   uint64_t file_offset() const;
   Joins joins() const;
+  bool ended() const { return ended_; }
 
  private:
   static constexpr size_t kInputBytes = 32 << 10;
 
   Status Refill();
+  Status Step(size_t size, char* out, size_t* count);
+  Status EndStream();
+  Status ReadBlockHeader(uint64_t block_bit);
+  Status SetWindow(std::string_view deflated);
+  uint64_t next_bit() const;
+  int window_bits_with_header() const;
   Status Damaged(std::string_view problem) const;
 
   const ReadableFile& file_;
@@ -63,7 +76,9 @@ class Inflater {
   uint64_t offset_ = 0;
   std::optional<uint64_t> last_join_;
   uint64_t stock_end_ = UINT64_MAX;  // Where TensorFlow stops.
-  bool headless_ = false;  // Started at a full flush, so zlib does not know of the trailer.
+  uint64_t block_bit_ = 0;
+  bool headless_ = false;  // Started inside this stream, so zlib does not know of its trailer.
+  bool ended_ = false;
 };
 
 }  // namespace tfs

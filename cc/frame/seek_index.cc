@@ -12,6 +12,11 @@ constexpr uint64_t kPagesInARead = 20;
 constexpr uint64_t kDirectoryEntryBytes = 20;
 constexpr uint64_t kRestartEntryBytes = 16;
 constexpr uint64_t kMagic = 0x326B656573736674;  // "tfsseek2"
+// An index that a scan has made of a compressed file has marks in place of restarts.
+constexpr uint64_t kMarkEntryBytes = 36;
+constexpr uint64_t kMagicWithMarks = 0x336B656573736674;  // "tfsseek3"
+// Deflate adds a little to bytes that it cannot shrink.
+constexpr uint64_t kMaxWindowBytes = 2 * kDeflateWindow;
 
 struct Footer {
   uint64_t num_spans, num_restarts, num_records, num_bytes, magic;
@@ -67,6 +72,16 @@ void SeekIndexBuilder::EndPage() {
   page_.clear();
 }
 
+void SeekIndexBuilder::AddMark(const Restart& restart, std::string_view window) {
+  Put(restart.offset, marks_);
+  Put(restart.file_offset, marks_);
+  Put(restart.block_bit, marks_);
+  Put(restart.bit, marks_);
+  Put(static_cast<uint32_t>(window.size()), marks_);
+  Put(ExtendCrc(0, window), marks_);
+  windows_.Append(window);
+}
+
 SeekIndexSummary SeekIndexBuilder::Finish(const std::vector<Restart>& restarts) {
   if (span_.records != 0) EndSpan();
   if (!page_.empty()) EndPage();
@@ -75,27 +90,41 @@ SeekIndexSummary SeekIndexBuilder::Finish(const std::vector<Restart>& restarts) 
     Put(restart.offset, tail);
     Put(restart.file_offset, tail);
   }
-  Put(Footer{num_spans_, restarts.size(), num_records_, num_bytes_, kMagic}, tail);
+  Footer footer = {num_spans_, restarts.size(), num_records_, num_bytes_, kMagic};
+  if (marks_.size() != 0) {
+    tail.Append(marks_.view());
+    footer.num_restarts = marks_.size() / kMarkEntryBytes;
+    footer.magic = kMagicWithMarks;
+  }
+  Put(footer, tail);
+  const uint64_t bytes = num_spans_ * sizeof(Span) + windows_.size() + tail.size();
+  output_.Reserve(windows_.size() + tail.size());
+  output_.Append(windows_.view());
   output_.Append(tail.view());
+  windows_.Release();
   page_ = std::vector<Span>();
-  return {num_spans_ * sizeof(Span) + tail.size(), ExtendCrc(0, tail.view())};
+  return {bytes, ExtendCrc(0, tail.view())};
 }
 
 Status SeekIndex::Load(std::unique_ptr<ReadableFile> file, SeekIndexSummary summary,
-                       std::vector<Restart> snapshots, std::unique_ptr<SeekIndex>* out) {
+                       std::unique_ptr<SeekIndex>* out) {
   Footer footer;
   if (summary.bytes < sizeof(footer)) return Mismatch();
   // This read proves that the file is as long as the manifest says, which bounds what follows.
   TFS_RETURN_IF_ERROR(ReadWhole(*file, summary.bytes - sizeof(footer), sizeof(footer), &footer));
-  if (footer.magic != kMagic || footer.num_spans > summary.bytes / sizeof(Span) ||
-      footer.num_restarts > summary.bytes / kRestartEntryBytes) {
+  const bool has_marks = footer.magic == kMagicWithMarks;
+  const uint64_t restart_bytes = has_marks ? kMarkEntryBytes : kRestartEntryBytes;
+  if ((footer.magic != kMagic && !has_marks) || footer.num_spans > summary.bytes / sizeof(Span) ||
+      footer.num_restarts > summary.bytes / restart_bytes) {
     return Mismatch();
   }
   const uint64_t num_pages = (footer.num_spans + kPageSpans - 1) / kPageSpans;
-  const uint64_t tail_offset = footer.num_spans * sizeof(Span);
   const uint64_t tail_bytes =
-      num_pages * kDirectoryEntryBytes + footer.num_restarts * kRestartEntryBytes + sizeof(footer);
-  if (tail_offset + tail_bytes != summary.bytes) return Mismatch();
+      num_pages * kDirectoryEntryBytes + footer.num_restarts * restart_bytes + sizeof(footer);
+  const uint64_t without_windows = footer.num_spans * sizeof(Span) + tail_bytes;
+  if (without_windows > summary.bytes) return Mismatch();
+  if (!has_marks && without_windows != summary.bytes) return Mismatch();
+  const uint64_t tail_offset = summary.bytes - tail_bytes;
   std::string tail(tail_bytes, '\0');
   TFS_RETURN_IF_ERROR(ReadWhole(*file, tail_offset, tail_bytes, tail.data()));
   if (ExtendCrc(0, tail) != summary.crc32c) return Mismatch();
@@ -103,13 +132,12 @@ Status SeekIndex::Load(std::unique_ptr<ReadableFile> file, SeekIndexSummary summ
   auto index = std::make_unique<SeekIndex>();
   index->file_ = std::move(file);
   index->num_spans_ = footer.num_spans;
-  TFS_RETURN_IF_ERROR(index->ParseTail(tail, num_pages));
-  index->restarts_.insert(index->restarts_.end(), snapshots.begin(), snapshots.end());
+  TFS_RETURN_IF_ERROR(index->ParseTail(tail, num_pages, tail_offset));
   *out = std::move(index);
   return {};
 }
 
-Status SeekIndex::ParseTail(std::string_view tail, uint64_t num_pages) {
+Status SeekIndex::ParseTail(std::string_view tail, uint64_t num_pages, uint64_t tail_offset) {
   const char* entry = tail.data();
   const char* const footer_start = entry + tail.size() - sizeof(Footer);
   for (; pages_.size() < num_pages; entry += kDirectoryEntryBytes) {
@@ -118,9 +146,27 @@ Status SeekIndex::ParseTail(std::string_view tail, uint64_t num_pages) {
   }
   const Footer footer = tfs::Load<Footer>(footer_start);
   pages_.push_back({footer.num_records, footer.num_bytes, 0});
-  for (restarts_.emplace_back(); entry != footer_start; entry += kRestartEntryBytes) {
-    restarts_.push_back({tfs::Load<uint64_t>(entry), tfs::Load<uint64_t>(entry, 1), nullptr});
+  const bool has_marks = footer.magic == kMagicWithMarks;
+  uint64_t window_offset = num_spans_ * sizeof(Span);
+  restarts_.emplace_back();
+  windows_.emplace_back();
+  for (; entry != footer_start; entry += has_marks ? kMarkEntryBytes : kRestartEntryBytes) {
+    Restart restart = {tfs::Load<uint64_t>(entry), tfs::Load<uint64_t>(entry, 1)};
+    Window window;
+    if (has_marks) {
+      restart.block_bit = tfs::Load<uint64_t>(entry, 2);
+      restart.bit = tfs::Load<uint32_t>(entry, 6);
+      window = {window_offset, tfs::Load<uint32_t>(entry, 7), tfs::Load<uint32_t>(entry, 8)};
+      if (restart.bit > 7 || restart.block_bit == 0 ||
+          restart.block_bit / 8 > restart.file_offset || window.bytes > kMaxWindowBytes) {
+        return Mismatch();
+      }
+      window_offset += window.bytes;
+    }
+    restarts_.push_back(restart);
+    windows_.push_back(window);
   }
+  if (window_offset != tail_offset) return Mismatch();
   const auto pages_fall = [](const Page& a, const Page& b) {
     return a.first_record >= b.first_record || a.offset >= b.offset;
   };
@@ -174,6 +220,14 @@ Status SeekIndex::Find(Range records, Extent* extent) const {
 const Restart& SeekIndex::RestartFor(uint64_t offset) const {
   const auto starts_later = [](uint64_t at, const Restart& r) { return at < r.offset; };
   return std::upper_bound(restarts_.begin(), restarts_.end(), offset, starts_later)[-1];
+}
+
+Status SeekIndex::ReadWindow(const Restart& restart, std::string* window) const {
+  const Window& stored = windows_[&restart - restarts_.data()];
+  window->resize(stored.bytes);
+  if (stored.bytes == 0) return {};
+  TFS_RETURN_IF_ERROR(ReadWhole(*file_, stored.offset, stored.bytes, window->data()));
+  return ExtendCrc(0, *window) == stored.crc32c ? Status() : Mismatch();
 }
 
 const Restart* SeekIndex::RestartAfter(uint64_t offset) const {

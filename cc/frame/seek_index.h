@@ -6,6 +6,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "cc/base/range.h"
@@ -53,7 +55,11 @@ class SeekIndexBuilder {
   // `frames` is whole frames.
   void AddFrames(std::string_view frames);
 
-  // Ends the index. `restarts` are the full flushes of a compressed shard, in order.
+  // Adds the next restart that a scan has found, as Inflater::Mark() gave it.
+  void AddMark(const Restart& restart, std::string_view window);
+
+  // Ends the index. `restarts` are the full flushes of a compressed shard, in order. An index has
+  // either those or marks.
   SeekIndexSummary Finish(const std::vector<Restart>& restarts);
 
   // The index's next bytes. The caller may take them away at any time.
@@ -67,6 +73,8 @@ class SeekIndexBuilder {
   Span span_;
   std::vector<Span> page_;
   Buffer directory_;
+  Buffer marks_;
+  Buffer windows_;
   Buffer output_;
   uint64_t num_spans_ = 0;
   uint64_t num_records_ = 0;  // In the pages that have ended, as is `num_bytes_`.
@@ -81,12 +89,19 @@ struct Extent {
   std::vector<Span> spans;
 };
 
+// Bytes of a damaged file in which no record is sound.
+struct Gap {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint64_t sound_bytes = 0;  // Of all the sound frames before it.
+  int64_t records = -1;      // How many it held, or -1 if that is not known.
+};
+
 // Safe from any number of threads. Damage is a kDataLoss, whose message names no file.
 class SeekIndex {
  public:
-  // `snapshots` serve as the restarts of a compressed file that has no full flushes.
   static Status Load(std::unique_ptr<ReadableFile> file, SeekIndexSummary summary,
-                     std::vector<Restart> snapshots, std::unique_ptr<SeekIndex>* index);
+                     std::unique_ptr<SeekIndex>* index);
 
   uint64_t num_records() const { return pages_.back().first_record; }
   uint64_t num_bytes() const { return pages_.back().offset; }
@@ -98,6 +113,13 @@ class SeekIndex {
   const Restart& RestartFor(uint64_t offset) const;
   // The first one past it, or null.
   const Restart* RestartAfter(uint64_t offset) const;
+  // What Inflater::Start() needs for one of restarts().
+  Status ReadWindow(const Restart& restart, std::string* window) const;
+
+  // Is set if the index is that of a damaged file's sound records. Its offsets then do not count
+  // the bytes of the gaps.
+  const std::optional<std::vector<Gap>>& gaps() const { return gaps_; }
+  void set_gaps(std::vector<Gap> gaps) { gaps_ = std::move(gaps); }
 
  private:
   struct Page {
@@ -106,12 +128,20 @@ class SeekIndex {
     uint32_t crc32c;
   };
 
-  Status ParseTail(std::string_view tail, uint64_t num_pages);
+  struct Window {
+    uint64_t offset = 0;
+    uint32_t bytes = 0;
+    uint32_t crc32c = 0;
+  };
+
+  Status ParseTail(std::string_view tail, uint64_t num_pages, uint64_t tail_offset);
 
   std::unique_ptr<ReadableFile> file_;
   uint64_t num_spans_ = 0;
   std::vector<Page> pages_;  // One more than there are, which holds the totals.
   std::vector<Restart> restarts_;
+  std::vector<Window> windows_;  // One for each restart.
+  std::optional<std::vector<Gap>> gaps_;
 };
 
 }  // namespace tfs

@@ -22,7 +22,10 @@ Status FileScan::SummedFile::Read(uint64_t offset, size_t size, char* out, size_
 
 FileScan::FileScan(std::string path, const ReadableOpener& open, Compression compression,
                    Scanner::Visitor visit)
-    : path_(std::move(path)), compression_(compression), scanner_(std::move(visit)) {
+    : path_(std::move(path)),
+      compression_(compression),
+      visit_(std::move(visit)),
+      scanner_(visit_) {
   file_.file = ReadingAhead(open(path_));
 }
 
@@ -30,18 +33,34 @@ void FileScan::BuildIndex(uint64_t total_file_bytes) {
   const uint64_t usual = compression_ == Compression::kNone ? kSpanBytes : kCompressedSpanBytes;
   index_.emplace(std::min(usual * (1 + total_file_bytes / kSpanBytes / kMaxSpans), kMaxSpanBytes));
   scanner_.set_index(&*index_);
-  snapshot_file_bytes_ = total_file_bytes / kMaxSnapshots;
+  mark_file_bytes_ = total_file_bytes / kMaxMarks;
+}
+
+void FileScan::SkipDamage(uint64_t file_bytes) {
+  skips_damage_ = true;
+  if (compression_ == Compression::kNone)
+    salvager_.emplace(*file_.file, file_bytes, visit_, &*index_);
 }
 
 Status FileScan::Step() {
   Status status;
   for (int i = 0; i < kPiecesInAStep && status.ok() && !done_; ++i) status = Advance();
+  if (status.code() == Code::kDataLoss && skips_damage_ && !salvager_) {
+    lost_end_.push_back({scanner_.offset(), UINT64_MAX, scanner_.offset()});
+    done_ = true;
+    return {};
+  }
   if (status.code() == Code::kDataLoss) return DataLoss(path_, " is damaged: ", status.message());
   if (status.code() != Code::kInvalidArgument) return status;
   return InvalidArgument(path_, ": ", status.message());
 }
 
 Status FileScan::Advance() {
+  if (salvager_) {
+    TFS_RETURN_IF_ERROR(salvager_->Advance(kPieceBytes));
+    done_ = salvager_->done();
+    return {};
+  }
   char* const piece = piece_.Reserve(kPieceBytes);
   size_t count = 0;
   const Status read = compression_ == Compression::kNone
@@ -51,24 +70,38 @@ Status FileScan::Advance() {
   TFS_RETURN_IF_ERROR(scanner_.Feed({piece, count}));
   if (read.code() == Code::kDataLoss) return scanner_.Error(read.code(), read.message());
   TFS_RETURN_IF_ERROR(read);
-  done_ = count < kPieceBytes;
+  done_ = inflater_ ? inflater_->ended() : count < kPieceBytes;
   return done_ ? scanner_.Finish() : Status();
+}
+
+bool FileScan::MarkIsDue() const {
+  // The inflater has read a few bytes more than it has used.
+  constexpr uint64_t kLookahead = 16;
+  return index_ && inflater_->offset() >= last_mark_.offset + kMarkBytes &&
+         inflater_->file_offset() > last_mark_.file_offset + mark_file_bytes_ + kLookahead;
 }
 
 Status FileScan::Inflate(char* out, size_t* count) {
   if (!inflater_) TFS_RETURN_IF_ERROR(inflater_.emplace(file_, compression_).Start({}));
-  const Restart last = snapshots_.empty() ? Restart() : snapshots_.back();
-  if (index_ && inflater_->offset() >= last.offset + kSnapshotBytes &&
-      inflater_->file_offset() > last.file_offset + snapshot_file_bytes_) {
-    TFS_RETURN_IF_ERROR(inflater_->Snapshot(&snapshots_.emplace_back()));
-  }
-  return inflater_->Read(kPieceBytes, out, count);
+  if (!MarkIsDue()) return inflater_->Read(kPieceBytes, out, count);
+  TFS_RETURN_IF_ERROR(inflater_->ReadToRestart(kPieceBytes, out, count));
+  if (!inflater_->CanRestart()) return {};
+  Buffer window;
+  TFS_RETURN_IF_ERROR(inflater_->Mark(&last_mark_, &window));
+  index_->AddMark(last_mark_, window.view());
+  return {};
+}
+
+std::string_view FileScan::FinishIndex(SeekIndexSummary* summary) {
+  *summary = index_->Finish({});
+  return index_->output().view();
 }
 
 Status FileScan::TakeIndex(std::unique_ptr<SeekIndex>* index) {
   const SeekIndexSummary summary = index_->Finish({});
-  return SeekIndex::Load(FileInMemory(std::move(index_->output())), summary, std::move(snapshots_),
-                         index);
+  TFS_RETURN_IF_ERROR(SeekIndex::Load(FileInMemory(std::move(index_->output())), summary, index));
+  if (!gaps().empty()) (*index)->set_gaps(gaps());
+  return {};
 }
 
 }  // namespace tfs

@@ -7,15 +7,16 @@
 #include <string>
 
 #include "cc/compress/inflate.h"
+#include "cc/frame/salvager.h"
 #include "cc/frame/scanner.h"
 #include "cc/frame/seek_index.h"
 
 namespace tfs {
 
-// A scan keeps at most this many snapshots of the inflater for all the files that are read
-// together, and none closer to the one before than kSnapshotBytes.
-inline constexpr uint64_t kMaxSnapshots = 2048;
-inline constexpr uint64_t kSnapshotBytes = 512 << 10;
+// A scan marks at most this many restarts in all the compressed files that are read together, and
+// none closer to the one before than kMarkBytes.
+inline constexpr uint64_t kMaxMarks = 2048;
+inline constexpr uint64_t kMarkBytes = 512 << 10;
 
 // Reads a file from front to back and checks every CRC. It can build a seek index on the way.
 // Its errors name the file and the record.
@@ -28,18 +29,28 @@ class FileScan {
   // together: the larger it is, the coarser the index, so that their memory has a bound.
   void BuildIndex(uint64_t total_file_bytes);
 
+  // Follows BuildIndex(). Damage is then no error, and the index is that of the sound records: all
+  // of them in a plain file, and those before the damage in a compressed one.
+  void SkipDamage(uint64_t file_bytes);
+
   // Reads a little more, so that the caller can show progress or give up.
   Status Step();
   bool done() const { return done_; }
 
-  uint64_t num_records() const { return scanner_.num_records(); }
-  uint64_t stream_bytes() const { return scanner_.offset(); }
-  uint64_t file_bytes() const { return file_.bytes; }
+  uint64_t num_records() const {
+    return salvager_ ? salvager_->num_records() : scanner_.num_records();
+  }
+  uint64_t stream_bytes() const { return salvager_ ? salvager_->sound_bytes() : scanner_.offset(); }
+  uint64_t file_bytes() const { return salvager_ ? salvager_->offset() : file_.bytes; }
   uint32_t file_crc32c() const { return file_.crc32c; }
   Joins joins() const { return inflater_ ? inflater_->joins() : Joins::kNone; }
 
-  // Follows the last step.
+  // What SkipDamage() has left out. In a compressed file, the one gap ends at UINT64_MAX.
+  const std::vector<Gap>& gaps() const { return salvager_ ? salvager_->gaps() : lost_end_; }
+
+  // One of these two follows the last step. The bytes last as long as the scan.
   Status TakeIndex(std::unique_ptr<SeekIndex>* index);
+  std::string_view FinishIndex(SeekIndexSummary* summary);
 
  private:
   // Sums up a file that is read from front to back.
@@ -53,18 +64,24 @@ class FileScan {
 
   Status Advance();
   Status Inflate(char* out, size_t* count);
+  bool MarkIsDue() const;
 
   const std::string path_;
   const Compression compression_;
   SummedFile file_;
   std::optional<Inflater> inflater_;
+  const Scanner::Visitor visit_;
   Scanner scanner_;
   Buffer piece_;
   bool done_ = false;
 
   std::optional<SeekIndexBuilder> index_;
-  std::vector<Restart> snapshots_;
-  uint64_t snapshot_file_bytes_ = 0;
+  Restart last_mark_;
+  uint64_t mark_file_bytes_ = 0;
+
+  bool skips_damage_ = false;
+  std::optional<Salvager> salvager_;
+  std::vector<Gap> lost_end_;
 };
 
 }  // namespace tfs

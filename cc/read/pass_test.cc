@@ -88,7 +88,7 @@ TEST(Pass, ThreadsGetWhatOneCallGets) {
   }
 }
 
-TEST(Pass, ThreadsShareOneScanAndItsSnapshots) {
+TEST(Pass, ThreadsShareOneScanAndItsMarks) {
   const Strings records = NumberedRecords(3000, 2000);
   Output output(records, Compression::kGzip);
   output.files.erase("0.seek");

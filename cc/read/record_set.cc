@@ -23,9 +23,9 @@ Status RecordSet::Describe(const std::vector<std::string>& paths,
   for (size_t i = 0; i < paths.size(); ++i) {
     const auto at = [&](size_t field) -> uint64_t { return numbers[i * kNumbersPerFile + field]; };
     if (at(0) > 2) return InvalidArgument(paths[i], ": its compression is unknown");
-    const SeekIndexSummary index = {at(6), at(7)};
+    const SeekIndexSummary index = {at(6), at(7) & ~kIndexIsScan};
     descriptions->push_back({paths[i], static_cast<Compression>(at(0)), at(1), at(2), at(3), at(4),
-                             at(5), index_paths[i], index});
+                             at(5), index_paths[i], index, (at(7) & kIndexIsScan) != 0});
   }
   return {};
 }
@@ -35,7 +35,7 @@ Status RecordSet::Open(std::vector<ShardDescription> descriptions, const Readabl
                        std::shared_ptr<const RecordSet>* out) {
   auto set = std::make_shared<RecordSet>();
   uint64_t file_bytes = 0, stream_bytes = 0;
-  bool has_flushes = false, has_snapshots = false;
+  bool has_flushes = false, has_marks = false;
   for (const ShardDescription& file : descriptions) {
     if (file.records > kMaxRecords - set->size() || file.bytes > kMaxBytes - file_bytes ||
         file.stream_bytes > kMaxBytes - stream_bytes) {
@@ -46,12 +46,13 @@ Status RecordSet::Open(std::vector<ShardDescription> descriptions, const Readabl
     file_bytes += file.bytes;
     stream_bytes += file.stream_bytes;
     if (file.compression != Compression::kNone) {
-      (file.index_path.empty() ? has_snapshots : has_flushes) = true;
+      // The shuffle follows from this, so it must not matter whether a scan has been saved.
+      (file.index_path.empty() || file.index_is_scan ? has_marks : has_flushes) = true;
     }
   }
   set->record_bytes_ = std::max(stream_bytes / std::max<int64_t>(set->size(), 1), kFrameOverhead);
   if (has_flushes) set->restart_bytes_ = kRestartBytes;
-  if (has_snapshots) set->restart_bytes_ = std::max(kSnapshotBytes, stream_bytes / kMaxSnapshots);
+  if (has_marks) set->restart_bytes_ = std::max(kMarkBytes, stream_bytes / kMaxMarks);
 
   indexes.resize(descriptions.size());
   for (size_t i = 0; i < descriptions.size(); ++i) {

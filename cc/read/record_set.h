@@ -16,6 +16,8 @@ class RecordSet {
  public:
   // The numbers by which Python and the op describe a file, in the order of ShardDescription.
   static constexpr size_t kNumbersPerFile = 8;
+  // The last number has this bit, above the index's CRC, for `index_is_scan`.
+  static constexpr uint64_t kIndexIsScan = uint64_t{1} << 32;
   static Status Describe(const std::vector<std::string>& paths,
                          const std::vector<std::string>& index_paths,
                          const std::vector<int64_t>& numbers,

@@ -5,8 +5,8 @@
 #include <cerrno>
 
 #include "cc/compress/deflate_libraries.h"
-#include "cc/read/file_scan.h"
 #include "cc/io/read_ahead.h"
+#include "cc/read/file_scan.h"
 
 namespace tfs {
 namespace {
@@ -37,6 +37,23 @@ bool WalkSpan(const Span& expected, const char* frame, Range wanted, const char*
   return found == expected;
 }
 
+// Reads from what is left of a plain file once its gaps are cut out.
+Status ReadAround(const std::vector<Gap>& gaps, const ReadableFile& file, uint64_t offset,
+                  size_t size, char* out, size_t* count) {
+  const auto lies_later = [](uint64_t at, const Gap& gap) { return at < gap.sound_bytes; };
+  for (*count = 0; *count < size;) {
+    const uint64_t at = offset + *count;
+    const auto next = std::upper_bound(gaps.begin(), gaps.end(), at, lies_later);
+    const uint64_t cut_out = next == gaps.begin() ? 0 : next[-1].end - next[-1].sound_bytes;
+    size_t wanted = size - *count, got;
+    if (next != gaps.end()) wanted = std::min(wanted, next->sound_bytes - at);
+    TFS_RETURN_IF_ERROR(file.Read(at + cut_out, wanted, out + *count, &got));
+    *count += got;
+    if (got < wanted) break;
+  }
+  return {};
+}
+
 }  // namespace
 
 ShardReader::ShardReader(ShardDescription description, ReadableOpener open,
@@ -53,6 +70,10 @@ Status ShardReader::Damaged(int64_t record, std::string_view problem) const {
 
 Status ShardReader::IndexError(int64_t record, const Status& status) const {
   if (status.code() != Code::kDataLoss) return status;
+  if (description_.index_is_scan) {
+    return DataLoss("the saved index ", description_.index_path, " is damaged, or no longer fits ",
+                    description_.path, ". Run `tf-serialize index` again, or remove the index");
+  }
   return DataLoss(description_.path, ": record ", record, " cannot be found, because the index ",
                   description_.index_path, " ", status.message());
 }
@@ -71,7 +92,12 @@ Status ShardReader::GetIndex(int64_t record, const SeekIndex** index) const {
         if (description_.index_path.empty()) return ScanForIndex(&loaded);
         const Status stored = LoadIndex(&loaded);
         // The records are whole without their index, as where only the shards were copied.
-        return stored.error_number() == ENOENT ? ScanForIndex(&loaded) : IndexError(record, stored);
+        if (stored.error_number() == ENOENT) return ScanForIndex(&loaded);
+        // A saved scan only saves time, and may have been made anew since the file was opened.
+        if (description_.index_is_scan && stored.code() == Code::kDataLoss) {
+          return ScanForIndex(&loaded);
+        }
+        return IndexError(record, stored);
       });
       if (status.ok()) index_ = loaded.release();
     }
@@ -92,7 +118,7 @@ Status ShardReader::LoadIndex(std::unique_ptr<SeekIndex>* index) const {
     whole.Extend(count);
     file = FileInMemory(std::move(whole));
   }
-  TFS_RETURN_IF_ERROR(SeekIndex::Load(std::move(file), description_.index, {}, index));
+  TFS_RETURN_IF_ERROR(SeekIndex::Load(std::move(file), description_.index, index));
   const uint64_t bytes = (*index)->num_bytes();
   const bool fits = description_.compression == Compression::kNone
                         ? bytes == description_.bytes
@@ -130,12 +156,13 @@ Status ShardReader::Limit(Extent* extent) const {
   return {};
 }
 
-Status ShardReader::ReadBytes(const SeekIndex& index, const Extent& extent, char* out,
-                              size_t* count) const {
+Status ShardReader::ReadBytes(const SeekIndex& index, const Extent& extent, const Restart& start,
+                              std::string_view window, char* out, size_t* count) const {
   if (description_.compression == Compression::kNone) {
+    if (index.gaps())
+      return ReadAround(*index.gaps(), *file_, extent.offset, extent.bytes, out, count);
     return file_->Read(extent.offset, extent.bytes, out, count);
   }
-  const Restart& start = index.RestartFor(extent.offset);
   const Restart* const next = index.RestartAfter(extent.offset + extent.bytes - 1);
   // One request then brings all that is needed.
   const uint64_t span = (next ? next->file_offset : description_.bytes) - start.file_offset;
@@ -149,9 +176,10 @@ Status ShardReader::ReadBytes(const SeekIndex& index, const Extent& extent, char
       return {};
     }
   }
+  // A mark lies inside a byte, and the inflater looks a little ahead.
   Inflater inflater(*file_, description_.compression,
-                    is_remote() ? std::min(span, kTrustedBytes) : 0);
-  TFS_RETURN_IF_ERROR(inflater.Start(start));
+                    is_remote() ? std::min(span + kReadSlack, kTrustedBytes) : 0);
+  TFS_RETURN_IF_ERROR(inflater.Start(start, window));
   Buffer skipped;
   while (inflater.offset() < extent.offset) {
     const size_t size = std::min<uint64_t>(extent.offset - inflater.offset(), 4 * kDeflateWindow);
@@ -159,7 +187,9 @@ Status ShardReader::ReadBytes(const SeekIndex& index, const Extent& extent, char
     TFS_RETURN_IF_ERROR(inflater.Read(size, skipped.Reserve(size), &passed));
     if (passed < size) return {};
   }
-  return inflater.Read(extent.bytes, out, count);
+  const Status read = inflater.Read(extent.bytes, out, count);
+  // The inflater may run into known damage just after the last sound record.
+  return index.gaps() && *count == extent.bytes ? Status() : read;
 }
 
 Status ShardReader::Read(Range records, Buffer* memory, const char** frames) const {
@@ -168,10 +198,13 @@ Status ShardReader::Read(Range records, Buffer* memory, const char** frames) con
   thread_local Extent extent;
   TFS_RETURN_IF_ERROR(IndexError(records.begin, index->Find(records, &extent)));
   TFS_RETURN_IF_ERROR(Limit(&extent));
+  const Restart& restart = index->RestartFor(extent.offset);
+  std::string window;
+  TFS_RETURN_IF_ERROR(IndexError(records.begin, index->ReadWindow(restart, &window)));
 
   char* const start = memory->Reserve(extent.bytes + kReadSlack);
   size_t count = 0;
-  const Status read = ReadBytes(*index, extent, start, &count);
+  const Status read = ReadBytes(*index, extent, restart, window, start, &count);
   if (!read.ok() && read.code() != Code::kDataLoss) return read;
   std::string_view bytes(start, count);
   int64_t record = extent.first_record;

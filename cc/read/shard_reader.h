@@ -22,6 +22,8 @@ struct ShardDescription {
   uint64_t dealt_to = 0;
   std::string index_path;  // Empty if no seek index was stored.
   SeekIndexSummary index;
+  // Whether the index is a saved scan, and not one that was written with the file.
+  bool index_is_scan = false;
 };
 
 // Reads any records of one file, and only if they are the ones that its description stands for.
@@ -50,7 +52,8 @@ class ShardReader {
   Status LoadIndex(std::unique_ptr<SeekIndex>* index) const;
   Status ScanForIndex(std::unique_ptr<SeekIndex>* index) const;
   Status Limit(Extent* extent) const;
-  Status ReadBytes(const SeekIndex& index, const Extent& extent, char* out, size_t* count) const;
+  Status ReadBytes(const SeekIndex& index, const Extent& extent, const Restart& start,
+                   std::string_view window, char* out, size_t* count) const;
   Status IndexError(int64_t record, const Status& status) const;
   Status Diagnose(int64_t record, const Span& span, std::string_view bytes,
                   const Status& read) const;

@@ -37,7 +37,7 @@ Output SmallShard(Compression compression) {
     index.AddFrames(frames.view());
     DeflatedChunk chunk;
     if (!plain) {
-      if (first != 0) restarts.push_back({envelope.size(), file.size(), nullptr});
+      if (first != 0) restarts.push_back({envelope.size(), file.size()});
       Require(DeflateChunk(compression, 1, "", frames.view(), end == kRecords, &chunk).ok());
       envelope.Add(chunk);
     }

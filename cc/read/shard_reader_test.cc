@@ -57,9 +57,9 @@ TEST(ShardReader, AcrossSpansPagesAndRestartsWithAndWithoutTheIndex) {
   }
 }
 
-TEST(ShardReader, JoinedStreamsThatMeetAtOrBesideASnapshot) {
+TEST(ShardReader, JoinedStreamsThatMeetAtOrBesideAMark) {
   for (const Compression compression : {Compression::kGzip, Compression::kZlib}) {
-    for (const size_t size : {kSnapshotBytes - 1, kSnapshotBytes, kSnapshotBytes + 1}) {
+    for (const size_t size : {kMarkBytes - 1, kMarkBytes, kMarkBytes + 1}) {
       Strings records;
       for (const char byte : {'a', 'b', 'c'}) records.emplace_back(size - kFrameOverhead, byte);
       Output output;

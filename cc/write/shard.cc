@@ -31,7 +31,7 @@ class Shard::DeflateTask : public Pipeline::Task {
   Status Commit() override {
     // The chunk before has ended with a flush, so one with no history can be inflated on its own.
     if (history_size_ == 0 && shard_.envelope_.size() != 0 && chunk_.input_size != 0) {
-      shard_.restarts_.push_back({shard_.envelope_.size(), shard_.summary_.bytes, nullptr});
+      shard_.restarts_.push_back({shard_.envelope_.size(), shard_.summary_.bytes});
     }
     shard_.envelope_.Add(chunk_);
     if (last_) chunk_.bytes.Append(shard_.envelope_.Trailer());

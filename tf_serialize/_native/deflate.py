@@ -14,8 +14,8 @@ from ctypes import c_void_p
 from tf_serialize._native.library import declare
 
 _ZLIB_NG = (
-    "deflateInit2_ deflateSetDictionary deflate deflateEnd inflateInit2_ inflateCopy inflateReset "
-    "inflate inflateEnd crc32 adler32"
+    "deflateInit2_ deflateSetDictionary deflate deflateEnd inflateInit2_ inflateGetDictionary "
+    "inflateSetDictionary inflateMark inflatePrime inflateReset2 inflate inflateEnd crc32 adler32"
 )
 _ZLIB_NG_STREAM_BYTES = 104
 _ISAL = "deflate_init deflate_set_dict deflate inflate_init inflate"
