@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import reference
+import tensorflow as tf
 
 import tf_serialize as tfs
 
@@ -133,3 +134,49 @@ def test_convert_names_a_damaged_shard_without_the_pipeline(cli):
     shard.write_bytes(shard.read_bytes()[:-5] + b"wrong")
     status, _, error = cli("convert", "out", "again")
     assert status == 1 and error.startswith(f"tf-serialize: {shard} is damaged")
+
+
+def shown_values(out):
+    return dict(line.split(None, 1) for line in out.rpartition("Record ")[2].splitlines()[1:])
+
+
+@pytest.mark.parametrize("options", [["-n", 1], ["--row", 0]])
+def test_inspect_shows_values_as_they_were_written(cli, options):
+    columns = {
+        "raw": pa.array([[0.1, 2]], pa.list_(pa.float32(), 2)),
+        "steps": pa.array([[[1, 2], [3]]], pa.list_(pa.list_(pa.uint8()))),
+        "exact": [0.1234567890123],
+        "exact_steps": [[0.5, 0.1234567890123]],
+        "at": pa.array([1_700_000_000], pa.timestamp("s", "Asia/Tokyo")),
+        "day": pa.array([19_000], pa.date32()),
+        "clock": pa.array([3_661], pa.time32("s")),
+        "took": pa.array([5], pa.duration("ms")),
+    }
+    encodings = {"raw": "raw", "steps": "raw"}
+    tfs.write(pa.table(columns), "a", encodings=encodings, sequences=["steps", "exact_steps"])
+    assert shown_values(cli("inspect", "a", *options)[1]) == {
+        "raw": "[0.1, 2.0]",
+        "steps": "[[1, 2], [3]]",
+        "exact": "[0.1234567890123]",
+        "exact_steps": "[[0.5], [0.1234567890123]]",
+        "at": "[2023-11-14T22:13:20Z]",
+        "day": "[2022-01-08]",
+        "clock": "[01:01:01]",
+        "took": "[5 milliseconds]",
+    }
+    stored = json.loads(cli("inspect", "a", "--row", 0, "--json")[1])
+    assert stored["at"] == [1_700_000_000] and "exact/float64" in stored
+    Path("a/manifest.json").unlink()
+    assert shown_values(cli("inspect", "a", *options)[1])["exact"] == "[0.1234567890123]"
+
+
+def test_inspect_points_out_serialized_tensors(cli):
+    tensors = {"floats": [[1.0, 2.0]], "none": tf.zeros([0, 2]), "one": 3, "words": ["a", "bc"]}
+    values = {key: tf.io.serialize_tensor(value).numpy() for key, value in tensors.items()}
+    values |= {"text": b"\x08\x01", "cut": values["floats"][:-1], "empty": b""}
+    record = reference.example({key: np.array([value], object) for key, value in values.items()})
+    reference.stock_write("a.tfrecord", [record])
+    schema = json.dumps(dict.fromkeys(tensors, "tensor"))
+    assert f"schema={schema}" in cli("inspect", "a.tfrecord", "-n", 0)[1]
+    keys = json.loads(cli("inspect", "a.tfrecord", "--json")[1])["keys"]
+    assert [key for key in keys if keys[key]["looks_like_tensor"]] == list(tensors)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from tf_serialize._base.text import on_command_line
 from tf_serialize._cli.arguments import parse
-from tf_serialize._cli.terminal import complain
+from tf_serialize._cli.terminal import complain, complain_of
 
 
 def _run(argv: Sequence[str]) -> int:
@@ -34,7 +34,7 @@ def _run(argv: Sequence[str]) -> int:
         complain("interrupted")
         return 130
     except Exception as error:
-        complain(str(error) or type(error).__name__)
+        complain_of(error)
         return 1
 
 

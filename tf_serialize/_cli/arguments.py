@@ -134,6 +134,11 @@ def _add_convert(parser: argparse.ArgumentParser) -> None:
         metavar="FILE|A=DTYPE,...",
         help="a schema's JSON, or dtypes for some keys",
     )
+    add(
+        "--skip-damaged",
+        action="store_true",
+        help="copy the sound records of damaged TFRecord files",
+    )
     add("--shuffle", action="store_true", help="shuffle all the rows")
     add("--seed", type=int, metavar="N", help="fixes the shuffle and the splits (default: 0)")
     add("--splits", type=_fractions, metavar="NAME=FRACTION,...", help="a folder for each split")
@@ -159,7 +164,9 @@ def _add_convert(parser: argparse.ArgumentParser) -> None:
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="tf-serialize", description="Write, inspect and verify TFRecord files.")
+    parser = _Parser(
+        prog="tf-serialize", description="Write, inspect, verify and index TFRecord files."
+    )
     parser.add_argument(
         "--version",
         action=_Version,
@@ -177,9 +184,13 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     _add_convert(convert)
     inspect = command("inspect", "show the schema, the sizes and the first records")
     verify = command("verify", "check every CRC, and the manifest if there is one")
-    for reader in (inspect, verify):
+    index = command("index", "save the scan of other tools' files, so that they open at once")
+    for reader in (inspect, verify, index):
         reader.add_argument("paths", nargs="+", metavar="PATH", help="files, folders or patterns")
-    for each in (convert, inspect, verify):
+    for each in (convert, inspect, verify, index):
+        each.add_argument(
+            "--split", default=None, metavar="NAME", help="take only this split of the files"
+        )
         each.add_argument(
             "--storage",
             type=_storage_option,
@@ -199,11 +210,11 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
     # A bare --fill-nulls must not take the path after it for its value.
     argv = list(argv)
-    for index, argument in enumerate(argv[:-1]):
+    for place, argument in enumerate(argv[:-1]):
         if argument == "--fill-nulls" and not re.search(
-            r"^[^/]*=|^\{|^\S+=[^/]*$", argv[index + 1]
+            r"^[^/]*=|^\{|^\S+=[^/]*$", argv[place + 1]
         ):
-            argv.append(argv.pop(index))
+            argv.append(argv.pop(place))
             break
     arguments = parser.parse_args(argv)
     if arguments.command == "inspect" and arguments.code and arguments.row is not None:

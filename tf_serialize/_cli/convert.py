@@ -9,12 +9,25 @@ from rich.filesize import decimal
 
 from tf_serialize._base.text import counted
 from tf_serialize._cli.export import export, is_export
+from tf_serialize._cli.salvage import without_damage
 from tf_serialize._cli.terminal import printable
+from tf_serialize._format.contents import Contents, look
+from tf_serialize._format.kinds import CSV, RECORDS
+from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import to_path, to_paths
 from tf_serialize._read.schema import stored_manifest
 from tf_serialize._write.write import write
 
-_NOT_OPTIONS = ("command", "sources", "output", "storage_options")
+_NOT_OPTIONS = ("command", "sources", "output", "storage_options", "split", "skip_damaged")
+
+
+def _chosen(sources: list[FilePath], arguments: argparse.Namespace) -> Contents:
+    skips_damage = "skip_damaged" in arguments
+    assumed = RECORDS if skips_damage else CSV if "csv_options" in arguments else None
+    found = look(sources, assumed)
+    if arguments.split is not None:
+        found = found.chosen(arguments.split)
+    return without_damage(found, getattr(arguments, "progress", None)) if skips_damage else found
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -25,10 +38,10 @@ def run(arguments: argparse.Namespace) -> int:
     where = arguments.output if output.is_local else output.text
     start = time.perf_counter()
     if is_export(arguments.output):
-        count = export(sources, output, **options)
+        count = export(sources, output, arguments.split, "skip_damaged" in arguments, **options)
         sizes = [output.size()]
     else:
-        result = write(sources[0] if len(sources) == 1 else sources, output, **options)
+        result = write(_chosen(sources, arguments), output, **options)
         manifests = list(result.values()) if isinstance(result, dict) else [result]
         outputs = list(map(stored_manifest, manifests))
         count = sum(each.num_records for each in outputs)

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
+import tempfile
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING
 
 from tf_serialize._base.optional import require
 from tf_serialize._base.progress import progress_bar
 from tf_serialize._base.text import option
-from tf_serialize._format.contents import look
+from tf_serialize._cli.salvage import without_damage
+from tf_serialize._format.contents import Contents, look
 from tf_serialize._format.kinds import RECORDS
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._read.reader import Reader, arrow_batches
 from tf_serialize._write.one_file import new_file
+from tf_serialize._write.write import write
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -85,9 +89,20 @@ def is_export(output: str) -> bool:
     return suffix in _WRITERS
 
 
+@contextlib.contextmanager
+def _sound_copy(found: Contents, progress: bool | None) -> Iterator[str]:
+    """A Reader takes no damaged files, so their sound records go through a temporary output."""
+    with tempfile.TemporaryDirectory(prefix="tf-serialize-") as folder:
+        copy = os.path.join(folder, "sound")
+        write(without_damage(found, progress), copy, sync=False, progress=progress)
+        yield copy
+
+
 def export(
     sources: Sequence[FilePath],
     path: FilePath,
+    split: str | None,
+    skip_damaged: bool,
     columns: Sequence[str] | None = None,
     overwrite: bool = False,
     sync: bool = True,
@@ -98,14 +113,18 @@ def export(
     suffix = os.path.splitext(path.name)[1].lower()
     if others:
         raise ValueError(f"{option(min(others))} does not apply to a {suffix} file")
-    found = look(sources)
+    found = look(sources, RECORDS if skip_damaged else None)
     if found.kind != RECORDS:
         raise ValueError(
             f"only TFRecord files can be exported to {suffix}, but {found.files[0]} is {found.kind}"
         )
     require("pyarrow", f"writing a {suffix} file")
-    with new_file(path, overwrite, sync) as out:
-        reader = Reader(sources, columns=columns)
+    with new_file(path, overwrite, sync) as out, contextlib.ExitStack() as stack:
+        if skip_damaged:
+            copy = stack.enter_context(_sound_copy(found.chosen(split), progress))
+            reader = Reader(copy, columns=columns)
+        else:
+            reader = Reader(sources, split=split, columns=columns)
         stream, done = arrow_batches(reader), [0, 0]
 
         def counting(batch: pa.RecordBatch) -> pa.RecordBatch:

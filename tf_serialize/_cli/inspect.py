@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import base64
 import json
 from typing import Any
 
@@ -12,18 +11,20 @@ from rich.filesize import decimal
 
 from tf_serialize._base.text import align, counted
 from tf_serialize._cli.code import reader_code
-from tf_serialize._cli.records import stored_values
+from tf_serialize._cli.records import as_json, stored_lists
+from tf_serialize._cli.splits import named_records
 from tf_serialize._cli.terminal import printable
+from tf_serialize._cli.values import meant_values, tensor_keys
 from tf_serialize._format import infer
-from tf_serialize._format.contents import Contents, look
-from tf_serialize._format.kinds import RECORDS
+from tf_serialize._format.contents import Contents
 from tf_serialize._format.shards import ShardFile, check_sizes, count_records, open_records
-from tf_serialize._fs.storage import to_paths
 from tf_serialize._native.scan import KeyCounts
 from tf_serialize._schema.record_type import RecordType
 
 _SHOWN_VALUES = 8
 _SHOWN_CHARACTERS = 60
+# At least so many records are looked at for serialized tensors.
+_SAMPLED_RECORDS = 4
 
 
 def _shown(value: object, short: bool) -> str:
@@ -31,17 +32,20 @@ def _shown(value: object, short: bool) -> str:
         some = value[:_SHOWN_VALUES] if short else value
         more = f", ... {len(value):,} in all" if len(some) < len(value) else ""
         return f"[{', '.join(_shown(item, short) for item in some)}{more}]"
-    if isinstance(value, dict):
-        return f"<{len(base64.b64decode(value['base64'])):,} bytes>"
-    if isinstance(value, str):
-        cut = short and len(value) > _SHOWN_CHARACTERS
-        return f"{value[:_SHOWN_CHARACTERS]!r}..." if cut else repr(value)
-    return (
-        f"{value:.7g}" if isinstance(value, float) else "missing" if value is None else str(value)
-    )
+    if isinstance(value, bytes):
+        try:
+            text = value.decode()
+        except UnicodeDecodeError:
+            return f"<{len(value):,} bytes>"
+        cut = short and len(text) > _SHOWN_CHARACTERS
+        return f"{text[:_SHOWN_CHARACTERS]!r}..." if cut else repr(text)
+    # A FloatList has float32's digits. Decoded numbers are NumPy's, which know their own.
+    if type(value) is float:
+        return f"{value:.7g}"
+    return "missing" if value is None else str(value)
 
 
-def _describe_key(counts: KeyCounts) -> dict[str, Any]:
+def _describe_key(counts: KeyCounts, is_tensor: bool) -> dict[str, Any]:
     return {
         "records": counts.records,
         "bytes": counts.size,
@@ -49,27 +53,45 @@ def _describe_key(counts: KeyCounts) -> dict[str, Any]:
         "most_values": counts.most,
         "feature_list": bool(counts.is_list),
         "problem": infer.unreadable(counts),
+        "looks_like_tensor": is_tensor,
     }
 
 
-def _record_lines(number: int, record: dict[str, Any], short: bool = True) -> list[str]:
-    shown = [(printable(key), _shown(values, short)) for key, values in record.items()]
+def _record_lines(
+    number: int, record: dict[str, Any], record_type: RecordType | None, short: bool = True
+) -> list[str]:
+    meant = meant_values(record, record_type)
+    shown = [(printable(key), _shown(values, short)) for key, values in meant.items()]
     return [f"Record {number}", *align(shown)]
 
 
-def _show_row(files: list[ShardFile], row: int, as_json: bool) -> int:
+def _file_of(files: list[ShardFile], row: int) -> ShardFile:
+    """Where records were dealt in turn, it may return another shard of the same output."""
+    for file in files:
+        row -= count_records([file]) or 0
+        if row < 0:
+            break
+    return file
+
+
+def _show_row(files: list[ShardFile], row: int, for_programs: bool) -> int:
     """With a stored seek index, it reads only the few kilobytes around the row."""
     records, count = open_records(files), count_records(files) or 0
     if not -count <= row < count:
         raise IndexError(f"there is no row {row:,}: the files hold {counted(count, 'record')}")
     try:
-        record = stored_values(records.record(row % count))
+        record = stored_lists(records.record(row % count))
     except DecodeError:
         raise ValueError(
             f"row {row:,} is not a tf.train.Example or tf.train.SequenceExample"
         ) from None
-    lines = _record_lines(row % count, record, short=False)
-    print(json.dumps(record, indent=2) if as_json else "\n".join(map(printable, lines)))
+    if for_programs:
+        print(json.dumps(as_json(record), indent=2))
+        return 0
+    # Only the type of the row's own file says how that row is stored.
+    catalog = infer.stored_catalog([_file_of(files, row % count)])
+    lines = _record_lines(row % count, record, catalog.select() if catalog else None, short=False)
+    print("\n".join(map(printable, lines)))
     return 0
 
 
@@ -91,8 +113,14 @@ def _print_report(report: dict[str, Any], record_type: RecordType | None) -> Non
             (printable(name), f"{key['records']:,}", counts, size, share, key["problem"] or "")
         )
     lines += ["", "Stored", *align(rows)]
+    if tensors := [name for name, key in report["keys"].items() if key["looks_like_tensor"]]:
+        schema = json.dumps(dict.fromkeys(tensors, "tensor"), ensure_ascii=False)
+        lines += [
+            "",
+            f"Some keys look like tf.io.serialize_tensor's output. Read with schema={schema}",
+        ]
     for number, record in enumerate(report["first_records"]):
-        lines += ["", *_record_lines(number, record)]
+        lines += ["", *_record_lines(number, record, record_type)]
     print("\n".join(map(printable, lines)))
 
 
@@ -108,7 +136,9 @@ def _describe(
         record_type = infer.inferred_type(readable, count)
     if arguments.code:
         return {}, record_type
-    first_records = open_records(files).records(range(min(arguments.records, count)))
+    rows = range(min(max(arguments.records, _SAMPLED_RECORDS), count))
+    sample = list(map(stored_lists, open_records(files).records(rows)))
+    tensors = tensor_keys(sample, record_type)
     report = {
         "num_records": count,
         "files": [
@@ -121,10 +151,14 @@ def _describe(
             for file in files
         ],
         "schema": record_type and record_type.to_document(),
-        "keys": {key: _describe_key(found[key]) for key in sorted(found)},
-        "first_records": list(map(stored_values, first_records)),
+        "keys": {key: _describe_key(found[key], key in tensors) for key in sorted(found)},
+        "first_records": sample[: arguments.records],
     }
     return report, record_type
+
+
+def _for_programs(report: dict[str, Any]) -> dict[str, Any]:
+    return report | {"first_records": as_json(report["first_records"])}
 
 
 def _checked_files(contents: Contents) -> list[ShardFile]:
@@ -136,7 +170,8 @@ def _checked_files(contents: Contents) -> list[ShardFile]:
 def _show_splits(splits: dict[str, Contents], arguments: argparse.Namespace) -> int:
     found = {name: _describe(_checked_files(own), arguments) for name, own in splits.items()}
     if arguments.json:
-        print(json.dumps({"splits": {name: found[name][0] for name in found}}, indent=2))
+        reports = {name: _for_programs(report) for name, (report, _) in found.items()}
+        print(json.dumps({"splits": reports}, indent=2))
         return 0
     for number, name in enumerate(found):
         if number:
@@ -147,7 +182,7 @@ def _show_splits(splits: dict[str, Contents], arguments: argparse.Namespace) -> 
 
 
 def run(arguments: argparse.Namespace) -> int:
-    found = look(to_paths(arguments.paths, arguments.storage_options), RECORDS)
+    found = named_records(arguments)
     # A row, or the code that reads the files, belongs to one split.
     if found.splits and arguments.row is None and not arguments.code:
         return _show_splits(found.splits, arguments)
@@ -160,7 +195,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise ValueError("the files hold no features that could be parsed")
         print(reader_code(files, record_type))
     elif arguments.json:
-        print(json.dumps(report, indent=2))
+        print(json.dumps(_for_programs(report), indent=2))
     else:
         _print_report(report, record_type)
     return 0

@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import sys
+
+# How the errors for a file of records that is damaged or lost are worded.
+_DAMAGE = re.compile(
+    r" is damaged: (record \d|it has [\d,]+ records)| is cut short: it has no bytes"
+    r"| is missing, but its manifest| is missing.*To read the others"
+)
 
 
 def printable(text: str) -> str:
@@ -13,3 +20,11 @@ def printable(text: str) -> str:
 def complain(message: str) -> None:
     """Prints one line on stderr."""
     print("tf-serialize:", printable(message.replace("\n", " ").strip()), file=sys.stderr)
+
+
+def complain_of(error: Exception) -> None:
+    """Prints an error. For damage, it adds the way out."""
+    message = str(error) or type(error).__name__
+    if _DAMAGE.search(message):
+        message += ". `tf-serialize convert --skip-damaged` copies the records that are sound"
+    complain(message)

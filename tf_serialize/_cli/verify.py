@@ -12,16 +12,16 @@ from rich.filesize import decimal
 
 from tf_serialize._base.progress import progress_bar
 from tf_serialize._base.text import counted
-from tf_serialize._cli.terminal import complain, printable
+from tf_serialize._cli.splits import each_split
+from tf_serialize._cli.terminal import complain_of, printable
 from tf_serialize._columns.decoding import TASK_BYTES
-from tf_serialize._format.contents import Contents, look
-from tf_serialize._format.kinds import RECORDS
-from tf_serialize._format.shards import ShardFile, in_parallel, open_records
+from tf_serialize._format import saved_scan
+from tf_serialize._format.contents import Contents
+from tf_serialize._format.shards import ShardFile, in_parallel, open_records, with_survey
 from tf_serialize._fs.paths import FilePath
-from tf_serialize._fs.storage import to_paths
 from tf_serialize._native.library import data_loss
 from tf_serialize._native.records import RecordSet
-from tf_serialize._native.scan import LOSSY_JOINS, RISKY_JOINS
+from tf_serialize._native.scan import LOSSY_JOINS, RISKY_JOINS, Scanned
 from tf_serialize._native.writer import ShardSummary
 
 _FRAME_BYTES = 16
@@ -51,21 +51,38 @@ def _check_joins(file: ShardFile, joins: int) -> None:
         warnings.warn(f"{problem} can lose records between such streams. {advice}", stacklevel=1)
 
 
+def _check_saved_scan(file: ShardFile, advance: Callable[[int], None]) -> Scanned:
+    """Scans the file, and compares all that its saved index says."""
+    scanned, surveyed = with_survey(file, lambda survey: file.scan(survey, advance=advance))
+    file.check_found(scanned.summary)
+    path = saved_scan.path_for(file.path)
+    advice = f"The records of {file.path.name} are sound; run `tf-serialize index` again"
+    try:
+        saved = saved_scan.load(path)
+    except OSError as error:
+        raise data_loss(f"{error}. {advice}") from None
+    if saved.summary[:3] != scanned.summary[:3]:
+        raise data_loss(f"the saved index {path} is stale. {advice}")
+    is_true = (saved.stream_bytes, saved.surveyed.keys) == (scanned.stream_bytes, surveyed.keys)
+    if not is_true or not saved_scan.is_whole(saved, path):
+        raise data_loss(f"the saved index {path} is damaged. {advice}")
+    open_records([replace(saved_scan.applied(saved, file), dealt_to=0)]).verify_index()
+    return scanned
+
+
 def _check(file: ShardFile, advance: Callable[[int], None]) -> ShardSummary:
     file.check_size()
-    found, _, joins = file.scan(advance=advance)
+    if not file.seek_path and saved_scan.exists_for(file.path):
+        found, _, joins = _check_saved_scan(file, advance)
+    else:
+        found, _, joins = file.scan(advance=advance)
     _check_joins(file, joins)
-    if file.summary and found[:3] != file.summary[:3]:
-        raise data_loss(f"{file.path}: its checksum is not the one in its manifest")
+    file.check_found(found)
     if not file.manifest:
         return found
     records = open_records([replace(file, dealt_to=0)])
     if file.seek_path:
-        if not file.path.at(file.seek_path).exists():
-            raise FileNotFoundError(
-                f"{file.seek_path} is missing. The records of {file.path.name} are sound, but "
-                "Reader must scan them first; `convert` writes them anew, with an index"
-            )
+        file.check_seek_index_exists()
         records.verify_index()
     if name := file.manifest.files_of(file.number).get("index"):
         _check_index(file, file.manifest.path_of(name), _index_lines(records, found.records))
@@ -73,7 +90,7 @@ def _check(file: ShardFile, advance: Callable[[int], None]) -> ShardSummary:
 
 
 def _verify(contents: Contents, title: str) -> bool:
-    files = contents.shards()
+    files = contents.listed_shards()
     read: list[int] = []
     sound: list[ShardSummary] = []
     with (
@@ -84,7 +101,7 @@ def _verify(contents: Contents, title: str) -> bool:
             try:
                 sound.append(result.result())
             except OSError as error:
-                complain(str(error))
+                complain_of(error)
     if len(sound) < len(files):
         return False
     count, size = sum(s.records for s in sound), sum(s.size for s in sound)
@@ -97,7 +114,5 @@ def _verify(contents: Contents, title: str) -> bool:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    found = look(to_paths(arguments.paths, arguments.storage_options), RECORDS)
-    titled = {f"Split {name}: ": split for name, split in found.splits.items()} or {"": found}
-    outcomes = [_verify(contents, title) for title, contents in titled.items()]
+    outcomes = [_verify(contents, title) for title, contents in each_split(arguments).items()]
     return 0 if all(outcomes) else 1

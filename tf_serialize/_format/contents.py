@@ -7,12 +7,13 @@ import copy
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from tf_serialize._base.text import option
 from tf_serialize._format import kinds, split_names
 from tf_serialize._format.kinds import BINARY, CSV, JSON, MEDIA, RECORDS, TEXT
+from tf_serialize._format.saved_scan import with_saved_scans
 from tf_serialize._format.search import Entry, Search, literal_folder
 from tf_serialize._format.shards import ShardFile
 from tf_serialize._fs.paths import FilePath, for_each
@@ -25,6 +26,10 @@ _CHOOSE = "Choose the files with a pattern or a list"
 
 class HasSplitsError(FileNotFoundError, ValueError):
     """A folder of splits was named where one set of rows is needed."""
+
+
+def _raise(error: Exception) -> None:
+    raise error
 
 
 @dataclass(frozen=True)
@@ -78,20 +83,27 @@ class Contents:
             f"{option('split')}, or join them with a list or a pattern"
         )
 
-    def _described(self, path: FilePath) -> ShardFile:
+    def _described(self, path: FilePath, on_loss: Callable[[Exception], None]) -> ShardFile:
         if shard := self.search.listed(path):
             return shard
         head = path.read_range(0, 12)
         # Even no records take some bytes when they are compressed.
         if not head and path.name.lower().endswith((".gz", ".zlib")):
-            raise ValueError(f"{path} is cut short: it has no bytes at all. Replace or remove it")
+            on_loss(
+                ValueError(f"{path} is cut short: it has no bytes at all. Replace or remove it")
+            )
         return ShardFile(path, kinds.compression_of(head))
 
     def shards(self) -> list[ShardFile]:
-        """Describes files of records."""
+        """Describes files of records, with their saved scans."""
+        return with_saved_scans(self.listed_shards())
+
+    def listed_shards(self, on_loss: Callable[[Exception], None] = _raise) -> list[ShardFile]:
+        """Describes each entry. `on_loss` gets the error for a file that is absent or emptied."""
         unlisted = [entry for entry in self.entries if entry.shard is None]
-        described = iter(for_each(self._described, [entry.path for entry in unlisted]))
-        _refuse_gaps([entry.path for entry in unlisted if entry.parts])
+        paths = [entry.path for entry in unlisted]
+        described = iter(for_each(lambda path: self._described(path, on_loss), paths))
+        _refuse_gaps([entry.path for entry in unlisted if entry.parts], on_loss)
         files = [entry.shard or next(described) for entry in self.entries]
         # Dealt shards give their written order only if they are all there, in order.
         for number, file in enumerate(files):
@@ -103,7 +115,7 @@ class Contents:
         return files
 
 
-def _refuse_gaps(files: Sequence[FilePath]) -> None:
+def _refuse_gaps(files: Sequence[FilePath], on_loss: Callable[[Exception], None]) -> None:
     """Shards that are numbered as in x-00001-of-00004 must all be there."""
     series = collections.defaultdict(set)
     for match in filter(None, (_NUMBERED.fullmatch(file.text) for file in files)):
@@ -115,11 +127,13 @@ def _refuse_gaps(files: Sequence[FilePath]) -> None:
         first = earlier if min(numbers) >= earlier else 0
         expected = range(first + 1, count + 1) if max(numbers) == count else range(first, count)
         counted_to[start, end] = count
-        if (missing := next((n for n in expected if n not in numbers), None)) is not None:
-            raise FileNotFoundError(
-                f"{start}-{missing:0{digits}}-of-{total}{end} is missing. To read the others, "
-                "give a pattern"
-            )
+        missing = (number for number in expected if number not in numbers)
+        if (lowest := next(missing, None)) is not None:
+            more = len(expected) - sum(number in expected for number in numbers) - 1
+            others = f", as are {more:,} more" if more else ""
+            name = f"{start}-{lowest:0{digits}}-of-{total}{end}"
+            advice = ". To read the others, give a pattern" if on_loss is _raise else ""
+            on_loss(FileNotFoundError(f"{name} is missing{others}{advice}"))
 
 
 def _refuse_copies(entries: Sequence[Entry]) -> None:

@@ -11,13 +11,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from tf_serialize._format.manifest import Manifest
 from tf_serialize._fs.paths import FilePath, for_each
 from tf_serialize._fs.storage import storage_of
 from tf_serialize._native.library import data_loss, num_threads
-from tf_serialize._native.records import FileList, RecordSet
+from tf_serialize._native.records import INDEX_IS_SCAN, FileList, RecordSet
 from tf_serialize._native.scan import (
     IndexInMemory,
     KeyCounts,
@@ -32,6 +32,13 @@ _Result = TypeVar("_Result")
 _SAMPLED_FILES, _SAMPLED_RECORDS, _GUESSED_RECORD_BYTES = 4, 8, 1 << 20
 
 
+class Surveyed(NamedTuple):
+    """What one file's records hold."""
+
+    keys: list[KeyCounts]
+    problem: str | None = None  # Why there are no keys, if a record is not an Example.
+
+
 @dataclass
 class ShardFile:
     path: FilePath
@@ -44,6 +51,7 @@ class ShardFile:
     seek_path: str = ""  # Where its seek index is stored, if it has one.
     index: IndexInMemory | None = None
     number: int = 0  # Its place in its manifest.
+    surveyed: Surveyed | None = None  # It is set, with the summary and an index, if no scan is due.
 
     def scan(
         self,
@@ -54,6 +62,31 @@ class ShardFile:
     ) -> Scanned:
         storage = storage_of([self.path]).number
         return scan_file(self.path.text, storage, self.compression, survey, index, advance, enough)
+
+    def agrees_with(self, found: ShardSummary) -> bool:
+        """Compares a scan with what is listed. Only our own manifests list a checksum."""
+        if self.summary is None:
+            return True
+        if self.manifest is None:
+            return found.records == self.summary.records
+        return found[:3] == self.summary[:3]
+
+    def check_found(self, found: ShardSummary) -> None:
+        if self.summary is None or self.agrees_with(found):
+            return
+        if self.manifest:
+            raise data_loss(f"{self.path}: its checksum is not the one in its manifest")
+        raise data_loss(
+            f"{self.path} is damaged: it has {found.records:,} records, but is listed with "
+            f"{self.summary.records:,}"
+        )
+
+    def check_seek_index_exists(self) -> None:
+        if not self.path.at(self.seek_path).exists():
+            raise FileNotFoundError(
+                f"{self.seek_path} is missing, so Reader must scan {self.path.name} first; "
+                "`convert` writes its records anew, with an index"
+            )
 
     def check_size(self) -> None:
         try:
@@ -114,11 +147,31 @@ def record_bytes(files: Sequence[ShardFile]) -> int:
     return max(sizes, default=_GUESSED_RECORD_BYTES)
 
 
+def with_survey(
+    file: ShardFile, run: Callable[[Survey | None], Scanned]
+) -> tuple[Scanned, Surveyed]:
+    """Runs a scan of the file with a survey, or else without, if its records are not Examples."""
+    survey = Survey()
+    try:
+        scanned = run(survey)
+    except ValueError as error:
+        return run(None), Surveyed([], str(error).removeprefix(f"{file.path}: "))
+    return scanned, Surveyed(sorted(survey))
+
+
 def scan(files: Sequence[ShardFile], survey: bool, index: bool) -> list[KeyCounts]:
     """Reads the files whole, and gives each that has no manifest its summary.
 
     With `index`, each that has no seek index gets one. With `survey`, it counts what they hold.
+    A file that has been surveyed is not read again.
     """
+    earlier = []
+    for file in files:
+        if survey and file.surveyed:
+            if file.surveyed.problem:
+                raise ValueError(f"{file.path}: {file.surveyed.problem}")
+            earlier += file.surveyed.keys
+    files = [file for file in files if not file.surveyed]
     total = sum(for_each(lambda path: path.size(), [file.path for file in files])) if index else 0
     surveys: dict[int, Survey] = collections.defaultdict(Survey)
 
@@ -135,7 +188,7 @@ def scan(files: Sequence[ShardFile], survey: bool, index: bool) -> list[KeyCount
         for result in results:
             result.result()
     counts: dict[tuple[str, bool], KeyCounts] = {}
-    for new in itertools.chain(*surveys.values()):
+    for new in itertools.chain(earlier, *surveys.values()):
         known = counts.get((new.key, new.is_list))
         counts[new.key, new.is_list] = known.plus(new) if known else new
     return list(counts.values())
@@ -171,5 +224,6 @@ def open_records(files: Sequence[ShardFile]) -> RecordSet:
         listed.paths.append(os.fsencode(file.path.text))
         listed.index_paths.append(os.fsencode(file.seek_path))
         listed.numbers.extend((COMPRESSIONS.index(file.compression), *file.summary[:3]))
-        listed.numbers.extend((file.stream_bytes, file.dealt_to, *file.summary[3:]))
+        listed.numbers.extend((file.stream_bytes, file.dealt_to, file.summary.seek_size))
+        listed.numbers.append(file.summary.seek_crc32c | (INDEX_IS_SCAN if file.surveyed else 0))
     return RecordSet(listed, [file.index for file in files])

@@ -14,6 +14,9 @@ from tf_serialize._native.library import declare, fallible
 from tf_serialize._native.scan import IndexInMemory
 from tf_serialize._native.writer import NativeWriter
 
+# A file's last number has this bit if its index is a saved scan.
+INDEX_IS_SCAN = 1 << 32
+
 _Receiver = ctypes.CFUNCTYPE(None, c_void_p, c_size_t)
 _open = fallible("tfs_records_open", c_int64, *[c_void_p] * 4, c_int64, POINTER(c_int64))
 _close = declare("tfs_records_close", None, c_int64)

@@ -7,7 +7,7 @@ import itertools
 import math
 import os
 from collections.abc import Callable, Iterator
-from ctypes import POINTER, c_bool, c_char_p, c_int64, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int64, c_uint32, c_uint64, c_void_p
 from typing import NamedTuple
 
 from tf_serialize._native.deflate import require_deflate
@@ -50,6 +50,15 @@ class Scanned(NamedTuple):
     joins: int
 
 
+class Gap(NamedTuple):
+    """Bytes in which no record is sound. cc/frame/seek_index.h describes the fields."""
+
+    begin: int
+    end: int
+    sound_bytes: int
+    records: int
+
+
 class _Key(ctypes.Structure):
     _fields_ = (("key", c_void_p), ("key_size", c_uint64), ("numbers", c_uint64 * 8))
 
@@ -65,6 +74,15 @@ _delete = declare("tfs_scan_delete", None, c_void_p)
 _step = fallible("tfs_scan_step", c_void_p, c_void_p)
 _take_index = fallible("tfs_scan_take_index", c_void_p, POINTER(c_void_p))
 _delete_index = declare("tfs_index_delete", None, c_void_p)
+_index_bytes = fallible("tfs_scan_index_bytes", c_void_p, POINTER(c_void_p), c_void_p)
+_skip_damage = fallible("tfs_scan_skip_damage", c_void_p, c_uint64)
+_gap = declare("tfs_scan_gap", c_bool, c_void_p, c_uint64, c_void_p)
+_extend_crc = declare("tfs_extend_crc", c_uint32, c_uint32, c_char_p, c_uint64)
+
+
+def extend_crc(crc: int, content: bytes) -> int:
+    """Returns the CRC32C of what `crc` covers followed by `content`. That of nothing is 0."""
+    return int(_extend_crc(crc, content, len(content)))
 
 
 class Survey:
@@ -85,6 +103,42 @@ class IndexInMemory:
 
     def __init__(self, total_bytes: int) -> None:
         self.total_bytes, self.pointer = total_bytes, owned_pointer(self, _delete_index)
+
+    def prepare(self, scan: c_void_p) -> None:
+        """Is called before the scan's first step."""
+
+    def take(self, scan: c_void_p) -> None:
+        """Is called after its last."""
+        _take_index(scan, self.pointer)
+
+
+class IndexToSave(IndexInMemory):
+    """Gets the index's bytes, and the CRC32C of their tail."""
+
+    content, crc32c = b"", 0
+
+    def take(self, scan: c_void_p) -> None:
+        start, summary = c_void_p(), (c_uint64 * 2)()
+        _index_bytes(scan, start, summary)
+        self.content, self.crc32c = ctypes.string_at(start, summary[0]), summary[1]
+
+
+class IndexOfSound(IndexInMemory):
+    """Makes the scan pass over damage. The index leads to the sound records, around the gaps."""
+
+    def __init__(self, total_bytes: int, file_bytes: int) -> None:
+        super().__init__(total_bytes)
+        self.file_bytes = file_bytes
+        self.gaps: list[Gap] = []
+
+    def prepare(self, scan: c_void_p) -> None:
+        _skip_damage(scan, self.file_bytes)
+
+    def take(self, scan: c_void_p) -> None:
+        super().take(scan)
+        found = (c_int64 * len(Gap._fields))()
+        while _gap(scan, len(self.gaps), found):
+            self.gaps.append(Gap(*found))
 
 
 def scan_file(
@@ -107,12 +161,14 @@ def scan_file(
     extras = (survey and survey.pointer, index.total_bytes if index else -1)
     _create(os.fsencode(path), storage, COMPRESSIONS.index(compression), *extras, scan)
     try:
+        if index:
+            index.prepare(scan)
         while not done and records < enough:
             _step(scan, result)
             advance(result[1] - size)
             records, size, crc32c, stream_bytes, joins, done = result
         if index:
-            _take_index(scan, index.pointer)
+            index.take(scan)
     finally:
         _delete(scan)
     return Scanned(ShardSummary(records, size, crc32c), stream_bytes, joins)
