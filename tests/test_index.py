@@ -51,6 +51,10 @@ def index_of(name=NAME):
     return Path(saved_scan.path_for(to_path(name, None)).text)
 
 
+def gzipped(plain):
+    return gzip.compress(plain, 4)
+
+
 def in_members(compress, size):
     def joined(plain):
         pieces = (plain[at : at + size] for at in range(0, len(plain), size))
@@ -66,14 +70,14 @@ def with_fixed_codes(plain):
 
 FORMS = {
     "plain": bytes,
-    "gzip": gzip.compress,
+    "gzip": gzipped,
     "zlib": zlib.compress,
     "stored": lambda plain: gzip.compress(plain, 0),
     "fixed": with_fixed_codes,
     "one block": lambda plain: gzip_ng.compress(plain, 1),
-    "isal": igzip.compress,
-    "gzip members": in_members(gzip.compress, 300_001),
-    "small members": in_members(gzip.compress, 4096),
+    "isal": igzipped,
+    "gzip members": in_members(gzipped, 300_001),
+    "small members": in_members(gzipped, 4096),
     "zlib streams": in_members(zlib.compress, 512 << 10),
 }
 
@@ -114,7 +118,7 @@ def test_indexed_files_give_the_same_rows_without_a_scan(cli, scans, form):
 
 
 def test_read_and_the_op_of_another_process_need_no_scan(cli, scans):
-    put(content := gzip.compress(stock_bytes(examples(3000, 2000))))
+    put(content := gzipped(stock_bytes(examples(3000, 2000))))
     cli("index", "data")
     scans.clear()
     assert len(tfs.read("data", batch_size=100)) == 30
@@ -178,7 +182,7 @@ def test_a_copied_folder_keeps_its_indexes(cli, scans, form):
 
 def test_urls(cli, scans, tmp_path):
     url, store = f"memory://{tmp_path.name}", fsspec.filesystem("memory")
-    store.pipe(f"{url}/a.tfrecord", gzip.compress(stock_bytes(examples(2000, 1000))))
+    store.pipe(f"{url}/a.tfrecord", gzipped(stock_bytes(examples(2000, 1000))))
     store.pipe(f"{url}/b.tfrecord", stock_bytes(examples(3)))
     assert cli("index", url)[0] == 0 and len(store.find(url)) == 4
     scans.clear()
@@ -241,7 +245,7 @@ def test_a_damaged_file_gets_no_index_but_the_others_do(cli):
 
 
 def test_a_damaged_index_is_rescanned_or_named(cli):
-    put(gzip.compress(stock_bytes(examples(700, 1000))))
+    put(gzipped(stock_bytes(examples(700, 1000))))
     cli("index", "data")
     sound = index_of().read_bytes()
     places = [0, 400, *range(len(sound) - 520, len(sound), 13)]

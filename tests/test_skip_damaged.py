@@ -92,6 +92,24 @@ def test_an_output_with_a_shard_cut_and_one_missing_keeps_its_schema(cli, compre
     np.testing.assert_array_equal(reader[:]["x"], [*data["x"][1::3][:kept], *data["x"][2::3]])
 
 
+@pytest.mark.parametrize("compression", ["gzip", "zlib"])
+@pytest.mark.parametrize("has_index", [True, False])
+def test_restart_points_lead_past_the_damage_in_our_compressed_shards(cli, compression, has_index):
+    values = np.random.default_rng(0).integers(0, 9, [3000, 1000], np.uint8)
+    data = {"id": np.arange(3000), "x": values}
+    (file,) = tfs.write(data, "a", compression=compression).files
+    size = os.path.getsize(file)
+    flip(file, *range(size // 4, size // 4 + 99), size // 2)
+    if not has_index:
+        Path("a/shard-00000.seek").write_bytes(b"junk")
+    status, _, error = cli("convert", "a", "b", "--skip-damaged")
+    found = tfs.Reader("b")[:]
+    assert status == 0 and f"found {len(found['id']):,} of the 3,000" in error
+    np.testing.assert_array_equal(found["x"], values[found["id"]])
+    assert (np.diff(found["id"]) > 0).all() and len(found["id"]) > (2400 if has_index else 600)
+    assert (found["id"][-1] == 2999) == has_index
+
+
 def test_sound_files_are_copied_in_order_and_in_silence(cli):
     tfs.write({"x": np.arange(10)}, "a", num_shards=3)
     assert cli("convert", "a", "b", "--skip-damaged")[::2] == (0, "")

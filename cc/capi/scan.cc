@@ -52,11 +52,11 @@ TFS_EXPORT void tfs_scan_create(const char* path, int64_t storage, int64_t compr
   });
 }
 
-TFS_EXPORT void tfs_scan_skip_damage(FileScan* scan, uint64_t file_bytes, ExportedStatus* status) {
-  Report(status, [&] {
-    scan->SkipDamage(file_bytes);
-    return Status();
-  });
+TFS_EXPORT void tfs_scan_skip_damage(FileScan* scan, uint64_t file_bytes, const char* index_path,
+                                     uint64_t index_bytes, uint64_t index_crc32c,
+                                     ExportedStatus* status) {
+  Report(status,
+         [&] { return scan->SkipDamage(file_bytes, index_path, {index_bytes, index_crc32c}); });
 }
 
 // Returns false past the last gap.

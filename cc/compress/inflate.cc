@@ -223,6 +223,20 @@ Status Inflater::Read(size_t size, char* out, size_t* count) {
   for (*count = 0; *count < size && !ended_;) {
     TFS_RETURN_IF_ERROR(Step(size - *count, out + *count, count));
   }
+  // If the stream's checksum comes next, it is checked now.
+  while (size != 0 && !headless_ && !ended_ && (stream_->data_type & kAtBlockEnd)) {
+    TFS_RETURN_IF_ERROR(Step(0, out + *count, count));
+  }
+  return {};
+}
+
+Status Inflater::SkipTo(uint64_t offset) {
+  Buffer skipped;
+  while (offset_ < offset && !ended_) {
+    const size_t size = std::min<uint64_t>(offset - offset_, 4 * kDeflateWindow);
+    size_t count;
+    TFS_RETURN_IF_ERROR(Read(size, skipped.Reserve(size), &count));
+  }
   return {};
 }
 

@@ -12,6 +12,9 @@ struct z_stream_s;
 
 namespace tfs {
 
+// Deflate cannot shrink anything by more than this.
+inline constexpr uint64_t kMaxDeflateRatio = 1032;
+
 // A place at which inflating a file can begin.
 struct Restart {
   uint64_t offset = 0;       // In the inflated stream.
@@ -43,6 +46,8 @@ class Inflater {
   Status Start(const Restart& restart, std::string_view window = {});
   // Sets `count` to less than `size` only at the end of the file, or with an error.
   Status Read(size_t size, char* out, size_t* count);
+  // Passes over the bytes up to an offset, or up to the end of the file.
+  Status SkipTo(uint64_t offset);
   // Like Read(), but it also stops at the first place where CanRestart() holds.
   Status ReadToRestart(size_t size, char* out, size_t* count);
   // Whether it stands between two blocks, or between two codes of a block.

@@ -6,7 +6,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -97,6 +96,12 @@ struct Gap {
   int64_t records = -1;      // How many it held, or -1 if that is not known.
 };
 
+struct Damage {
+  std::vector<Gap> gaps;
+  // The uncompressed bytes in which the gaps lie. Null for a stream that ends at its damage.
+  std::shared_ptr<const ReadableFile> plain;
+};
+
 // Safe from any number of threads. Damage is a kDataLoss, whose message names no file.
 class SeekIndex {
  public:
@@ -116,10 +121,10 @@ class SeekIndex {
   // What Inflater::Start() needs for one of restarts().
   Status ReadWindow(const Restart& restart, std::string* window) const;
 
-  // Is set if the index is that of a damaged file's sound records. Its offsets then do not count
-  // the bytes of the gaps.
-  const std::optional<std::vector<Gap>>& gaps() const { return gaps_; }
-  void set_gaps(std::vector<Gap> gaps) { gaps_ = std::move(gaps); }
+  // Is null unless the index is that of a damaged file's sound records. Its offsets then do not
+  // count the bytes of the gaps.
+  const Damage* damage() const { return damage_.get(); }
+  void set_damage(Damage damage) { damage_ = std::make_unique<Damage>(std::move(damage)); }
 
  private:
   struct Page {
@@ -141,7 +146,7 @@ class SeekIndex {
   std::vector<Page> pages_;  // One more than there are, which holds the totals.
   std::vector<Restart> restarts_;
   std::vector<Window> windows_;  // One for each restart.
-  std::optional<std::vector<Gap>> gaps_;
+  std::unique_ptr<Damage> damage_;
 };
 
 }  // namespace tfs

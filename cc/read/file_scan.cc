@@ -1,6 +1,7 @@
 #include "cc/read/file_scan.h"
 
 #include "cc/io/read_ahead.h"
+#include "cc/read/inflated_file.h"
 
 namespace tfs {
 namespace {
@@ -23,6 +24,7 @@ Status FileScan::SummedFile::Read(uint64_t offset, size_t size, char* out, size_
 FileScan::FileScan(std::string path, const ReadableOpener& open, Compression compression,
                    Scanner::Visitor visit)
     : path_(std::move(path)),
+      open_(open),
       compression_(compression),
       visit_(std::move(visit)),
       scanner_(visit_) {
@@ -36,10 +38,21 @@ void FileScan::BuildIndex(uint64_t total_file_bytes) {
   mark_file_bytes_ = total_file_bytes / kMaxMarks;
 }
 
-void FileScan::SkipDamage(uint64_t file_bytes) {
+Status FileScan::SkipDamage(uint64_t file_bytes, const std::string& index_path,
+                            SeekIndexSummary summary) {
   skips_damage_ = true;
-  if (compression_ == Compression::kNone)
+  if (compression_ == Compression::kNone) {
+    plain_ = open_(path_);
     salvager_.emplace(*file_.file, file_bytes, visit_, &*index_);
+  } else if (!index_path.empty()) {
+    std::unique_ptr<SeekIndex> stored;
+    TFS_RETURN_IF_ERROR(SeekIndex::Load(open_(index_path), summary, &stored));
+    const uint64_t stream_bytes = stored->num_bytes();
+    if (stream_bytes / kMaxDeflateRatio > file_bytes) return DataLoss("describes another file");
+    plain_ = InflatedFile(open_(path_), compression_, std::move(stored));
+    salvager_.emplace(*plain_, stream_bytes, visit_, &*index_);
+  }
+  return {};
 }
 
 Status FileScan::Step() {
@@ -100,7 +113,7 @@ std::string_view FileScan::FinishIndex(SeekIndexSummary* summary) {
 Status FileScan::TakeIndex(std::unique_ptr<SeekIndex>* index) {
   const SeekIndexSummary summary = index_->Finish({});
   TFS_RETURN_IF_ERROR(SeekIndex::Load(FileInMemory(std::move(index_->output())), summary, index));
-  if (!gaps().empty()) (*index)->set_gaps(gaps());
+  if (plain_ || !gaps().empty()) (*index)->set_damage({gaps(), plain_});
   return {};
 }
 

@@ -29,9 +29,10 @@ class FileScan {
   // together: the larger it is, the coarser the index, so that their memory has a bound.
   void BuildIndex(uint64_t total_file_bytes);
 
-  // Follows BuildIndex(). Damage is then no error, and the index is that of the sound records: all
-  // of them in a plain file, and those before the damage in a compressed one.
-  void SkipDamage(uint64_t file_bytes);
+  // Follows BuildIndex(). Damage is then no error, and the index is that of the sound records. In a
+  // compressed file, those after the damage are found only if it has a stored index: else
+  // `index_path` is empty. It fails if that index is damaged.
+  Status SkipDamage(uint64_t file_bytes, const std::string& index_path, SeekIndexSummary summary);
 
   // Reads a little more, so that the caller can show progress or give up.
   Status Step();
@@ -45,7 +46,7 @@ class FileScan {
   uint32_t file_crc32c() const { return file_.crc32c; }
   Joins joins() const { return inflater_ ? inflater_->joins() : Joins::kNone; }
 
-  // What SkipDamage() has left out. In a compressed file, the one gap ends at UINT64_MAX.
+  // What SkipDamage() has left out. A gap that has cut a compressed stream off ends at UINT64_MAX.
   const std::vector<Gap>& gaps() const { return salvager_ ? salvager_->gaps() : lost_end_; }
 
   // One of these two follows the last step. The bytes last as long as the scan.
@@ -67,6 +68,7 @@ class FileScan {
   bool MarkIsDue() const;
 
   const std::string path_;
+  const ReadableOpener open_;
   const Compression compression_;
   SummedFile file_;
   std::optional<Inflater> inflater_;
@@ -80,6 +82,7 @@ class FileScan {
   uint64_t mark_file_bytes_ = 0;
 
   bool skips_damage_ = false;
+  std::shared_ptr<const ReadableFile> plain_;  // The bytes that `salvager_` searches.
   std::optional<Salvager> salvager_;
   std::vector<Gap> lost_end_;
 };

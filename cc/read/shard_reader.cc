@@ -11,8 +11,6 @@
 namespace tfs {
 namespace {
 
-// Deflate cannot shrink anything by more than this.
-constexpr uint64_t kMaxDeflateRatio = 1032;
 constexpr uint64_t kVerifyBytes = 4 << 20;
 // So much memory is taken on the word of an index. For more, the file must be seen to be that long.
 constexpr uint64_t kTrustedBytes = 32 << 20;
@@ -158,9 +156,10 @@ Status ShardReader::Limit(Extent* extent) const {
 
 Status ShardReader::ReadBytes(const SeekIndex& index, const Extent& extent, const Restart& start,
                               std::string_view window, char* out, size_t* count) const {
+  if (const Damage* const damage = index.damage(); damage && damage->plain) {
+    return ReadAround(damage->gaps, *damage->plain, extent.offset, extent.bytes, out, count);
+  }
   if (description_.compression == Compression::kNone) {
-    if (index.gaps())
-      return ReadAround(*index.gaps(), *file_, extent.offset, extent.bytes, out, count);
     return file_->Read(extent.offset, extent.bytes, out, count);
   }
   const Restart* const next = index.RestartAfter(extent.offset + extent.bytes - 1);
@@ -180,16 +179,10 @@ Status ShardReader::ReadBytes(const SeekIndex& index, const Extent& extent, cons
   Inflater inflater(*file_, description_.compression,
                     is_remote() ? std::min(span + kReadSlack, kTrustedBytes) : 0);
   TFS_RETURN_IF_ERROR(inflater.Start(start, window));
-  Buffer skipped;
-  while (inflater.offset() < extent.offset) {
-    const size_t size = std::min<uint64_t>(extent.offset - inflater.offset(), 4 * kDeflateWindow);
-    size_t passed;
-    TFS_RETURN_IF_ERROR(inflater.Read(size, skipped.Reserve(size), &passed));
-    if (passed < size) return {};
-  }
+  TFS_RETURN_IF_ERROR(inflater.SkipTo(extent.offset));
   const Status read = inflater.Read(extent.bytes, out, count);
   // The inflater may run into known damage just after the last sound record.
-  return index.gaps() && *count == extent.bytes ? Status() : read;
+  return index.damage() && *count == extent.bytes ? Status() : read;
 }
 
 Status ShardReader::Read(Range records, Buffer* memory, const char** frames) const {

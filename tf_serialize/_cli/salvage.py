@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -30,20 +31,17 @@ def _size(path: FilePath) -> int | None:
         return None
 
 
-def _sound_part(
-    file: ShardFile, size: int, total: int, advance: Callable[[int], None]
+def _scanned(
+    file: ShardFile, index: IndexOfSound, advance: Callable[[int], None]
 ) -> tuple[ShardFile, list[Gap]]:
-    index = IndexOfSound(total, size)
-    scanned, surveyed = with_survey(file, lambda survey: file.scan(survey, index, advance))
-    if file.compression and not file.manifest and index.gaps and not scanned.summary.records:
-        # A plain file whose first bytes are damaged can look compressed.
-        plain, gaps = _sound_part(replace(file, compression=None), size, total, advance)
-        if plain.stream_bytes:
-            return plain, gaps
+    # Nothing that is listed of the file is checked here.
+    bare = ShardFile(file.path, file.compression)
+    scanned, surveyed = with_survey(bare, lambda survey: bare.scan(survey, index, advance))
     sound = replace(
         file,
-        summary=scanned.summary._replace(size=size),
+        summary=scanned.summary._replace(size=index.file_bytes),
         stream_bytes=scanned.stream_bytes,
+        listed_records=scanned.summary.records,
         seek_path="",
         index=index,
         surveyed=surveyed,
@@ -51,22 +49,41 @@ def _sound_part(
     return sound, index.gaps
 
 
+def _sound_part(
+    file: ShardFile, size: int, total: int, advance: Callable[[int], None]
+) -> tuple[ShardFile, list[Gap]]:
+    first = sound, gaps = _scanned(file, IndexOfSound(total, size), advance)
+    if not file.compression or not gaps:
+        return first
+    second = first
+    if file.seek_path and file.summary and file.summary.size == size:
+        # The restart points lead past the damage, unless their index is damaged too.
+        stored = (file.seek_path, file.summary.seek_size, file.summary.seek_crc32c)
+        with contextlib.suppress(OSError):
+            second = _scanned(file, IndexOfSound(total, size, stored), advance)
+    elif not file.manifest and not sound.stream_bytes:
+        # A plain file whose first bytes are damaged can look compressed.
+        second = _scanned(replace(file, compression=None), IndexOfSound(total, size), advance)
+    return second if second[0].stream_bytes > sound.stream_bytes else first
+
+
 def _described(gap: Gap, file: ShardFile, records: int) -> str:
-    if file.compression:
+    if gap.end < 0:
         return (
             f"left out all that follows the first {counted(records, 'record')}, from byte "
             f"{gap.begin:,} of the inflated data on"
         )
+    where = " of the inflated data" if file.compression else ""
     held = "an unknown number of records" if gap.records < 0 else counted(gap.records, "record")
-    return f"left out bytes {gap.begin:,} to {gap.end - 1:,}, which held {held}"
+    return f"left out bytes {gap.begin:,} to {gap.end - 1:,}{where}, which held {held}"
 
 
 def _salvage(
     file: ShardFile, size: int | None, total: int, advance: Callable[[int], None]
 ) -> _Salvaged:
-    listed = file.summary
+    listed = file.summary.records if file.summary else file.listed_records
     if size is None:
-        held = f", with its {counted(listed.records, 'record')}" if listed else ""
+        held = f", with its {counted(listed, 'record')}" if listed else ""
         return _Salvaged(None, [f"the file is missing{held}"])
     sound, gaps = _sound_part(file, size, total, advance)
     assert sound.summary
@@ -75,10 +92,8 @@ def _salvage(
     if more := gaps[_SHOWN_GAPS:]:
         left = counted(sum(gap.end - gap.begin for gap in more), "byte")
         losses.append(f"left out {left} in {counted(len(more), 'more range')}")
-    if listed and listed.records != records:
-        losses.append(
-            f"found {records:,} of the {counted(listed.records, 'record')} it should have"
-        )
+    if listed is not None and listed != records:
+        losses.append(f"found {records:,} of the {counted(listed, 'record')} it should have")
     return _Salvaged(sound, losses)
 
 

@@ -8,7 +8,7 @@ import sys
 # How the errors for a file of records that is damaged or lost are worded.
 _DAMAGE = re.compile(
     r" is damaged: (record \d|it has [\d,]+ records)| is cut short: it has no bytes"
-    r"| is missing, but its manifest| is missing.*To read the others"
+    r"| is missing, but .* lists it| is missing.*To read the others"
 )
 
 

@@ -119,7 +119,8 @@ def _parse(text: bytes) -> SavedScan:
     keys = [KeyCounts(*key) for key in fields["surveyed"]["keys"]]
     surveyed = Surveyed(keys, fields["surveyed"]["problem"])
     summary = ShardSummary(**fields["summary"])
-    saved = SavedScan(**fields | {"summary": summary, "surveyed": surveyed})
+    fields.update(summary=summary, surveyed=surveyed)
+    saved = SavedScan(**fields)
     _require(saved.compression in COMPRESSIONS and isinstance(surveyed.problem, str | None))
     _require(_are_counts(*summary, saved.stream_bytes))
     _require(max(summary.crc32c, summary.seek_crc32c) < 2**32)

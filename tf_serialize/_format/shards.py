@@ -51,6 +51,7 @@ class ShardFile:
     seek_path: str = ""  # Where its seek index is stored, if it has one.
     index: IndexInMemory | None = None
     number: int = 0  # Its place in its manifest.
+    listed_records: int | None = None  # What another tool's list of its files says.
     surveyed: Surveyed | None = None  # It is set, with the summary and an index, if no scan is due.
 
     def scan(
@@ -65,20 +66,18 @@ class ShardFile:
 
     def agrees_with(self, found: ShardSummary) -> bool:
         """Compares a scan with what is listed. Only our own manifests list a checksum."""
-        if self.summary is None:
-            return True
-        if self.manifest is None:
-            return found.records == self.summary.records
-        return found[:3] == self.summary[:3]
+        if self.manifest and self.summary:
+            return found[:3] == self.summary[:3]
+        return self.listed_records in (None, found.records)
 
     def check_found(self, found: ShardSummary) -> None:
-        if self.summary is None or self.agrees_with(found):
+        if self.agrees_with(found):
             return
         if self.manifest:
             raise data_loss(f"{self.path}: its checksum is not the one in its manifest")
         raise data_loss(
             f"{self.path} is damaged: it has {found.records:,} records, but is listed with "
-            f"{self.summary.records:,}"
+            f"{self.listed_records:,}"
         )
 
     def check_seek_index_exists(self) -> None:

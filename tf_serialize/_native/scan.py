@@ -54,7 +54,7 @@ class Gap(NamedTuple):
     """Bytes in which no record is sound. cc/frame/seek_index.h describes the fields."""
 
     begin: int
-    end: int
+    end: int  # It is negative if a compressed stream has been cut off here.
     sound_bytes: int
     records: int
 
@@ -75,7 +75,7 @@ _step = fallible("tfs_scan_step", c_void_p, c_void_p)
 _take_index = fallible("tfs_scan_take_index", c_void_p, POINTER(c_void_p))
 _delete_index = declare("tfs_index_delete", None, c_void_p)
 _index_bytes = fallible("tfs_scan_index_bytes", c_void_p, POINTER(c_void_p), c_void_p)
-_skip_damage = fallible("tfs_scan_skip_damage", c_void_p, c_uint64)
+_skip_damage = fallible("tfs_scan_skip_damage", c_void_p, c_uint64, c_char_p, c_uint64, c_uint64)
 _gap = declare("tfs_scan_gap", c_bool, c_void_p, c_uint64, c_void_p)
 _extend_crc = declare("tfs_extend_crc", c_uint32, c_uint32, c_char_p, c_uint64)
 
@@ -126,13 +126,17 @@ class IndexToSave(IndexInMemory):
 class IndexOfSound(IndexInMemory):
     """Makes the scan pass over damage. The index leads to the sound records, around the gaps."""
 
-    def __init__(self, total_bytes: int, file_bytes: int) -> None:
+    def __init__(
+        self, total_bytes: int, file_bytes: int, stored: tuple[str, int, int] = ("", 0, 0)
+    ) -> None:
+        """`stored` is the path, size and CRC of a compressed shard's own seek index."""
         super().__init__(total_bytes)
-        self.file_bytes = file_bytes
+        self.file_bytes, self.stored = file_bytes, stored
         self.gaps: list[Gap] = []
 
     def prepare(self, scan: c_void_p) -> None:
-        _skip_damage(scan, self.file_bytes)
+        path, size, crc32c = self.stored
+        _skip_damage(scan, self.file_bytes, os.fsencode(path), size, crc32c)
 
     def take(self, scan: c_void_p) -> None:
         super().take(scan)
