@@ -75,7 +75,7 @@ FORMS = {
     "stored": lambda plain: gzip.compress(plain, 0),
     "fixed": with_fixed_codes,
     "one block": lambda plain: gzip_ng.compress(plain, 1),
-    "isal": igzipped,
+    "isal": igzip.compress,
     "gzip members": in_members(gzipped, 300_001),
     "small members": in_members(gzipped, 4096),
     "zlib streams": in_members(zlib.compress, 512 << 10),
