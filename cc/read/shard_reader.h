@@ -12,6 +12,9 @@ namespace tfs {
 
 // What a manifest, or an earlier scan, says of a file.
 struct ShardDescription {
+  // In place of the checksum, where only the number of records was listed.
+  static constexpr uint64_t kNoChecksum = UINT64_MAX;
+
   std::string path;
   Compression compression = Compression::kNone;
   uint64_t records = 0;
