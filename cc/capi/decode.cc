@@ -28,6 +28,8 @@ struct ExportedRequest {
   ExportedFeature feature;
   int64_t size;
   int64_t optional;
+  const int64_t* packing;
+  int64_t packing_size;
 };
 
 // The arrays for one column. Those that it does not have are null.
@@ -63,10 +65,26 @@ TFS_EXPORT void tfs_decoder_create(const ExportedRequest* from, int64_t count,
     std::vector<Request> requests;
     for (; count > 0; ++from, --count) {
       requests.push_back({from->feature.ToFeature(), from->size, from->optional != 0});
+      const int64_t* numbers = from->packing;
+      if (!requests.back().packing.Take(numbers, numbers + from->packing_size)) {
+        return InvalidArgument("a column's packing is not valid");
+      }
     }
     auto exported = std::make_unique<ExportedDecoder>();
     TFS_RETURN_IF_ERROR(Decoder::Create(requests, &exported->decoder));
     *out = exported.release();
+    return Status();
+  });
+}
+
+// Gives the DataType and the rank of a TensorProto.
+TFS_EXPORT void tfs_tensor_describe(const char* message, int64_t size, int64_t* type, int64_t* rank,
+                                    ExportedStatus* status) {
+  Report(status, [&] {
+    TensorProto tensor;
+    TFS_RETURN_IF_ERROR(tensor.Parse({message, static_cast<size_t>(size)}));
+    *type = static_cast<int64_t>(tensor.type());
+    *rank = tensor.dims().size();
     return Status();
   });
 }

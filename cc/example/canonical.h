@@ -6,6 +6,10 @@
 
 namespace tfs {
 
+inline constexpr char kNotAnExample[] =
+    "it is not a tf.train.Example or tf.train.SequenceExample. A Reader with raw=True gives the "
+    "bytes of any record";
+
 // Protobuf accepts many spellings of one message: unknown fields, repeated keys, a value before
 // its key, lists that are unpacked or come in several runs. This rewrites any of them in the plain
 // form that the encoder writes, with the values that protobuf would give.

@@ -37,15 +37,23 @@ ColumnBuilder::ColumnBuilder(Request request)
   if (type == ValueType::kInt8 || type == ValueType::kInt16 || type == ValueType::kInt32) {
     lowest_ = ~(range_ / 2);
   }
+  for (const int64_t size : request_.packing.dims) {
+    if (size == Packing::kAnySize) {
+      item_is_fixed_ = false;
+    } else {
+      item_size_ *= size;
+    }
+  }
 }
 
 void ColumnBuilder::Start(int64_t num_rows, char* direct) {
   num_rows_ = num_rows;
   values_.Clear();
   fixed_values_ = direct;
+  filled_bytes_ = 0;
   if (request_.size == Request::kAnySize) {
     row_offsets_.assign(num_rows + 1, 0);
-    step_offsets_.assign(request_.feature.is_list, 0);
+    step_offsets_.assign(request_.has_steps(), 0);
   } else if (!request_.is_direct()) {
     fixed_values_ = values_.Reserve(num_rows * request_.size * width_);
   }
@@ -54,12 +62,6 @@ void ColumnBuilder::Start(int64_t num_rows, char* direct) {
 
 int64_t ColumnBuilder::num_values() const {
   return request_.size == Request::kAnySize ? values_.size() / width_ : num_rows_ * request_.size;
-}
-
-template <typename... Parts>
-[[gnu::cold]] bool ColumnBuilder::Misfit(const Parts&... parts) {
-  problem_ = Concat("feature ", Quote(request_.feature.key), " ", parts...);
-  return false;
 }
 
 template <typename... Parts>
@@ -72,19 +74,21 @@ template <typename... Parts>
 
 void ColumnBuilder::Rewind(int64_t row) {
   problem_.clear();
+  if (makes_shapes()) shapes_->Rewind(row);
   if (request_.optional) present_[row] = 1;
   if (request_.size != Request::kAnySize) return;
   row_offsets_[row + 1] = row_offsets_[row];
-  if (request_.feature.is_list) step_offsets_.resize(row_offsets_[row] + 1);
+  if (request_.has_steps()) step_offsets_.resize(row_offsets_[row] + 1);
   values_.Clear();
-  values_.Extend((request_.feature.is_list ? step_offsets_.back() : row_offsets_[row]) * width_);
+  values_.Extend((request_.has_steps() ? step_offsets_.back() : row_offsets_[row]) * width_);
 }
 
 bool ColumnBuilder::AddMissing(int64_t row) {
   Rewind(row);
   if (request_.optional) present_[row] = 0;
-  if (request_.size <= 0) return true;
+  if (request_.size <= 0 && !(request_.packing.is_single && !request_.feature.is_list)) return true;
   if (!request_.optional) return Misfit("is missing, which the schema forbids");
+  if (request_.size <= 0) return true;
   char* const values = fixed_values_ + row * request_.size * width_;
   if (codec_.is_string()) {
     std::fill_n(reinterpret_cast<std::string_view*>(values), request_.size, std::string_view());
@@ -105,6 +109,10 @@ bool ColumnBuilder::Add(int64_t row, std::string_view message) {
   }
   int64_t count = 0;
   if (!AddFeature(message, row, &count)) return false;
+  if (request_.packing.items_are_steps) {
+    row_offsets_[row + 1] = step_offsets_.size() - 1;
+    return true;
+  }
   if (request_.size == Request::kAnySize) {
     row_offsets_[row + 1] += count;
     return true;
@@ -119,7 +127,9 @@ bool ColumnBuilder::AddSteps(std::string_view feature_list) {
     size_t size;
     if (*in != kField1 || (in = ReadDelimited(in + 1, end, &size)) == nullptr) return false;
     int64_t count = 0;
+    if (size == 0 && request_.packing.is_single) return Misfit("has a step with no bytes value");
     if (size != 0 && !AddFeature({in, size}, 0, &count)) return false;
+    if (makes_shapes()) shapes_->step_offsets_.push_back(shapes_->num_values());
     step_offsets_.push_back(step_offsets_.back() + count);
     in += size;
   }
@@ -136,24 +146,14 @@ bool ColumnBuilder::AddFeature(std::string_view feature, int64_t row, int64_t* c
   if (tag != codec_.kind_tag()) {
     return Misfit("is ", KindName(tag), ", but the schema calls for ", KindName(codec_.kind_tag()));
   }
-  if (size == 0) return true;
+  if (size == 0) return !request_.packing.is_single || Misfit("holds no bytes value");
+  if (request_.packing.codec != Packing::kNone) return AddItems({list, size}, row, count);
   if (tag == kField1) return AddStrings({list, size}, row, count);
   const char* const packed = ReadDelimited(list + 1, end, &size);
   if (*list != kField1 || packed == nullptr || packed + size != end) return false;
   if (size == 0) return true;
   return tag == kField2 ? AddFloats({packed, size}, row, count)
                         : AddIntegers({packed, size}, row, count);
-}
-
-// Returns where `count` values go that follow the row's `first` ones, or null if they are too many.
-inline char* ColumnBuilder::Room(int64_t row, int64_t first, int64_t count) {
-  if (request_.size != Request::kAnySize) {
-    return first + count > request_.size ? nullptr
-                                         : fixed_values_ + (row * request_.size + first) * width_;
-  }
-  char* const out = values_.Reserve(count * width_);
-  values_.Extend(count * width_);
-  return out;
 }
 
 bool ColumnBuilder::AddStrings(std::string_view list, int64_t row, int64_t* count) {
@@ -166,17 +166,27 @@ bool ColumnBuilder::AddStrings(std::string_view list, int64_t row, int64_t* coun
       if (char* const out = Room(row, (*count)++, 1)) Store(bytes, out);
       continue;
     }
-    if (size % width_ != 0) return Misfit("holds raw bytes that are not whole values of its dtype");
-    if (char* const out = Room(row, *count, size / width_)) {
-      Copy(bytes, out);
-      // Any other byte in a bool is undefined behaviour to those who read it.
-      if (request_.feature.type == ValueType::kBool) {
-        for (size_t i = 0; i < size; ++i) out[i] = out[i] != 0;
-      }
-    }
-    *count += size / width_;
+    if (!AddRaw(bytes, row, count)) return false;
   }
   return true;
+}
+
+bool ColumnBuilder::AddRaw(std::string_view bytes, int64_t row, int64_t* count) {
+  if (bytes.size() % width_ != 0) {
+    return Misfit("holds raw bytes that are not whole values of its dtype");
+  }
+  if (char* const out = Room(row, *count, bytes.size() / width_)) {
+    Copy(bytes, out);
+    CleanBools(out, bytes.size());
+  }
+  *count += bytes.size() / width_;
+  return true;
+}
+
+// Any other byte than 0 or 1 in a bool is undefined behaviour to those who read it.
+void ColumnBuilder::CleanBools(char* values, size_t count) const {
+  if (request_.feature.type != ValueType::kBool) return;
+  for (size_t i = 0; i < count; ++i) values[i] = values[i] != 0;
 }
 
 bool ColumnBuilder::AddFloats(std::string_view packed, int64_t row, int64_t* count) {

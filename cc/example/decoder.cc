@@ -12,6 +12,29 @@ constexpr size_t kTailSize = 6;
 constexpr uint64_t kTailLengths = 0x010001000100;
 constexpr uint64_t kMaxShortValue = 0x7F - 4;
 
+// `next` is the request after this one, or null.
+bool PackingFits(const Request& request, const Request* next) {
+  const Packing& packing = request.packing;
+  const Feature& feature = request.feature;
+  const bool is_string = feature.type == ValueType::kString;
+  if (packing.codec == Packing::kNone || packing.codec == Packing::kRecord) {
+    if (packing.is_single || packing.items_are_steps || packing.has_shapes) return false;
+    if (!packing.dims.empty()) return false;
+    return packing.codec == Packing::kNone || (is_string && request.size == 1);
+  }
+  std::vector<int64_t> known = packing.dims;
+  std::replace(known.begin(), known.end(), Packing::kAnySize, int64_t{1});
+  if (CountValues(known) < 0) return false;
+  if (is_string ? packing.codec != Packing::kTensor : !feature.raw) return false;
+  if (feature.is_list && (packing.items_are_steps || packing.codec != Packing::kTensor))
+    return false;
+  if (packing.items_are_steps && request.size != Request::kAnySize) return false;
+  if (!packing.has_shapes) return true;
+  return next != nullptr && next->feature.type == ValueType::kInt64 && !next->optional &&
+         next->feature.is_list == feature.is_list && next->size == Request::kAnySize &&
+         next->packing.codec == Packing::kNone;
+}
+
 }  // namespace
 
 Decoder::Key::Key(std::string_view name) : next(this), other_next(this) {
@@ -48,7 +71,18 @@ Status Decoder::Create(const std::vector<Request>& requests, std::unique_ptr<Dec
         (feature.is_list && request.size != Request::kAnySize)) {
       return FeatureError(feature, " cannot have ", request.size, " values in a record");
     }
+    const Packing::Codec codec = request.packing.codec;
+    if (!PackingFits(request, &request == &requests.back() ? nullptr : &request + 1) ||
+        (codec == Packing::kRecord && requests.size() != 1)) {
+      return FeatureError(feature, " cannot be packed in that way");
+    }
+    ColumnBuilder* const previous = decoder->columns_.empty() ? nullptr : &decoder->columns_.back();
     ColumnBuilder& column = decoder->columns_.emplace_back(request);
+    if (previous != nullptr && previous->request().packing.has_shapes) {
+      previous->set_shapes(&column);
+      if (previous->makes_shapes()) continue;
+    }
+    decoder->wants_records_ = codec == Packing::kRecord;
     Key* const key = decoder->AddKey(feature.key, feature.is_list);
     decoder->wanted_.push_back(key);
     decoder->has_strings_ |= column.codec().is_string();
@@ -59,7 +93,8 @@ Status Decoder::Create(const std::vector<Request>& requests, std::unique_ptr<Dec
     const char kind = column.codec().kind_tag();
     const char tail[8] = {kField2, 4, kind, 2, kField1, 0};
     key->tail = Load<uint64_t>(tail);
-    if (request.size != 1) continue;
+    key->is_packed = codec != Packing::kNone;
+    if (request.size != 1 || key->is_packed) continue;
     if (kind == kField3) {
       key->shortcut =
           column.codec().value_width() == 8 ? Shortcut::kInt64 : Shortcut::kNarrowInteger;
@@ -82,11 +117,10 @@ Decoder::Key* Decoder::AddKey(std::string_view name, bool is_list) {
 }
 
 void Decoder::Start(int64_t num_rows, char* const* direct) {
-  for (size_t i = 0; i < wanted_.size(); ++i) {
-    ColumnBuilder& column = *wanted_[i]->column;
-    column.Start(num_rows, column.request().is_direct() ? direct[i] : nullptr);
-    wanted_[i]->values = column.fixed_values();
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    columns_[i].Start(num_rows, columns_[i].request().is_direct() ? direct[i] : nullptr);
   }
+  for (Key* key : wanted_) key->values = key->column->fixed_values();
   row_ = 0;
   rewritten_.clear();
 }
@@ -172,7 +206,9 @@ inline bool Decoder::ReadMap(const char* in, const char* end, bool is_list) {
     }
     const char* const message = ReadDelimited(value + 1, in, &size);
     if (*value != kField2 || message == nullptr || message + size != in) return false;
-    if (key->column != nullptr && !key->column->Add(row_, {message, size})) {
+    if (key->is_packed) {
+      packed_values_.emplace_back(key->column, std::string_view(message, size));
+    } else if (key->column != nullptr && !key->column->Add(row_, {message, size})) {
       failed_ = key->column;
       return false;
     }
@@ -196,11 +232,22 @@ inline bool Decoder::ReadMap(const char* in, const char* end, bool is_list) {
   return true;
 }
 
+[[gnu::noinline]] bool Decoder::AddPackedValues() {
+  for (const auto& [column, message] : packed_values_) {
+    if (!column->AddPacked(row_, message)) {
+      failed_ = column;
+      return false;
+    }
+  }
+  return true;
+}
+
 // Returns false if the record is not in the plain form, or does not fit the requests.
 inline bool Decoder::ReadPlain(std::string_view record) {
   ++try_;
   num_found_ = 0;
   exact_values_.clear();
+  packed_values_.clear();
   for (const char* in = record.begin(), *end = record.end(); in != end;) {
     size_t size;
     const char* const map = ReadDelimited(in + 1, end, &size);
@@ -217,6 +264,7 @@ inline bool Decoder::ReadPlain(std::string_view record) {
       return false;
     }
   }
+  if (!packed_values_.empty() && !AddPackedValues()) return false;
   return exact_values_.empty() || AddExactValues();
 }
 
@@ -225,7 +273,7 @@ inline bool Decoder::ReadPlain(std::string_view record) {
   if (!has_strings_) rewritten_.clear();
   std::string& plain = rewritten_.emplace_back();
   if (!Canonicalize(record, has_lists_, &plain)) {
-    return InvalidArgument("it is not a tf.train.Example or tf.train.SequenceExample");
+    return InvalidArgument(kNotAnExample);
   }
   const size_t size = plain.size();
   plain.resize(size + kReadSlack);
@@ -237,6 +285,11 @@ inline bool Decoder::ReadPlain(std::string_view record) {
 }
 
 Status Decoder::Add(const std::string_view* records, size_t count, size_t* refused) {
+  if (wants_records_) {
+    std::copy_n(records, count, reinterpret_cast<std::string_view*>(wanted_[0]->values) + row_);
+    row_ += count;
+    return {};
+  }
   for (size_t i = 0; i < count; ++i, ++row_) {
     if (__builtin_expect(ReadPlain(records[i]), true)) continue;
     *refused = i;

@@ -53,8 +53,9 @@ class Decoder : public RecordSink {
     char* values = nullptr;
     uint64_t last_try = 0;
     ColumnBuilder* exact_for = nullptr;  // The column whose exact values the key holds.
-    Key* other_next;                     // The one that followed it before that.
-    std::string field;                   // The tag, the length and the name.
+    bool is_packed = false;
+    Key* other_next;    // The one that followed it before that.
+    std::string field;  // The tag, the length and the name.
   };
 
   Decoder();
@@ -63,12 +64,14 @@ class Decoder : public RecordSink {
   bool TakeShortcut(const Key& key, const char* value, const char* end);
   bool ReadMap(const char* in, const char* end, bool is_list);
   bool AddExactValues();
+  bool AddPackedValues();
   bool ReadPlain(std::string_view record);
   Status ReadUnusual(std::string_view record);
 
   std::deque<ColumnBuilder> columns_;
   bool has_strings_ = false;
   bool has_lists_ = false;
+  bool wants_records_ = false;  // The only column holds the records themselves.
 
   // The first two stand for the start of each map, and the third for any key past the limit.
   std::deque<Key> keys_;
@@ -80,6 +83,8 @@ class Decoder : public RecordSink {
   size_t num_found_ = 0;
   // The record's exact values. They wait for its end, because the keys can come in any order.
   std::vector<std::pair<ColumnBuilder*, std::string_view>> exact_values_;
+  // Its packed values wait too, since their shapes may follow them.
+  std::vector<std::pair<ColumnBuilder*, std::string_view>> packed_values_;
   const ColumnBuilder* failed_ = nullptr;
   std::deque<std::string> rewritten_;  // Strings may point into these records.
 };

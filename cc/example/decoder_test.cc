@@ -16,7 +16,9 @@ using Numbers = std::vector<int64_t>;
 using namespace std::string_literals;
 
 constexpr int64_t kAny = Request::kAnySize;
-const char kNoExample[] = "it is not a tf.train.Example or tf.train.SequenceExample";
+const char kNoExample[] =
+    "it is not a tf.train.Example or tf.train.SequenceExample. A Reader with raw=True gives the "
+    "bytes of any record";
 
 std::string Ints(const Numbers& values) {
   std::string packed;

@@ -138,7 +138,7 @@ Status Survey::Add(std::string_view record) {
   if (keys_.size() > kMaxFeatures) {
     return InvalidArgument("the records have more than ", kMaxFeatures, " features");
   }
-  if (!sound) return InvalidArgument("it is not a tf.train.Example or tf.train.SequenceExample");
+  if (!sound) return InvalidArgument(kNotAnExample);
   for (const Entry& entry : entries_) {
     KeySummary& summary = *entry.summary;
     summary.kinds |= entry.kinds;

@@ -76,6 +76,7 @@ class ReadBatchKernel {
     const std::vector<int64_t> layouts = attributes.Ints("layouts");
     const std::vector<int64_t> ranks = attributes.Ints("ranks"), dims = attributes.Ints("dims");
     const std::vector<TF_DataType> types = attributes.Types("value_types");
+    const std::vector<int64_t> packings = attributes.Ints("packings");
     num_offsets_ = attributes.Int("num_offsets");
     int64_t offsets = num_offsets_, masks = attributes.Int("num_masks");
     TFS_RETURN_IF_ERROR(attributes.status());
@@ -86,27 +87,32 @@ class ReadBatchKernel {
       return mismatch;
     }
     auto dim = dims.begin();
+    const int64_t *packed = packings.data(), *const packed_end = packed + packings.size();
     for (size_t i = 0; i < keys.size(); ++i) {
       const int64_t layout = layouts[i];
       const bool is_list = layout & kFeatureList, is_ragged = layout & kRowOffsets;
-      if ((layout & (kNoKind | ~kKnownLayouts)) || is_list != !!(layout & kStepOffsets) ||
+      Packing packing;
+      if (!packings.empty() && !packing.Take(packed, packed_end)) return mismatch;
+      const bool has_steps = is_list || packing.items_are_steps;
+      if ((layout & (kNoKind | ~kKnownLayouts)) || has_steps != !!(layout & kStepOffsets) ||
           ranks[i] < 0 ||
           ranks[i] > std::min<int64_t>(dims.end() - dim, is_ragged ? 0 : kMaxRank)) {
         return mismatch;
       }
       Request request = {{keys[i], static_cast<ValueType>(types[i]), !!(layout & kRaw), is_list},
                          is_ragged ? Request::kAnySize : 1,
-                         !!(layout & kPresence)};
+                         !!(layout & kPresence),
+                         std::move(packing)};
       request.feature.exact = layout & kExact;
       for (const int64_t size : shapes_.emplace_back(dim, dim + ranks[i])) {
         if (size < 0 || __builtin_mul_overflow(request.size, size, &request.size)) return mismatch;
       }
       dim += ranks[i];
-      offsets -= is_ragged + is_list;
+      offsets -= is_ragged + has_steps;
       masks -= request.optional;
       requests_.push_back(std::move(request));
     }
-    if (offsets != 0 || masks != 0) return mismatch;
+    if (offsets != 0 || masks != 0 || packed != packed_end) return mismatch;
     return Decoder::Create(requests_, &decoders_.emplace_back());
   }
 
@@ -167,7 +173,7 @@ class ReadBatchKernel {
         TFS_RETURN_IF_ERROR(OutputVector(call, next_mask++, TF_BOOL, column.present()));
       if (is_ragged)
         TFS_RETURN_IF_ERROR(OutputVector(call, next_offsets++, TF_INT64, column.row_offsets()));
-      if (request.feature.is_list) {
+      if (request.has_steps()) {
         TFS_RETURN_IF_ERROR(OutputVector(call, next_offsets++, TF_INT64, column.step_offsets()));
       }
       if (request.is_direct()) continue;
@@ -209,12 +215,16 @@ class ReadBatchKernel {
     {"TfsReadBatch",
      {"batch: int64", "epoch: int64"},
      {"values: value_types", "offsets: num_offsets * int64", "present: num_masks * bool"},
-     {"paths: list(string)", "index_paths: list(string)", "files: list(int)", "handle: int = 0",
-      "storage: int = 0", "value_types: list(type) >= 1", "num_offsets: int >= 0",
-      "num_masks: int >= 0", "keys: list(string)", "layouts: list(int)", "ranks: list(int)",
-      "dims: list(int)", "batch_size: int >= 1", "start: int >= 0 = 0", "shuffle: bool = false",
-      "seed: int = 0", "part: int >= 0 = 0", "num_parts: int >= 1 = 1",
-      "keeps_parts: bool = false"}});
+     {"paths: list(string)",       "index_paths: list(string)",
+      "files: list(int)",          "handle: int = 0",
+      "storage: int = 0",          "value_types: list(type) >= 1",
+      "num_offsets: int >= 0",     "num_masks: int >= 0",
+      "keys: list(string)",        "layouts: list(int)",
+      "ranks: list(int)",          "dims: list(int)",
+      "batch_size: int >= 1",      "start: int >= 0 = 0",
+      "shuffle: bool = false",     "seed: int = 0",
+      "part: int >= 0 = 0",        "num_parts: int >= 1 = 1",
+      "keeps_parts: bool = false", "packings: list(int) = []"}});
 
 }  // namespace
 }  // namespace tfs
