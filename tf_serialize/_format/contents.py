@@ -15,6 +15,7 @@ from tf_serialize._format import kinds, split_names
 from tf_serialize._format.kinds import BINARY, CSV, JSON, MEDIA, RECORDS, TEXT
 from tf_serialize._format.search import Entry, Search, literal_folder
 from tf_serialize._format.shards import ShardFile
+from tf_serialize._format.tfds_folder import TfdsShard
 from tf_serialize._fs.paths import FilePath, for_each
 
 _NUMBERED = re.compile(r"(.*)-(\d{3,9})-of-(\d{3,9})(\D.*|)", re.DOTALL)
@@ -64,6 +65,8 @@ class Contents:
         """Returns one split. Without a name, there must be no splits."""
         if split is None and not self.splits:
             return self
+        if split is None and len(self.splits) == 1 and isinstance(self.entries[0].shard, TfdsShard):
+            (split,) = self.splits
         if not isinstance(split, str | None):
             raise TypeError(f"{option('split')} is the name of one split, not {split!r}")
         if split is not None:
