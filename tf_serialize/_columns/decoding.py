@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -14,12 +14,21 @@ from tf_serialize._native.decoder import Decoder, Order, Pass
 from tf_serialize._native.library import num_threads
 from tf_serialize._native.records import RecordSet
 from tf_serialize._schema.column import Column
-from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.feature import ZLIB, Feature, known_size
 
 _Result = TypeVar("_Result")
 
 # A thread decodes about this much at a time, so that Python's own share stays small.
 TASK_BYTES = 2 << 20
+_GUESSED_DEFLATE_RATIO = 16
+
+
+def rows_in(size: int, records: RecordSet, features: Iterable[Feature]) -> int:
+    """Returns about how many rows take `size` bytes, stored or decoded, and at least 1."""
+    deflated = [f for f in features if f.packing and f.packing.codec == ZLIB]
+    known = sum(known_size(f.shape) * f.dtype.numpy.itemsize for f in deflated)
+    ratio = 1 if all(f.is_fixed for f in deflated) else _GUESSED_DEFLATE_RATIO
+    return max(min(records.rows_in(size // ratio), size // max(known, 1)), 1)
 
 
 class ColumnReader:

@@ -66,6 +66,17 @@ def _units(feature: Feature, parts: Sequence[Column], single: bool) -> Column[np
     return Column(stored.values.reshape(counts.sum(), *inner), tuple(levels))
 
 
+def _items(feature: Feature, parts: Sequence[Column]) -> Column[np.ndarray]:
+    """Returns a column whose rows are lists of a packed feature's items, which differ in shape."""
+    stored = parts[feature.values_part]
+    rows, items = stored.offsets
+    own = [Column(stored.values, (items,))]
+    if feature.stores_shape:
+        own.append(Column(parts[-1].values, (np.arange(len(items)) * len(feature.item.shape),)))
+    units = _units(feature.item, own, single=False)
+    return Column(units.values, (rows, *units.offsets))
+
+
 def rebuild(feature: Feature, parts: Sequence[Column], single: bool = False) -> Rebuilt:
     """With `single` there is one row, whose dense dimensions stay dense whatever their size."""
     if feature.is_flat:
@@ -76,7 +87,7 @@ def rebuild(feature: Feature, parts: Sequence[Column], single: bool = False) -> 
         return {n: replace(c, present=stored.present) for n, c in zip(names, parts, strict=True)}
     if feature.kind == SPARSE:
         return stored
-    units = _units(feature, parts, single)
+    units = _items(feature, parts) if feature.items_vary else _units(feature, parts, single)
     offsets = units.offsets
     for lengths in reversed(parts[: feature.values_part]):
         level = offsets_of(lengths.values)

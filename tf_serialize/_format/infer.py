@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from tf_serialize._format.shards import ShardFile, check_sizes, count_records, scan
+from tf_serialize._format.tfds_folder import TfdsFolder, TfdsShard, take_listed_lengths
+from tf_serialize._format.tfds_type import record_type_of
 from tf_serialize._native.scan import KeyCounts
 from tf_serialize._schema.catalog import Catalog
 from tf_serialize._schema.declared import Declared
@@ -78,21 +80,44 @@ def inferred_type(
     return RecordType.of(features)
 
 
+def _tfds_type(folder: TfdsFolder, files: Sequence[ShardFile]) -> RecordType:
+    def inferred() -> RecordType:
+        found = survey(files, index=True)
+        return inferred_type(found, count_records(files) or 0)
+
+    take_listed_lengths(files)
+    return record_type_of(folder, files, inferred)
+
+
 def stored_catalog(files: Sequence[ShardFile]) -> Catalog | None:
-    """Returns what the files' manifests say, or None if any file has no stored schema."""
+    """Returns what manifests and TFDS's features.json say, or None if any file has neither."""
+    of_tfds: dict[TfdsFolder, list[ShardFile]] = {}
+    others = []
+    for file in files:
+        if isinstance(file, TfdsShard) and file.folder and file.folder.described is not None:
+            of_tfds.setdefault(file.folder, []).append(file)
+        else:
+            others.append(file)
     types: dict[int, tuple[str, RecordType]] = {}
-    for manifest in {id(file.manifest): file.manifest for file in files}.values():
+    for manifest in {id(file.manifest): file.manifest for file in others}.values():
         if manifest is None or manifest.record_type is None:
             return None
         types.setdefault(
             id(manifest.record_type), (manifest.layout.path.text, manifest.record_type)
         )
-    return Catalog(dict(types.values()))
+    described = {folder.path.text: _tfds_type(folder, own) for folder, own in of_tfds.items()}
+    return Catalog(dict(types.values()) | described)
+
+
+def check_files(files: Sequence[ShardFile]) -> None:
+    """Checks the files without reading them, and takes the lengths that TFDS lists."""
+    check_sizes(files)
+    take_listed_lengths(files)
 
 
 def catalog_of(files: Sequence[ShardFile], declared: Declared, by_stock_ops: bool) -> Catalog:
     """Checks the files' sizes. If no whole schema is given or stored, it reads them whole."""
-    check_sizes(files)
+    check_files(files)
     if declared.is_whole:
         return Catalog({"`schema`": declared.record_type})
     catalog = stored_catalog(files)
@@ -101,6 +126,8 @@ def catalog_of(files: Sequence[ShardFile], declared: Declared, by_stock_ops: boo
         problems = {
             k: why for k, counts in found.items() if (why := unreadable(counts, by_stock_ops))
         }
-        record_type = inferred_type(found, count_records(files) or 0, declared.features)
+        record_type = inferred_type(
+            found, count_records(files) or 0, {*declared.features, *declared.tensors}
+        )
         catalog = Catalog({"the files": record_type}, problems)
     return catalog.declaring(declared) if declared else catalog

@@ -7,15 +7,16 @@ import functools
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tf_serialize._format import documents, kinds, pending
+from tf_serialize._format import documents, kinds, pending, tfds_folder
 from tf_serialize._format import manifest as manifests
 from tf_serialize._format.layout import LIST_NAME, SHARD_NAME, Layout, uploaded_tag
 from tf_serialize._format.manifest import Manifest
 from tf_serialize._format.shards import ShardFile, shards_of
 from tf_serialize._format.splits import SplitList
+from tf_serialize._format.tfds_folder import TfdsFolder, TfdsShard
 from tf_serialize._fs.paths import FilePath, for_each
 
 _SHARD_COUNT = re.compile(r"(.*)@(\d{1,5})(\D.*|)", re.DOTALL)
@@ -90,6 +91,18 @@ def _counted_shards(path: FilePath) -> list[FilePath]:
     return [path.parent / name for name in names]
 
 
+def _refuse_versions(path: FilePath, entries: Sequence[Entry]) -> None:
+    """TFDS keeps a dataset's versions and configurations side by side, with the same splits."""
+    shards = (entry.shard for entry in entries if isinstance(entry.shard, TfdsShard))
+    folders = sorted({shard.folder.path.text for shard in shards if shard.folder})
+    if len(folders) > 1:
+        listed = ", ".join(folders[:10]) + (", ..." if len(folders) > 10 else "")
+        raise ValueError(
+            f"{path} holds several TFDS folders, which are never mixed unasked: {listed}. Name "
+            "one, or join them with a list or a pattern"
+        )
+
+
 class Search:
     """It reads each manifest once, so all that it says of an output is of one version."""
 
@@ -97,6 +110,19 @@ class Search:
         self._manifest = functools.cache(self._load_manifest)
         self._shards = functools.cache(self._load_shards)
         self._real = functools.cache(lambda folder: folder.real())
+        self._tfds: dict[FilePath, TfdsFolder | None] = {}
+
+    def _tfds_folder(
+        self, folder: FilePath, names: Collection[str] | None = None
+    ) -> TfdsFolder | None:
+        if folder not in self._tfds:
+            if names is None:
+                names = ()
+                with contextlib.suppress(PermissionError):
+                    if (folder / tfds_folder.INFO_NAME).exists():
+                        names = folder.names()
+            self._tfds.setdefault(folder, tfds_folder.load(folder, names))
+        return self._tfds[folder]
 
     def _load_manifest(self, layout: Layout) -> Manifest | None:
         """Beside files that are not named as ours are, a manifest may be that of another tool."""
@@ -131,6 +157,10 @@ class Search:
             if layout.token_in(path.name) or (not manifest and layout.manifest_path.exists()):
                 raise _unfinished(path)
         shard = self._shards(Layout.single(path)).get(path.name)
+        # On an object store, it is not worth a request for every other tool's folder.
+        if shard is None and (path.is_local or ".tfrecord-" in path.name):
+            tfds = self._tfds_folder(path.parent)
+            shard = tfds.shards.get(path.name) if tfds else None
         if shard is None and path.is_local and os.path.islink(path.text):
             return self.listed(path.real()) if os.path.exists(path.text) else None
         return shard
@@ -169,6 +199,11 @@ class Search:
         if "state.json" in listing and (saved := _json_field(folder / "state.json", "_data_files")):
             paths = [_inside(folder, file.get("filename")) for file in saved]
             yield from (Entry(path, (*parts, path.name)) for path in paths)
+            return
+        if tfds := self._tfds_folder(folder, listing):
+            for split, shards in tfds.splits.items():
+                for name, shard in shards.items():
+                    yield Entry(shard.path, (*parts, *name.split("/")), split, shard)
             return
         # The one file of an output may be lost, or not moved in yet.
         singles: dict[str, ShardFile] = {}
@@ -250,4 +285,8 @@ class Search:
             raise
         if exists and not path.is_folder():
             return [Entry(path, is_named=True)]
-        return self._each_once(list(self._of_folder(path)) if exists else self._of_pattern(path))
+        if not exists:
+            return self._each_once(self._of_pattern(path))
+        entries = self._each_once(list(self._of_folder(path)))
+        _refuse_versions(path, entries)
+        return entries

@@ -14,7 +14,7 @@ from tf_serialize._native.columns import BYTES_HEADER, FeatureStruct
 from tf_serialize._native.library import declare, fallible, owned_pointer
 from tf_serialize._native.records import RecordSet
 from tf_serialize._schema.column import Column
-from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.feature import CODECS, RECORD, Feature
 
 _create_pass = fallible(
     "tfs_pass_create", c_int64, c_int64, c_uint64, c_uint64, *[c_int64] * 3, POINTER(c_void_p)
@@ -26,6 +26,7 @@ _decode = fallible("tfs_decode", *[c_void_p] * 3, c_int64, c_int64, c_void_p, c_
 _make_bytes = declare("tfs_decoder_make_bytes", None, *[c_void_p] * 4, keeps_gil=True)
 _finish = declare("tfs_decoder_finish", None, c_void_p, c_void_p, c_int64)
 _BYTES_FUNCTIONS = (ctypes.pythonapi.PyBytes_FromStringAndSize, ctypes.pythonapi.Py_DecRef)
+_NOT_PACKED = (0, 0, 0, 0, 0)
 
 
 class Order(NamedTuple):
@@ -55,10 +56,22 @@ class Request(NamedTuple):
     part: Feature
     shape: tuple[int, ...] | None  # Of a row, if that is fixed.
     optional: bool
+    has_steps: bool
+    packing: tuple[int, ...] = _NOT_PACKED  # As Packing::Take in cc/example/packing.h reads it.
 
     @property
     def num_offsets(self) -> int:
-        return (self.shape is None) + self.part.sequence
+        return (self.shape is None) + self.has_steps
+
+
+def _packing(feature: Feature) -> tuple[int, ...]:
+    if feature.packing is None:
+        return _NOT_PACKED
+    codec, shape, shape_key = feature.packing
+    is_single = feature.item_depth == 0 and codec != RECORD
+    dims = (-1 if size is None else size for size in shape)
+    flags = map(int, (is_single, feature.items_vary, shape_key is not None))
+    return (CODECS.index(codec), *flags, len(shape), *dims)
 
 
 def requests_for(features: Sequence[Feature]) -> list[Request]:
@@ -66,12 +79,22 @@ def requests_for(features: Sequence[Feature]) -> list[Request]:
     for feature in features:
         shape = tuple(size or 0 for size in feature.shape) if feature.is_flat else None
         for place, part in enumerate(feature.parts):
-            requests.append(Request(part, shape, feature.masked and place == feature.values_part))
+            if place == feature.values_part:
+                has_steps = part.sequence or feature.items_vary
+                requests.append(Request(part, shape, feature.masked, has_steps, _packing(feature)))
+            else:
+                requests.append(Request(part, shape, False, part.sequence))
     return requests
 
 
 class _RequestStruct(ctypes.Structure):
-    _fields_ = (("feature", FeatureStruct), ("size", c_int64), ("optional", c_int64))
+    _fields_ = (
+        ("feature", FeatureStruct),
+        ("size", c_int64),
+        ("optional", c_int64),
+        ("packing", POINTER(c_int64)),
+        ("packing_size", c_int64),
+    )
 
 
 def _address(array: np.ndarray | None) -> int | None:
@@ -101,8 +124,10 @@ class Decoder:
                 FeatureStruct.of(part),
                 -1 if shape is None else min(math.prod(shape), 2**62),
                 optional,
+                (c_int64 * len(packing))(*packing),
+                len(packing),
             )
-            for part, shape, optional in requests
+            for part, shape, optional, _, packing in requests
         ]
         self._pointer = owned_pointer(self, _delete)
         _create((_RequestStruct * len(structs))(*structs), len(structs), self._pointer)

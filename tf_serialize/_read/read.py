@@ -15,7 +15,8 @@ from tf_serialize._format.shards import ShardFile, count_records, open_records, 
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import Paths, as_list, stock_ops_open, to_paths
 from tf_serialize._native.decoder import Order
-from tf_serialize._read.schema import declared_in
+from tf_serialize._read.schema import declared_for_reading
+from tf_serialize._read.tensors import with_tensors
 from tf_serialize._schema.record_type import RecordType
 from tf_serialize._schema.structure import Value
 
@@ -73,10 +74,11 @@ def read(
 
     if batch_size is not None and not is_instance(batch_size, "tensorflow", "Tensor", "Variable"):
         batch_size = whole_number("batch_size", batch_size, 1)
-    given, files = declared_in(schema), find_records(_stock_paths(path), split)
-    record_type, pack = infer.catalog_of(files, given, by_stock_ops=True).for_reading(
-        columns, label
-    )
+    given, files = declared_for_reading(schema), find_records(_stock_paths(path), split)
+    catalog = infer.catalog_of(files, given, by_stock_ops=True)
+    if given.tensors:
+        catalog = with_tensors(catalog, given.tensors, files, open_records(files))
+    record_type, pack = catalog.for_reading(columns, label)
     if not given.is_whole and infer.stored_catalog(files) is None:
         _check_exact_values(files, record_type)
     # Unless the files are counted, no overwrite is noticed, nor the records that TensorFlow drops

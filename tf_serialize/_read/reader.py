@@ -12,15 +12,20 @@ import numpy as np
 
 from tf_serialize._base.optional import require
 from tf_serialize._base.text import as_seed, counted, whole_number
-from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
+from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader, rows_in
 from tf_serialize._columns.forms import as_batches, as_rows, fillers_for
 from tf_serialize._format import infer
 from tf_serialize._format.contents import find_records
 from tf_serialize._format.shards import count_records, open_records
 from tf_serialize._fs.storage import Paths, to_paths
 from tf_serialize._native.decoder import Order
-from tf_serialize._read.schema import Schema, declared_in
+from tf_serialize._read.schema import Schema, declared_for_reading
+from tf_serialize._read.tensors import with_tensors
+from tf_serialize._schema.catalog import Catalog
 from tf_serialize._schema.column import Column
+from tf_serialize._schema.dtypes import DType
+from tf_serialize._schema.feature import RECORD, Feature, Packing
+from tf_serialize._schema.record_type import RecordType
 from tf_serialize._schema.structure import Value, as_names
 from tf_serialize._sources.tfrecords import StoredRows
 
@@ -33,6 +38,13 @@ if TYPE_CHECKING:
 _ARROW_BATCH_BYTES = 16 << 20
 # A row in Python takes far more memory than its record.
 _MAX_TASK_ROWS = 1024
+_RAW_RECORDS = RecordType.of(Feature("x", DType.string, packing=Packing(RECORD)))
+
+
+def _refuse_for_raw(**options: object) -> None:
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise ValueError(f"`{name}` does not apply with raw=True, since a row is only bytes")
 
 
 class Reader:
@@ -44,9 +56,11 @@ class Reader:
     Args:
       path: an output of `write`, or any TFRecord file, folder or pattern, or a list of those.
       split: the split to read, if the path holds splits.
+      raw: each row is the bytes of a record, which may be any message.
       columns: the keys to decode. The name of a nested dict stands for all that it holds.
       schema: a `Schema` or a `tf.io` feature spec to decode with; or a `pyarrow.Schema` or a dict
-        from key to dtype or `(dtype, shape)`, which changes the stored or inferred one.
+        from key to dtype or `(dtype, shape)`, which changes the stored or inferred one. The
+        dtype "tensor" decodes what `tf.io.serialize_tensor` made.
       storage_options: what fsspec needs for the URLs, such as an endpoint or credentials.
     """
 
@@ -55,17 +69,28 @@ class Reader:
         path: Paths,
         *,
         split: str | None = None,
+        raw: bool = False,
         columns: str | Iterable[str] | None = None,
         schema: Value = None,
         storage_options: Mapping[str, Value] | None = None,
     ) -> None:
-        given, files = declared_in(schema), find_records(to_paths(path, storage_options), split)
-        self._catalog = infer.catalog_of(files, given, by_stock_ops=False)
+        self._is_raw = bool(raw)
+        if raw:
+            _refuse_for_raw(columns=columns, schema=schema)
+        given = declared_for_reading(schema)
+        files = find_records(to_paths(path, storage_options), split)
+        if raw:
+            infer.check_files(files)
+            self._catalog = Catalog({"the records": _RAW_RECORDS})
+        else:
+            self._catalog = infer.catalog_of(files, given, by_stock_ops=False)
         self._columns = None if columns is None else as_names(columns)
         self._defaults = dict(given.defaults)
         self._is_whole = columns is None and not given
         self._records = open_records(files)
         self._size = count_records(files) or 0
+        if given.tensors:
+            self._catalog = with_tensors(self._catalog, given.tensors, files, self._records)
         self._prepare()
 
     def _prepare(self) -> None:
@@ -83,12 +108,14 @@ class Reader:
 
     def _stored_rows(self) -> StoredRows:
         """This is how `write` takes a Reader."""
-        record_type = self._catalog.select(self._columns)
+        record_type = None if self._is_raw else self._catalog.select(self._columns)
         return StoredRows(self._records, self._size, record_type, self._is_whole, self._fillers)
 
     @functools.cached_property
     def schema(self) -> Schema:
         """The schema of the columns that are read."""
+        if self._is_raw:
+            raise AttributeError("a Reader with raw=True has no schema")
         return Schema(self._catalog.select(self._columns))
 
     @property
@@ -111,6 +138,9 @@ class Reader:
         for row in rows[(rows < -self._size) | (rows >= self._size)][:1]:
             raise IndexError(f"there is no row {row}: the Reader has {counted(self._size, 'row')}")
         return rows.astype(np.int64) % max(self._size, 1)
+
+    def _rows_in(self, size: int) -> int:
+        return rows_in(size, self._records, self._type.features.values())
 
     def _packed_rows(self, columns: list[Column]) -> list[Value]:
         return list(map(self._type.tree.pack, as_rows(self._type.features, columns, self._fillers)))
@@ -139,7 +169,7 @@ class Reader:
         return self._packed_rows(self._reader.read(self._rows(indices)))
 
     def __iter__(self) -> Iterator[Value]:
-        positions = range(0, self._size, min(self._records.rows_in(TASK_BYTES), _MAX_TASK_ROWS))
+        positions = range(0, self._size, min(self._rows_in(TASK_BYTES), _MAX_TASK_ROWS))
         return itertools.chain.from_iterable(
             self._reader.stream(Order(), positions, self._packed_rows)
         )
@@ -196,6 +226,8 @@ class Reader:
           start: skips this many rows of the part's epoch, without reading them.
           drop_remainder: gives only full batches, and equally many in every part.
         """
+        if self._is_raw:
+            _refuse_for_raw(label=label, pad=pad)
         size = whole_number("batch_size", batch_size, 1)
         order, rows = self._plan(size, shuffle, seed, epoch, shard, start, drop_remainder)
         record_type, pack = self._catalog.for_reading(self._columns, label)
@@ -207,7 +239,9 @@ class Reader:
         def finish(columns: list[Column]) -> list[Value]:
             return list(map(pack, as_batches(features, columns, size, fillers)))
 
-        task = size * min(max(self._records.rows_in(TASK_BYTES) // size, 1), _MAX_TASK_ROWS)
+        task = size * min(
+            max(rows_in(TASK_BYTES, self._records, features.values()) // size, 1), _MAX_TASK_ROWS
+        )
         reader = ColumnReader(self._records, list(features.values()))
         return itertools.chain.from_iterable(reader.stream(order, rows[::task], finish))
 
@@ -231,6 +265,8 @@ class Reader:
         """
         from tf_serialize._tf.batches import batches_dataset
 
+        if self._is_raw:
+            _refuse_for_raw(label=label, pad=pad)
         size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
         order, rows = self._plan(
             size or 1, shuffle, seed, 0 if epoch is None else epoch, shard, start, drop_remainder
@@ -272,7 +308,7 @@ class Reader:
         from tf_serialize._columns.arrow_out import as_record_batch
 
         finish = functools.partial(as_record_batch, self._type)
-        positions = range(0, self._size, self._records.rows_in(_ARROW_BATCH_BYTES))
+        positions = range(0, self._size, self._rows_in(_ARROW_BATCH_BYTES))
         schema = finish(self._reader.read(range(0))).schema
         return pa.RecordBatchReader.from_batches(
             schema, self._reader.stream(Order(), positions, finish)

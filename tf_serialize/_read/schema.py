@@ -67,6 +67,11 @@ class Schema:
         """Serializes a batch, or one record; the ranks tell which. Refuses what does not fit."""
         from tf_serialize._tf.serialize import serialize_as
 
+        if packed := [f.key for f in self._record_type.features.values() if f.packing]:
+            raise ValueError(
+                f"feature {packed[0]!r} is packed as another tool does it, which can only be read. "
+                "Use tfs.serialize_example or tfs.write"
+            )
         return serialize_as(self._record_type, batch, *more)
 
     @no_autograph
@@ -110,6 +115,11 @@ class Schema:
 
 
 def declared_in(schema: Value) -> Declared:
+    """Returns what the argument `schema` of a write says."""
+    return declared_for_reading(schema).for_writing()
+
+
+def declared_for_reading(schema: Value) -> Declared:
     """Returns what the argument `schema` says, in any of its forms."""
     if schema is None:
         return Declared()

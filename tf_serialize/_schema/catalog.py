@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -37,11 +37,11 @@ class Catalog:
         return _from_documents, (documents, self.problems)
 
     @functools.cached_property
-    def _keys(self) -> set[str]:
+    def keys(self) -> set[str]:
         return {key for each in self.types.values() for key in each.features}
 
     def select(self, columns: Iterable[str] | None = None) -> RecordType:
-        keys = self._keys if columns is None else select("columns", columns, self._keys)
+        keys = self.keys if columns is None else select("columns", columns, self.keys)
         if not keys:
             raise ValueError(f"{option('columns')} is empty")
         if unreadable := keys & self.problems.keys():
@@ -57,11 +57,20 @@ class Catalog:
         # Structures that do not fit together still share their keys.
         return RecordType.of(tree.pack(features) if tree else features)
 
+    def map(self, change: Callable[[Feature], Feature]) -> Catalog:
+        return Catalog({name: each.map(change) for name, each in self.types.items()}, self.problems)
+
     def declaring(self, declared: Declared) -> Catalog:
         """Gives some keys another dtype or shape. Bytes that are declared as numbers are raw."""
 
         def changed(found: Feature) -> Feature:
             feature = declared.applied_to(found)
+            if found.packing:
+                if (feature.dtype, feature.shape) == (found.dtype, found.shape):
+                    return found
+                raise ValueError(
+                    f"feature {found.key!r} is {describe(found)}, so it has no other dtype or shape"
+                )
             if found.encoding == "raw" and feature.dtype is not found.dtype:
                 raise ValueError(
                     f"feature {found.key!r} is {describe(found)}, so it has no other dtype"
@@ -70,7 +79,7 @@ class Catalog:
                 return replace(feature, encoding="raw")
             return feature
 
-        check_keys("schema", declared.features, self._keys)
+        check_keys("schema", declared.features, self.keys)
         types = {name: each.map(changed) for name, each in self.types.items()}
         if declared.tree:
             shared = {
@@ -84,7 +93,7 @@ class Catalog:
     ) -> tuple[RecordType, Packer]:
         """Returns what must be decoded, and what makes an element of that."""
         label = label if isinstance(label, str | None) else as_names(label)
-        select("label", as_names(label), self._keys)
+        select("label", as_names(label), self.keys)
         record_type = self.select(None if columns is None else as_names(columns) + as_names(label))
         record_type = record_type.map(Feature.with_ragged_batches)
         return record_type, split_label(record_type.tree, record_type.features, label)

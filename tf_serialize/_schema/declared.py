@@ -9,7 +9,7 @@ import numpy as np
 
 from tf_serialize._base.text import option
 from tf_serialize._schema.dtypes import DType
-from tf_serialize._schema.feature import SPARSE, Feature, Shape
+from tf_serialize._schema.feature import SPARSE, TENSOR, Feature, Shape
 from tf_serialize._schema.record_type import RecordType
 from tf_serialize._schema.structure import Tree, Value, check_key
 
@@ -27,6 +27,8 @@ class Declared:
     defaults: Mapping[str, Value] = field(default_factory=dict)  # Read in place of a missing row.
     # When a source is written again, these keys have the dtypes that its first pass found.
     inferred: frozenset[str] = frozenset()
+    # The keys that hold results of `tf.io.serialize_tensor`, with their shapes if those are given.
+    tensors: Mapping[str, Shape | None] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.features)
@@ -39,6 +41,15 @@ class Declared:
     @property
     def record_type(self) -> RecordType:
         return RecordType.of(self.tree.pack(self.features) if self.tree else self.features)
+
+    def for_writing(self) -> Declared:
+        """Packed features are only read, so they are written in the usual way."""
+        if self.tensors:
+            raise ValueError(
+                f"{option('schema')} has 'tensor' for {min(self.tensors)!r}, which is only for "
+                "reading. To store the decoded values, write a tfs.Reader that has this schema"
+            )
+        return replace(self, features={key: f.unpacked() for key, f in self.features.items()})
 
     def has_shape(self, key: str) -> bool:
         return key in self.features and key not in self.any_shape
@@ -134,18 +145,27 @@ def from_specs(context: Mapping[str, Value], sequences: Mapping[str, Value]) -> 
     return Declared(features, frozenset(), tree, frozenset(required), True, defaults)
 
 
+def _is_tensor(dtype: object) -> bool:
+    return isinstance(dtype, str) and dtype == TENSOR
+
+
 def from_dict(given: Mapping[str, Value]) -> Declared:
     """Takes a feature spec, or a dict from some of the keys to a dtype or `(dtype, shape)`."""
     if any(map(_is_spec, given.values())):
         return from_specs(given, {})
     features, any_shape = {}, set()
+    tensors: dict[str, Shape | None] = {}
     pending = list(given.items())
     for key, value in pending:
         if isinstance(value, Mapping):
             pending += ((f"{key}/{name}", item) for name, item in value.items())
+        elif _is_tensor(value):
+            tensors[check_key(key)] = None
+        elif isinstance(value, tuple | list) and len(value) == 2 and _is_tensor(value[0]):
+            tensors[check_key(key)] = _shape(value[1])
         elif isinstance(value, tuple | list) and len(value) == 2:
             features[key] = _typed(check_key(key), value[0]).with_shape(_shape(value[1]))
         else:
             features[key] = _typed(check_key(key), value)
             any_shape.add(key)
-    return Declared(features, frozenset(any_shape))
+    return Declared(features, frozenset(any_shape), tensors=tensors)

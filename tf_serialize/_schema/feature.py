@@ -21,6 +21,10 @@ VARYING = "varying"
 RAGGED = "ragged"
 SPARSE = "sparse"
 
+# The ways in which an array is packed into a bytes value. cc/example/packing.h describes them.
+BYTES, ZLIB, TENSOR, RECORD = "bytes", "zlib", "tensor", "record"
+CODECS = (None, BYTES, ZLIB, TENSOR, RECORD)
+
 # Where float32 cannot hold a record's float64 values, they also stand under their key plus this.
 EXACT_SUFFIX = "/float64"
 # This keeps the manifest small. The others are found again among the values.
@@ -49,6 +53,19 @@ class Categories(NamedTuple):
         return Categories(values[:MAX_UNORDERED_CATEGORIES])
 
 
+class Packing(NamedTuple):
+    """Another tool has put an array, called an *item*, into each bytes value of a feature's key.
+
+    The feature's last dimensions are those of an item, and any before them count the items. Such
+    features are only read: a write stores them in the usual way.
+    """
+
+    codec: str
+    shape: Shape = ()  # Of an item.
+    # The part with each item's shape, if the number of its values leaves that open.
+    shape_key: str | None = None
+
+
 @dataclass(frozen=True)
 class Feature:
     """What a record holds under one name. docs/records.md describes the fields.
@@ -67,6 +84,7 @@ class Feature:
     sequence: bool = False
     # Its key in the record, where another tool gave one key to a context feature and a list.
     alias: str | None = None
+    packing: Packing | None = None
     # What the source knew beyond the dtype, such as a time's unit or the names of classes.
     info: Mapping[str, Any] = field(default_factory=dict, hash=False)
     # The last three fields change no record, so equality ignores them.
@@ -82,6 +100,8 @@ class Feature:
             problem = f"has the unknown encoding {self.encoding!r}"
         elif any(size is not None and (type(size) is not int or size < 0) for size in self.shape):
             problem = f"has the invalid shape {self.shape}"
+        elif self.packing and (self.packing.codec not in CODECS[1:] or self.kind == SPARSE):
+            problem = f"cannot be packed as {self.packing.codec!r}"
         elif self.ragged_rank > MAX_DEPTH:
             problem = f"is nested more than {MAX_DEPTH} deep"
         elif (self.kind == RAGGED) != (0 < self.ragged_rank <= len(self.shape)):
@@ -109,6 +129,32 @@ class Feature:
         return self.unit_shape
 
     @property
+    def item_depth(self) -> int:
+        """How many of a packed unit's dimensions count its items."""
+        return len(self.unit_shape) - len(self.packing.shape) if self.packing else 0
+
+    @property
+    def items_vary(self) -> bool:
+        """Whether a row has several items that may differ in size. Each then has its offset."""
+        return self.packing is not None and self.item_depth > 0 and None in self.packing.shape
+
+    @property
+    def item(self) -> Feature:
+        """Describes the items of a packed feature as if each were a row."""
+        assert self.packing
+        shape, packing = self.packing.shape, self.packing
+        return Feature(
+            self.key, self.dtype, shape, VARYING, packing=packing, splits_dtype=self.splits_dtype
+        )
+
+    def unpacked(self) -> Feature:
+        """Returns the feature that stores the same values in the usual way."""
+        if not self.packing:
+            return self
+        encoding = None if self.dtype is DType.string else "raw"
+        return replace(self, packing=None, alias=None, encoding=encoding)
+
+    @property
     def is_sparse_list(self) -> bool:
         return self.kind == SPARSE and self.encoding == "list"
 
@@ -125,6 +171,10 @@ class Feature:
     @property
     def stores_shape(self) -> bool:
         """Whether the number of values leaves the shape open."""
+        if self.packing and self.packing.shape_key:
+            return True
+        if self.items_vary:
+            return False
         unknown = self.block_shape.count(None)
         if self.kind == SPARSE:
             return unknown > 0 and not self.is_sparse_list
@@ -133,17 +183,24 @@ class Feature:
     @property
     def survives_unbatch(self) -> bool:
         """Whether a row of a parsed batch is the same as that record parsed alone."""
-        return self.kind in (DENSE, RAGGED) and not self.stores_shape
+        return self.items_vary or (self.kind in (DENSE, RAGGED) and not self.stores_shape)
 
     @property
     def values_key(self) -> str:
         if self.kind == SPARSE and not self.is_sparse_list:
             return f"{self.key}/sparse_values"
-        return f"{self.key}/ragged_flat_values" if self.lengths_keys else self.alias or self.key
+        if self.lengths_keys:
+            return f"{self._stem}/ragged_flat_values"
+        return self.alias or self.key
+
+    @property
+    def _stem(self) -> str:
+        return self.alias if self.alias and self.packing else self.key
 
     @property
     def lengths_keys(self) -> list[str]:
-        return [f"{self.key}/ragged_row_lengths_{n}" for n in range(self.unit_ragged_rank - 1)]
+        levels = self.item_depth if self.items_vary else self.unit_ragged_rank
+        return [f"{self._stem}/ragged_row_lengths_{n}" for n in range(levels - 1)]
 
     @property
     def indices_keys(self) -> list[str]:
@@ -152,12 +209,12 @@ class Feature:
 
     @property
     def shape_key(self) -> str:
-        return f"{self.key}/shape"
+        return (self.packing and self.packing.shape_key) or f"{self.key}/shape"
 
     @property
     def is_exact_float64(self) -> bool:
         """Whether a record holds `exact_key` if rounding to float32 changes any of its values."""
-        return self.dtype is DType.float64 and self.encoding is None
+        return self.dtype is DType.float64 and self.encoding is None and not self.packing
 
     @property
     def exact_key(self) -> str:
@@ -165,7 +222,7 @@ class Feature:
 
     @property
     def stored_dtype(self) -> DType:
-        if self.encoding == "raw" or self.dtype is DType.string:
+        if self.encoding == "raw" or self.dtype is DType.string or self.packing:
             return DType.string
         return DType.float32 if "float" in self.dtype.name else DType.int64
 
@@ -177,7 +234,7 @@ class Feature:
             shape = (None, None) if self.sequence else (None,)
             return Feature(key, dtype, shape, encoding=encoding, sequence=self.sequence)
 
-        values = part(self.values_key, self.dtype, self.encoding)
+        values = part(self.values_key, self.dtype, self.unpacked().encoding)
         shape = [part(self.shape_key)] if self.stores_shape else []
         return [*map(part, self.lengths_keys + self.indices_keys), values, *shape]
 
@@ -222,6 +279,7 @@ class Feature:
             "encoding": self.encoding,
             "sequence": self.sequence,
             "alias": self.alias,
+            "packing": self.packing and self.packing._asdict(),
             "text": self.text,
             "info": dict(self.info),
             "categories": self.categories and self.categories._asdict(),
@@ -237,4 +295,6 @@ class Feature:
         typed = {"dtype": DType[fields["dtype"]], "shape": tuple(fields["shape"])}
         if listed := fields.get("categories"):
             typed["categories"] = Categories(tuple(listed["values"]), bool(listed["ordered"]))
+        if packed := fields.get("packing"):
+            typed["packing"] = Packing(packed["codec"], tuple(packed["shape"]), packed["shape_key"])
         return cls(key, **{**fields, **typed, "splits_dtype": splits_dtype})

@@ -116,7 +116,9 @@ def have_one_form(a: Feature, b: Feature) -> bool:
 
 
 def _reads_values(general: Feature, other: Feature) -> bool:
-    if general.encoding == "raw" or other.encoding == "raw":
+    if general.packing != other.packing:
+        return False
+    if general.encoding == "raw" or other.encoding == "raw" or general.packing:
         if (general.encoding, general.dtype) != (other.encoding, other.dtype):
             return False
     elif general.stored_dtype is not other.stored_dtype:

@@ -135,7 +135,11 @@ class RecordType:
         rows = [("feature", "dtype", "shape", "kind", "notes")]
         for key, f in self.features.items():
             traits = {"text": f.text, "masked": f.masked, "sequence": f.sequence}
-            flags = [f.encoding, *(name for name, has in traits.items() if has)]
+            flags = [
+                f.encoding,
+                f.packing and f.packing.codec,
+                *(name for name, has in traits.items() if has),
+            ]
             flags += [
                 f"{len(value)} {name}" if isinstance(value, list) else f"{name}={value!r}"
                 for name, value in f.info.items()
@@ -152,5 +156,6 @@ def describe(feature: Feature) -> str:
     is_sparse, is_raw = feature.kind == SPARSE, feature.encoding == "raw"
     traits = {"sparse": is_sparse, "raw": is_raw, "sequence": feature.sequence}
     words = [name for name, has in traits.items() if has]
+    words += [f"{feature.packing.codec}-packed"] if feature.packing else []
     words += [feature.dtype.name, str(feature.shape), str(notes or "")]
     return " ".join(words).rstrip() + classes[:200]

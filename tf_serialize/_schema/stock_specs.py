@@ -26,6 +26,8 @@ def _whole(feature: Feature) -> Call | None:
     """Returns one spec that restores the feature's shape, or None if there is none."""
     dtype, shape = feature.stored_dtype, feature.unit_shape
     raw = feature.encoding == "raw"
+    if feature.packing:
+        return None
     if feature.is_sparse_list:
         return Call("VarLenFeature", dtype=dtype)
     if feature.stores_shape or (raw and len(feature.parts) > 1):

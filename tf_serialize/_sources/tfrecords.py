@@ -6,17 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
+from tf_serialize._base.text import option
+from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader, rows_in
 from tf_serialize._columns.forms import Fillers, with_defaults
 from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._columns.rebuild import by_feature
+from tf_serialize._columns.rebuild import by_feature, rebuild
 from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._format import infer
-from tf_serialize._format.shards import ShardFile, check_sizes, count_records, open_records
+from tf_serialize._format.shards import ShardFile, count_records, open_records
 from tf_serialize._native.decoder import Order
 from tf_serialize._native.records import RecordSet
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.column import Column
 from tf_serialize._schema.declared import Declared
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.joining import reads
@@ -29,14 +31,14 @@ class StoredRows(NamedTuple):
 
     records: RecordSet
     num_rows: int
-    record_type: RecordType
+    record_type: RecordType | None  # None if the rows are the records themselves.
     is_whole: bool  # Whether the type describes all that the records hold, as they hold it.
     defaults: Fillers
 
 
 def _as_offered(feature: Feature, rows: StoredRows, options: DataOptions) -> Feature:
     """The options of this write win over those that the feature was stored with."""
-    given = options.encodings
+    given, feature = options.encodings, feature.unpacked()
     is_chosen = feature.key in given if isinstance(given, Mapping) else given is not None
     # TFDS has neither our encodings nor feature lists.
     if is_chosen or options.media_as_bytes:
@@ -48,6 +50,11 @@ def _as_offered(feature: Feature, rows: StoredRows, options: DataOptions) -> Fea
 
 def _observed(sink: Sink, rows: StoredRows, name: str) -> list[Feature]:
     """Lets the sink's schema grow, and returns the features to decode."""
+    if rows.record_type is None:
+        raise TypeError(
+            "a Reader with raw=True is no batch of features. Pass it to `write` on its own, or "
+            "pass its batches to Writer.write"
+        )
     stored = rows.record_type.features
     features = [stored[key] for key in sink.growth.select(rows.record_type.written_order)]
     offered = {f.key: _as_offered(f.with_ragged_batches(), rows, sink.options) for f in features}
@@ -59,8 +66,18 @@ def _can_copy(sink: Sink, rows: StoredRows, features: Sequence[Feature]) -> bool
     options = sink.options
     if options.encodings or options.schema or options.named_fills or options.class_names:
         return False
+    assert rows.record_type
     is_all = rows.is_whole and len(features) == len(rows.record_type.features)
     return is_all and all(reads(sink.growth.target(f.key), f) for f in features)
+
+
+def _as_unpacked(feature: Feature, parts: Sequence[Column]) -> Column | Sequence[Column]:
+    """Items that differ in size do not come in the parts that the unpacked feature has."""
+    if not feature.items_vary:
+        return parts
+    column = rebuild(feature, parts)
+    assert isinstance(column, Column)
+    return column
 
 
 def append_stored(sink: Sink, writer: NativeWriter, rows: StoredRows, name: str) -> None:
@@ -71,18 +88,33 @@ def append_stored(sink: Sink, writer: NativeWriter, rows: StoredRows, name: str)
         rows.records.copy_to(writer)
         sink.end([feature.key for feature in features], masked, rows.num_rows)
         return
-    found = {feature.key: feature.with_ragged_batches() for feature in features}
-    starts = range(0, rows.num_rows, rows.records.rows_in(TASK_BYTES))
+    found = {feature.key: feature.unpacked().with_ragged_batches() for feature in features}
+    starts = range(0, rows.num_rows, rows_in(TASK_BYTES, rows.records, features))
     batches = ColumnReader(rows.records, features).stream(Order(), starts, lambda parts: parts)
     for start, parts in zip(starts, batches, strict=True):
         columns = {
-            feature.key: with_defaults(own, rows.defaults.get(feature.key))
+            feature.key: _as_unpacked(feature, with_defaults(own, rows.defaults.get(feature.key)))
             for feature, own in by_feature(features, parts)
         }
         sink.append(writer, found, columns, min(starts.step, rows.num_rows - start), masked)
 
 
+def _options_that_need_features(options: DataOptions) -> list[str]:
+    names = ("columns", "encodings", "sequences", "fill_nulls", "schema", "class_names")
+    return [name for name in names if getattr(options, name)]
+
+
+def _raw_source(rows: StoredRows, options: DataOptions) -> Source:
+    if given := _options_that_need_features(options):
+        raise ValueError(f"{option(given[0])} does not apply to a Reader with raw=True")
+    if options.earlier or options.media_as_bytes:
+        raise ValueError("this output needs a schema, which a Reader with raw=True does not have")
+    return Source(rows.records.copy_to, rows.num_rows)
+
+
 def stored_source(rows: StoredRows, options: DataOptions) -> Source:
+    if rows.record_type is None:
+        return _raw_source(rows, options)
     sink = Sink(options)
     features = _observed(sink, rows, "the records")
     sink.growth.check_options()
@@ -98,15 +130,7 @@ def stored_source(rows: StoredRows, options: DataOptions) -> Source:
 
 
 def tfrecord_source(files: Sequence[ShardFile], options: DataOptions) -> Source:
-    needs_schema = (
-        options.columns
-        or options.encodings
-        or options.sequences
-        or options.fill_nulls
-        or options.schema
-        or options.class_names
-        or options.earlier
-    )
+    needs_schema = _options_that_need_features(options) or options.earlier
     if needs_schema or infer.stored_catalog(files):
         catalog = infer.catalog_of(files, Declared(), by_stock_ops=False)
         record_type, records = catalog.select(options.columns), open_records(files)
@@ -115,6 +139,6 @@ def tfrecord_source(files: Sequence[ShardFile], options: DataOptions) -> Source:
             StoredRows(records, count, record_type, not options.columns, {}), options
         )
     # These need not even be Examples.
-    check_sizes(files)
+    infer.check_files(files)
     records = open_records(files)
     return Source(records.copy_to, count_records(files))

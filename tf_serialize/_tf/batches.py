@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from tf_serialize._base.optional import no_autograph
+from tf_serialize._columns.decoding import rows_in
 from tf_serialize._columns.forms import Fillers
 from tf_serialize._columns.rebuild import by_feature
 from tf_serialize._native.decoder import Order, requests_for
@@ -33,6 +34,7 @@ def _read_columns(
     epoch: tf.Tensor,
 ) -> list[Column]:
     requests = requests_for(list(features.values()))
+    is_packed = any(feature.packing for feature in features.values())
     values, offsets, present = ops.tfs_read_batch(
         number,
         epoch,
@@ -48,6 +50,7 @@ def _read_columns(
         layouts=[layout_of(r.part, r.num_offsets, r.optional) for r in requests],
         ranks=[len(r.shape or ()) for r in requests],
         dims=[size for r in requests for size in r.shape or ()],
+        packings=[number for r in requests for number in r.packing] if is_packed else [],
         batch_size=rows.step,
         start=rows.start,
         shuffle=order.shuffle,
@@ -98,7 +101,7 @@ def batches_dataset(
     """`rows` are positions in the pass. Without a `size`, the elements are single rows."""
     # Single rows are read in chunks, unless cutting those up would change them.
     chunked = size is None and not fillers and all(f.survives_unbatch for f in features.values())
-    step = records.rows_in(256 << 10) if chunked else size
+    step = rows_in(256 << 10, records, features.values()) if chunked else size
     starts = rows[::step]
     # What the op's results have ahead of a row's own dimensions.
     shape = tf.TensorShape([] if step is None else [size if all_full else None])

@@ -16,11 +16,12 @@ from tf_serialize._tf.graph import checked, tf_dtype
 from tf_serialize._tf.library import CPU
 from tf_serialize._tf.presence import KeyFinder
 from tf_serialize._tf.rebuild import finish, rebuild
+from tf_serialize._tf.unpack import unpacked
 
 
 def _is_plain(feature: Feature) -> bool:
     """Whether a FixedLenFeature can do all the work."""
-    if feature.is_exact_float64:
+    if feature.is_exact_float64 or feature.packing:
         return False
     return feature.is_flat and not feature.masked and known_size(feature.shape) > 0
 
@@ -35,15 +36,15 @@ def _plain(feature: Feature, values: tf.Tensor, may_misfit: bool) -> tf.Tensor:
     return tf.reshape(decode.from_raw(values, dtype), [-1, *feature.shape])
 
 
+def _lists(parsed: tf.RaggedTensor) -> Column:
+    return Column(parsed.flat_values, parsed.nested_row_splits)
+
+
 def _part(part: Feature, parsed: Mapping[str, Value], key: str, may_misfit: bool) -> Column:
     """Decodes one part of the feature `key` from the parser's ragged tensors."""
-
-    def lists(stored_key: str) -> Column:
-        return Column(parsed[stored_key].flat_values, parsed[stored_key].nested_row_splits)
-
-    column = decode.decode_lists(part, lists(part.key), key, may_misfit)
+    column = decode.decode_lists(part, _lists(parsed[part.key]), key, may_misfit)
     if part.is_exact_float64:
-        return decode.with_exact_values(part, column, lists(part.exact_key), key)
+        return decode.with_exact_values(part, column, _lists(parsed[part.exact_key]), key)
     return column
 
 
@@ -83,6 +84,9 @@ def _parse(
                 present |= finder(feature.sequence).has(feature.values_key)
         if _is_plain(feature):
             batch = _plain(feature, parsed[feature.key], may_misfit)
+        elif feature.packing:
+            stored = {part.key: _lists(parsed[part.key]) for part in feature.parts}
+            batch = rebuild(feature, unpacked(feature, stored), present, rows.rank == 0)
         else:
             stored = {p.key: _part(p, parsed, feature.key, may_misfit) for p in feature.parts}
             batch = rebuild(feature, stored, present, rows.rank == 0)

@@ -95,6 +95,11 @@ def _ragged(feature: Feature, stored: _Units) -> tf.RaggedTensor:
         values, sizes = _block_sizes(feature, stored)
         units = offsets_of(sizes[0])
         values = _reshape(feature, values, units[-1], sizes[1:])
+    return _in_lists(feature, stored, values, units)
+
+
+def _in_lists(feature: Feature, stored: _Units, values: AnyTensor, units: tf.Tensor) -> AnyTensor:
+    """Puts values into the lists whose lengths are stored. `units` index the values."""
     levels = []
     for key in reversed(feature.lengths_keys):
         lengths, outer = stored[key]
@@ -104,6 +109,18 @@ def _ragged(feature: Feature, stored: _Units) -> tf.RaggedTensor:
         levels.append(checked(splits, fits, feature.key, "has row lengths that miss its values"))
         units = outer
     return _nest(feature, values, [units, *reversed(levels)], feature.unit_shape)
+
+
+def _items(feature: Feature, stored: _Units, items: tf.Tensor) -> AnyTensor:
+    """Builds a batch of a packed feature whose items differ in shape. `items` index its values."""
+    values, rows = stored[feature.values_key]
+    item = feature.item
+    own = {item.values_key: (values, items)}
+    if feature.stores_shape:
+        shapes, splits = stored[feature.shape_key]
+        shapes = checked(shapes, splits == rows * len(item.shape), feature.key, _MISFIT)
+        own[item.shape_key] = (shapes, tf.range(tf.size(items, tf.int64)) * len(item.shape))
+    return _in_lists(feature, stored, _units(item, own, ragged_batch=True), rows)
 
 
 def _sparse(feature: Feature, stored: _Units) -> tf.SparseTensor:
@@ -193,7 +210,10 @@ def rebuild(
         for key, c in stored.items()
     }
     ragged_batch = feature.kind == VARYING and not single
-    batch = _units(feature, units, ragged_batch)
+    if feature.items_vary:
+        batch = _items(feature, units, stored[feature.values_key].offsets[1])
+    else:
+        batch = _units(feature, units, ragged_batch)
     if feature.sequence:
         rows = of_present_rows(stored[feature.values_key].offsets[0])
         batch = _group_steps(feature, batch, rows, ragged_batch)

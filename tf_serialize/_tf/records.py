@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tf_serialize._base.optional import no_autograph
 from tf_serialize._format.shards import ShardFile, count_records, open_records, record_bytes
+from tf_serialize._format.tfds_folder import NO_CHECKSUM
 from tf_serialize._fs.storage import stock_ops_open, storage_of
 from tf_serialize._tf.chunks import ALL_OPEN_FILES_BYTES, Group, Groups
 from tf_serialize._tf.evidence import marked
@@ -55,7 +56,19 @@ def _plain_groups(
         lists[-1].append(file)
         room -= file.stream_bytes
     sizes = [size if len(own) == 1 else count_records(own) or size for own in lists]
-    return [Group(own, own_size, at_once) for own, own_size in zip(lists, sizes, strict=True)]
+    return [
+        Group(own, _showing_excess(own, own_size), at_once)
+        for own, own_size in zip(lists, sizes, strict=True)
+    ]
+
+
+def _showing_excess(files: Sequence[ShardFile], size: int) -> int:
+    """A file whose length is only listed may have more records. A last chunk with room shows it."""
+    if any(file.summary and file.summary.crc32c == NO_CHECKSUM for file in files):
+        count = count_records(files)
+        while count and count % size == 0:
+            size += 1
+    return size
 
 
 def _joins(files: Sequence[ShardFile]) -> bool:
