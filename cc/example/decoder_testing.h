@@ -1,6 +1,8 @@
 #ifndef TFS_CC_EXAMPLE_DECODER_TESTING_H_
 #define TFS_CC_EXAMPLE_DECODER_TESTING_H_
 
+#include <zlib.h>
+
 #include <string>
 #include <tuple>
 #include <vector>
@@ -22,6 +24,14 @@ inline std::string FieldOf(int number, const std::string& bytes) {
 
 inline std::string EntryOf(const std::string& key, const std::string& value) {
   return FieldOf(1, FieldOf(1, key) + FieldOf(2, value));
+}
+
+inline std::string Deflated(const std::string& bytes) {
+  uLongf size = compressBound(bytes.size());
+  std::string stream(size, 0);
+  compress(reinterpret_cast<Bytef*>(stream.data()), &size,
+           reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  return stream.substr(0, size);
 }
 
 // A copy of a column.
