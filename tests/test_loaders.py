@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
+import tfds_folders
 
 import tf_serialize as tfs
 
@@ -65,6 +66,22 @@ def assert_shuffled_copy(batches, written):
 def test_example(run, name, expected):
     code = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
     assert re.search(expected, run(code, EXAMPLES / f"{name}.py").stdout)
+
+
+def test_pytorch_trains_on_a_tfds_folder(run, tmp_path):
+    from sklearn.datasets import load_digits
+
+    digits, features = load_digits(), tfds_folders.import_tfds().features
+    images = np.uint8(digits.images[..., None] * 15)
+    rows = [{"image": x, "label": y} for x, y in zip(images, digits.target, strict=True)]
+    described = {
+        "image": features.Image(shape=(8, 8, 1)),
+        "label": features.ClassLabel(num_classes=10),
+    }
+    builder = tfds_folders.prepare(tmp_path, described, {"train": rows[::2], "test": rows[1::2]})
+    code = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+    result = run(code, EXAMPLES / "tfds_pytorch.py", builder.data_dir)
+    assert re.search(r"accuracy: (0\.8[5-9]|0\.9|1\.0)", result.stdout)
 
 
 PYTORCH = """
