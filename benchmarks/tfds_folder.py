@@ -20,7 +20,7 @@ import numpy as np
 import tf_serialize as tfs
 from benchmarks.measure import Contender, best_rates, clear, print_table
 
-_ROWS, _BATCH_ROWS, _SHARDS = 1_000_000, 1024, 8
+_ROWS, _BATCH_ROWS = 1_000_000, 1024
 _PIECE_ROWS = 100_000
 _FORMS = ("batches", "dataset")
 
@@ -35,7 +35,7 @@ def _tfds() -> Any:
 def _pieces(rows: int) -> Iterator[dict[str, np.ndarray]]:
     for start in range(0, rows, _PIECE_ROWS):
         ids = np.arange(start, min(start + _PIECE_ROWS, rows))
-        values = np.float32((ids[:, None] + np.arange(8)) % 100)
+        values = ((ids[:, None] + np.arange(8)) % 100).astype(np.float32)
         yield {"id": ids, "label": ids % 10, "is_odd": ids % 2 == 1, "values": values}
 
 
@@ -45,8 +45,8 @@ def _make(rows: int, folder: Path) -> Path:
     import tf_serialize.tfds
 
     path = folder / "small_rows" / "1.0.0"
-    data = {"train": list(_pieces(rows))}
-    tf_serialize.tfds.write(data, path, name="small_rows", batched=True, num_shards=_SHARDS)
+    tfs.write(_pieces(rows), folder / "source", batched=True, sync=False)
+    tf_serialize.tfds.write({"train": tfs.Reader(folder / "source")}, path, name="small_rows")
     return path
 
 
@@ -127,7 +127,7 @@ def _peak(form: str, path: Path, rows: int) -> str:
 def measure(scale: float, folder: Path) -> None:
     peaks = []
     for times in (1, 10):
-        rows = max(int(_ROWS * scale), _SHARDS) * times
+        rows = max(int(_ROWS * scale), 1) * times
         path = _make(rows, folder)
         if times == 1:
             _speed(path, rows)

@@ -141,11 +141,11 @@ ONE = np.ones(1, np.float32)
         (b"", "no TensorProto"),
         (GOOD[:-1], "is damaged"),
         (GOOD[:-18] + b"\x22\x04abcd", "has 4 bytes for 4 values"),
-        (serialized(np.ones((2, 2), np.int32)), "DataType 3, but the schema calls for 1"),
+        (serialized(np.ones((2, 2), np.int32)), "of int32, but the schema calls for float32"),
         (serialized(ONE), r"shape \[1\], but the schema calls for \[None, None\]"),
         (listed(ONE, tf.float32, (2**30, 2**30)), "impossible shape"),
         (listed(ONE, tf.float32, (2**30, 0)), "impossible shape"),
-        (listed(ONE, tf.float32, (2**15, 2**15)), "lists too few of its values"),
+        (listed(ONE, tf.float32, (2**15, 2**15)), "too few stored values"),
     ],
     ids=range(8),
 )
@@ -155,6 +155,12 @@ def test_damage_names_the_file_and_the_record(path, bad, problem):
         reader[:]
     with pytest.raises(tf.errors.OpError, match=f"{path.name}: record 1.*{problem}"):
         list(reader.dataset(2))
+
+
+def test_many_tensors_of_many_empty_lists(path):
+    write(path, [[serialized(np.zeros((2**20, 0)))]] * 1000)
+    with pytest.raises(ValueError, match=r"record 8.*at most 64 MiB"):
+        tfs.Reader(path, schema=TENSOR)[:]
 
 
 def test_keys_that_hold_no_tensors(path, tmp_path):

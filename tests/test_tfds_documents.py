@@ -74,6 +74,19 @@ def test_a_missing_shard_is_named(tmp_path):
         tfs.Reader(tmp_path)
 
 
+def test_a_folder_at_a_url(tmp_path):
+    memory = pytest.importorskip("fsspec").filesystem("memory")
+    make(tmp_path, [{"x": 1}], tensor(dtype="bool"), ["1", "1"], "d-train.tfrecord-00000-of-00002")
+    for file in tmp_path.iterdir():
+        memory.pipe(f"/{tmp_path.name}/{file.name}", file.read_bytes())
+    url = f"memory://{tmp_path.name}"
+    with pytest.raises(FileNotFoundError, match="00001-of-00002 is missing"):
+        tfs.Reader(url)
+    memory.copy(*(f"{url}/d-train.tfrecord-0000{n}-of-00002" for n in range(2)))
+    for path in (url, f"{url}/*.tfrecord-*"):
+        np.testing.assert_array_equal(tfs.Reader(path)[:]["x"], [True, True], strict=True)
+
+
 def test_the_template_of_file_names(tmp_path):
     make(tmp_path, ROWS, name="train/00000.d", filepathTemplate="{SPLIT}/{SHARD_INDEX}.{DATASET}")
     assert tfs.Reader(tmp_path)[:]["x"].tolist() == [0, 1, 2, 3]
@@ -88,6 +101,7 @@ def test_the_template_of_file_names(tmp_path):
         ({"filepathTemplate": "same", "shardLengths": [1, 1]}, "twice"),
         ({"shardLengths": ["-1"]}, "a length of the split 'train' is -1"),
         ({"shardLengths": [1.5]}, "a length of the split"),
+        ({"shardLengths": []}, "lists none of the shards"),
         ({"shardLengths": "4"}, "the lengths of the split"),
     ],
 )
@@ -115,9 +129,10 @@ def nested(depth):
         json.dumps(features_dict(x=tensor([10**8], encoding="zlib"))),
         json.dumps(features_dict(x=tensor([-2]))),
         json.dumps(features_dict(x=tensor([1] * 99))),
+        json.dumps(features_dict(x=tensor([10**8, -1]))),
         json.dumps(nested(40)),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_absurd_features(tmp_path, content):
     make(tmp_path, ROWS)

@@ -91,6 +91,7 @@ class ColumnBuilder {
   bool AddTensor(std::string_view message, int64_t row, int64_t* count);
   bool NextItemSize(int64_t row, int64_t* size);
   bool CheckShape(const std::vector<int64_t>& dims);
+  bool CountFilled(const std::vector<int64_t>& dims, int64_t num_filled);
   void EndShapes(int64_t row);
   void CleanBools(char* values, size_t count) const;
   bool AddFloats(std::string_view packed, int64_t row, int64_t* count);

@@ -7,7 +7,7 @@
 namespace tfs {
 namespace {
 
-// A few bytes of a TensorProto can ask for any number of equal values. This bounds those of a
+// A few bytes can ask for any number of equal values, or of empty lists. This bounds those of a
 // batch.
 constexpr int64_t kMaxFilledBytes = 64 << 20;
 
@@ -18,6 +18,25 @@ std::string ShapeText(const std::vector<int64_t>& dims) {
     text += size == Packing::kAnySize ? "None" : std::to_string(size);
   }
   return "[" + text + "]";
+}
+
+const char* TypeName(ValueType type) {
+  // These are in the order of ValueType's numbers, some of which are not in use.
+  static constexpr const char* kNames[] = {
+      "",          "float32", "float64",    "int32",   "uint8", "int16", "int8",     "string",
+      "complex64", "int64",   "bool",       "",        "",      "",      "bfloat16", "",
+      "",          "uint16",  "complex128", "float16", "",      "",      "uint32",   "uint64"};
+  return kNames[static_cast<int>(type)];
+}
+
+// The bytes that the offsets of an array's empty lists will take.
+int64_t EmptyListBytes(const std::vector<int64_t>& dims) {
+  int64_t lists = 1;
+  for (const int64_t size : dims) {
+    if (size == 0) return (lists - 1) * sizeof(int64_t);
+    lists *= size;
+  }
+  return 0;
 }
 
 }  // namespace
@@ -50,21 +69,25 @@ bool ColumnBuilder::CheckShape(const std::vector<int64_t>& dims) {
                 ShapeText(wanted));
 }
 
+bool ColumnBuilder::CountFilled(const std::vector<int64_t>& dims, int64_t num_filled) {
+  if (request_.size != Request::kAnySize) return true;
+  filled_bytes_ += num_filled * width_ + EmptyListBytes(dims);
+  if (filled_bytes_ <= kMaxFilledBytes) return true;
+  return Misfit("holds an array of the shape ", ShapeText(dims),
+                " with too few stored values: a batch may have at most ", kMaxFilledBytes >> 20,
+                " MiB of repeated values and empty lists");
+}
+
 bool ColumnBuilder::AddTensor(std::string_view message, int64_t row, int64_t* count) {
   if (const Status status = tensor_.Parse(message); !status.ok()) {
     return Misfit("holds a tensor that ", status.message());
   }
   if (tensor_.type() != request_.feature.type) {
-    return Misfit("holds a tensor of DataType ", static_cast<int>(tensor_.type()),
-                  ", but the schema calls for ", static_cast<int>(request_.feature.type));
+    return Misfit("holds a tensor of ", TypeName(tensor_.type()), ", but the schema calls for ",
+                  TypeName(request_.feature.type));
   }
-  if (!CheckShape(tensor_.dims())) return false;
-  if (request_.size == Request::kAnySize) filled_bytes_ += tensor_.num_filled() * width_;
-  if (filled_bytes_ > kMaxFilledBytes) {
-    return Misfit("holds a tensor of the shape ", ShapeText(tensor_.dims()),
-                  " that lists too few of its values: a batch may repeat at most ",
-                  kMaxFilledBytes >> 20, " MiB of them");
-  }
+  if (!CheckShape(tensor_.dims()) || !CountFilled(tensor_.dims(), tensor_.num_filled()))
+    return false;
   if (char* const out = Room(row, *count, tensor_.num_values())) {
     tensor_.CopyTo(out);
     CleanBools(out, tensor_.num_values());
@@ -85,7 +108,7 @@ bool ColumnBuilder::NextItemSize(int64_t row, int64_t* size) {
   for (int64_t& dim : item_dims_) dim = Load<int64_t>(shapes_->values(), next_dim_++);
   *size = CountValues(item_dims_);
   if (*size < 0) return Misfit("has an impossible shape in ", Quote(shapes_->request_.feature.key));
-  return CheckShape(item_dims_);
+  return CheckShape(item_dims_) && CountFilled(item_dims_, 0);
 }
 
 bool ColumnBuilder::AddArray(std::string_view bytes, int64_t row, int64_t* count) {

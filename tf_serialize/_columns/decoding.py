@@ -14,7 +14,7 @@ from tf_serialize._native.decoder import Decoder, Order, Pass
 from tf_serialize._native.library import num_threads
 from tf_serialize._native.records import RecordSet
 from tf_serialize._schema.column import Column
-from tf_serialize._schema.feature import ZLIB, Feature, known_size
+from tf_serialize._schema.feature import SPARSE, VARYING, ZLIB, Feature, known_size
 
 _Result = TypeVar("_Result")
 
@@ -25,8 +25,11 @@ _GUESSED_DEFLATE_RATIO = 16
 
 def rows_in(size: int, records: RecordSet, features: Iterable[Feature]) -> int:
     """Returns about how many rows take `size` bytes, stored or decoded, and at least 1."""
-    deflated = [f for f in features if f.packing and f.packing.codec == ZLIB]
-    known = sum(known_size(f.shape) * f.dtype.numpy.itemsize for f in deflated)
+    # These can take far more memory than their records do.
+    growing = [f for f in features if f.packing or f.masked or f.kind == VARYING]
+    growing = [f for f in growing if f.kind != SPARSE]
+    known = sum(known_size(f.shape) * f.dtype.numpy.itemsize for f in growing)
+    deflated = [f for f in growing if f.packing and f.packing.codec == ZLIB]
     ratio = 1 if all(f.is_fixed for f in deflated) else _GUESSED_DEFLATE_RATIO
     return max(min(records.rows_in(size // ratio), size // max(known, 1)), 1)
 

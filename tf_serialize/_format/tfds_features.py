@@ -17,9 +17,10 @@ from tf_serialize._schema.feature import BYTES, ZLIB, Feature, Packing, Shape, k
 from tf_serialize._schema.structure import MAX_DEPTH, MAX_FEATURES, check_key
 
 _MAX_ROW_BYTES = 2**31 - 1
+_MAX_EMPTY_LISTS = 1 << 20
 _KINDS_OF_CONTENT = (
     *("featuresDict", "sequence", "tensor", "classLabel", "text", "translation"),
-    *("image", "video", "audio", "boundingBox", "jsonFeature"),
+    *("image", "video", "audio", "boundingBox"),
 )
 _STRING_NAMES = ("string", "str", "str_", "object", "bytes")
 
@@ -86,9 +87,9 @@ def _kind_and_content(node: Mapping[str, Any]) -> tuple[str, Any]:
     else:
         name = field(node, "pythonClassName")
         found = (field(node, kind) for kind in _KINDS_OF_CONTENT)
-        content = next((own for own in found if own is not None), {})
-        if field(node, "jsonFeature") is not None:
-            content = content.get("json", "{}")
+        content = next((own for own in found if own is not None), None)
+        if content is None:
+            content = field(node, "jsonFeature", {}).get("json", "{}")
     if not isinstance(name, str):
         raise ValueError("a feature does not name its class")
     return name, json.loads(content) if isinstance(content, str) else content
@@ -98,7 +99,11 @@ def _array(place: _Place, dtype: DType, shape: Shape = (), codec: str | None = N
     """Describes arrays of one shape, in the sequences of their place."""
     key, depth = place.key, len(place.lengths)
     whole = (*place.lengths, *shape)
-    if known_size(whole) * (1 if dtype is DType.string else dtype.numpy.itemsize) > _MAX_ROW_BYTES:
+    width = 1 if dtype is DType.string else dtype.numpy.itemsize
+    # Each list ahead of an unknown dimension takes an offset, even if the record has no values.
+    last_unknown = max((axis for axis, size in enumerate(whole) if size is None), default=0)
+    is_absurd = known_size(whole[:last_unknown]) > _MAX_EMPTY_LISTS
+    if is_absurd or known_size(whole) * width > _MAX_ROW_BYTES:
         raise ValueError(f"{key!r} has the shape {whole}, which no record can hold")
     feature = Feature(key, dtype, whole)
     if codec:

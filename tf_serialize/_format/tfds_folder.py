@@ -94,6 +94,10 @@ def take_listed_lengths(files: Sequence[ShardFile]) -> None:
         shard.check_count(shard.summary.records)
 
 
+def _has_shards(names: Collection[str]) -> bool:
+    return any(".tfrecord-" in name for name in names)
+
+
 def _shard_name(template: str, variables: Mapping[str, str], number: int, count: int) -> str:
     digits = max(len(str(count)), 5)
     own, total = f"{number:0{digits}}", f"{count:0{digits}}"
@@ -126,10 +130,10 @@ class TfdsFolder:
             is_readable = "tfrecord" in [file_format, *field(info, "alternativeFileFormats", [])]
             splits = info.get("splits", [])
             # Hugging Face has a file of the same name, with a dict here.
-            if isinstance(splits, Mapping) and FEATURES_NAME not in names:
-                return
-            for split in splits:
+            for split in [] if isinstance(splits, Mapping) else splits:
                 self._add_split(info["name"], split)
+            if not self.shards and FEATURES_NAME in names and _has_shards(names):
+                raise ValueError("it lists none of the shards beside it")
         if self.shards and not is_readable:
             raise ValueError(
                 f"{path} is a TFDS folder of {file_format} files, and only TFRecord files can be "
@@ -175,8 +179,7 @@ class TfdsFolder:
 
 def load(folder: FilePath, names: Collection[str]) -> TfdsFolder | None:
     """Returns None unless the folder, which holds these names, is TFDS's and lists its shards."""
-    is_like_tfds = FEATURES_NAME in names or any(".tfrecord-" in name for name in names)
-    if INFO_NAME not in names or not is_like_tfds:
+    if INFO_NAME not in names or not (FEATURES_NAME in names or _has_shards(names)):
         return None
     found = TfdsFolder(folder, names)
     return found if found.shards else None

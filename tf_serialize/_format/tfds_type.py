@@ -13,6 +13,8 @@ from tf_serialize._schema.record_type import RecordType
 
 # Deflate cannot shrink anything by more than this.
 _MAX_DEFLATE_RATIO = 1032
+# An optional feature may be missing from every record, so it gets at least this many values.
+_OPTIONAL_VALUES = 1 << 24
 
 
 def _leaves(described: Described) -> Iterator[Feature | Unknown]:
@@ -51,14 +53,16 @@ def _completed(
 def _check_fits(feature: Feature, files: Sequence[ShardFile]) -> None:
     """Memory for a batch of a fixed shape is taken before any record is seen."""
     count = count_records(files)
-    if not count or feature.masked or not feature.is_flat:
+    if not count or not feature.is_flat:
         return
     room = sum(file.stream_bytes for file in files) // count
+    if feature.masked:
+        room = max(_OPTIONAL_VALUES, *(file.stream_bytes for file in files))
     is_deflated = feature.packing is not None and feature.packing.codec != BYTES
     if known_size(feature.shape) > room * (_MAX_DEFLATE_RATIO if is_deflated else 1):
         raise ValueError(
-            f"{feature.key!r} has the shape {feature.shape}, which records of {room:,} bytes "
-            "cannot hold"
+            f"{feature.key!r} has the shape {feature.shape}, which these records are too small "
+            "to hold"
         )
 
 
