@@ -15,12 +15,14 @@ from benchmarks import (
     datasets,
     encode,
     float64,
+    indexed,
     many,
     memory,
     others,
     read,
     rows,
     stores,
+    tfds_folder,
     write,
 )
 from benchmarks.measure import print_ratios, print_table
@@ -45,6 +47,8 @@ PARTS = [
     "growth",
     "many",
     "tfds",
+    "tfds_folder",
+    "indexed",
     "memory",
 ]
 
@@ -159,6 +163,10 @@ def main() -> None:
             many.measure(folder)
         if "tfds" in parts:
             others.tfds(workloads["tabular"].columns(scale), folder)
+        if "tfds_folder" in parts:
+            tfds_folder.measure(scale, folder)
+        if "indexed" in parts:
+            indexed.measure(scale, folder)
         if "memory" in parts:
             memory.measure(["dataset", "npy", "parquet", "csv"], scale, folder)
 

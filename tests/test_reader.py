@@ -291,6 +291,7 @@ print(*next(tfs.Reader(sys.argv[1]).batches(999)))
 
 def test_a_url_whose_seek_index_is_missing():
     reader = reader_of(np.arange(50_000), "memory://reader/out", compression="gzip", num_shards=2)
-    fsspec.filesystem("memory").rm("memory://reader/out/shard-00001.seek")
+    memory = fsspec.filesystem("memory")
+    memory.rm(memory.glob("/reader/out/shard-00001*.seek"))
     assert reader[[49_999, 3, 2]].tolist() == [49_999, 3, 2]
     np.testing.assert_array_equal(reader.dataset(10**6).get_single_element(), np.arange(50_000))

@@ -91,6 +91,7 @@ def _check(file: ShardFile, advance: Callable[[int], None]) -> ShardSummary:
 
 def _verify(contents: Contents, title: str) -> bool:
     files = contents.listed_shards()
+    is_counted = [file.summary is not None for file in files]
     read: list[int] = []
     sound: list[ShardSummary] = []
     with (
@@ -106,7 +107,7 @@ def _verify(contents: Contents, title: str) -> bool:
         return False
     count, size = sum(s.records for s in sound), sum(s.size for s in sound)
     doubt = ". Without a manifest, a plain file that was cut between two records looks whole"
-    if all(file.manifest for file in files):
+    if all(is_counted):
         doubt = ""
     held = f"{counted(count, 'record')} in {counted(len(files), 'file')}, {decimal(size)}"
     print(printable(f"{title}OK: {held}{doubt}"))

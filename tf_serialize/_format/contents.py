@@ -212,7 +212,7 @@ def _one_kind(found: dict[str, list[Entry]]) -> tuple[str, list[Entry]]:
     tolerated = (CSV, JSON, kinds.TAR, TEXT, BINARY) if media else ()
     if not media and (unknown := found.get(TEXT) or found.get(BINARY)):
         raise ValueError(
-            f"{unknown[0].path} is not Parquet, Arrow, .npy, .npz or TFRecord, and is not "
+            f"{unknown[0].path} is not Parquet, Arrow, .npy, .npz, tar or TFRecord, and is not "
             "named as CSV is (.csv, .tsv, .tab or .txt) or as JSON is (.json, .jsonl or .ndjson)"
         )
     if mixed := [other for other in found if other not in (kind, *tolerated)]:

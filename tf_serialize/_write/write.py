@@ -109,7 +109,7 @@ def write(
     Args:
       data: a `tf.data.Dataset` of features or of ready records; NumPy arrays; Arrow data, such as
         a pandas or Polars frame; an iterable of rows or of batches; a Hugging Face dataset; a
-        `Reader`; the paths of Parquet, Arrow, CSV, JSON Lines, NumPy or TFRecord files; or a folder
+        `Reader`; the paths of Parquet, Arrow, CSV, JSON, tar, NumPy or TFRecord files; or a folder
         of images or sounds.
       path: a folder for shards, or one file if it ends in `.tfrecord`, `.tfrecords`, `.tfrec` or
         `.record`, with or without `.gz`.
