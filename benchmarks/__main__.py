@@ -23,6 +23,7 @@ from benchmarks import (
     rows,
     stores,
     tfds_folder,
+    views,
     write,
 )
 from benchmarks.measure import print_ratios, print_table
@@ -33,6 +34,7 @@ from tf_serialize._native.library import vector_path
 PARTS = [
     "read",
     "reader",
+    "views",
     "encode",
     "write",
     "sources",
@@ -106,6 +108,8 @@ def main() -> None:
                 measure(workloads["tabular"].columns(scale), folder)
             read.mixing(scale, folder)
             memory.measure(["Reader.batches", "Reader.dataset"], scale, folder)
+        if "views" in parts:
+            views.measure(workloads["tabular"].columns(scale), scale, folder)
         if "encode" in parts:
             rates = {w.name: encode.measure(w, w.columns(scale)) for w in chosen}
             print_ratios("Encode", rates, "tfx-bsl")

@@ -28,7 +28,7 @@ BATCH_SIZES = {
 STOCK_ROWS = 400_000
 
 
-def _draining(dataset: tf.data.Dataset, rows: int) -> Contender:
+def draining(dataset: tf.data.Dataset, rows: int) -> Contender:
     """The loop runs inside TensorFlow, so that Python's cost for each batch does not count."""
 
     @tf.function(autograph=False)
@@ -61,7 +61,7 @@ def _stock(reader: tfs.Reader, size: int, compression: str = "") -> dict[str, Co
         "stock shuffled": parsed(records.shuffle(10_000)),
     }
     return {
-        n: _draining(p.take(batches).prefetch(auto), batches * size) for n, p in pipelines.items()
+        n: draining(p.take(batches).prefetch(auto), batches * size) for n, p in pipelines.items()
     }
 
 
@@ -91,7 +91,7 @@ def _ours(reader: tfs.Reader, size: int, columns: Columns) -> dict[str, Contende
         batches = functools.partial(reader.batches, size, shuffle=shuffle)
         _check(dataset.rebatch(max(size, 256)), expected, shuffle)
         _check(batches(), expected, shuffle)
-        contenders[f"dataset{suffix}"] = _draining(dataset, len(reader))
+        contenders[f"dataset{suffix}"] = draining(dataset, len(reader))
         contenders[f"batches{suffix}"] = Contender(len(reader), lambda b=batches: drain(b()))  # type: ignore[misc]
     return contenders
 
@@ -103,7 +103,7 @@ def against_stock(
     reader = tfs.Reader(folder / "out")
     contenders = _stock(reader, size, compression) | _ours(reader, size, columns)
     batches = contenders["stock"].rows // size
-    contenders["read"] = _draining(
+    contenders["read"] = draining(
         tfs.read(folder / "out", batch_size=size).take(batches), batches * size
     )
     rates = best_rates(contenders)

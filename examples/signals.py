@@ -22,13 +22,6 @@ def recordings() -> Iterator[dict[str, Any]]:
         yield {"signal": signal, "fast": fast, "sensor": f"sensor-{number}"}
 
 
-def windows(record: dict[str, tf.Tensor]) -> tf.data.Dataset:
-    frames = tf.signal.frame(record["signal"], WINDOW, WINDOW // 2, axis=0)
-    return tf.data.Dataset.from_tensor_slices(
-        (frames, tf.fill(tf.shape(frames)[:1], record["fast"]))
-    )
-
-
 spec = {
     "signal": tf.TensorSpec([None, 2], tf.float64),
     "fast": tf.TensorSpec([], tf.int32),
@@ -36,11 +29,12 @@ spec = {
 }
 with tempfile.TemporaryDirectory() as folder:
     source = tf.data.Dataset.from_generator(recordings, output_signature=spec)
-    # "raw" keeps every bit of a float64.
-    manifest = tfs.write(source, folder, sequences=["signal"], encodings={"signal": "raw"})
+    manifest = tfs.write(source, folder, sequences=["signal"])
     print(manifest.schema)
 
-    batches = tfs.Reader(folder).dataset(shuffle=True).flat_map(windows).shuffle(500, 0).batch(32)
+    windows = tfs.Reader(folder, columns=["signal", "fast"]).windows("signal", WINDOW, WINDOW // 2)
+    labelled = windows.dataset(32, label="fast", shuffle=True)
+    batches = labelled.map(lambda features, label: (features["signal"], label))
     keras.utils.set_random_seed(0)
     model = keras.Sequential(
         [

@@ -33,7 +33,7 @@ CC_LAYERS = [
     ["example"],
     ["frame"],
     ["write", "read", "arrow"],
-    ["registry"],
+    ["registry", "view"],
     ["ops", "capi"],
 ]
 

@@ -181,3 +181,16 @@ def test_a_checkpoint_is_small_and_resumes_exactly(large, tmp_path, batch_size, 
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 20_000
     tf.train.Checkpoint(iterator=second).read(saved)
     assert next_rows(first) == next_rows(second)
+
+
+@pytest.mark.parametrize("width", [1, 20_000])
+def test_workers_that_differ_in_their_seeds_and_passes_read_every_row_once(tmp_path, width):
+    tfs.write({"i": np.arange(300), "wide": np.zeros([300, width], np.float32)}, tmp_path)
+    seen = []
+    for rank in range(3):
+        tf.random.set_seed(rank)
+        dataset = tfs.Reader(tmp_path, columns="i").dataset(50, shuffle=True, shard=(rank, 3))
+        passes = [[int(i) for batch in dataset for i in batch["i"]] for _ in range(rank + 1)]
+        assert len(set(map(tuple, passes))) == rank + 1
+        seen += passes[-1]
+    assert sorted(seen) == list(range(300))

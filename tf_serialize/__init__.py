@@ -8,7 +8,7 @@ import wrapt as _wrapt
 from tf_serialize._columns.ragged import Ragged
 from tf_serialize._native.library import library_path
 from tf_serialize._read.read import read
-from tf_serialize._read.reader import Reader
+from tf_serialize._read.reader import Reader, mix
 from tf_serialize._read.schema import Schema
 from tf_serialize._write.write import write, write_to
 from tf_serialize._write.writer import Writer
@@ -29,6 +29,7 @@ __all__ = [
     "Schema",
     "Writer",
     "library_path",
+    "mix",
     "read",
     "serialize_example",
     "serialize_sequence_example",

@@ -49,8 +49,8 @@ TFS_EXPORT void tfs_pass_create(int64_t handle, int64_t shuffle, uint64_t seed, 
                                 int64_t part, int64_t num_parts, int64_t reads_ahead,
                                 ExportedPass** out, ExportedStatus* status) {
   Report(status, [&] {
-    std::shared_ptr<const RecordSet> set;
-    TFS_RETURN_IF_ERROR(FindRecordSet(handle, &set));
+    std::shared_ptr<const Records> set;
+    TFS_RETURN_IF_ERROR(FindRecords(handle, &set));
     const OrderOptions options = {shuffle != 0, seed, epoch, part, num_parts};
     *out = new ExportedPass{std::make_shared<Pass>(std::move(set), options, reads_ahead != 0)};
     return Status();

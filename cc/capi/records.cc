@@ -39,24 +39,29 @@ TFS_EXPORT void tfs_records_open(int64_t count, const char* const* paths,
     std::shared_ptr<const RecordSet> set;
     TFS_RETURN_IF_ERROR(
         RecordSet::Open(std::move(files), OpenerFor(storage), std::move(owned), &set));
-    *handle = TheRegistry().record_sets.Add(std::move(set));
+    *handle = TheRegistry().records.Add(std::move(set));
     return Status();
   });
 }
 
-TFS_EXPORT void tfs_records_close(int64_t handle) { TheRegistry().record_sets.Remove(handle); }
+TFS_EXPORT void tfs_records_close(int64_t handle) { TheRegistry().records.Remove(handle); }
 
 // The set must be open.
 TFS_EXPORT int64_t tfs_records_record_bytes(int64_t handle) {
-  return TheRegistry().record_sets.Find(handle)->record_bytes();
+  return TheRegistry().records.Find(handle)->record_bytes();
+}
+
+// The set must be open.
+TFS_EXPORT int64_t tfs_records_size(int64_t handle) {
+  return TheRegistry().records.Find(handle)->size();
 }
 
 // Appends all the records to a writer, in the written order.
 TFS_EXPORT void tfs_records_copy(int64_t handle, int64_t writer_handle, ExportedStatus* status) {
   Report(status, [&] {
-    std::shared_ptr<const RecordSet> set;
+    std::shared_ptr<const Records> set;
     std::shared_ptr<RecordWriter> writer;
-    TFS_RETURN_IF_ERROR(FindRecordSet(handle, &set));
+    TFS_RETURN_IF_ERROR(FindRecords(handle, &set));
     TFS_RETURN_IF_ERROR(FindWriter(writer_handle, &writer));
     Pass pass(set, {}, set->is_remote());
     const int64_t step = 1 + kCopyBytes / set->record_bytes();
@@ -73,9 +78,9 @@ TFS_EXPORT void tfs_records_copy(int64_t handle, int64_t writer_handle, Exported
 // Checks the stored index of the set's first file against that file.
 TFS_EXPORT void tfs_records_verify_index(int64_t handle, ExportedStatus* status) {
   Report(status, [&] {
-    std::shared_ptr<const RecordSet> set;
-    TFS_RETURN_IF_ERROR(FindRecordSet(handle, &set));
-    return set->file(0).VerifyIndex();
+    std::shared_ptr<const Records> set;
+    TFS_RETURN_IF_ERROR(FindRecords(handle, &set));
+    return dynamic_cast<const RecordSet&>(*set).file(0).VerifyIndex();
   });
 }
 
@@ -83,8 +88,8 @@ TFS_EXPORT void tfs_records_verify_index(int64_t handle, ExportedStatus* status)
 TFS_EXPORT void tfs_records_get(int64_t handle, int64_t first, int64_t count,
                                 void (*receive)(const char*, size_t), ExportedStatus* status) {
   Report(status, [&] {
-    std::shared_ptr<const RecordSet> set;
-    TFS_RETURN_IF_ERROR(FindRecordSet(handle, &set));
+    std::shared_ptr<const Records> set;
+    TFS_RETURN_IF_ERROR(FindRecords(handle, &set));
     Pass pass(set, {}, false);
     RecordViews records;
     HeldWindows held;

@@ -29,13 +29,22 @@ class ReadBatchKernel {
     TFS_RETURN_IF_ERROR(InitColumns(attributes));
     if (order_.part >= order_.num_parts) return InvalidArgument("there is no part ", order_.part);
     // In the Reader's own process, this shares the indexes that it has already loaded or built.
-    set_ = TheRegistry().record_sets.Find(attributes.Int("handle"));
+    set_ = TheRegistry().records.Find(attributes.Int("handle"));
     if (set_ != nullptr) return {};
     std::vector<ShardDescription> files;
     TFS_RETURN_IF_ERROR(RecordSet::Describe(attributes.Strings("paths"),
                                             attributes.Strings("index_paths"),
                                             attributes.Ints("files"), &files));
-    return RecordSet::Open(std::move(files), OpenerFor(attributes.Int("storage")), {}, &set_);
+    if (files.empty()) {
+      return Status(Code::kFailedPrecondition,
+                    "the Dataset of a view runs only in the process that made it. Pickle the view, "
+                    "or write it to files");
+    }
+    std::shared_ptr<const RecordSet> opened;
+    TFS_RETURN_IF_ERROR(
+        RecordSet::Open(std::move(files), OpenerFor(attributes.Int("storage")), {}, &opened));
+    set_ = std::move(opened);
+    return {};
   }
 
   Status Compute(Call& call) const {
@@ -196,7 +205,7 @@ class ReadBatchKernel {
   static constexpr int64_t kMaxRank = 253;  // With the batch, the most that TensorFlow allows.
   static constexpr int64_t kMaxValues = int64_t{1} << 48;
 
-  std::shared_ptr<const RecordSet> set_;
+  std::shared_ptr<const Records> set_;
   OrderOptions order_;
   bool keeps_parts_ = false;
   int64_t batch_size_ = 1;

@@ -29,21 +29,21 @@ int64_t Share(int64_t total, int64_t part, int64_t num_parts) {
 
 int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-int64_t RecordsIn(const RecordSet& set, uint64_t bytes) {
+int64_t RecordsIn(const Records& set, uint64_t bytes) {
   return std::max<uint64_t>(bytes / set.record_bytes(), 1);
 }
 
 }  // namespace
 
-uint64_t GapBytes(const RecordSet& set) {
+uint64_t GapBytes(const Records& set) {
   return std::max<uint64_t>(set.restart_bytes() / 2,
                             set.is_remote() ? kRemoteGapBytes : kSpanBytes);
 }
 
-Selection SelectRows(const RecordSet& set, const int64_t* rows, size_t count) {
+Selection SelectRows(const Records& set, const int64_t* rows, size_t count) {
   std::vector<std::pair<int64_t, uint32_t>> wanted(count);
   for (size_t i = 0; i < count; ++i) wanted[i] = {set.PlaceOf(rows[i]), i};
-  std::sort(wanted.begin(), wanted.end());
+  if (!std::is_sorted(wanted.begin(), wanted.end())) std::sort(wanted.begin(), wanted.end());
   const int64_t gap = GapBytes(set) / set.record_bytes();
   Selection selection;
   selection.picks.resize(count);
@@ -60,7 +60,7 @@ Selection SelectRows(const RecordSet& set, const int64_t* rows, size_t count) {
   return selection;
 }
 
-Order::Order(const RecordSet& set, const OrderOptions& options)
+Order::Order(const Records& set, const OrderOptions& options)
     : set_(set),
       options_(options),
       key_(Derive(options.seed, options.epoch)),

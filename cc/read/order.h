@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "cc/read/record_set.h"
+#include "cc/frame/seek_index.h"
+#include "cc/read/records.h"
 
 namespace tfs {
 
@@ -29,10 +30,10 @@ struct Selection {
 };
 
 // Reading through a gap this short between two rows costs less than starting anew.
-uint64_t GapBytes(const RecordSet& set);
+uint64_t GapBytes(const Records& set);
 
 // Selects any rows, which may repeat.
-Selection SelectRows(const RecordSet& set, const int64_t* rows, size_t count);
+Selection SelectRows(const Records& set, const int64_t* rows, size_t count);
 
 // The order of one part of one epoch, cut into windows that are each read at once. It follows from
 // the options and from the number and size of the records, and needs no memory for them.
@@ -42,7 +43,7 @@ Selection SelectRows(const RecordSet& set, const int64_t* rows, size_t count);
 // set evenly, however that is sorted. A window's records are then shuffled uniformly.
 class Order {
  public:
-  Order(const RecordSet& set, const OrderOptions& options);
+  Order(const Records& set, const OrderOptions& options);
 
   int64_t size() const { return part_.size(); }
   int64_t window_size() const { return window_size_; }
@@ -54,7 +55,7 @@ class Order {
   void SelectBlocks(Range positions, Selection* selection) const;
   void SelectInOrder(Range rows, Selection* selection) const;
 
-  const RecordSet& set_;
+  const Records& set_;
   const OrderOptions options_;
   const uint64_t key_;
   const Range part_;  // Its positions in the whole epoch.

@@ -12,13 +12,13 @@ constexpr uint64_t kIdleBytes = 32 << 20;
 // So much of remote files is on its way at once, or else one window.
 constexpr uint64_t kAheadBytes = 48 << 20;
 
-uint64_t WindowBytes(const RecordSet& set, const Order& order) {
+uint64_t WindowBytes(const Records& set, const Order& order) {
   return order.window_size() * set.record_bytes();
 }
 
 }  // namespace
 
-Pass::Pass(std::shared_ptr<const RecordSet> set, const OrderOptions& options, bool reads_ahead)
+Pass::Pass(std::shared_ptr<const Records> set, const OrderOptions& options, bool reads_ahead)
     : set_(std::move(set)),
       order_(*set_, options),
       reads_ahead_(reads_ahead && !set_->is_remote() && order_.window_size() > 1 &&

@@ -21,7 +21,7 @@ class Pass {
  public:
   // With `reads_ahead`, each call also loads its share of the next window. A trainer then never
   // waits for a whole window at once. Remote windows are loaded ahead in the background instead.
-  Pass(std::shared_ptr<const RecordSet> set, const OrderOptions& options, bool reads_ahead);
+  Pass(std::shared_ptr<const Records> set, const OrderOptions& options, bool reads_ahead);
 
   int64_t size() const { return order_.size(); }
 
@@ -49,7 +49,7 @@ class Pass {
   std::list<Entry>::iterator Add(int64_t number);
   std::shared_ptr<Window> Acquire(int64_t number, int64_t num_read);
 
-  const std::shared_ptr<const RecordSet> set_;
+  const std::shared_ptr<const Records> set_;
   const Order order_;
   const bool reads_ahead_;
   const int64_t windows_ahead_;  // How many are loaded in the background.

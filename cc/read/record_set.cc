@@ -34,6 +34,7 @@ Status RecordSet::Open(std::vector<ShardDescription> descriptions, const Readabl
                        std::vector<std::unique_ptr<SeekIndex>> indexes,
                        std::shared_ptr<const RecordSet>* out) {
   auto set = std::make_shared<RecordSet>();
+  set->has_crcs_ = true;
   uint64_t file_bytes = 0, stream_bytes = 0;
   bool has_flushes = false, has_marks = false;
   for (const ShardDescription& file : descriptions) {
@@ -42,7 +43,7 @@ Status RecordSet::Open(std::vector<ShardDescription> descriptions, const Readabl
       return InvalidArgument(file.path, " cannot have ", file.records, " records in ", file.bytes,
                              " bytes");
     }
-    set->starts_.push_back(set->size() + file.records);
+    set->starts_.push_back(set->size_ += file.records);
     file_bytes += file.bytes;
     stream_bytes += file.stream_bytes;
     if (file.compression != Compression::kNone) {
@@ -87,6 +88,7 @@ size_t RecordSet::FileAt(int64_t place) const {
 
 // A group's rows and its places cover the same numbers, so either finds the group.
 int64_t RecordSet::PlaceOf(int64_t row) const {
+  if (widest_deal_ == 1) return row;
   const Range group = groups_[FileAt(row)];
   const int64_t within = row - starts_[group.begin];
   return starts_[group.begin + within % group.size()] + within / group.size();
@@ -113,6 +115,20 @@ Range RecordSet::FirstPlaces(Range positions, int64_t tile) const {
 RecordSet::Run RecordSet::FirstRun(Range rows) const {
   const Range group = groups_[FileAt(rows.begin)];
   return {{rows.begin, std::min(rows.end, starts_[group.end])}, group.size()};
+}
+
+Status RecordSet::Read(Range places, Buffer* memory, const char** frames) const {
+  const size_t file = FileAt(places.begin);
+  const int64_t first = places.begin - starts_[file];
+  return files_[file].Read({first, first + places.size()}, memory, frames);
+}
+
+Status RecordSet::Blame(int64_t place, const Status& status) const {
+  const ShardReader& file = files_[FileAt(place)];
+  const int64_t number = place - starts_[FileAt(place)];
+  if (status.code() == Code::kDataLoss) return file.Damaged(number, status.message());
+  return Status(status.code(),
+                Concat(file.description().path, ": record ", number, ": ", status.message()));
 }
 
 }  // namespace tfs

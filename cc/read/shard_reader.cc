@@ -137,8 +137,8 @@ Status ShardReader::ScanForIndex(std::unique_ptr<SeekIndex>* index) const {
   }
   if (description_.crc32c == ShardDescription::kNoChecksum) {
     if (scan.num_records() == description_.records) return scan.TakeIndex(index);
-    return Damaged(description_.records, Concat("the file should end here, but it has ",
-                                                scan.num_records(), " records"));
+    return Damaged(description_.records,
+                   Concat("the file should end here, but it has ", scan.num_records(), " records"));
   }
   if (scan.num_records() != description_.records || scan.file_crc32c() != description_.crc32c) {
     return Damaged(0, "the file has been replaced, since its checksum is not the expected one");

@@ -30,11 +30,9 @@ void Window::Reset(Selection selection) {
   size_t slots = 0;
   for (Range places : selection.places) {
     while (places.size() > 0) {
-      const size_t file = set_.FileAt(places.begin);
-      const Range whole = set_.PlacesOfFile(file);
-      const int64_t first = places.begin - whole.begin;
-      const int64_t count = std::min({places.size(), whole.end - places.begin, most});
-      pieces_.push_back({file, {first, first + count}, slots});
+      const int64_t readable = set_.EndOfRead(places.begin) - places.begin;
+      const int64_t count = std::min({places.size(), readable, most});
+      pieces_.push_back({{places.begin, places.begin + count}, slots});
       slots += count;
       places.begin += count;
     }
@@ -55,9 +53,9 @@ Status Window::RunTask(size_t task) {
     const Piece& piece = pieces_[task - 1];
     Buffer& memory = memory_[task - 1];
     // Otherwise each buffer would in time grow to the size of the largest piece.
-    const uint64_t usual = piece.records.size() * set_.record_bytes() + 2 * kCompressedSpanBytes;
+    const uint64_t usual = piece.places.size() * set_.record_bytes() + 2 * kCompressedSpanBytes;
     if (memory.capacity() > 4 * usual) memory.Release();
-    return set_.file(piece.file).Read(piece.records, &memory, &frames_[piece.first_slot]);
+    return set_.Read(piece.places, &memory, &frames_[piece.first_slot]);
   }
   if (shuffle_) {
     picks_.resize(size_);
@@ -122,7 +120,8 @@ Status Window::Give(Range records, RecordSink& sink) const {
       }
       frames[i] = frames_[SlotOf(first + i)];
     }
-    if (const size_t sound = CountSoundFrames(frames, count); sound != count) {
+    const size_t sound = set_.has_crcs() ? CountSoundFrames(frames, count) : count;
+    if (sound != count) {
       const char* const part = LengthIsSound(frames[sound]) ? "data" : "length";
       return Blame(first + sound, DataLoss("its ", part, " fails the CRC"));
     }
@@ -141,11 +140,7 @@ Status Window::Give(Range records, RecordSink& sink) const {
   const size_t slot = SlotOf(record);
   const auto starts_later = [](size_t at, const Piece& piece) { return at < piece.first_slot; };
   const Piece& piece = std::upper_bound(pieces_.begin(), pieces_.end(), slot, starts_later)[-1];
-  const ShardReader& file = set_.file(piece.file);
-  const int64_t number = piece.records.begin + (slot - piece.first_slot);
-  if (status.code() == Code::kDataLoss) return file.Damaged(number, status.message());
-  return Status(status.code(),
-                Concat(file.description().path, ": record ", number, ": ", status.message()));
+  return set_.Blame(piece.places.begin + (slot - piece.first_slot), status);
 }
 
 }  // namespace tfs

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -15,7 +16,7 @@ namespace tfs {
 // The records of one selection, in memory. All the threads that need it load it together.
 class Window {
  public:
-  explicit Window(std::shared_ptr<const RecordSet> set) : owned_set_(std::move(set)) {}
+  explicit Window(std::shared_ptr<const Records> set) : owned_set_(std::move(set)) {}
 
   // Starts over, and keeps its memory. No other thread may be using it.
   void Reset(Selection selection);
@@ -33,10 +34,9 @@ class Window {
   Status Give(Range records, RecordSink& sink) const;
 
  private:
-  // Consecutive records of one file.
+  // Consecutive records that are read at once.
   struct Piece {
-    size_t file;
-    Range records;
+    Range places;
     size_t first_slot;  // In `frames_`.
   };
 
@@ -46,8 +46,8 @@ class Window {
   size_t SlotOf(int64_t record) const { return picks_.empty() ? record : picks_[record]; }
   Status Blame(int64_t record, const Status& status) const;
 
-  const std::shared_ptr<const RecordSet> owned_set_;
-  const RecordSet& set_ = *owned_set_;
+  const std::shared_ptr<const Records> owned_set_;
+  const Records& set_ = *owned_set_;
   int64_t size_ = 0;
   std::vector<Piece> pieces_;
   std::vector<Buffer> memory_;  // One for each piece.

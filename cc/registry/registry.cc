@@ -25,8 +25,8 @@ Status FindWriter(int64_t handle, std::shared_ptr<RecordWriter>* writer) {
                 "the writer that it was traced with");
 }
 
-Status FindRecordSet(int64_t handle, std::shared_ptr<const RecordSet>* set) {
-  *set = TheRegistry().record_sets.Find(handle);
+Status FindRecords(int64_t handle, std::shared_ptr<const Records>* set) {
+  *set = TheRegistry().records.Find(handle);
   return *set ? Status() : Status(Code::kFailedPrecondition, "the files are closed");
 }
 

@@ -12,7 +12,7 @@ namespace tfs {
 
 struct Registry {
   Handles<RecordWriter> writers;
-  Handles<const RecordSet> record_sets;
+  Handles<const Records> records;
   const DeflateLibraries* deflate_libraries = &TheDeflateLibraries();
   // Python serves the files that are not local. These are empty in a host without it.
   // `storage` is the number by which it knows their options.
@@ -27,7 +27,7 @@ Registry& TheRegistry();
 void UseRegistry(Registry* registry);
 
 Status FindWriter(int64_t handle, std::shared_ptr<RecordWriter>* writer);
-Status FindRecordSet(int64_t handle, std::shared_ptr<const RecordSet>* set);
+Status FindRecords(int64_t handle, std::shared_ptr<const Records>* set);
 
 bool IsUrl(std::string_view path);
 // Opens local paths and URLs alike.

@@ -12,7 +12,7 @@ import numpy as np
 
 from tf_serialize._native.decoder import Decoder, Order, Pass
 from tf_serialize._native.library import num_threads
-from tf_serialize._native.records import RecordSet
+from tf_serialize._native.records import Records
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import SPARSE, VARYING, ZLIB, Feature, known_size
 
@@ -23,7 +23,7 @@ TASK_BYTES = 2 << 20
 _GUESSED_DEFLATE_RATIO = 16
 
 
-def rows_in(size: int, records: RecordSet, features: Iterable[Feature]) -> int:
+def rows_in(size: int, records: Records, features: Iterable[Feature]) -> int:
     """Returns about how many rows take `size` bytes, stored or decoded, and at least 1."""
     # These can take far more memory than their records do.
     growing = [f for f in features if f.packing or f.masked or f.kind == VARYING]
@@ -37,7 +37,7 @@ def rows_in(size: int, records: RecordSet, features: Iterable[Feature]) -> int:
 class ColumnReader:
     """Reads some features from a set of files. It is safe from any thread, and after a fork."""
 
-    def __init__(self, records: RecordSet, features: Sequence[Feature]) -> None:
+    def __init__(self, records: Records, features: Sequence[Feature]) -> None:
         self._records, self._features = records, features
         # Each is used by one thread at a time. So a fork can leave none of the idle ones locked.
         self._idle: list[tuple[Decoder, Pass]] = []

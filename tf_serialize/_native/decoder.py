@@ -12,7 +12,7 @@ import numpy as np
 
 from tf_serialize._native.columns import BYTES_HEADER, FeatureStruct
 from tf_serialize._native.library import declare, fallible, owned_pointer
-from tf_serialize._native.records import RecordSet
+from tf_serialize._native.records import Records
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import CODECS, RECORD, Feature
 
@@ -45,7 +45,7 @@ class Order(NamedTuple):
 class Pass:
     """One part of one epoch. Any number of threads may read from it."""
 
-    def __init__(self, records: RecordSet, order: Order, reads_ahead: bool) -> None:
+    def __init__(self, records: Records, order: Order, reads_ahead: bool) -> None:
         self.pointer = owned_pointer(self, _delete_pass)
         _create_pass(records.handle, *order, reads_ahead, self.pointer)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import operator
@@ -16,9 +17,12 @@ from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader, rows_in
 from tf_serialize._columns.forms import as_batches, as_rows, fillers_for
 from tf_serialize._format import infer
 from tf_serialize._format.contents import find_records
-from tf_serialize._format.shards import count_records, open_records
+from tf_serialize._format.shards import open_records
 from tf_serialize._fs.storage import Paths, to_paths
 from tf_serialize._native.decoder import Order
+from tf_serialize._native.records import Records
+from tf_serialize._native.views import Selected, View
+from tf_serialize._read import views
 from tf_serialize._read.schema import Schema, declared_for_reading
 from tf_serialize._read.tensors import with_tensors
 from tf_serialize._schema.catalog import Catalog
@@ -87,13 +91,13 @@ class Reader:
         self._columns = None if columns is None else as_names(columns)
         self._defaults = dict(given.defaults)
         self._is_whole = columns is None and not given
-        self._records = open_records(files)
-        self._size = count_records(files) or 0
+        self._records: Records = open_records(files)
         if given.tensors:
             self._catalog = with_tensors(self._catalog, given.tensors, files, self._records)
         self._prepare()
 
     def _prepare(self) -> None:
+        self._size = len(self._records)
         self._type, _ = self._catalog.for_reading(self._columns, None)
         self._fillers = fillers_for(self._type.features, None, self._defaults)
         self._reader = ColumnReader(self._records, list(self._type.features.values()))
@@ -129,15 +133,80 @@ class Reader:
         # Grain compares this with the one in a checkpoint, so it holds no address.
         first, *others = self.files
         more = f" and {counted(len(others), 'other file')}" if others else ""
-        return f"<Reader of {counted(self._size, 'record')} in {first}{more}>"
+        kind = "view" if isinstance(self._records, View) else "Reader"
+        return f"<{kind} of {counted(self._size, 'record')} in {first}{more}>"
 
     def _rows(self, indices: Value) -> np.ndarray:
         rows = np.asarray(indices)
         if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
             raise TypeError("an index must be an integer, a slice, or a list of integers")
-        for row in rows[(rows < -self._size) | (rows >= self._size)][:1]:
+        if rows.size and not -self._size <= int(rows.min()) <= int(rows.max()) < self._size:
+            row = rows.max() if rows.max() >= self._size else rows.min()
             raise IndexError(f"there is no row {row}: the Reader has {counted(self._size, 'row')}")
-        return rows.astype(np.int64) % max(self._size, 1)
+        rows = rows.astype(np.int64)
+        return np.remainder(rows, max(self._size, 1), out=rows)
+
+    def _view(self, records: Records, record_type: RecordType | None = None) -> Reader:
+        """Without a `record_type`, the view's records are some of this Reader's, as they are."""
+        view = copy.copy(self)
+        view._records = records
+        if record_type:
+            view._catalog, view._columns = Catalog({"the view": record_type}), None
+            features = record_type.features
+            view._defaults = {
+                key: value
+                for key, value in self._defaults.items()
+                if key in features and features[key].masked
+            }
+            view._is_whole = False
+        view._prepare()
+        return view
+
+    def _type_to_cut(self) -> RecordType:
+        if self._is_raw:
+            raise ValueError("a Reader with raw=True has no keys to cut")
+        return self._catalog.select(self._columns)
+
+    def select(self, rows: slice | Sequence[int] | Sequence[bool] | np.ndarray) -> Reader:
+        """Returns a view of some rows: their numbers in any order, a slice, or a bool for each."""
+        if isinstance(rows, slice):
+            chosen = np.arange(*rows.indices(self._size))
+        elif np.ma.is_masked(rows):
+            raise ValueError("`rows` has missing values; say what they mean with its `filled`")
+        elif (given := np.asarray(rows)).dtype == bool:
+            if given.shape != (self._size,):
+                raise ValueError(
+                    f"the mask has the shape {given.shape}, but the Reader has "
+                    f"{counted(self._size, 'row')}"
+                )
+            chosen = np.flatnonzero(given)
+        else:
+            chosen = self._rows(given)
+        return self._view(Selected(self._records, chosen))
+
+    def windows(self, keys: str | Iterable[str], size: int, step: int | None = None) -> Reader:
+        """Returns a view of windows along the first dimension of `keys`, as `tf.signal.frame`.
+
+        Args:
+          keys: one key or several, which have one length in each row. The other features repeat.
+          size: the length of a window. A shorter row gives none.
+          step: how far each window begins after the one before. The default is `size`.
+        """
+        return self._view(*views.windows(self._records, self._type_to_cut(), keys, size, step))
+
+    def pack(self, keys: str | Iterable[str], length: int, split: bool = False) -> Reader:
+        """Returns a view that has only `keys`, joined into rows of `length`, and two added keys.
+
+        `segment_ids` counts the segments of a row from 1, and is 0 where zeros fill the row up.
+        `positions` counts from 0 in each segment.
+
+        Args:
+          keys: one key or several, which have one length in each row.
+          length: the length of every row of the view.
+          split: lays the rows end to end, and cuts them anywhere. Otherwise only a row that is
+            longer than `length` is cut.
+        """
+        return self._view(*views.packed(self._records, self._type_to_cut(), keys, length, split))
 
     def _rows_in(self, size: int) -> int:
         return rows_in(size, self._records, self._type.features.values())
@@ -199,6 +268,9 @@ class Reader:
         # The shortest part decides, so that no worker waits for another's last batch.
         return order, range(start, start + max(self._size // num_parts - start, 0) // size * size)
 
+    def _records_for(self, order: Order) -> Records:
+        return self._records.for_shuffling() if order.shuffle else self._records
+
     def batches(
         self,
         batch_size: int,
@@ -242,7 +314,7 @@ class Reader:
         task = size * min(
             max(rows_in(TASK_BYTES, self._records, features.values()) // size, 1), _MAX_TASK_ROWS
         )
-        reader = ColumnReader(self._records, list(features.values()))
+        reader = ColumnReader(self._records_for(order), list(features.values()))
         return itertools.chain.from_iterable(reader.stream(order, rows[::task], finish))
 
     def dataset(
@@ -275,7 +347,7 @@ class Reader:
         fillers = fillers_for(record_type.features, pad, self._defaults)
         fresh = order.shuffle and epoch is None
         return batches_dataset(
-            self._records,
+            self._records_for(order),
             record_type.features,
             pack,
             fillers,
@@ -313,6 +385,36 @@ class Reader:
         return pa.RecordBatchReader.from_batches(
             schema, self._reader.stream(Order(), positions, finish)
         )
+
+
+def mix(readers: Iterable[Reader], weights: Iterable[float]) -> Reader:
+    """Returns the shortest view in which each Reader has its share of the rows, and all appear.
+
+    The rows of a Reader are repeated evenly, and one whose weight is zero is left out. The
+    schemas are joined as those of several outputs are.
+    """
+    # A Reader is iterable too.
+    given = [] if isinstance(readers, Reader) else list(readers)
+    if not given or not all(isinstance(reader, Reader) for reader in given):
+        raise TypeError("`readers` is a list of one or more Readers")
+    shares, sources = views.shares_of(weights, len(given)), {}
+    for number, (reader, share) in enumerate(zip(given, shares, strict=True)):
+        if share and not len(reader):
+            raise ValueError(f"Reader {number} has no rows, so its weight must be zero")
+        if share:
+            sources[f"Reader {number}"] = reader
+    if len({(r._is_raw, repr(sorted(r._defaults.items()))) for r in sources.values()}) > 1:
+        raise ValueError("the Readers must agree in `raw`, and in the defaults of their schemas")
+    types = {name: reader._catalog.select(reader._columns) for name, reader in sources.items()}
+    joined, parts = Catalog(types).select(), []
+    for name, reader in sources.items():
+        # What a Reader leaves out must not come back because another has that key.
+        hides_keys = not reader._is_whole and len(types[name].features) < len(joined.features)
+        parts.append(
+            views.with_only(reader._records, types[name]) if hides_keys else reader._records
+        )
+    first = next(iter(sources.values()))
+    return first._view(views.mixed(parts, list(filter(None, shares))), joined)
 
 
 def arrow_batches(reader: Reader) -> pa.RecordBatchReader:

@@ -16,7 +16,7 @@ from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._format import infer
 from tf_serialize._format.shards import ShardFile, count_records, open_records
 from tf_serialize._native.decoder import Order
-from tf_serialize._native.records import RecordSet
+from tf_serialize._native.records import Records
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.declared import Declared
@@ -29,7 +29,7 @@ from tf_serialize._sources.sink import Sink
 class StoredRows(NamedTuple):
     """What a Reader gives to a writer."""
 
-    records: RecordSet
+    records: Records
     num_rows: int
     record_type: RecordType | None  # None if the rows are the records themselves.
     is_whole: bool  # Whether the type describes all that the records hold, as they hold it.

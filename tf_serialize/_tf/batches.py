@@ -13,7 +13,7 @@ from tf_serialize._columns.forms import Fillers
 from tf_serialize._columns.rebuild import by_feature
 from tf_serialize._native.decoder import Order, requests_for
 from tf_serialize._native.library import num_threads
-from tf_serialize._native.records import RecordSet
+from tf_serialize._native.records import Records, RecordSet
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Packer, Value
@@ -25,8 +25,16 @@ from tf_serialize._tf.rebuild import finish, padded, rebuild
 from tf_serialize._tf.records import rows_of, with_cardinality
 
 
+def _file_attributes(records: Records) -> dict[str, Value]:
+    """With these, the op opens the files in another process. A view has only its handle."""
+    if not isinstance(records, RecordSet):
+        return {"paths": [], "index_paths": [], "files": []}
+    paths, index_paths, numbers, storage = records.files
+    return {"paths": paths, "index_paths": index_paths, "files": numbers, "storage": storage.number}
+
+
 def _read_columns(
-    records: RecordSet,
+    records: Records,
     features: Mapping[str, Feature],
     order: Order,
     rows: range,
@@ -38,11 +46,8 @@ def _read_columns(
     values, offsets, present = ops.tfs_read_batch(
         number,
         epoch,
-        paths=records.files.paths,
-        index_paths=records.files.index_paths,
-        files=records.files.numbers,
+        **_file_attributes(records),
         handle=records.handle,
-        storage=records.files.storage.number,
         value_types=[tf_dtype(r.part.dtype) for r in requests],
         num_offsets=sum(r.num_offsets for r in requests),
         num_masks=sum(r.optional for r in requests),
@@ -57,6 +62,7 @@ def _read_columns(
         seed=order.seed,
         part=order.part,
         num_parts=order.num_parts,
+        keeps_parts=order.num_parts > 1 and isinstance(epoch, tf.Tensor),
     )
     for vector in [*offsets, *present]:
         vector.set_shape([None])
@@ -88,7 +94,7 @@ def _epochs(seed: int) -> tf.data.Dataset:
 
 
 def batches_dataset(
-    records: RecordSet,
+    records: Records,
     features: Mapping[str, Feature],
     pack: Packer,
     fillers: Fillers,

@@ -1,0 +1,203 @@
+#include "cc/view/segmented.h"
+
+#include <array>
+
+#include "cc/frame/crc32c.h"
+#include "cc/read/pass.h"
+
+namespace tfs {
+namespace {
+
+// So much of the base is held at a time, however little of it the rows take.
+constexpr uint64_t kHeldBytes = 8 << 20;
+constexpr int64_t kSampledRows = 8;
+// Windows that overlap much are far larger than their row. A shuffle then takes only a part of them
+// at a time, since it would otherwise have room for few rows.
+constexpr double kMostGrowth = 4;
+
+class LengthSink : public RecordSink {
+ public:
+  LengthSink(const std::vector<CutKey>& keys, int32_t* lengths)
+      : keys_(keys), finder_(keys, no_keys_), lists_(keys.size()), next_(lengths) {}
+
+  Status Add(const std::string_view* records, size_t count, size_t* refused) override {
+    for (*refused = 0; *refused < count; ++*refused) {
+      TFS_RETURN_IF_ERROR(Measure(records[*refused], next_++));
+    }
+    return {};
+  }
+  bool keeps_views() const override { return false; }
+
+ private:
+  Status Measure(std::string_view record, int32_t* length) {
+    std::string kept[2];
+    finder_.Clear();
+    TFS_RETURN_IF_ERROR(finder_.Find(record, lists_.data(), kept));
+    for (size_t i = 0; i < keys_.size(); ++i) {
+      const int64_t values = lists_[i].Count(), items = values / keys_[i].values_per_item;
+      if (values < 0 || values % keys_[i].values_per_item != 0) {
+        return InvalidArgument("the values of feature '", keys_[i].name, "' do not fit its shape");
+      }
+      if (i > 0 && items != *length) {
+        return InvalidArgument("feature '", keys_[0].name, "' has the length ", *length, ", but '",
+                               keys_[i].name, "' has ", items);
+      }
+      *length = items;
+    }
+    return {};
+  }
+
+  const std::vector<CutKey>& keys_;
+  const std::vector<KeptKey> no_keys_;
+  ListFinder finder_;
+  std::vector<StoredList> lists_;
+  int32_t* next_;
+};
+
+// Keeps what it finds in each record that it is given.
+class FindingSink : public RecordSink {
+ public:
+  explicit FindingSink(const Recipe& recipe)
+      : finder_(recipe.cut, recipe.kept), num_keys_(recipe.cut.size()) {}
+
+  void Start(size_t count) {
+    finder_.Clear();
+    lists_.resize(count * num_keys_);
+    kept_.resize(count);
+    next_ = 0;
+  }
+
+  Status Add(const std::string_view* records, size_t count, size_t* refused) override {
+    for (*refused = 0; *refused < count; ++*refused, ++next_) {
+      TFS_RETURN_IF_ERROR(
+          finder_.Find(records[*refused], &lists_[next_ * num_keys_], kept_[next_].data()));
+    }
+    return {};
+  }
+  bool keeps_views() const override { return true; }
+
+  FoundSegment With(const Segment& segment, size_t record) {
+    return {segment, &lists_[record * num_keys_], kept_[record].data()};
+  }
+
+ private:
+  ListFinder finder_;
+  const size_t num_keys_;
+  std::vector<StoredList> lists_;
+  std::vector<std::array<std::string, 2>> kept_;
+  size_t next_ = 0;
+};
+
+class SegmentedView : public Records {
+ public:
+  SegmentedView(SharedRecords base, Recipe recipe, std::unique_ptr<Segmenter> segmenter)
+      : base_(std::move(base)),
+        recipe_(std::move(recipe)),
+        segmenter_(std::move(segmenter)),
+        counting_(Splicer::Counting(recipe_.adds_segment_keys ? recipe_.length : 0)) {
+    size_ = segmenter_->size();
+    is_remote_ = base_->is_remote();
+  }
+
+  // The order of a shuffle follows from these sizes, so they depend only on the data.
+  Status EstimateSizes() {
+    const int64_t samples = std::min(kSampledRows, size_);
+    uint64_t bytes = 0;
+    Buffer memory;
+    for (int64_t i = 0; i < samples; ++i) {
+      const int64_t row = size_ * (2 * i + 1) / (2 * samples);
+      const char* frame;
+      TFS_RETURN_IF_ERROR(Read({row, row + 1}, &memory, &frame));
+      bytes += FrameSize(frame);
+    }
+    record_bytes_ = samples == 0 ? kFrameOverhead : bytes / samples;
+    const double base_bytes = std::max<double>(base_->size(), 1) * base_->record_bytes();
+    const double growth = std::min(size_ / base_bytes * record_bytes_, kMostGrowth);
+    restart_bytes_ = std::max<double>({static_cast<double>(ScaledRestartBytes(*base_, growth)),
+                                       growth * base_->record_bytes(),
+                                       segmenter_->RowsThatShareReads() * record_bytes_});
+    return {};
+  }
+
+  Status Read(Range places, Buffer* memory, const char** frames) const override {
+    Framer framer(memory);
+    memory->Reserve(places.size() * record_bytes_ + kReadSlack);
+    Pass pass(base_, {}, false);
+    FindingSink sink(recipe_);
+    while (places.size() > 0) TFS_RETURN_IF_ERROR(ReadSome(pass, sink, framer, &places));
+    framer.Finish(frames);
+    return {};
+  }
+
+  Status Blame(int64_t place, const Status& status) const override {
+    std::vector<Segment> segments;
+    segmenter_->AppendSegments(place, &segments);
+    const std::string doubt = segments.size() > 1 ? "it, or one that is packed with it: " : "";
+    return base_->Blame(base_->PlaceOf(segments[0].row),
+                        Status(status.code(), doubt + status.message()));
+  }
+
+ private:
+  // Makes the first of these rows, and takes them from `places`. It reads each base row once.
+  Status ReadSome(Pass& pass, FindingSink& sink, Framer& framer, Range* places) const {
+    const size_t most_rows = 1 + kHeldBytes / base_->record_bytes();
+    std::vector<Segment> segments;
+    std::vector<size_t> ends;
+    std::vector<int64_t> rows;
+    for (int64_t place = places->begin; place < places->end && rows.size() <= most_rows; ++place) {
+      const size_t first = segments.size();
+      segmenter_->AppendSegments(place, &segments);
+      ends.push_back(segments.size());
+      for (size_t i = first; i < segments.size(); ++i) {
+        if (rows.empty() || rows.back() != segments[i].row) rows.push_back(segments[i].row);
+      }
+    }
+    std::sort(rows.begin(), rows.end());
+    rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
+    HeldWindows held;
+    sink.Start(rows.size());
+    TFS_RETURN_IF_ERROR(pass.ReadRows(rows.data(), rows.size(), sink, &held));
+
+    Splicer splicer(recipe_, counting_);
+    std::vector<FoundSegment> found;
+    size_t next = 0;
+    for (const size_t end : ends) {
+      for (found.clear(); next < end; ++next) {
+        const auto row = std::lower_bound(rows.begin(), rows.end(), segments[next].row);
+        found.push_back(sink.With(segments[next], row - rows.begin()));
+      }
+      if (const Status status = splicer.Splice(found, framer); !status.ok()) {
+        return Blame(places->begin, status);
+      }
+      ++places->begin;
+    }
+    return {};
+  }
+
+  const SharedRecords base_;
+  const Recipe recipe_;
+  const std::unique_ptr<Segmenter> segmenter_;
+  const std::string counting_;
+};
+
+}  // namespace
+
+Status MeasureLengths(const SharedRecords& base, const std::vector<CutKey>& keys, Range rows,
+                      int32_t* lengths) {
+  LengthSink sink(keys, lengths);
+  return Pass(base, {}, false).Read(rows, sink, nullptr);
+}
+
+Status Segmented(SharedRecords base, Recipe recipe, std::unique_ptr<Segmenter> segmenter,
+                 SharedRecords* view) {
+  if (segmenter->size() > kMaxViewRows) {
+    return InvalidArgument("the view would have ", segmenter->size(), " rows, which is too many");
+  }
+  auto made =
+      std::make_shared<SegmentedView>(std::move(base), std::move(recipe), std::move(segmenter));
+  TFS_RETURN_IF_ERROR(made->EstimateSizes());
+  *view = std::move(made);
+  return {};
+}
+
+}  // namespace tfs

@@ -1,0 +1,127 @@
+"""Records that C++ makes from those of others when they are read. See cc/view/view.h."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import POINTER, c_char_p, c_int64, c_void_p
+from typing import NamedTuple
+
+import numpy as np
+
+from tf_serialize._native.library import fallible, num_threads
+from tf_serialize._native.records import Records
+
+_HANDLE = POINTER(c_int64)
+_select = fallible("tfs_view_select", c_int64, c_void_p, c_int64, _HANDLE)
+_repeat = fallible("tfs_view_repeat", c_int64, c_int64, _HANDLE)
+_interleave = fallible("tfs_view_interleave", c_int64, c_int64, _HANDLE)
+_segments = fallible(
+    "tfs_view_segments", c_int64, c_void_p, c_int64, c_void_p, *[c_int64] * 3, _HANDLE
+)
+_lengths = fallible("tfs_view_lengths", c_int64, c_void_p, *[c_int64] * 3, c_void_p)
+
+MAX_ROWS = 1 << 40
+# The ways to make rows from segments, as cc/view/segments.h describes them.
+WINDOWS, END_TO_END, BEST_FIT = range(3)
+# A thread measures this much at a time, so that Ctrl-C is soon heard.
+_MEASURED_BYTES = 32 << 20
+
+
+class Key(NamedTuple):
+    """A key that is cut into items of so many values or, with none, one that is kept as it is."""
+
+    name: str
+    stored_key: str
+    is_list: bool
+    is_exact: bool = False
+    values_per_item: int = 0
+    raw_width: int = 0
+
+
+class _KeyStruct(ctypes.Structure):
+    _fields_ = (("texts", c_char_p * 2), ("numbers", c_int64 * 6))
+
+
+def _structs(keys: Sequence[Key]) -> ctypes.Array[_KeyStruct]:
+    structs = (_KeyStruct * len(keys))()
+    for struct, (name, stored_key, *numbers) in zip(structs, keys, strict=True):
+        texts = name.encode(), stored_key.encode()
+        struct.texts[:] = texts
+        struct.numbers[:] = [*map(len, texts), *numbers]
+    return structs
+
+
+def measure_lengths(base: Records, keys: Sequence[Key]) -> np.ndarray:
+    """Returns how many items the keys have in each row."""
+    lengths, step = np.empty(len(base), np.int32), base.rows_in(_MEASURED_BYTES)
+    structs = _structs(keys)
+
+    def measure(first: int) -> None:
+        own = lengths[first : first + step]
+        _lengths(base.handle, structs, len(keys), first, len(own), own.ctypes.data)
+
+    pool = ThreadPoolExecutor(num_threads(), "tf_serialize")
+    try:
+        list(pool.map(measure, range(0, len(base), step)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return lengths
+
+
+class View(Records):
+    """It keeps its `arguments`, from which a pickle makes it again without measuring anything."""
+
+    def __init__(self, handle: c_int64, bases: Sequence[Records], *arguments: object) -> None:
+        super().__init__(handle.value)
+        self.bases, self.arguments = bases, arguments
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (*self.bases, *self.arguments)
+
+    @property
+    def paths(self) -> list[str]:
+        return list(dict.fromkeys(path for base in self.bases for path in base.paths))
+
+
+class Selected(View):
+    rows: np.ndarray
+
+    def __init__(self, base: Records, rows: np.ndarray) -> None:
+        """`rows` is a vector of int64 that no one changes."""
+        if isinstance(base, Selected):
+            base, rows = base.bases[0], base.rows[rows]
+        _select(base.handle, rows.ctypes.data, len(rows), handle := c_int64())
+        super().__init__(handle, [base], rows)
+        self.rows = rows
+
+    @functools.cached_property
+    def _sorted(self) -> Records | None:
+        is_sorted = (self.rows[:-1] <= self.rows[1:]).all()
+        return None if is_sorted else Selected(self.bases[0], np.sort(self.rows))
+
+    def for_shuffling(self) -> Records:
+        return self if self._sorted is None else self._sorted
+
+
+class Repeated(View):
+    def __init__(self, base: Records, size: int) -> None:
+        _repeat(base.handle, size, handle := c_int64())
+        super().__init__(handle, [base], size)
+
+
+class Interleaved(View):
+    def __init__(self, first: Records, second: Records) -> None:
+        _interleave(first.handle, second.handle, handle := c_int64())
+        super().__init__(handle, [first, second])
+
+
+class Segmented(View):
+    def __init__(
+        self, base: Records, keys: list[Key], lengths: np.ndarray, how: int, length: int, step: int
+    ) -> None:
+        described = _structs(keys), len(keys), lengths.ctypes.data, how, length, step
+        _segments(base.handle, *described, handle := c_int64())
+        super().__init__(handle, [base], keys, lengths, how, length, step)
