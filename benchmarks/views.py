@@ -77,7 +77,7 @@ def _pack(scale: float, folder: Path) -> list[list[str]]:
     reader, tokens = tfs.Reader(folder / "out"), len(documents.values)
     view = reader.pack("tokens", LENGTH)
     sums = [(b["tokens"].sum(), np.count_nonzero(b["segment_ids"])) for b in view.batches(64)]
-    _require(np.sum(sums, 0).tolist() == [documents.values.sum(), tokens], "pack")
+    _require(np.sum(sums, 0).tolist() == [np.sum(np.asarray(documents.values)), tokens], "pack")
     rates = best_rates(
         {"view": _shuffled(view, 64, tokens), "base": _shuffled(reader, 200, tokens)}
     )
@@ -95,7 +95,7 @@ def _select_and_mix(columns: Columns, folder: Path) -> list[list[str]]:
         views.values(), [columns[key][keep], [columns[key]] * 2], strict=True
     ):
         found = np.concatenate([batch[key] for batch in view.batches(4096, shuffle=True)])
-        _require(np.array_equal(np.sort(found), np.sort(np.ravel(expected))), repr(view))
+        _require(np.array_equal(np.sort(found), np.sort(np.ravel(np.asarray(expected)))), repr(view))
     rates = best_rates({name: _shuffled(r, 4096) for name, r in {**views, "base": base}.items()})
     return [[n, f"{rates[n]:,.0f}", f"{rates[n] / rates['base']:.2f}", "its base"] for n in views]
 

@@ -167,6 +167,7 @@ def test_second_writer_is_refused_and_harms_nothing(tmp_path, run):
     assert visible(tmp_path / "out") == NEW
 
 
+@pytest.mark.heavy
 def test_writer_that_is_never_closed(tmp_path):
     code = "import sys, tf_serialize as tfs; w = tfs.Writer(sys.argv[1]); w.write([b'a'] * 10**6)"
     assert "never closed" in reference.run_python(code, tmp_path / "out").stderr

@@ -117,6 +117,7 @@ def test_indexed_files_give_the_same_rows_without_a_scan(cli, scans, form):
     assert "saved index" not in cli("verify", "data")[2]
 
 
+@pytest.mark.heavy
 def test_read_and_the_op_of_another_process_need_no_scan(cli, scans):
     put(content := gzipped(stock_bytes(examples(3000, 2000))))
     cli("index", "data")

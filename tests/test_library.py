@@ -84,6 +84,7 @@ def test_the_best_vector_path_is_chosen():
         ("libtf_serialize.so", "tf_serialize, tensorflow"),
     ],
 )
+@pytest.mark.heavy
 def test_a_library_that_cannot_load_says_why(tmp_path, content, message, name, modules):
     package = shutil.copytree(Path(tfs.__file__).parent, tmp_path / "tf_serialize")
     (package / name).unlink()

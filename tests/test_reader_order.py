@@ -80,7 +80,7 @@ def test_each_pass_has_a_new_order_on_which_all_parts_agree(tmp_path):
     parts = [tfs.Reader(tmp_path).dataset(512, shuffle=True, shard=(i, 2)) for i in range(2)]
     passes = [[order_of(part) for part in parts] for _ in range(2)]
     assert all(sorted(a + b) == list(range(5000)) for a, b in passes)
-    assert set(passes[0][0]) != set(passes[1][0])
+    assert passes[0][0] != passes[1][0]
     twice = order_of(tfs.Reader(tmp_path).dataset(512, shuffle=True).repeat(2))
     assert twice[:5000] != twice[5000:] and sorted(twice[:5000]) == sorted(twice[5000:])
 

@@ -65,6 +65,7 @@ print(message.SerializeToString(deterministic=True).hex())
     assert tfs.serialize_example(features).numpy().hex() == result.stdout.strip()
 
 
+@pytest.mark.heavy
 def test_lengths_at_every_varint_boundary():
     for size in [*range(95, 135), *range(16350, 16390), 2**21 - 1, 2**21]:
         features = {"k" * min(size, 200): 1, "s": b"\0" * size, "i": [1] * min(size, 20000)}

@@ -36,12 +36,14 @@ def save_serializing_model(path):
 
 
 @pytest.mark.parametrize("prepare", ["import tf_serialize", "tf.load_op_library(sys.argv[2])"])
+@pytest.mark.heavy
 def test_saved_model_loads_in_a_new_process(tmp_path, prepare):
     expected = save_serializing_model(tmp_path)
     result = reference.run_python(LOAD.format(prepare=prepare), tmp_path, tfs.library_path())
     assert result.stdout.strip() == expected
 
 
+@pytest.mark.heavy
 def test_saved_model_with_masked_loads_when_tensorflow_is_imported_last(tmp_path):
     model = tf.Module()
     model.mask = tf.function(lambda x: tfs.Masked(x, x > 0), [tf.TensorSpec([None], tf.int32)])
@@ -72,6 +74,7 @@ def test_saved_model_loads_on_another_tensorflow(tmp_path):
     assert version != tf.__version__ and record == expected
 
 
+@pytest.mark.heavy
 def test_graph_built_on_read_loads_without_the_package(tmp_path):
     manifest = tfs.write({"n": [1, 2, 3], "m": [[4], None, []]}, tmp_path / "data", num_shards=2)
     model = tf.Module()
@@ -177,6 +180,7 @@ def test_a_missing_value_that_reaches_keras_names_pad(tmp_path):
         np.asarray(next(iter(reader.dataset(2)))[0])
 
 
+@pytest.mark.heavy
 def test_a_reader_under_a_strategy_gives_every_row_once(tmp_path, fork):
     code = """
 import tensorflow as tf
@@ -199,6 +203,7 @@ for batches in (strategy.distribute_datasets_from_function(part), whole):
     assert list(map(sorted, orders)) == [list(range(64))] * 2 != orders, result.stderr
 
 
+@pytest.mark.heavy
 def test_a_readers_dataset_runs_no_python_and_needs_only_the_op_library(tmp_path):
     tfs.write({"n": [1, 2, 3]}, tmp_path / "data", num_shards=2, compression="gzip")
     model = tf.Module()

@@ -273,6 +273,7 @@ def test_writer_from_threads_and_graphs(tmp_path):
         traced(tf.reshape(EXPECTED[:10], [2, 5]))
 
 
+@pytest.mark.heavy
 def test_progress_shows_on_a_terminal_only(tmp_path):
     code = """
 import os, sys, time, tensorflow as tf, tf_serialize as tfs

@@ -14,21 +14,11 @@ char* WriteHeader(char tag, size_t content, char* out) {
   return WriteLength(content, out + 1);
 }
 
-void AppendVarints(uint64_t value, int64_t count, std::string* out) {
-  char bytes[10];
-  const size_t size = WriteLength(value, bytes) - bytes;
-  if (size == 1) {
-    out->append(count, bytes[0]);
-    return;
-  }
-  for (; count > 0; --count) out->append(bytes, size);
-}
-
-// The bytes of the varints from 0 to `end`. Each power of 128 adds one to all that follow it.
-size_t CountingSize(int64_t end) {
-  size_t size = end;
-  for (int64_t power = 128; power < end; power *= 128) size += end - power;
-  return size;
+void AppendCopies(int32_t value, int64_t count, std::string* out) {
+  const size_t before = out->size();
+  out->resize(before + count * sizeof(value));
+  char* const first = out->data() + before;
+  for (int64_t i = 0; value != 0 && i < count; ++i) Store(value, first + i * sizeof(value));
 }
 
 Range ValuesOf(const Segment& segment, const CutKey& key) {
@@ -38,9 +28,9 @@ Range ValuesOf(const Segment& segment, const CutKey& key) {
 }  // namespace
 
 std::string Splicer::Counting(int64_t end) {
-  std::string varints;
-  for (int64_t value = 0; value < end; ++value) AppendVarints(value, 1, &varints);
-  return varints;
+  std::string numbers(end * sizeof(int32_t), 0);
+  for (int64_t i = 0; i < end; ++i) Store<int32_t>(i, numbers.data() + i * sizeof(int32_t));
+  return numbers;
 }
 
 size_t Splicer::Entry::ValuesSize() const {
@@ -125,17 +115,18 @@ void Splicer::AddExactValues(size_t number, const std::vector<FoundSegment>& seg
   entry.made.append(filler * key.values_per_item * sizeof(double), 0);
 }
 
+// They are raw, since decoding them as varints would take longer than the tokens do.
 void Splicer::AddSegmentKeys(const std::vector<FoundSegment>& segments, int64_t filler) {
-  Entry& ids = NextEntry("segment_ids", StoredList::kIntegers, true);
+  Entry& ids = NextEntry("segment_ids", StoredList::kBytes, true);
   for (size_t i = 0; i < segments.size(); ++i) {
-    AppendVarints(i + 1, segments[i].segment.items.size(), &ids.made);
+    AppendCopies(i + 1, segments[i].segment.items.size(), &ids.made);
   }
-  AppendVarints(0, filler, &ids.made);
-  Entry& positions = NextEntry("positions", StoredList::kIntegers, true);
+  AppendCopies(0, filler, &ids.made);
+  Entry& positions = NextEntry("positions", StoredList::kBytes, true);
   for (const FoundSegment& found : segments) {
-    positions.pieces.push_back(counting_.substr(0, CountingSize(found.segment.items.size())));
+    positions.pieces.push_back(counting_.substr(0, found.segment.items.size() * sizeof(int32_t)));
   }
-  AppendVarints(0, filler, &positions.made);
+  AppendCopies(0, filler, &positions.made);
 }
 
 Status Splicer::Splice(const std::vector<FoundSegment>& segments, Framer& framer) {

@@ -28,7 +28,7 @@ struct FoundSegment {
 // Makes records from the stored bytes of segments. Each thread needs its own.
 class Splicer {
  public:
-  // Both must outlive it. `counting` is the varints from 0 to the recipe's length, if it needs
+  // Both must outlive it. `counting` is the int32s from 0 to the recipe's length, if it needs
   // them.
   Splicer(const Recipe& recipe, std::string_view counting) : recipe_(recipe), counting_(counting) {}
 

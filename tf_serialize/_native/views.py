@@ -92,7 +92,8 @@ class Selected(View):
     def __init__(self, base: Records, rows: np.ndarray) -> None:
         """`rows` is a vector of int64 that no one changes."""
         if isinstance(base, Selected):
-            base, rows = base.bases[0], base.rows[rows]
+            rows = base.rows[rows]
+            base = base.bases[0]
         _select(base.handle, rows.ctypes.data, len(rows), handle := c_int64())
         super().__init__(handle, [base], rows)
         self.rows = rows
