@@ -95,7 +95,9 @@ def _select_and_mix(columns: Columns, folder: Path) -> list[list[str]]:
         views.values(), [columns[key][keep], [columns[key]] * 2], strict=True
     ):
         found = np.concatenate([batch[key] for batch in view.batches(4096, shuffle=True)])
-        _require(np.array_equal(np.sort(found), np.sort(np.ravel(np.asarray(expected)))), repr(view))
+        _require(
+            np.array_equal(np.sort(found), np.sort(np.ravel(np.asarray(expected)))), repr(view)
+        )
     rates = best_rates({name: _shuffled(r, 4096) for name, r in {**views, "base": base}.items()})
     return [[n, f"{rates[n]:,.0f}", f"{rates[n] / rates['base']:.2f}", "its base"] for n in views]
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int64, c_size_t, c_void_p
 from typing import NamedTuple, Protocol
 
+from tf_serialize._native.deflate import require_deflate
 from tf_serialize._native.library import declare, fallible
 from tf_serialize._native.scan import IndexInMemory
 from tf_serialize._native.writer import NativeWriter
@@ -84,6 +85,8 @@ class Records:
 class RecordSet(Records):
     def __init__(self, files: FileList, indexes: Sequence[IndexInMemory | None] = ()) -> None:
         """It takes over the `indexes`. A file that has none loads its own when it is first read."""
+        if files.has_compression:
+            require_deflate()
         count, handle = len(files.paths), c_int64()
         pointers = (c_void_p * count)()
         for number, index in enumerate(indexes):

@@ -107,7 +107,9 @@ def packed(
     for position, key in enumerate(_SEGMENT_KEYS, len(record_type.features)):
         if key in structure:
             raise ValueError(f"`keys` has {key!r}, but `pack` gives a key of that name itself")
-        structure[key] = _of_length(Feature(key, DType.int32, encoding="raw", position=position), length)
+        structure[key] = _of_length(
+            Feature(key, DType.int32, encoding="raw", position=position), length
+        )
     how = views.END_TO_END if split else views.BEST_FIT
     records = views.Segmented(base, cut, _lengths(base, features, cut), how, length, 0)
     return records, RecordType.of(structure)

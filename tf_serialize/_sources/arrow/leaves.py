@@ -100,7 +100,12 @@ class Leaf:
         # A null row is an empty one, so a ragged feature's rows have no fixed length.
         shape = (None, *shape[1:]) if None in shape else shape
         info = self.info | _time_info(self.type)
-        text = stored == pa.large_string() or self.type in (pa.string(), pa.string_view())
+        # A column of nulls counts as text, so that text which is appended to it stays text.
+        text = stored == pa.large_string() or self.type in (
+            pa.string(),
+            pa.string_view(),
+            pa.null(),
+        )
         return shaped(Feature(self.key, dtype, info=info, text=text), shape, rectangular=False)
 
 
