@@ -1,5 +1,7 @@
 #include "cc/read/order.h"
 
+#include "cc/read/record_set.h"
+
 #include <gtest/gtest.h>
 
 #include <algorithm>

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cc/read/pass.h"
+#include "cc/read/record_set.h"
 #include "cc/write/writer.h"
 
 namespace tfs {
