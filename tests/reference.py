@@ -1,8 +1,11 @@
 """Expected values, from protobuf and stock TensorFlow alone."""
 
 import os
+import re
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -112,3 +115,19 @@ def stored_values(files):
         {key: list(getattr(f, f.WhichOneof("kind")).value) for key, f in m.features.feature.items()}
         for m in messages
     ]
+
+
+def bytes_read_by(action):
+    def so_far():
+        return int(re.search(r"rchar: (\d+)", Path("/proc/self/io").read_text())[1])
+
+    before = so_far()
+    action()
+    return so_far() - before
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never came to pass"
+        time.sleep(0.01)

@@ -1,11 +1,11 @@
 """The shuffle, the parts of an epoch, and picking up where one left off."""
 
-import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import reference
 import scipy.stats
 import tensorflow as tf
 
@@ -147,23 +147,14 @@ def test_the_order_does_not_depend_on_tensorflows_seed(tmp_path):
     assert orders[0] == orders[1] == orders[2] != list(range(1000))
 
 
-def bytes_read_by(action):
-    def so_far():
-        return int(re.search(r"rchar: (\d+)", Path("/proc/self/io").read_text())[1])
-
-    before = so_far()
-    action()
-    return so_far() - before
-
-
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_a_part_or_a_late_start_reads_only_its_share(large, shuffle):
     size = Path(large.files[0]).stat().st_size
-    part = bytes_read_by(lambda: list(large.batches(999, shuffle=shuffle, shard=(1, 4))))
+    part = reference.bytes_read_by(lambda: list(large.batches(999, shuffle=shuffle, shard=(1, 4))))
     assert size / 4 < part < size / 3
-    late = bytes_read_by(lambda: list(large.batches(999, shuffle=shuffle, start=399_000)))
+    late = reference.bytes_read_by(lambda: list(large.batches(999, shuffle=shuffle, start=399_000)))
     assert late < size * (0.45 if shuffle else 0.02)
-    assert bytes_read_by(lambda: large[123_456]) < 10_000
+    assert reference.bytes_read_by(lambda: large[123_456]) < 10_000
 
 
 @pytest.mark.parametrize("batch_size", [None, 20_000])

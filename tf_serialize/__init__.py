@@ -7,6 +7,7 @@ import wrapt as _wrapt
 
 from tf_serialize._columns.ragged import Ragged
 from tf_serialize._native.library import library_path
+from tf_serialize._read.loader import Loader
 from tf_serialize._read.read import read
 from tf_serialize._read.reader import Reader, mix
 from tf_serialize._read.schema import Schema
@@ -23,6 +24,7 @@ if _typing.TYPE_CHECKING:
     )
 
 __all__ = [
+    "Loader",
     "Masked",
     "Ragged",
     "Reader",

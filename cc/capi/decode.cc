@@ -1,6 +1,12 @@
-// Decodes records into NumPy arrays. That takes up to three calls, because the size of some arrays
-// is known only after decoding, and because bytes objects can be made only with the GIL.
+// Decodes records into NumPy arrays. That takes up to three steps, because the size of some arrays
+// is known only after decoding, and because bytes objects can be made only with the GIL. The first
+// and the last step run on a crew's threads, or else on the caller's.
 
+#include <unistd.h>
+
+#include <chrono>
+
+#include "cc/base/crew.h"
 #include "cc/capi/exports.h"
 #include "cc/example/decoder.h"
 #include "cc/read/pass.h"
@@ -11,17 +17,64 @@ namespace {
 
 // Longer strings are copied into their objects later, without the GIL.
 constexpr size_t kMaxBytesWithGil = 512;
+// Python hears a Ctrl-C only between calls.
+constexpr std::chrono::milliseconds kLongestWait(50);
 
-}  // namespace
-
-struct ExportedPass {
-  std::shared_ptr<Pass> pass;
+// Python's share in something that threads may be using too.
+template <typename T>
+struct Exported {
+  std::shared_ptr<T> shared;
+  const pid_t process = getpid();
 };
 
-struct ExportedDecoder {
+// In a forked child, a thread that is gone may have left it half changed, or locked.
+template <typename T>
+void DeleteUnlessForked(T* exported) {
+  if (exported != nullptr && exported->process == getpid()) delete exported;
+}
+
+struct Decoding {
   std::unique_ptr<Decoder> decoder;
   std::shared_ptr<Pass> pass;  // It outlives `held`.
   HeldWindows held;
+};
+
+template <typename Work>
+Status UnlessStopped(Crew* crew, Work&& work) {
+  return crew == nullptr ? work() : crew->UnlessStopped(work);
+}
+
+// A decoder writes into Python's arrays, which are gone once its crew has stopped.
+class StoppableSink : public RecordSink {
+ public:
+  StoppableSink(Decoder& decoder, Crew* crew) : decoder_(decoder), crew_(crew) {}
+
+  Status Add(const std::string_view* records, size_t count, size_t* refused) override {
+    return UnlessStopped(crew_, [&] { return decoder_.Add(records, count, refused); });
+  }
+  bool keeps_views() const override { return decoder_.keeps_views(); }
+
+ private:
+  Decoder& decoder_;
+  Crew* const crew_;
+};
+
+}  // namespace
+
+struct ExportedPass : Exported<Pass> {};
+struct ExportedCrew : Exported<Crew> {};
+
+struct ExportedDecoder : Exported<Decoding> {
+  // Runs `step(decoding, crew)` at once if there is no crew.
+  template <typename Step>
+  Status Run(const ExportedCrew* exported_crew, bool is_urgent, Step step) {
+    if (exported_crew == nullptr) return step(*shared, nullptr);
+    Crew* const crew = exported_crew->shared.get();
+    running = crew->Run([step, crew, kept = shared] { return step(*kept, crew); }, is_urgent);
+    return {};
+  }
+
+  std::shared_future<Status> running;
 };
 
 struct ExportedRequest {
@@ -45,19 +98,60 @@ struct ExportedCounts {
   int64_t step_offsets;
 };
 
+// `steps` has the members of Steps, in their order.
 TFS_EXPORT void tfs_pass_create(int64_t handle, int64_t shuffle, uint64_t seed, uint64_t epoch,
-                                int64_t part, int64_t num_parts, int64_t reads_ahead,
-                                ExportedPass** out, ExportedStatus* status) {
+                                int64_t part, int64_t num_parts, const int64_t* steps,
+                                int64_t reads_ahead, ExportedPass** out, ExportedStatus* status) {
   Report(status, [&] {
     std::shared_ptr<const Records> set;
     TFS_RETURN_IF_ERROR(FindRecords(handle, &set));
-    const OrderOptions options = {shuffle != 0, seed, epoch, part, num_parts};
-    *out = new ExportedPass{std::make_shared<Pass>(std::move(set), options, reads_ahead != 0)};
+    OrderOptions options = {shuffle != 0, seed, epoch, part, num_parts};
+    options.steps = {steps[0], steps[1], steps[2], steps[3], steps[4]};
+    *out = new ExportedPass{{std::make_shared<Pass>(std::move(set), options, reads_ahead != 0)}};
     return Status();
   });
 }
 
-TFS_EXPORT void tfs_pass_delete(ExportedPass* pass) { delete pass; }
+TFS_EXPORT void tfs_pass_delete(ExportedPass* pass) { DeleteUnlessForked(pass); }
+
+TFS_EXPORT uint64_t tfs_pass_signature(const ExportedPass* pass) {
+  return pass->shared->order().signature();
+}
+
+// Gives the position in the epoch of each of `count` turns, which is at least 1.
+TFS_EXPORT void tfs_pass_positions(const ExportedPass* pass, int64_t first, int64_t count,
+                                   int64_t* out, ExportedStatus* status) {
+  Report(status, [&] {
+    const Turns& turns = pass->shared->order().turns();
+    turns.ForEach({turns.PositionAt(first), turns.PositionAt(first + count - 1) + 1},
+                  [&](int64_t position) { *out++ = position; });
+    return Status();
+  });
+}
+
+TFS_EXPORT void tfs_pass_row(const ExportedPass* pass, int64_t turn, int64_t* row,
+                             ExportedStatus* status) {
+  Report(status, [&] {
+    *row = pass->shared->order().RowAt(turn);
+    return Status();
+  });
+}
+
+TFS_EXPORT void tfs_crew_create(int64_t num_threads, ExportedCrew** out, ExportedStatus* status) {
+  Report(status, [&] {
+    *out = new ExportedCrew{{std::make_shared<Crew>(num_threads)}};
+    return Status();
+  });
+}
+
+TFS_EXPORT void tfs_crew_stop(ExportedCrew* crew) {
+  if (crew != nullptr && crew->process == getpid()) crew->shared->Stop();
+}
+
+TFS_EXPORT void tfs_crew_delete(ExportedCrew* crew) {
+  tfs_crew_stop(crew);
+  DeleteUnlessForked(crew);
+}
 
 TFS_EXPORT void tfs_decoder_create(const ExportedRequest* from, int64_t count,
                                    ExportedDecoder** out, ExportedStatus* status) {
@@ -71,7 +165,8 @@ TFS_EXPORT void tfs_decoder_create(const ExportedRequest* from, int64_t count,
       }
     }
     auto exported = std::make_unique<ExportedDecoder>();
-    TFS_RETURN_IF_ERROR(Decoder::Create(requests, &exported->decoder));
+    exported->shared = std::make_shared<Decoding>();
+    TFS_RETURN_IF_ERROR(Decoder::Create(requests, &exported->shared->decoder));
     *out = exported.release();
     return Status();
   });
@@ -89,25 +184,41 @@ TFS_EXPORT void tfs_tensor_describe(const char* message, int64_t size, int64_t* 
   });
 }
 
-TFS_EXPORT void tfs_decoder_delete(ExportedDecoder* decoder) { delete decoder; }
+TFS_EXPORT void tfs_decoder_delete(ExportedDecoder* decoder) { DeleteUnlessForked(decoder); }
 
-// Decodes `count` records: the given `rows` of the set or, if that is null, the pass's positions
-// from `first` on. The direct columns go into `direct`.
-TFS_EXPORT void tfs_decode(ExportedDecoder* exported, const ExportedPass* pass, const int64_t* rows,
-                           int64_t first, int64_t count, char* const* direct,
-                           ExportedCounts* counts, ExportedStatus* status) {
+// Decodes `count` records: the given `rows` of the set or, if that is null, the pass's turns from
+// `first` on. The direct columns go into `direct`. With a crew, `rows` must be null.
+TFS_EXPORT void tfs_decode(ExportedDecoder* exported, const ExportedCrew* crew,
+                           const ExportedPass* pass, const int64_t* rows, int64_t first,
+                           int64_t count, char* const* direct, ExportedCounts* counts,
+                           ExportedStatus* status) {
+  const auto decode = [=](Decoding& decoding, Crew* its_crew) {
+    StoppableSink sink(*decoding.decoder, its_crew);
+    TFS_RETURN_IF_ERROR(rows ? decoding.pass->ReadRows(rows, count, sink, &decoding.held)
+                             : decoding.pass->Read({first, first + count}, sink, &decoding.held));
+    return UnlessStopped(its_crew, [&] {
+      ExportedCounts* next = counts;
+      for (const ColumnBuilder& column : decoding.decoder->columns()) {
+        *next++ = {column.num_values(), static_cast<int64_t>(column.step_offsets().size())};
+      }
+      return Status();
+    });
+  };
   Report(status, [&] {
-    Decoder& decoder = *exported->decoder;
-    HeldWindows& held = exported->held;
-    held.clear();
-    exported->pass = pass->pass;
-    decoder.Start(count, direct);
-    TFS_RETURN_IF_ERROR(rows ? pass->pass->ReadRows(rows, count, decoder, &held)
-                             : pass->pass->Read({first, first + count}, decoder, &held));
-    for (const ColumnBuilder& column : decoder.columns()) {
-      *counts++ = {column.num_values(), static_cast<int64_t>(column.step_offsets().size())};
-    }
-    return Status();
+    Decoding& decoding = *exported->shared;
+    decoding.held.clear();
+    decoding.pass = pass->shared;
+    decoding.decoder->Start(count, direct);
+    return exported->Run(crew, false, decode);
+  });
+}
+
+// Waits a short while for the step that a crew was given. If that has ended, it gives its status.
+TFS_EXPORT void tfs_decoder_wait(ExportedDecoder* exported, int64_t* has_ended,
+                                 ExportedStatus* status) {
+  Report(status, [&] {
+    *has_ended = exported->running.wait_for(kLongestWait) == std::future_status::ready;
+    return *has_ended ? exported->running.get() : Status();
   });
 }
 
@@ -117,7 +228,7 @@ TFS_EXPORT void tfs_decoder_make_bytes(const ExportedDecoder* exported,
                                        const ExportedArrays* arrays,
                                        char* (*new_bytes)(const char*, size_t),
                                        void (*release)(char*)) {
-  for (const ColumnBuilder& column : exported->decoder->columns()) {
+  for (const ColumnBuilder& column : exported->shared->decoder->columns()) {
     char** const objects = reinterpret_cast<char**>(arrays++->values);
     for (int64_t i = 0; column.codec().is_string() && i < column.num_values(); ++i) {
       const auto string = Load<std::string_view>(column.values(), i);
@@ -130,10 +241,8 @@ TFS_EXPORT void tfs_decoder_make_bytes(const ExportedDecoder* exported,
   }
 }
 
-// Fills the rest of the arrays. A bytes object's content starts `bytes_header` into it.
-TFS_EXPORT void tfs_decoder_finish(ExportedDecoder* exported, const ExportedArrays* arrays,
-                                   int64_t bytes_header) {
-  for (const ColumnBuilder& column : exported->decoder->columns()) {
+static void CopyOut(const Decoder& decoder, const ExportedArrays* arrays, int64_t bytes_header) {
+  for (const ColumnBuilder& column : decoder.columns()) {
     const ExportedArrays& out = *arrays++;
     const int64_t count = column.num_values();
     if (column.codec().is_string()) {
@@ -150,8 +259,21 @@ TFS_EXPORT void tfs_decoder_finish(ExportedDecoder* exported, const ExportedArra
     Copy(BytesOf(column.step_offsets()), out.step_offsets);
     Copy(BytesOf(column.present()), out.present);
   }
-  exported->held.clear();
-  exported->pass.reset();
+}
+
+// Fills the rest of the arrays. A bytes object's content starts `bytes_header` into it.
+TFS_EXPORT void tfs_decoder_finish(ExportedDecoder* exported, const ExportedCrew* crew,
+                                   const ExportedArrays* arrays, int64_t bytes_header,
+                                   ExportedStatus* status) {
+  const auto finish = [=](Decoding& decoding, Crew* its_crew) {
+    return UnlessStopped(its_crew, [&] {
+      CopyOut(*decoding.decoder, arrays, bytes_header);
+      decoding.held.clear();
+      decoding.pass.reset();
+      return Status();
+    });
+  };
+  Report(status, [&] { return exported->Run(crew, true, finish); });
 }
 
 }  // namespace tfs

@@ -1,6 +1,7 @@
 #include "cc/read/order.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "cc/base/random.h"
 
@@ -20,12 +21,20 @@ constexpr uint64_t kRemoteBlockBytes = 1 << 20;
 constexpr uint64_t kRemoteGapBytes = 128 << 10;
 constexpr int64_t kWindowBlocks = 256;
 constexpr int64_t kMinPartBlocks = 8;
+// A worker may read a single lane of each window, so a lane must be worth a read.
+constexpr uint64_t kMinLaneBytes = 64 << 10;
+constexpr int kMaxLaneBits = 7;
 
-enum Key : uint64_t { kRecords, kRotation, kStrata, kLastRound, kBlocks, kWindows, kVariants };
-
-int64_t Share(int64_t total, int64_t part, int64_t num_parts) {
-  return static_cast<__int128_t>(total) * part / num_parts;
-}
+enum Key : uint64_t {
+  kRecords,
+  kRotation,
+  kStrata,
+  kLastRound,
+  kBlocks,
+  kWindows,
+  kVariants,
+  kLanes,
+};
 
 int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -46,6 +55,7 @@ Selection SelectRows(const Records& set, const int64_t* rows, size_t count) {
   if (!std::is_sorted(wanted.begin(), wanted.end())) std::sort(wanted.begin(), wanted.end());
   const int64_t gap = GapBytes(set) / set.record_bytes();
   Selection selection;
+  selection.size = count;
   selection.picks.resize(count);
   std::vector<Range>& places = selection.places;
   int64_t before = 0;
@@ -64,17 +74,21 @@ Order::Order(const Records& set, const OrderOptions& options)
     : set_(set),
       options_(options),
       key_(Derive(options.seed, options.epoch)),
-      part_{Share(set.size(), options.part, options.num_parts),
-            Share(set.size(), options.part + 1, options.num_parts)} {
-  if (options.shuffle) {
-    PlanBlocks();
-    return;
-  }
-  uint64_t bytes = set.restart_bytes() != 0
-                       ? std::max<int64_t>(set.widest_deal(), 4) * 8 * set.restart_bytes()
-                       : std::max(set.widest_deal() * kDealtReadBytes, kInOrderWindowBytes);
-  if (set.is_remote()) bytes = std::max(bytes, set.widest_deal() * kRemoteReadBytes);
-  window_size_ = RecordsIn(set, std::min(bytes, kMaxWindowBytes));
+      part_(PartOf(set.size(), options.part, options.num_parts)) {
+  options.shuffle ? PlanBlocks() : PlanInOrder();
+  // Only a window of blocks has a bearing on the order. Any other is sized for one worker.
+  if (num_strata_ == 0) window_size_ *= options.steps.num_workers;
+  turns_ = Turns(options.steps, part_.size(), lane_bits_);
+  size_ = turns_.CountBefore(part_.size());
+}
+
+void Order::PlanInOrder() {
+  const int64_t width = set_.widest_deal();
+  uint64_t bytes = set_.restart_bytes() != 0
+                       ? std::max<int64_t>(width, 4) * 8 * set_.restart_bytes()
+                       : std::max(width * kDealtReadBytes, kInOrderWindowBytes);
+  if (set_.is_remote()) bytes = std::max(bytes, width * kRemoteReadBytes);
+  window_size_ = RecordsIn(set_, std::min(bytes, kMaxWindowBytes));
 }
 
 // All parts must arrive at the same blocks and strata, so nothing here depends on which this is.
@@ -94,87 +108,172 @@ void Order::PlanBlocks() {
   // The windows are equally long, so that the last is mixed as well as the others.
   window_size_ = DivideUp(part_size, std::max<int64_t>((part_size + most / 2) / most, 1));
   num_strata_ = std::max<int64_t>(window_size_ / block_size_, 1);
+  const int64_t most_lanes = window_size_ / RecordsIn(set_, kMinLaneBytes);
+  while (lane_bits_ < kMaxLaneBits && 2 << lane_bits_ <= most_lanes) ++lane_bits_;
 }
 
-int64_t Order::BlockAt(int64_t turn) const {
+int64_t Order::usual_window_size() const {
+  const int64_t workers = options_.steps.num_workers;
+  return window_size_ / (num_strata_ == 0 ? workers : std::min(workers, turns_.num_lanes()));
+}
+
+uint64_t Order::signature() const {
+  return num_strata_ == 0 ? 0 : Derive(Derive(block_size_, window_size_), lane_bits_);
+}
+
+int64_t Order::BlockAt(int64_t draw) const {
   const int64_t num_blocks = set_.size() / block_size_;
-  const int64_t round = turn / num_strata_, longer = num_blocks % num_strata_;
+  const int64_t round = draw / num_strata_, longer = num_blocks % num_strata_;
   int64_t stratum;
   if (round < num_blocks / num_strata_) {
-    stratum = Permute(Derive(key_, kStrata), num_strata_, turn % num_strata_);
+    stratum = Permute(Derive(key_, kStrata), num_strata_, draw % num_strata_);
   } else {
     // Only the strata that have one block more take part in the last round.
-    const int64_t nth = Permute(Derive(key_, kLastRound), longer, turn % num_strata_);
+    const int64_t nth = Permute(Derive(key_, kLastRound), longer, draw % num_strata_);
     stratum = DivideUp((nth + 1) * num_strata_, longer) - 1;
   }
-  const int64_t first = Share(num_blocks, stratum, num_strata_);
-  const int64_t size = Share(num_blocks, stratum + 1, num_strata_) - first;
-  return first + Permute(Derive(Derive(key_, kBlocks), stratum), size, round);
+  const Range blocks = PartOf(num_blocks, stratum, num_strata_);
+  return blocks.begin + Permute(Derive(Derive(key_, kBlocks), stratum), blocks.size(), round);
 }
 
-void Order::SelectBlocks(Range positions, Selection* selection) const {
+// `draws` count the records of the whole epoch's blocks, in the order in which those are drawn.
+void Order::SelectBlocks(Range draws, Selection* selection) const {
   const int64_t total = set_.size();
   // Each epoch cuts its blocks elsewhere, so that the same records do not always stay together.
   int64_t rotation = Below(Derive(key_, kRotation), total);
   // Across dealt files, that would split every block in two.
   if (set_.widest_deal() > 1) rotation -= rotation % block_size_;
-  while (positions.size() > 0) {
-    const int64_t turn = positions.begin / block_size_, within = positions.begin % block_size_;
+  while (draws.size() > 0) {
+    const int64_t draw = draws.begin / block_size_, within = draws.begin % block_size_;
     // What is left over after the whole blocks comes last.
-    const int64_t block = turn < total / block_size_ ? BlockAt(turn) : turn;
+    const int64_t block = draw < total / block_size_ ? BlockAt(draw) : draw;
     const int64_t first = (block * block_size_ + within + rotation) % total;
-    const int64_t most = std::min(block_size_ - within, positions.size());
+    const int64_t most = std::min(block_size_ - within, draws.size());
     selection->places.push_back(set_.FirstPlaces({first, first + most}, block_size_));
-    positions.begin += selection->places.back().size();
+    draws.begin += selection->places.back().size();
   }
 }
 
-void Order::SelectInOrder(Range rows, Selection* selection) const {
-  if (set_.widest_deal() == 1) {
-    selection->places.push_back(rows);
-    return;
+uint64_t Order::VariantKey() const {
+  return options_.variant == 0 ? key_ : Derive(Derive(key_, kVariants), options_.variant);
+}
+
+Selection Order::SelectLanes(Range positions) const {
+  int64_t window = positions.begin / window_size_;
+  // A shorter window stays the last, since a position tells its window by a division.
+  const int64_t whole_windows = part_.size() / window_size_;
+  if (options_.variant != 0 && window < whole_windows) {
+    window = Permute(VariantKey(), whole_windows, window);
   }
-  selection->picks.resize(rows.size());
+  const int64_t first_draw = part_.begin + window * window_size_;
+  const uint64_t key = Derive(Derive(VariantKey(), kWindows), first_draw);
+
+  // Each window begins with another lane, so that a worker does not keep to the same strata.
+  const int64_t num_lanes = turns_.num_lanes(), first_lane = Below(Derive(key, kLanes), num_lanes);
+  const std::vector<bool> is_wanted = turns_.ResiduesIn(positions);
+  std::vector<Range> slots(num_lanes, {0, 0});  // By residue: where in the selection a lane lies.
+  int64_t num_slots = 0;
+  Selection selection;
+  Range draws = {first_draw, first_draw};
+  for (int64_t i = 0; i < num_lanes; ++i) {
+    const int64_t residue = turns_.ResidueOfLane((first_lane + i) % num_lanes);
+    const int64_t count = turns_.CountWith(residue, positions);
+    if (is_wanted[residue]) {
+      slots[residue] = {num_slots, num_slots + count};
+      num_slots += count;
+      draws.end += count;
+    } else {
+      SelectBlocks(draws, &selection);
+      draws = {draws.end + count, draws.end + count};
+    }
+  }
+  SelectBlocks(draws, &selection);
+
+  selection.size = turns_.CountBefore(positions.end) - turns_.CountBefore(positions.begin);
+  selection.draw_picks = [turns = turns_, slots = std::move(slots), size = selection.size,
+                          num_slots, positions, key](std::vector<uint32_t>* picks) {
+    std::vector<uint32_t> shuffled(num_slots);
+    std::iota(shuffled.begin(), shuffled.end(), 0);
+    for (size_t residue = 0; residue < slots.size(); ++residue) {
+      Shuffle(key + residue, shuffled.data() + slots[residue].begin, slots[residue].size());
+    }
+    picks->resize(size);
+    uint32_t* next = picks->data();
+    turns.ForEach(positions, [&](int64_t position) {
+      const Range lane = slots[turns.ResidueOf(position)];
+      *next++ = shuffled[lane.begin + turns.NumberInLane(position, positions.begin)];
+    });
+  };
+  return selection;
+}
+
+Selection Order::SelectSingles(Range positions) const {
+  Selection selection;
+  turns_.ForEach(positions, [&](int64_t position) {
+    if (options_.variant != 0) position = Permute(VariantKey(), part_.size(), position);
+    const int64_t place = Permute(Derive(key_, kRecords), set_.size(), part_.begin + position);
+    selection.places.push_back({place, place + 1});
+  });
+  selection.size = selection.places.size();
+  return selection;
+}
+
+Selection Order::SelectInOrder(Range positions) const {
+  if (options_.steps.num_workers > 1) {
+    std::vector<int64_t> rows;
+    turns_.ForEach(positions, [&](int64_t position) { rows.push_back(part_.begin + position); });
+    return SelectRows(set_, rows.data(), rows.size());
+  }
+  Range rows = {part_.begin + std::max(positions.begin, options_.steps.start),
+                part_.begin + positions.end};
+  Selection selection;
+  selection.size = rows.size();
+  if (set_.widest_deal() == 1) {
+    selection.places.push_back(rows);
+    return selection;
+  }
+  selection.picks.resize(rows.size());
   uint32_t pick = 0;
   for (const int64_t first_row = rows.begin; rows.size() > 0;) {
     const auto [run, width] = set_.FirstRun(rows);
     for (int64_t head = run.begin; head < std::min(run.begin + width, run.end); ++head) {
       const int64_t place = set_.PlaceOf(head);
-      selection->places.push_back({place, place + DivideUp(run.end - head, width)});
+      selection.places.push_back({place, place + DivideUp(run.end - head, width)});
       for (int64_t row = head; row < run.end; row += width) {
-        selection->picks[row - first_row] = pick++;
+        selection.picks[row - first_row] = pick++;
       }
     }
     rows.begin = run.end;
   }
+  return selection;
 }
 
-Selection Order::Select(int64_t window) const {
-  const bool varies = options_.shuffle && options_.variant != 0;
-  const uint64_t key = varies ? Derive(Derive(key_, kVariants), options_.variant) : key_;
-  // A shorter window stays the last, since a position tells its window by a division.
-  const int64_t whole_windows = size() / window_size_;
-  if (varies && num_strata_ != 0 && window < whole_windows) {
-    window = Permute(key, whole_windows, window);
-  }
-  const int64_t begin = part_.begin + window * window_size_;
-  const Range positions = {begin, std::min(begin + window_size_, part_.end)};
-  Selection selection;
-  if (!options_.shuffle) {
-    SelectInOrder(positions, &selection);
-  } else if (num_strata_ == 0) {
-    for (int64_t position = positions.begin; position < positions.end; ++position) {
-      const int64_t drawn =
-          varies ? part_.begin + Permute(key, size(), position - part_.begin) : position;
-      const int64_t place = Permute(Derive(key_, kRecords), set_.size(), drawn);
-      selection.places.push_back({place, place + 1});
-    }
-  } else {
-    SelectBlocks(positions, &selection);
-    selection.shuffle = true;
-    selection.key = Derive(Derive(key, kWindows), begin);
-  }
-  return selection;
+// The positions of the window that holds this turn, those of other workers too.
+Range Order::PositionsAround(int64_t turn) const {
+  const int64_t begin = turns_.PositionAt(turn) / window_size_ * window_size_;
+  return {begin, std::min(begin + window_size_, part_.size())};
+}
+
+Range Order::WindowAt(int64_t turn) const {
+  const Range positions = PositionsAround(turn);
+  return {turns_.CountBefore(positions.begin), turns_.CountBefore(positions.end)};
+}
+
+Selection Order::Select(Range window) const {
+  const Range positions = PositionsAround(window.begin);
+  if (!options_.shuffle) return SelectInOrder(positions);
+  return num_strata_ == 0 ? SelectSingles(positions) : SelectLanes(positions);
+}
+
+int64_t Order::RowAt(int64_t turn) const {
+  const Range window = WindowAt(turn);
+  Selection selection = Select(window);
+  if (selection.draw_picks) selection.draw_picks(&selection.picks);
+  int64_t slot = turn - window.begin;
+  if (!selection.picks.empty()) slot = selection.picks[slot];
+  auto places = selection.places.begin();
+  for (; slot >= places->size(); ++places) slot -= places->size();
+  return set_.RowOf(places->begin + slot);
 }
 
 }  // namespace tfs

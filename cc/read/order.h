@@ -2,10 +2,12 @@
 #define TFS_CC_READ_ORDER_H_
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "cc/frame/seek_index.h"
 #include "cc/read/records.h"
+#include "cc/read/turns.h"
 
 namespace tfs {
 
@@ -17,16 +19,19 @@ struct OrderOptions {
   int64_t num_parts = 1;
   // Any value but 0 gives a shuffled part another order, and leaves it the same records.
   uint64_t variant = 0;
+  // The workers that share the part step by step, and the one whose records are wanted.
+  Steps steps = {};
 };
 
 // What to read, and in which order to give it out.
 struct Selection {
   std::vector<Range> places;
   // Each is the number of a record among those of `places`. If there are none, all the records
-  // are given out: shuffled if `shuffle` is set, and otherwise as they lie.
+  // are given out as they lie.
   std::vector<uint32_t> picks;
-  bool shuffle = false;
-  uint64_t key = 0;
+  // If it is set, it makes the picks. That takes long enough to be done beside the reading.
+  std::function<void(std::vector<uint32_t>*)> draw_picks;
+  int64_t size = 0;  // How many records are given out.
 };
 
 // Reading through a gap this short between two rows costs less than starting anew.
@@ -40,28 +45,48 @@ Selection SelectRows(const Records& set, const int64_t* rows, size_t count);
 //
 // A shuffle cuts the records into blocks, and the blocks into as many strata as a window has room
 // for. The epoch takes a random block from each stratum in turn. So every window samples the whole
-// set evenly, however that is sorted. A window's records are then shuffled uniformly.
+// set evenly, however that is sorted. A window's records are cut into lanes, each lane is shuffled
+// uniformly, and the lanes give their records in turn. cc/read/turns.h says what lanes are for.
+//
+// The methods count in the turns of the worker, which are the part's positions if it is alone.
 class Order {
  public:
   Order(const Records& set, const OrderOptions& options);
 
-  int64_t size() const { return part_.size(); }
-  int64_t window_size() const { return window_size_; }
-  Selection Select(int64_t window) const;
+  int64_t size() const { return size_; }
+  const Turns& turns() const { return turns_; }
+  // About how many of a window's records the worker reads.
+  int64_t usual_window_size() const;
+  // It differs between two orders of the same records and options, as on a disk and in a store.
+  uint64_t signature() const;
+
+  // The turns of the window that holds this one.
+  Range WindowAt(int64_t turn) const;
+  Selection Select(Range window) const;
+  // It is slow, and meant for messages.
+  int64_t RowAt(int64_t turn) const;
 
  private:
+  void PlanInOrder();
   void PlanBlocks();
-  int64_t BlockAt(int64_t turn) const;
-  void SelectBlocks(Range positions, Selection* selection) const;
-  void SelectInOrder(Range rows, Selection* selection) const;
+  Range PositionsAround(int64_t turn) const;
+  int64_t BlockAt(int64_t draw) const;
+  uint64_t VariantKey() const;
+  void SelectBlocks(Range draws, Selection* selection) const;
+  Selection SelectLanes(Range positions) const;
+  Selection SelectSingles(Range positions) const;
+  Selection SelectInOrder(Range positions) const;
 
   const Records& set_;
   const OrderOptions options_;
   const uint64_t key_;
-  const Range part_;  // Its positions in the whole epoch.
-  int64_t window_size_ = 1;
+  const Range part_;         // Its positions in the whole epoch.
+  int64_t window_size_ = 1;  // For all the workers together.
   int64_t block_size_ = 1;
   int64_t num_strata_ = 0;  // 0 if records are so large that each is drawn on its own.
+  int lane_bits_ = 0;
+  Turns turns_;
+  int64_t size_ = 0;
 };
 
 }  // namespace tfs

@@ -36,13 +36,14 @@ struct Layout {
 
   Status Open() { return RecordSet::Open(files, OpenLocalForReading, {}, &set); }
 
-  void AppendRows(const Selection& selection, Numbers* out) const {
+  void AppendRows(Selection selection, Numbers* out) const {
     Numbers read;
     for (const Range places : selection.places) {
       for (int64_t place = places.begin; place < places.end; ++place)
         read.push_back(rows.at(place));
     }
-    if (selection.shuffle) Shuffle(selection.key, read.data(), read.size());
+    if (selection.draw_picks) selection.draw_picks(&selection.picks);
+    places_read += read.size();
     if (selection.picks.empty()) out->insert(out->end(), read.begin(), read.end());
     for (const uint32_t pick : selection.picks) out->push_back(read.at(pick));
   }
@@ -50,9 +51,12 @@ struct Layout {
   Numbers Rows(const OrderOptions& options) const {
     const Order order(*set, options);
     Numbers out;
-    for (int64_t window = 0; window * order.window_size() < order.size(); ++window) {
-      AppendRows(order.Select(window), &out);
-      EXPECT_EQ(out.size(), std::min<size_t>((window + 1) * order.window_size(), order.size()));
+    for (Range window = {0, 0}; window.end < order.size();) {
+      window = order.WindowAt(window.end);
+      const Selection selection = order.Select(window);
+      EXPECT_EQ(selection.size, window.size());
+      AppendRows(selection, &out);
+      EXPECT_EQ(static_cast<int64_t>(out.size()), window.end);
     }
     return out;
   }
@@ -63,6 +67,7 @@ struct Layout {
   std::vector<ShardDescription> files;
   Numbers rows;  // The row at each place.
   std::shared_ptr<const RecordSet> set;
+  mutable int64_t places_read = 0;
 };
 
 void ExpectEveryRowOnce(Layout layout, int64_t num_parts) {
@@ -144,6 +149,57 @@ TEST(Order, EveryBatchOfSortedRowsHasMostClasses) {
   }
 }
 
+// Checks that step after step, the workers together get the next rows of the epoch.
+void ExpectStepsOfTheEpoch(const Layout& layout, bool shuffle, Steps steps) {
+  const Numbers epoch = layout.Rows({shuffle, 5, 1});
+  const int64_t total = epoch.size(), step_size = steps.batch_size * steps.num_workers;
+  steps.count = std::max<int64_t>((total - steps.start) / step_size, 1);
+  std::vector<Numbers> found(steps.count);
+  for (steps.worker = 0; steps.worker < steps.num_workers; ++steps.worker) {
+    const OrderOptions options = {shuffle, 5, 1, 0, 1, 0, steps};
+    const Numbers rows = layout.Rows(options);
+    for (size_t turn = 0; turn < rows.size(); ++turn) {
+      found[std::min<int64_t>(turn / steps.batch_size, steps.count - 1)].push_back(rows[turn]);
+    }
+    const size_t turn = rows.size() / 3;
+    ASSERT_EQ(Order(*layout.set, options).RowAt(turn), rows.at(turn));
+  }
+  for (int64_t step = 0; step < steps.count; ++step) {
+    const auto first = epoch.begin() + steps.start + step * step_size;
+    Numbers expected(first, step == steps.count - 1 ? epoch.end() : first + step_size);
+    std::sort(expected.begin(), expected.end());
+    std::sort(found[step].begin(), found[step].end());
+    ASSERT_EQ(found[step], expected) << "step " << step;
+  }
+}
+
+TEST(Order, AStepIsTheNextRowsOfTheEpoch) {
+  for (const uint64_t bytes : {16, 9000, 200000}) {
+    Layout layout(bytes);
+    ASSERT_TRUE(layout.Add(3001, 3).Add(2000).Open().ok());
+    for (const bool shuffle : {false, true}) {
+      for (const int64_t workers : {1, 2, 7, 150}) {
+        for (const auto [start, batch_size] : {Range{0, 1}, {1234, 10}, {3, 4000}}) {
+          SCOPED_TRACE(Concat(bytes, " bytes, ", workers, " workers, batches of ", batch_size));
+          ExpectStepsOfTheEpoch(layout, shuffle, {start, batch_size, 0, 0, workers});
+        }
+      }
+    }
+  }
+}
+
+TEST(Order, AWorkerSelectsLittleMoreThanItsShare) {
+  Layout layout(1000);
+  ASSERT_TRUE(layout.Add(200000).Open().ok());
+  for (const int64_t workers : {2, 5, 8, 24, 64}) {
+    for (int64_t worker = 0; worker < workers; ++worker) {
+      layout.places_read = 0;
+      layout.Rows({true, 1, 0, 0, 1, 0, {77, 31, (200000 - 77) / 31 / workers, worker, workers}});
+      ASSERT_LT(layout.places_read * workers, 200000 * 1.75) << worker << " of " << workers;
+    }
+  }
+}
+
 TEST(Order, RowsThatRepeatOrLieFarApart) {
   Layout layout(100);
   ASSERT_TRUE(layout.Add(500, 3).Add(0).Add(500).Open().ok());
@@ -160,11 +216,11 @@ TEST(Order, TheLargestSetDoesNotOverflow) {
   ASSERT_TRUE(layout.Open().ok());
   const Order order(*layout.set, {true, 1, 1, 999999, 1000000});
   int64_t count = 0;
-  for (const Range places : order.Select(0).places) {
+  for (const Range places : order.Select(order.WindowAt(0)).places) {
     ASSERT_TRUE(places.begin >= 0 && places.end <= layout.set->size());
     count += places.size();
   }
-  EXPECT_EQ(count, order.window_size());
+  EXPECT_EQ(count, order.usual_window_size());
   ++layout.files[0].records;
   EXPECT_EQ(layout.Open().code(), Code::kInvalidArgument);
 }

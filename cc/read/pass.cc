@@ -12,20 +12,16 @@ constexpr uint64_t kIdleBytes = 32 << 20;
 // So much of remote files is on its way at once, or else one window.
 constexpr uint64_t kAheadBytes = 48 << 20;
 
-uint64_t WindowBytes(const Records& set, const Order& order) {
-  return order.window_size() * set.record_bytes();
-}
-
 }  // namespace
 
 Pass::Pass(std::shared_ptr<const Records> set, const OrderOptions& options, bool reads_ahead)
     : set_(std::move(set)),
       order_(*set_, options),
-      reads_ahead_(reads_ahead && !set_->is_remote() && order_.window_size() > 1 &&
-                   WindowBytes(*set_, order_) >= kLargeWindowBytes),
-      windows_ahead_(reads_ahead && set_->is_remote()
-                         ? std::max<int64_t>(kAheadBytes / WindowBytes(*set_, order_), 1)
-                         : 0) {}
+      window_bytes_(order_.usual_window_size() * set_->record_bytes()),
+      reads_ahead_(reads_ahead && !set_->is_remote() && order_.usual_window_size() > 1 &&
+                   window_bytes_ >= kLargeWindowBytes),
+      windows_ahead_(
+          reads_ahead && set_->is_remote() ? std::max<int64_t>(kAheadBytes / window_bytes_, 1) : 0) {}
 
 std::shared_ptr<Window> Pass::NewWindow(Selection selection) {
   std::unique_ptr<Window> window;
@@ -35,7 +31,7 @@ std::shared_ptr<Window> Pass::NewWindow(Selection selection) {
   }
   if (window == nullptr) window = std::make_unique<Window>(set_);
   window->Reset(std::move(selection));
-  const size_t most_spares = 1 + kIdleBytes / WindowBytes(*set_, order_);
+  const size_t most_spares = 1 + kIdleBytes / window_bytes_;
   const auto put_back = [spares = spares_, most_spares](Window* done) {
     std::unique_ptr<Window> owned(done);
     const std::lock_guard lock(spares->mutex);
@@ -51,52 +47,55 @@ std::shared_ptr<Window> Pass::NewWindow(Selection selection) {
   return shared;
 }
 
-std::list<Pass::Entry>::iterator Pass::Find(int64_t number) {
+std::list<Pass::Entry>::iterator Pass::Find(int64_t turn) {
   return std::find_if(entries_.begin(), entries_.end(),
-                      [number](const Entry& known) { return known.number == number; });
+                      [turn](const Entry& known) { return known.turns.Has(turn); });
 }
 
 // A window is forgotten once all its records have been asked for. Some never are, as where a pass
 // starts in the middle, so the oldest ones go too.
-std::list<Pass::Entry>::iterator Pass::Add(int64_t number) {
-  const size_t most = 2 + 2 * windows_ahead_ + kIdleBytes / 4 / WindowBytes(*set_, order_);
+std::list<Pass::Entry>::iterator Pass::Add(int64_t turn) {
+  const Range turns = order_.WindowAt(turn);
+  const size_t most = 2 + 2 * windows_ahead_ + kIdleBytes / 4 / window_bytes_;
   for (auto old = entries_.begin(); old != entries_.end() && entries_.size() >= most;) {
-    old = old->window.use_count() == 1 && old->number != number - 1 ? entries_.erase(old) : ++old;
+    const bool is_idle = old->window.use_count() == 1 && old->turns.end != turns.begin;
+    old = is_idle ? entries_.erase(old) : ++old;
   }
-  std::shared_ptr<Window> window = NewWindow(order_.Select(number));
-  return entries_.insert(entries_.end(), {number, window, window->size()});
+  return entries_.insert(entries_.end(), {turns, NewWindow(order_.Select(turns)), turns.size()});
 }
 
-std::shared_ptr<Window> Pass::Acquire(int64_t number, int64_t num_read) {
+// Returns the window of the first of `turns`, and counts those that it holds as read.
+Pass::Entry Pass::Acquire(Range turns) {
   const std::lock_guard lock(mutex_);
-  auto entry = Find(number);
+  auto entry = Find(turns.begin);
   if (entry == entries_.end()) {
-    entry = Add(number);
-    last_begun_ = number;
+    entry = Add(turns.begin);
+    begun_end_ = entry->turns.end;
   }
-  std::shared_ptr<Window> window = entry->window;
-  if ((entry->unread -= num_read) <= 0) entries_.erase(entry);
-  const int64_t last = std::min(number + windows_ahead_, (size() - 1) / order_.window_size());
-  while (windows_ahead_ > 0 && last_begun_ < last) {
-    if (Find(++last_begun_) == entries_.end()) Add(last_begun_);
+  entry->unread -= Overlap(turns, entry->turns).size();
+  const Entry found = *entry;
+  if (entry->unread <= 0) entries_.erase(entry);
+  const int64_t ahead = found.turns.end + windows_ahead_ * order_.usual_window_size();
+  while (windows_ahead_ > 0 && begun_end_ < std::min(ahead, size())) {
+    const auto next = Find(begun_end_);
+    begun_end_ = (next == entries_.end() ? Add(begun_end_) : next)->turns.end;
   }
-  return window;
+  return found;
 }
 
-Status Pass::Read(Range positions, RecordSink& sink, HeldWindows* held) {
-  const int64_t window_size = order_.window_size();
-  while (positions.size() > 0) {
-    const int64_t number = positions.begin / window_size, first = positions.begin % window_size;
-    const int64_t count = std::min(positions.size(), window_size - first);
-    std::shared_ptr<Window> window = Acquire(number, count);
-    TFS_RETURN_IF_ERROR(window->Load());
-    TFS_RETURN_IF_ERROR(window->Give({first, first + count}, sink));
-    if (sink.keeps_views()) held->push_back(window);
-    window.reset();
-    positions.begin += count;
-    if (reads_ahead_ && positions.size() == 0 && (number + 1) * window_size < size() &&
-        first + count < window_size) {
-      Acquire(number + 1, 0)->LoadAhead(static_cast<double>(first + count) / window_size);
+Status Pass::Read(Range turns, RecordSink& sink, HeldWindows* held) {
+  while (turns.size() > 0) {
+    Entry entry = Acquire(turns);
+    const Range whole = entry.turns;
+    const int64_t end = std::min(turns.end, whole.end);
+    TFS_RETURN_IF_ERROR(entry.window->Load());
+    TFS_RETURN_IF_ERROR(entry.window->Give({turns.begin - whole.begin, end - whole.begin}, sink));
+    if (sink.keeps_views()) held->push_back(entry.window);
+    entry.window.reset();
+    turns.begin = end;
+    if (reads_ahead_ && end < whole.end && whole.end < size()) {
+      const double fraction = static_cast<double>(end - whole.begin) / whole.size();
+      Acquire({whole.end, whole.end}).window->LoadAhead(fraction);
     }
   }
   return {};

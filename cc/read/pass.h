@@ -14,7 +14,7 @@ namespace tfs {
 // Keeps alive the memory that a sink's views point into. It must not outlive the pass.
 using HeldWindows = std::vector<std::shared_ptr<const Window>>;
 
-// One part of one epoch. Any number of threads may ask for any of its positions, and the result
+// What one worker reads of an epoch. Any number of threads may ask for any turns, and the result
 // does not depend on what was asked before. It has no threads of its own: it only keeps the
 // windows that its callers are in the middle of, and those of remote files that come next.
 class Pass {
@@ -24,15 +24,16 @@ class Pass {
   Pass(std::shared_ptr<const Records> set, const OrderOptions& options, bool reads_ahead);
 
   int64_t size() const { return order_.size(); }
+  const Order& order() const { return order_; }
 
-  // Gives the sink the records at these positions, which lie below size().
-  Status Read(Range positions, RecordSink& sink, HeldWindows* held);
+  // Gives the sink the records at these turns, which lie below size().
+  Status Read(Range turns, RecordSink& sink, HeldWindows* held);
   // Gives the sink any rows of the set.
   Status ReadRows(const int64_t* rows, size_t count, RecordSink& sink, HeldWindows* held);
 
  private:
   struct Entry {
-    int64_t number;
+    Range turns;
     std::shared_ptr<Window> window;
     int64_t unread;
   };
@@ -45,19 +46,20 @@ class Pass {
   };
 
   std::shared_ptr<Window> NewWindow(Selection selection);
-  std::list<Entry>::iterator Find(int64_t number);
-  std::list<Entry>::iterator Add(int64_t number);
-  std::shared_ptr<Window> Acquire(int64_t number, int64_t num_read);
+  std::list<Entry>::iterator Find(int64_t turn);
+  std::list<Entry>::iterator Add(int64_t turn);
+  Entry Acquire(Range turns);
 
   const std::shared_ptr<const Records> set_;
   const Order order_;
+  const uint64_t window_bytes_;
   const bool reads_ahead_;
   const int64_t windows_ahead_;  // How many are loaded in the background.
   const std::shared_ptr<Spares> spares_ = std::make_shared<Spares>();
 
   std::mutex mutex_;
   std::list<Entry> entries_;  // The oldest comes first.
-  int64_t last_begun_ = -1;   // The windows up to this one are loading, or have been read.
+  int64_t begun_end_ = 0;     // The windows before this turn are loading, or have been read.
 };
 
 }  // namespace tfs

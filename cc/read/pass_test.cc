@@ -4,6 +4,7 @@
 
 #include <future>
 
+#include "cc/frame/crc32c.h"
 #include "cc/read/reader_testing.h"
 
 namespace tfs {
@@ -77,7 +78,7 @@ TEST(Pass, ThreadsGetWhatOneCallGets) {
   const Output output(NumberedRecords(13000, 2000), Compression::kNone, 3);
   for (const bool shuffle : {false, true}) {
     const Strings expected = ReadAtOnce(output, {shuffle});
-    ASSERT_LT(Order(*output.Open(), {shuffle}).window_size(), 13000);
+    ASSERT_LT(Order(*output.Open(), {shuffle}).usual_window_size(), 13000);
     Pass pass(output.Open(), {shuffle}, true);
     // The second time round, the windows are used ones.
     for (const int64_t batch : {7, 1100}) {
@@ -98,15 +99,33 @@ TEST(Pass, ThreadsShareOneScanAndItsMarks) {
   for (const std::string& record : found) ASSERT_EQ(record, records[std::stoi(record)]);
 }
 
-TEST(Pass, ThreadsThatWaitForAWindowGetItsFirstError) {
-  Output output(NumberedRecords(3000, 100), Compression::kNone, 3);
+TEST(Pass, ThreadsThatShareAWindowGetItsDamageWhereItLies) {
+  const Strings records = NumberedRecords(3000, 100);
+  Output output(records, Compression::kNone, 3);
   output.files["1.shard"].clear();
-  output.files["2.shard"].clear();
   Pass pass(output.Open(), {}, true);
   Strings found;
   EXPECT_EQ(std::string(ReadInThreads(pass, 1, &found).message()).substr(0, 27),
             "1.shard is damaged: record ");
-  EXPECT_TRUE(found == Strings(3000));
+  // Each of the four threads ends at a row of that shard.
+  Strings expected(3000);
+  for (const int row : {0, 2, 3, 5, 6, 8, 9}) expected[row] = records[row];
+  EXPECT_TRUE(found == expected);
+}
+
+TEST(Pass, SoundRecordsOfADamagedPieceAreStillGiven) {
+  const Strings records = NumberedRecords(3000, 100);
+  Output output(records, Compression::kNone);
+  std::string& file = output.files["0.shard"];
+  file[file.find(records[2000]) - kFrameHeader] ^= 1;
+  Pass pass(output.Open(), {}, false);
+  CopyingSink sink;
+  ASSERT_STREQ(pass.Read({0, 1900}, sink, nullptr).message(), "");
+  ASSERT_STREQ(pass.Read({2100, 3000}, sink, nullptr).message(), "");
+  EXPECT_EQ(sink.records[1899], records[1899]);
+  EXPECT_EQ(sink.records[1900], records[2100]);
+  EXPECT_EQ(std::string(pass.Read({1900, 2100}, sink, nullptr).message()).substr(0, 32),
+            "0.shard is damaged: record 2000:");
 }
 
 TEST(Pass, BackwardsAndTwiceOver) {

@@ -94,6 +94,12 @@ int64_t RecordSet::PlaceOf(int64_t row) const {
   return starts_[group.begin + within % group.size()] + within / group.size();
 }
 
+int64_t RecordSet::RowOf(int64_t place) const {
+  const int64_t file = FileAt(place);
+  const Range group = groups_[file];
+  return starts_[group.begin] + (place - starts_[file]) * group.size() + file - group.begin;
+}
+
 Range RecordSet::FirstPlaces(Range positions, int64_t tile) const {
   const Range group = groups_[FileAt(positions.begin)];
   const int64_t width = group.size(), rows = starts_[group.end] - starts_[group.begin];

@@ -30,6 +30,7 @@ class RecordSet : public Records {
   const ShardReader& file(size_t number) const { return files_[number]; }
 
   int64_t PlaceOf(int64_t row) const override;
+  int64_t RowOf(int64_t place) const override;
   Run FirstRun(Range rows) const override;
   Range FirstPlaces(Range positions, int64_t tile) const override;
   int64_t EndOfRead(int64_t place) const override { return starts_[FileAt(place) + 1]; }

@@ -29,6 +29,7 @@ class Records {
   bool has_crcs() const { return has_crcs_; }
 
   virtual int64_t PlaceOf(int64_t row) const { return row; }
+  virtual int64_t RowOf(int64_t place) const { return place; }
 
   // Consecutive rows that lie in one file, or in one group of dealt files.
   struct Run {

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "cc/base/background.h"
-#include "cc/base/random.h"
 #include "cc/frame/crc32c.h"
 
 namespace tfs {
@@ -39,29 +37,28 @@ void Window::Reset(Selection selection) {
   }
   memory_.resize(pieces_.size());
   frames_.resize(slots);
-  shuffle_ = selection.shuffle;
-  key_ = selection.key;
-  if (!shuffle_) picks_ = std::move(selection.picks);
-  size_ = shuffle_ || picks_.empty() ? slots : picks_.size();
+  draw_picks_ = std::move(selection.draw_picks);
+  if (!draw_picks_) picks_ = std::move(selection.picks);
+  size_ = selection.size;
+  retries_.clear();
   next_task_ = 0;
   unfinished_tasks_ = 1 + pieces_.size();
   error_ = {};
 }
 
 Status Window::RunTask(size_t task) {
-  if (task != 0) {
-    const Piece& piece = pieces_[task - 1];
-    Buffer& memory = memory_[task - 1];
-    // Otherwise each buffer would in time grow to the size of the largest piece.
-    const uint64_t usual = piece.places.size() * set_.record_bytes() + 2 * kCompressedSpanBytes;
-    if (memory.capacity() > 4 * usual) memory.Release();
-    return set_.Read(piece.places, &memory, &frames_[piece.first_slot]);
+  if (task == 0) {
+    if (draw_picks_) draw_picks_(&picks_);
+    return {};
   }
-  if (shuffle_) {
-    picks_.resize(size_);
-    std::iota(picks_.begin(), picks_.end(), 0);
-    Shuffle(key_, picks_.data(), size_);
-  }
+  const Piece& piece = pieces_[task - 1];
+  Buffer& memory = memory_[task - 1];
+  // Otherwise each buffer would in time grow to the size of the largest piece.
+  const uint64_t usual = piece.places.size() * set_.record_bytes() + 2 * kCompressedSpanBytes;
+  if (memory.capacity() > 4 * usual) memory.Release();
+  const Status status = set_.Read(piece.places, &memory, &frames_[piece.first_slot]);
+  if (status.code() != Code::kDataLoss) return status;
+  std::fill_n(&frames_[piece.first_slot], piece.places.size(), nullptr);
   return {};
 }
 
@@ -102,7 +99,7 @@ Status Window::Load() {
   return error_;
 }
 
-Status Window::Give(Range records, RecordSink& sink) const {
+Status Window::Give(Range records, RecordSink& sink) {
   const int64_t group = std::clamp<int64_t>(kGroupBytes / set_.record_bytes(), 1, kMaxGroupSize);
   const uint64_t prefetch_bytes = std::min(set_.record_bytes() + kCacheLine, kMaxPrefetchBytes);
   const char* frames[kMaxGroupSize];
@@ -115,10 +112,13 @@ Status Window::Give(Range records, RecordSink& sink) const {
       const int64_t next = first + group + i;
       if (!picks_.empty() && next + group < records.end) {
         __builtin_prefetch(&frames_[picks_[next + group]]);
-        const char* const ahead = frames_[picks_[next]];
-        for (uint64_t at = 0; at < prefetch_bytes; at += kCacheLine) __builtin_prefetch(ahead + at);
+        const auto ahead = reinterpret_cast<uintptr_t>(frames_[picks_[next]]);
+        for (uint64_t at = 0; at < prefetch_bytes; at += kCacheLine) {
+          __builtin_prefetch(reinterpret_cast<const char*>(ahead + at));
+        }
       }
       frames[i] = frames_[SlotOf(first + i)];
+      if (frames[i] == nullptr) TFS_RETURN_IF_ERROR(ReadBesideDamage(SlotOf(first + i), &frames[i]));
     }
     const size_t sound = set_.has_crcs() ? CountSoundFrames(frames, count) : count;
     if (sound != count) {
@@ -136,10 +136,39 @@ Status Window::Give(Range records, RecordSink& sink) const {
   return {};
 }
 
+const Window::Piece& Window::PieceOf(size_t slot) const {
+  const auto starts_later = [](size_t at, const Piece& piece) { return at < piece.first_slot; };
+  return std::upper_bound(pieces_.begin(), pieces_.end(), slot, starts_later)[-1];
+}
+
+// Tries ever smaller halves of a damaged piece, so that its sound records cost only a few reads.
+[[gnu::cold]] Status Window::ReadBesideDamage(size_t slot, const char** frame) {
+  const std::lock_guard lock(mutex_);
+  const Piece& piece = PieceOf(slot);
+  const int64_t place = piece.places.begin + (slot - piece.first_slot);
+  for (Range places = piece.places;;) {
+    const int64_t middle = places.begin + places.size() / 2;
+    (place < middle ? places.end : places.begin) = middle;
+    const auto [entry, is_new] = retries_.try_emplace({places.begin, places.end});
+    Retry& retry = entry->second;
+    if (is_new) {
+      retry.status = Guarded([&] {
+        retry.frames.resize(places.size());
+        return set_.Read(places, &retry.memory, retry.frames.data());
+      });
+    }
+    if (retry.status.ok()) {
+      *frame = retry.frames[place - places.begin];
+      return {};
+    }
+    retry.memory.Release();
+    if (places.size() == 1 || retry.status.code() != Code::kDataLoss) return retry.status;
+  }
+}
+
 [[gnu::cold]] Status Window::Blame(int64_t record, const Status& status) const {
   const size_t slot = SlotOf(record);
-  const auto starts_later = [](size_t at, const Piece& piece) { return at < piece.first_slot; };
-  const Piece& piece = std::upper_bound(pieces_.begin(), pieces_.end(), slot, starts_later)[-1];
+  const Piece& piece = PieceOf(slot);
   return set_.Blame(piece.places.begin + (slot - piece.first_slot), status);
 }
 

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-import collections
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+import contextlib
+import itertools
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tf_serialize._native.decoder import Decoder, Order, Pass
+from tf_serialize._base.ahead import across_forks, ahead
+from tf_serialize._native.decoder import Decoder, Decoding
 from tf_serialize._native.library import num_threads
+from tf_serialize._native.passes import Crew, Order, Pass
 from tf_serialize._native.records import Records
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import SPARSE, VARYING, ZLIB, Feature, known_size
 
 _Result = TypeVar("_Result")
+# It gets the columns of several batches and the rows of each, and returns a result for each.
+_Finish = Callable[[list[Column], list[range]], Sequence[_Result]]
 
 # A thread decodes about this much at a time, so that Python's own share stays small.
 TASK_BYTES = 2 << 20
+# A batch in Python can take far more memory than its records.
+_MAX_TASK_BATCHES = 1024
 _GUESSED_DEFLATE_RATIO = 16
 
 
@@ -32,6 +37,35 @@ def rows_in(size: int, records: Records, features: Iterable[Feature]) -> int:
     deflated = [f for f in growing if f.packing and f.packing.codec == ZLIB]
     ratio = 1 if all(f.is_fixed for f in deflated) else _GUESSED_DEFLATE_RATIO
     return max(min(records.rows_in(size // ratio), size // max(known, 1)), 1)
+
+
+class Cuts(NamedTuple):
+    """Batches, in the turns of a pass. Each ends where the next begins, and the last at `end`."""
+
+    starts: range
+    end: int
+
+    @classmethod
+    def of(cls, turns: range, size: int) -> Cuts:
+        return cls(turns[::size], turns.stop)
+
+    def part(self, first: int, count: int | None = None) -> Cuts:
+        rest = self.starts[first:]
+        if count is None or count >= len(rest):
+            return Cuts(rest, self.end)
+        return Cuts(rest[:count], rest[count])
+
+    def turns_of(self, number: int) -> range:
+        return self.part(number, 1).turns
+
+    @property
+    def turns(self) -> range:
+        return range(self.starts.start, self.end)
+
+    def bounds(self) -> list[range]:
+        """Returns the rows of each batch, counted from the first of all."""
+        edges = [turn - self.starts.start for turn in (*self.starts, self.end)]
+        return list(itertools.starmap(range, itertools.pairwise(edges)))
 
 
 class ColumnReader:
@@ -47,36 +81,66 @@ class ColumnReader:
         try:
             decoder, in_order = self._idle.pop()
         except IndexError:
-            decoder, in_order = Decoder(self._features), Pass(self._records, Order(), False)
+            decoder, in_order = Decoder(self._features), Pass(self._records, Order())
         # A pass keeps the window in which a range ends, and no later call would make use of it.
         if source is None and isinstance(rows, range):
-            source = Pass(self._records, Order(), False)
-        columns = decoder.decode(source or in_order, rows)
+            source = Pass(self._records, Order())
+        columns = Decoding(decoder, source or in_order, rows).result()
         self._idle.append((decoder, in_order))
         return columns
 
     def stream(
-        self, order: Order, positions: range, finish: Callable[[list[Column]], _Result]
-    ) -> Iterator[_Result]:
-        """Yields what `finish` makes of each `positions.step` rows. Threads work ahead of it."""
+        self, rows: range, finish: Callable[[list[Column]], _Result]
+    ) -> Generator[_Result, None, None]:
+        """Yields what `finish` makes of each `rows.step` rows, in the written order."""
+        cuts = Cuts(rows, rows.stop)
+        return self._results(Order(), cuts, 1, lambda columns, _: [finish(columns)])
 
-        def work(source: Pass, first: int) -> _Result:
-            rows = range(first, min(first + positions.step, positions.stop))
-            return finish(self.read(rows, source))
+    def batches(
+        self, order: Order, cuts: Cuts, finish: _Finish[_Result]
+    ) -> Generator[_Result, None, None]:
+        """Yields what `finish` makes of each batch. An error comes at the batch that it is in."""
+        fitting = rows_in(TASK_BYTES, self._records, self._features) // cuts.starts.step
+        return self._results(order, cuts, min(max(fitting, 1), _MAX_TASK_BATCHES), finish)
 
-        threads, left = num_threads(), positions
-        while left:
-            # A forked child has none of the threads, so it starts over from where it is.
-            process, source = os.getpid(), Pass(self._records, order, True)
-            pool = ThreadPoolExecutor(threads, "tf_serialize")
-            ahead: collections.deque[Future[_Result]] = collections.deque()
-            try:
-                while left and os.getpid() == process:
-                    ahead.extend(
-                        pool.submit(work, source, n) for n in left[len(ahead) : threads + 2]
-                    )
-                    left = left[1:]
-                    yield ahead.popleft().result()
-            finally:
-                if os.getpid() == process:
-                    pool.shutdown(wait=False, cancel_futures=True)
+    def _results(
+        self, order: Order, cuts: Cuts, per_task: int, finish: _Finish[_Result]
+    ) -> Generator[_Result, None, None]:
+        return across_forks(lambda done: self._work(order, cuts.part(done), per_task, finish))
+
+    def _work(
+        self, order: Order, cuts: Cuts, per_task: int, finish: _Finish[_Result]
+    ) -> Generator[_Result, None, None]:
+        """C++ threads decode ahead, a task of several batches at a time."""
+        source, crew = Pass(self._records, order, reads_ahead=True), Crew(num_threads())
+        idle: list[Decoder] = []
+
+        def begin(first: int) -> tuple[Cuts, Decoding]:
+            task, decoder = cuts.part(first, per_task), idle.pop() if idle else None
+            return task, Decoding(decoder or Decoder(self._features), source, task.turns, crew)
+
+        def begin_rest(begun: tuple[Cuts, Decoding]) -> tuple[Cuts, Decoding]:
+            # The decoding raises its error again when its turn has come.
+            with contextlib.suppress(OSError, ValueError):
+                begun[1].begin_rest()
+            return begun
+
+        try:
+            tasks = ahead(map(begin, range(0, len(cuts.starts), per_task)), num_threads() + 1)
+            for task, decoding in ahead(map(begin_rest, tasks), 1):
+                yield from self._finished(task, decoding, source, finish)
+                idle.append(decoding.decoder)
+        finally:
+            crew.stop()
+
+    def _finished(
+        self, task: Cuts, decoding: Decoding, source: Pass, finish: _Finish[_Result]
+    ) -> Iterable[_Result]:
+        try:
+            return finish(decoding.result(), task.bounds())
+        except (OSError, ValueError):
+            if len(task.starts) == 1:
+                raise
+        # The batches before the faulty one are still due, so each is now read alone.
+        each = map(task.turns_of, range(len(task.starts)))
+        return (finish(self.read(turns, source), [range(len(turns))])[0] for turns in each)

@@ -17,6 +17,11 @@ from tf_serialize._schema.structure import Value, select
 Fillers = Mapping[str, np.ndarray]
 
 
+def check_pad(pad: object) -> None:
+    if not isinstance(pad, bool | Mapping | None):
+        raise TypeError(f"`pad` is True or a dict from key to filler, not {pad!r}")
+
+
 def fillers_for(
     features: Mapping[str, Feature],
     pad: bool | Mapping[str, Value] | None,
@@ -26,8 +31,7 @@ def fillers_for(
 
     The `defaults` of a feature spec are fillers too, which only a dict in `pad` overrides.
     """
-    if not isinstance(pad, bool | Mapping | None):
-        raise TypeError(f"`pad` is True or a dict from key to filler, not {pad!r}")
+    check_pad(pad)
     chosen = {
         key: b"" if f.dtype is DType.string else 0 for key, f in features.items() if pad is True
     }
@@ -86,11 +90,13 @@ def _cut(column: Rebuilt, start: int, stop: int) -> Rebuilt:
 
 
 def as_batches(
-    features: Mapping[str, Feature], parts: Sequence[Column], size: int, fillers: Fillers
+    features: Mapping[str, Feature],
+    parts: Sequence[Column],
+    rows: Sequence[range],
+    fillers: Fillers,
 ) -> list[dict[str, Value]]:
-    """Cuts the rows into batches of `size`, each by key. No rows make one empty batch."""
-    count = count_rows(parts[0])
-    bounds = [(start, min(start + size, count)) for start in range(0, count or 1, size)]
+    """Cuts all the rows into batches that have these `rows`. Each batch is given by key."""
+    bounds = [(batch.start, batch.stop) for batch in rows]
     batches = []
     for feature, own in by_feature(features.values(), parts):
         if feature.is_flat and not feature.masked:

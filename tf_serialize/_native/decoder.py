@@ -4,50 +4,26 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Sequence
-from ctypes import POINTER, c_int64, c_uint64, c_void_p
+from collections.abc import Callable, Sequence
+from ctypes import POINTER, c_int64, c_void_p
 from typing import NamedTuple
 
 import numpy as np
 
 from tf_serialize._native.columns import BYTES_HEADER, FeatureStruct
 from tf_serialize._native.library import declare, fallible, owned_pointer
-from tf_serialize._native.records import Records
+from tf_serialize._native.passes import Crew, Pass
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import CODECS, RECORD, Feature
 
-_create_pass = fallible(
-    "tfs_pass_create", c_int64, c_int64, c_uint64, c_uint64, *[c_int64] * 3, POINTER(c_void_p)
-)
-_delete_pass = declare("tfs_pass_delete", None, c_void_p)
 _create = fallible("tfs_decoder_create", c_void_p, c_int64, POINTER(c_void_p))
 _delete = declare("tfs_decoder_delete", None, c_void_p)
-_decode = fallible("tfs_decode", *[c_void_p] * 3, c_int64, c_int64, c_void_p, c_void_p)
+_decode = fallible("tfs_decode", *[c_void_p] * 4, c_int64, c_int64, c_void_p, c_void_p)
+_wait = fallible("tfs_decoder_wait", c_void_p, POINTER(c_int64))
 _make_bytes = declare("tfs_decoder_make_bytes", None, *[c_void_p] * 4, keeps_gil=True)
-_finish = declare("tfs_decoder_finish", None, c_void_p, c_void_p, c_int64)
+_finish = fallible("tfs_decoder_finish", *[c_void_p] * 3, c_int64)
 _BYTES_FUNCTIONS = (ctypes.pythonapi.PyBytes_FromStringAndSize, ctypes.pythonapi.Py_DecRef)
 _NOT_PACKED = (0, 0, 0, 0, 0)
-
-
-class Order(NamedTuple):
-    """Which rows a pass gives, and in which order. cc/read/order.h describes the shuffle."""
-
-    shuffle: bool = False
-    seed: int = 0
-    epoch: int = 0
-    part: int = 0
-    num_parts: int = 1
-
-    def count_rows(self, total: int) -> int:
-        return total * (self.part + 1) // self.num_parts - total * self.part // self.num_parts
-
-
-class Pass:
-    """One part of one epoch. Any number of threads may read from it."""
-
-    def __init__(self, records: Records, order: Order, reads_ahead: bool) -> None:
-        self.pointer = owned_pointer(self, _delete_pass)
-        _create_pass(records.handle, *order, reads_ahead, self.pointer)
 
 
 class Request(NamedTuple):
@@ -108,17 +84,17 @@ def _address(array: np.ndarray | None) -> int | None:
 
 
 class Decoder:
-    """Only one thread at a time may use it."""
+    """Decodes some features. It keeps its memory, and what it learns of the keys' order."""
 
     def __init__(self, features: Sequence[Feature]) -> None:
-        self._requests = requests = requests_for(features)
-        self._dtypes = [request.part.dtype.numpy for request in requests]
+        self.requests = requests = requests_for(features)
+        self.dtypes = [request.part.dtype.numpy for request in requests]
         # These go straight into their arrays, and need nothing more unless they are optional.
-        self._direct = [
+        self.direct = [
             r.shape is not None and d != np.dtype(object)
-            for r, d in zip(requests, self._dtypes, strict=True)
+            for r, d in zip(requests, self.dtypes, strict=True)
         ]
-        self._unfinished = [i for i, r in enumerate(requests) if r.optional or not self._direct[i]]
+        self.unfinished = [i for i, r in enumerate(requests) if r.optional or not self.direct[i]]
         structs = [
             _RequestStruct(
                 FeatureStruct.of(part),
@@ -129,41 +105,73 @@ class Decoder:
             )
             for part, shape, optional, _, packing in requests
         ]
-        self._pointer = owned_pointer(self, _delete)
-        _create((_RequestStruct * len(structs))(*structs), len(structs), self._pointer)
+        self.pointer = owned_pointer(self, _delete)
+        _create((_RequestStruct * len(structs))(*structs), len(structs), self.pointer)
 
-    def decode(self, source: Pass, rows: range | np.ndarray) -> list[Column[np.ndarray]]:
-        """Returns a column for each part of each feature.
 
-        A range gives positions in the pass. A vector of int64 gives rows of the whole set.
-        """
-        count, size = len(rows), len(self._requests)
-        values = [
-            np.empty((count, *(request.shape or ())), dtype) if direct else None
+class Decoding:
+    """Some rows on their way into columns. It has its decoder to itself until then.
+
+    With a crew, the work goes on there between the calls. Otherwise the calls do it.
+    """
+
+    def __init__(
+        self, decoder: Decoder, source: Pass, rows: range | np.ndarray, crew: Crew | None = None
+    ) -> None:
+        """A range gives turns of the pass. A vector of int64 gives rows, and takes no crew."""
+        self.decoder, self._crew, self._count = decoder, crew, len(rows)
+        self._columns: list[Column] = [
+            Column(np.empty((len(rows), *(request.shape or ())), dtype) if direct else None)
             for request, dtype, direct in zip(
-                self._requests, self._dtypes, self._direct, strict=True
+                decoder.requests, decoder.dtypes, decoder.direct, strict=True
             )
         ]
+        size = len(self._columns)
+        self._counts, self._arrays = (c_int64 * (2 * size))(), (c_void_p * (4 * size))()
+        direct = (c_void_p * size)(*(_address(column.values) for column in self._columns))
         chosen = (None, rows.start) if isinstance(rows, range) else (rows.ctypes.data, 0)
-        counts = (c_int64 * (2 * size))()
-        direct = (c_void_p * size)(*map(_address, values))
-        _decode(self._pointer, source.pointer, *chosen, count, direct, counts)
+        self._is_running, self._has_rest = False, bool(decoder.unfinished)
+        self._run(_decode, source.pointer, *chosen, len(rows), direct, self._counts)
 
-        columns: list[Column] = list(map(Column, values))
-        arrays = (c_void_p * (4 * size))()
-        for i in self._unfinished:
-            request, own = self._requests[i], values[i]
-            if own is None:
-                shape = counts[2 * i] if request.shape is None else (count, *request.shape)
-                own = np.empty(shape, self._dtypes[i])
-            sizes = (count + 1, counts[2 * i + 1])[: request.num_offsets]
-            offsets = tuple(np.empty(n, np.int64) for n in sizes)
-            present = np.empty(count, bool) if request.optional else None
-            columns[i] = Column(own, offsets, present)
-            row_offsets, step_offsets, *_ = *offsets, None, None
-            targets = (own, row_offsets, step_offsets, present)
-            arrays[4 * i : 4 * i + 4] = list(map(_address, targets))
-        if self._unfinished:
-            _make_bytes(self._pointer, arrays, *_BYTES_FUNCTIONS)
-            _finish(self._pointer, arrays, BYTES_HEADER)
-        return columns
+    def _run(self, step: Callable[..., None], *arguments: object) -> None:
+        if self._crew:
+            self._crew.in_use.add(self)
+        step(self.decoder.pointer, self._crew and self._crew.pointer, *arguments)
+        self._is_running = self._crew is not None
+
+    def _wait(self) -> None:
+        while self._crew and self._is_running:
+            _wait(self.decoder.pointer, has_ended := c_int64())
+            if has_ended:
+                self._is_running = False
+                self._crew.in_use.remove(self)
+
+    def begin_rest(self) -> None:
+        """Makes the arrays whose sizes the decoding tells, and has them filled."""
+        if not self._has_rest:
+            return
+        self._wait()
+        for i in self.decoder.unfinished:
+            self._columns[i] = column = self._whole_column(i)
+            row_offsets, step_offsets, *_ = *column.offsets, None, None
+            targets = (column.values, row_offsets, step_offsets, column.present)
+            self._arrays[4 * i : 4 * i + 4] = list(map(_address, targets))
+        _make_bytes(self.decoder.pointer, self._arrays, *_BYTES_FUNCTIONS)
+        self._run(_finish, self._arrays, BYTES_HEADER)
+        self._has_rest = False
+
+    def _whole_column(self, i: int) -> Column[np.ndarray]:
+        request, values = self.decoder.requests[i], self._columns[i].values
+        num_values, num_step_offsets = self._counts[2 * i : 2 * i + 2]
+        if values is None:
+            shape = num_values if request.shape is None else (self._count, *request.shape)
+            values = np.empty(shape, self.decoder.dtypes[i])
+        sizes = (self._count + 1, num_step_offsets)[: request.num_offsets]
+        offsets = tuple(np.empty(size, np.int64) for size in sizes)
+        return Column(values, offsets, np.empty(self._count, bool) if request.optional else None)
+
+    def result(self) -> list[Column[np.ndarray]]:
+        """Returns a column for each part of each feature."""
+        self.begin_rest()
+        self._wait()
+        return self._columns

@@ -14,6 +14,7 @@ from tf_serialize._native.library import declare, fallible
 from tf_serialize._native.scan import IndexInMemory
 from tf_serialize._native.writer import NativeWriter
 
+_NUMBERS_PER_FILE = 8
 # A file's last number has this bit if its index is a saved scan.
 INDEX_IS_SCAN = 1 << 32
 
@@ -43,8 +44,12 @@ class FileList(NamedTuple):
 
     @property
     def has_compression(self) -> bool:
-        """Each file has eight numbers, and the first of them is its compression."""
-        return any(self.numbers[::8])
+        """The first of a file's numbers is its compression."""
+        return any(self.numbers[::_NUMBERS_PER_FILE])
+
+    def numbers_by_file(self) -> list[list[int]]:
+        starts = range(0, len(self.numbers), _NUMBERS_PER_FILE)
+        return [self.numbers[start : start + _NUMBERS_PER_FILE] for start in starts]
 
 
 class Records:
@@ -64,6 +69,10 @@ class Records:
     def for_shuffling(self) -> Records:
         """Returns the same records in an order that is quicker to read, if there is one."""
         return self
+
+    def row_of_shuffled(self, row: int) -> int:
+        """Returns the number that a row of `for_shuffling()` has here."""
+        return row
 
     def rows_in(self, size: int) -> int:
         """Returns about how many records take `size` bytes, and at least 1."""

@@ -106,6 +106,9 @@ class Selected(View):
     def for_shuffling(self) -> Records:
         return self if self._sorted is None else self._sorted
 
+    def row_of_shuffled(self, row: int) -> int:
+        return int(np.argsort(self.rows, kind="stable")[row])
+
 
 class Repeated(View):
     def __init__(self, base: Records, size: int) -> None:

@@ -14,7 +14,6 @@ from tf_serialize._format.contents import find_records
 from tf_serialize._format.shards import ShardFile, count_records, open_records, scan
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import Paths, as_list, stock_ops_open, to_paths
-from tf_serialize._native.decoder import Order
 from tf_serialize._read.schema import declared_for_reading
 from tf_serialize._read.tensors import with_tensors
 from tf_serialize._schema.record_type import RecordType
@@ -41,7 +40,7 @@ def _check_exact_values(files: Sequence[ShardFile], record_type: RecordType) -> 
         return
     records = open_records(files)
     positions = range(0, count_records(files) or 0, records.rows_in(TASK_BYTES))
-    for _ in ColumnReader(records, features).stream(Order(), positions, lambda columns: None):
+    for _ in ColumnReader(records, features).stream(positions, lambda columns: None):
         pass
 
 

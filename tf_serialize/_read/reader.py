@@ -13,17 +13,19 @@ import numpy as np
 
 from tf_serialize._base.optional import require
 from tf_serialize._base.text import as_seed, counted, whole_number
-from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader, rows_in
+from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader, Cuts, rows_in
 from tf_serialize._columns.forms import as_batches, as_rows, fillers_for
 from tf_serialize._format import infer
 from tf_serialize._format.contents import find_records
 from tf_serialize._format.shards import open_records
 from tf_serialize._fs.storage import Paths, to_paths
-from tf_serialize._native.decoder import Order
+from tf_serialize._native.passes import Order, part_size
 from tf_serialize._native.records import Records
 from tf_serialize._native.views import Selected, View
 from tf_serialize._read import views
+from tf_serialize._read.element import Element, Pad
 from tf_serialize._read.schema import Schema, declared_for_reading
+from tf_serialize._read.steps import as_shard
 from tf_serialize._read.tensors import with_tensors
 from tf_serialize._schema.catalog import Catalog
 from tf_serialize._schema.column import Column
@@ -229,7 +231,7 @@ class Reader:
         else:
             rows = self._rows(index)
         (batch,) = as_batches(
-            self._type.features, self._reader.read(rows), max(len(rows), 1), self._fillers
+            self._type.features, self._reader.read(rows), [range(len(rows))], self._fillers
         )
         return self._type.tree.pack(batch)
 
@@ -239,9 +241,7 @@ class Reader:
 
     def __iter__(self) -> Iterator[Value]:
         positions = range(0, self._size, min(self._rows_in(TASK_BYTES), _MAX_TASK_ROWS))
-        return itertools.chain.from_iterable(
-            self._reader.stream(Order(), positions, self._packed_rows)
-        )
+        return itertools.chain.from_iterable(self._reader.stream(positions, self._packed_rows))
 
     def _plan(
         self,
@@ -254,29 +254,23 @@ class Reader:
         drop: bool,
     ) -> tuple[Order, range]:
         """Checks the arguments. Returns the order, and the positions in it that are to be read."""
-        if shard is not None and np.shape(shard) != (2,):
-            raise TypeError(f"`shard` is a pair (index, count), not {shard!r}")
-        part, num_parts = (0, 1) if shard is None else shard
-        num_parts = whole_number("shard[1]", num_parts, 1, 2**31)
-        part = whole_number("shard[0]", part, 0, num_parts - 1)
+        part, num_parts = (0, 1) if shard is None else as_shard(shard)
         order = Order(
             bool(shuffle), as_seed(seed), whole_number("epoch", epoch, 0), part, num_parts
         )
-        start = whole_number("start", start, 0, order.count_rows(self._size))
+        count = part_size(self._size, part, num_parts)
+        start = whole_number("start", start, 0, count)
         if not drop:
-            return order, range(start, order.count_rows(self._size))
+            return order, range(start, count)
         # The shortest part decides, so that no worker waits for another's last batch.
         return order, range(start, start + max(self._size // num_parts - start, 0) // size * size)
-
-    def _records_for(self, order: Order) -> Records:
-        return self._records.for_shuffling() if order.shuffle else self._records
 
     def batches(
         self,
         batch_size: int,
         *,
         label: str | Iterable[str] | None = None,
-        pad: bool | Mapping[str, Value] | None = None,
+        pad: Pad = None,
         shuffle: bool = False,
         seed: int = 0,
         epoch: int = 0,
@@ -298,31 +292,17 @@ class Reader:
           start: skips this many rows of the part's epoch, without reading them.
           drop_remainder: gives only full batches, and equally many in every part.
         """
-        if self._is_raw:
-            _refuse_for_raw(label=label, pad=pad)
+        element = element_of(self, label, pad)
         size = whole_number("batch_size", batch_size, 1)
         order, rows = self._plan(size, shuffle, seed, epoch, shard, start, drop_remainder)
-        record_type, pack = self._catalog.for_reading(self._columns, label)
-        features, fillers = (
-            record_type.features,
-            fillers_for(record_type.features, pad, self._defaults),
-        )
-
-        def finish(columns: list[Column]) -> list[Value]:
-            return list(map(pack, as_batches(features, columns, size, fillers)))
-
-        task = size * min(
-            max(rows_in(TASK_BYTES, self._records, features.values()) // size, 1), _MAX_TASK_ROWS
-        )
-        reader = ColumnReader(self._records_for(order), list(features.values()))
-        return itertools.chain.from_iterable(reader.stream(order, rows[::task], finish))
+        return element.batches(order, Cuts.of(rows, size))
 
     def dataset(
         self,
         batch_size: int | None = None,
         *,
         label: str | Iterable[str] | None = None,
-        pad: bool | Mapping[str, Value] | None = None,
+        pad: Pad = None,
         shuffle: bool = False,
         seed: int = 0,
         epoch: int | None = None,
@@ -337,18 +317,16 @@ class Reader:
         """
         from tf_serialize._tf.batches import batches_dataset
 
-        if self._is_raw:
-            _refuse_for_raw(label=label, pad=pad)
+        element = element_of(self, label, pad)
         size = None if batch_size is None else whole_number("batch_size", batch_size, 1)
         order, rows = self._plan(
             size or 1, shuffle, seed, 0 if epoch is None else epoch, shard, start, drop_remainder
         )
-        record_type, pack = self._catalog.for_reading(self._columns, label)
-        fillers = fillers_for(record_type.features, pad, self._defaults)
+        features, fillers, pack = element.plan()
         fresh = order.shuffle and epoch is None
         return batches_dataset(
-            self._records_for(order),
-            record_type.features,
+            element.records_for(order),
+            features,
             pack,
             fillers,
             order,
@@ -382,9 +360,7 @@ class Reader:
         finish = functools.partial(as_record_batch, self._type)
         positions = range(0, self._size, self._rows_in(_ARROW_BATCH_BYTES))
         schema = finish(self._reader.read(range(0))).schema
-        return pa.RecordBatchReader.from_batches(
-            schema, self._reader.stream(Order(), positions, finish)
-        )
+        return pa.RecordBatchReader.from_batches(schema, self._reader.stream(positions, finish))
 
 
 def mix(readers: Iterable[Reader], weights: Iterable[float]) -> Reader:
@@ -420,3 +396,12 @@ def mix(readers: Iterable[Reader], weights: Iterable[float]) -> Reader:
 def arrow_batches(reader: Reader) -> pa.RecordBatchReader:
     """Unlike the C interface, this lets errors through as they are."""
     return reader._arrow_reader()
+
+
+def element_of(
+    reader: Reader, label: str | Iterable[str] | None, pad: Pad, is_transformed: bool = False
+) -> Element:
+    if reader._is_raw and not is_transformed:
+        _refuse_for_raw(label=label, pad=pad)
+    names = label if isinstance(label, str | None) else as_names(label)
+    return Element(reader._records, reader._catalog, reader._columns, reader._defaults, names, pad)

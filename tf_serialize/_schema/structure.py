@@ -96,19 +96,22 @@ def structure_from_json(node: Any) -> Value:
 
 
 def flatten(
-    structure: Value, expand: Callable[[str, Value], Value] | None = None
+    structure: Value,
+    expand: Callable[[str, Value], Value] | None = None,
+    keeps_none: bool = False,
 ) -> tuple[dict[str, Value], Tree]:
     """Returns the values by key, and the tree that puts them back.
 
     A user's data comes with `expand`, which may turn a leaf such as a table into a dict. The values
-    are then in the order in which they were given. Otherwise each dict's keys are sorted.
+    are then in the order in which they were given. Otherwise each dict's keys are sorted. With
+    `keeps_none`, None is a value like any other.
     """
     leaves: dict[str, Value] = {}
 
     def walk(node: Value, path: tuple[str, ...]) -> Tree:
         if len(path) > MAX_DEPTH:
             raise ValueError(f"feature {'/'.join(path)!r} is nested more than {MAX_DEPTH} deep")
-        if node is None or type(node).__name__ == "NoneTensorSpec":
+        if (node is None and not keeps_none) or type(node).__name__ == "NoneTensorSpec":
             return Tree("none")
         key = "/".join(path) if path else "x"
         if expand and not isinstance(node, Mapping | tuple):

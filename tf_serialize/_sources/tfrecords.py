@@ -15,7 +15,6 @@ from tf_serialize._columns.rebuild import by_feature, rebuild
 from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._format import infer
 from tf_serialize._format.shards import ShardFile, count_records, open_records
-from tf_serialize._native.decoder import Order
 from tf_serialize._native.records import Records
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.column import Column
@@ -90,7 +89,7 @@ def append_stored(sink: Sink, writer: NativeWriter, rows: StoredRows, name: str)
         return
     found = {feature.key: feature.unpacked().with_ragged_batches() for feature in features}
     starts = range(0, rows.num_rows, rows_in(TASK_BYTES, rows.records, features))
-    batches = ColumnReader(rows.records, features).stream(Order(), starts, lambda parts: parts)
+    batches = ColumnReader(rows.records, features).stream(starts, lambda parts: parts)
     for start, parts in zip(starts, batches, strict=True):
         columns = {
             feature.key: _as_unpacked(feature, with_defaults(own, rows.defaults.get(feature.key)))

@@ -11,8 +11,9 @@ from tf_serialize._base.optional import no_autograph
 from tf_serialize._columns.decoding import rows_in
 from tf_serialize._columns.forms import Fillers
 from tf_serialize._columns.rebuild import by_feature
-from tf_serialize._native.decoder import Order, requests_for
+from tf_serialize._native.decoder import requests_for
 from tf_serialize._native.library import num_threads
+from tf_serialize._native.passes import Order
 from tf_serialize._native.records import Records, RecordSet
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import Feature

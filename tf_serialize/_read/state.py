@@ -1,0 +1,119 @@
+"""A Loader's saved state: where it stands, and what that place is a place in."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import operator
+import os
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tf_serialize._format.tfds_folder import NO_CHECKSUM
+from tf_serialize._native.passes import Order, Pass
+from tf_serialize._native.records import Records, RecordSet
+from tf_serialize._native.views import View
+from tf_serialize._schema.structure import Value
+
+_VERSION = 1
+
+
+class Place(NamedTuple):
+    epoch: int
+    position: int  # How many rows of the epoch all the workers together have been given.
+
+
+class Identity(NamedTuple):
+    """All that an epoch's rows and their order follow from, apart from its number."""
+
+    rows: int
+    shuffle: bool
+    seed: int
+    data: str
+    view: str
+    order: str
+
+
+def _digest(value: object) -> str:
+    """Takes JSON values, NumPy's integers among them."""
+    text = json.dumps(value, sort_keys=True, default=operator.index)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _contents(records: Records) -> Iterator[object]:
+    """Describes each file wherever it lies, so that data which was moved is still the same."""
+    if isinstance(records, View):
+        for base in records.bases:
+            yield from _contents(base)
+    elif isinstance(records, RecordSet):
+        for path, numbers in zip(records.files.paths, records.files.numbers_by_file(), strict=True):
+            compression, count, size, checksum, _, dealt_to, *_ = numbers
+            name = os.fsdecode(os.path.basename(path)) if checksum == NO_CHECKSUM else checksum
+            yield compression, count, size, name, dealt_to
+
+
+def _recipe(value: object) -> object:
+    if isinstance(value, np.ndarray):
+        return hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
+    if isinstance(value, View):
+        return type(value).__name__, *map(_recipe, (*value.bases, *value.arguments))
+    return None if isinstance(value, Records) else value
+
+
+def identity_of(records: Records, shuffle: bool, seed: int) -> Identity:
+    read = records.for_shuffling() if shuffle else records
+    order = f"{Pass(read, Order(shuffle)).signature():x}"
+    data = _digest(list(_contents(records)))
+    return Identity(len(records), shuffle, seed, data, _digest(_recipe(records)), order)
+
+
+def to_state(place: Place, identity: Identity) -> dict[str, Value]:
+    state = {"version": _VERSION, **place._asdict(), **identity._asdict()}
+    return state | {"checksum": _digest(state)}
+
+
+def _check_whole(state: Mapping[str, Value]) -> None:
+    if not isinstance(state, Mapping):
+        raise TypeError(f"a state is the dict that `state_dict` gave, not a {type(state).__name__}")
+    if state.get("version", _VERSION) != _VERSION:
+        raise ValueError(
+            f"the state has the version {state['version']!r}, so it is damaged, or from a later "
+            "release of tf_serialize"
+        )
+    names = ("version", *Place._fields, *Identity._fields)
+    if lacking := [name for name in (*names, "checksum") if name not in state]:
+        raise ValueError(f"the state is damaged, or is not a Loader's: it has no {lacking[0]!r}")
+    try:
+        is_whole = _digest({name: state[name] for name in names}) == state["checksum"]
+    except TypeError:
+        is_whole = False
+    if not is_whole:
+        raise ValueError(f"the state is damaged: its checksum does not fit its values, {state}")
+
+
+def from_state(state: Mapping[str, Value], own: Identity) -> Place:
+    """Refuses a state whose position would mean other rows here."""
+    _check_whole(state)
+    saved = Identity(*(state[name] for name in Identity._fields))
+    place = Place(*(operator.index(state[name]) for name in Place._fields))
+    differences = [
+        f"it has {name}={state[name]}, but this Loader has {name}={getattr(own, name)}"
+        for name in ("seed", "shuffle")
+        if state[name] != getattr(own, name)
+    ]
+    if saved.data != own.data:
+        differences.append("it belongs to other data: the files' contents differ")
+    elif saved.view != own.view:
+        differences.append("it belongs to another view of the same files")
+    if saved.rows != own.rows:
+        differences.append(f"it has {saved.rows:,} rows, but this Loader has {own.rows:,}")
+    if not differences and saved.order != own.order and 0 < place.position < own.rows:
+        differences.append(
+            "it was saved within an epoch, and the rows were shuffled in another way there. That "
+            "happens when files move between a disk and an object store"
+        )
+    if differences:
+        raise ValueError(f"the state does not fit this Loader: {'; '.join(differences)}")
+    return place
