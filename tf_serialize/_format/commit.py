@@ -198,15 +198,16 @@ class Transaction:
 
     def _finish(self) -> None:
         """Tidies this writer's own commit, whether that was made or not, and ends its claims."""
+        claimed = list(self._workspaces.values())
         try:
             for member in self._found if self._has_proposed else ():
                 self._settled(*member, only=self._workspace(self.layout).token)
-        except BaseException:
-            for workspace in self._workspaces.values():
+            # The path's own workspace goes last, since it tells the next writer of the others.
+            while claimed:
+                claimed.pop().release(self._is_made)
+        finally:
+            for workspace in claimed:
                 self._cleanup.callback(workspace.abandon)
-            raise
-        for workspace in self._workspaces.values():
-            self._cleanup.callback(workspace.release, self._is_made)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # A forked child that ends must not clear away what its parent is writing.
