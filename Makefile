@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 LIBRARY := tf_serialize/libtf_serialize.so
 CC_FILES := $(wildcard cc/*/*.cc cc/*/*.h)
 BENCH_VENV := build/bench-venv
+TORCH_BENCH_VENV := build/bench-torch-venv
 FUZZ_SECONDS ?= 600
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
@@ -36,7 +37,7 @@ format: $(VENV)/.installed
 	$(BIN)/ruff check --fix
 	$(BIN)/clang-format -i $(CC_FILES)
 
-bench: build $(BENCH_VENV)/.installed
+bench: build $(BENCH_VENV)/.installed $(TORCH_BENCH_VENV)/.installed
 	$(BENCH_VENV)/bin/python -m benchmarks $(BENCH_ARGS)
 
 fuzz:
@@ -66,10 +67,12 @@ $(LIBRARY): $(CC_FILES) cc/exports.lds setup.py | compiler
 	$(BIN)/python setup.py -q build_ext --inplace
 	touch $@
 
-# tfx-bsl pins TensorFlow, so it has an environment of its own. The library runs in both.
+# tfx-bsl pins TensorFlow and Streaming pins NumPy, so each has an environment of its own.
 $(BENCH_VENV)/.installed: benchmarks/requirements.txt
-	$(PYTHON) -m venv $(BENCH_VENV)
-	$(BENCH_VENV)/bin/pip install -q -r $<
+$(TORCH_BENCH_VENV)/.installed: benchmarks/requirements-torch.txt
+$(BENCH_VENV)/.installed $(TORCH_BENCH_VENV)/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -r $^
 	touch $@
 
 clean:

@@ -16,6 +16,7 @@ from benchmarks import (
     encode,
     float64,
     indexed,
+    loader,
     many,
     memory,
     others,
@@ -34,6 +35,8 @@ from tf_serialize._native.library import vector_path
 PARTS = [
     "read",
     "reader",
+    "feeding",
+    "loader",
     "views",
     "encode",
     "write",
@@ -72,6 +75,9 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=workloads, default=list(workloads))
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows")
     parser.add_argument("--chart", type=Path, default=Path("build/speed.png"))
+    parser.add_argument(
+        "--torch-python", type=Path, default=Path("build/bench-torch-venv/bin/python")
+    )
     options = parser.parse_args()
     parts, scale = options.parts, options.scale
     chosen = [workloads[name] for name in options.workloads]
@@ -101,6 +107,7 @@ def main() -> None:
                         "Reader.batches": "batches",
                         "stock tf.data": "best stock",
                     },
+                    "best stock",
                 )
             )
         if "reader" in parts:
@@ -108,8 +115,22 @@ def main() -> None:
                 measure(workloads["tabular"].columns(scale), folder)
             read.mixing(scale, folder)
             memory.measure(["Reader.batches", "Reader.dataset"], scale, folder)
+        if "feeding" in parts:
+            rates = loader.feeding(options.torch_python, scale, folder)
+            bars = {
+                "tfs.Loader": "Loader",
+                "Streaming": "Streaming",
+                "Lance": "Lance",
+                "Grain": "Grain",
+            }
+            panels.append(chart.Panel("Feeding PyTorch, shuffled", rates, bars, "fastest peer"))
+        if "loader" in parts:
+            loader.measure(scale, folder)
         if "views" in parts:
-            views.measure(workloads["tabular"].columns(scale), scale, folder)
+            ratios = views.measure(workloads["tabular"].columns(scale), scale, folder)
+            rates = {name: {"view": ratio, "rival": 1.0} for name, ratio in ratios.items()}
+            bars = {"Reader.batches of the view": "view", "what it is measured against": "rival"}
+            panels.append(chart.Panel("Views, shuffled", rates, bars, "rival"))
         if "encode" in parts:
             rates = {w.name: encode.measure(w, w.columns(scale)) for w in chosen}
             print_ratios("Encode", rates, "tfx-bsl")
@@ -123,7 +144,7 @@ def main() -> None:
                 "tf.train.Example loop": "tutorial",
                 "tfx-bsl": "tfx-bsl",
             }
-            panels.insert(0, chart.Panel("Writing: from memory to files", rates, bars))
+            panels.insert(0, chart.Panel("Writing: from memory to files", rates, bars, "tfx-bsl"))
         if panels:
             chart.draw(panels, describe_machine(), options.chart)
         if "sources" in parts:

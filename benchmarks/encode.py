@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import tf_serialize as tfs
 from benchmarks import peers, workloads
-from benchmarks.measure import Contender, best_rates, drain, print_table, require_same_examples
+from benchmarks.measure import Contender, best_rates, drain, print_table
 from benchmarks.workloads import WORKLOADS, Columns, Workload
 
 # The slow contenders get a part of the rows.
@@ -21,7 +21,7 @@ SLOW_SHARE = 20
 def measure(workload: Workload, columns: Columns) -> dict[str, float]:
     rows = workloads.count_rows(columns)
     size = workload.batch_size
-    batches = workloads.tensor_batches(columns, size)
+    batches = peers.tensor_batches(columns, size)
     table = workloads.list_table(columns)
     ours = tf.function(lambda batch: tfs.serialize_example(batch), autograph=False)
     stock = tf.function(peers.encode_proto, autograph=False)
@@ -31,9 +31,9 @@ def measure(workload: Workload, columns: Columns) -> dict[str, float]:
     ours(batches[-1])
 
     expected = list(peers.tutorial(workloads.rows_of(columns, 0, size)))
-    require_same_examples("tf_serialize", ours(batches[0]).numpy(), expected)
-    require_same_examples("encode_proto", stock(batches[0]).numpy(), expected)
-    require_same_examples("tfx-bsl", next(peers.tfx_bsl(table, size)), expected)
+    peers.require_same_examples("tf_serialize", ours(batches[0]).numpy(), expected)
+    peers.require_same_examples("encode_proto", stock(batches[0]).numpy(), expected)
+    peers.require_same_examples("tfx-bsl", next(peers.tfx_bsl(table, size)), expected)
 
     few = max(len(batches) // SLOW_SHARE, 1)
     head = workloads.rows_of(columns, 0, max(few * size // 4, 1))
@@ -50,7 +50,7 @@ def measure(workload: Workload, columns: Columns) -> dict[str, float]:
 
 def ragged_against_dense(scale: float) -> None:
     workload = WORKLOADS["tokens"]
-    dense = workloads.tensor_batches(workload.columns(scale / 2), workload.batch_size)
+    dense = peers.tensor_batches(workload.columns(scale / 2), workload.batch_size)
     rng = np.random.default_rng(0)
     ragged = []
     for batch in dense:

@@ -6,13 +6,14 @@ import os
 import shutil
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import tensorflow as tf
+from typing import Any, NamedTuple, TypeVar
 
 ROUNDS = 3
+# So long a loader is left to use up what it has prepared, and so long is it then timed.
+_WARM_SECONDS, _TIMED_SECONDS = 0.5, 1.5
+_Name = TypeVar("_Name")
 
 
 class Contender(NamedTuple):
@@ -37,6 +38,24 @@ def best_rates(
     return rates
 
 
+def _rate_over(seconds: float, counts: Iterator[int]) -> float:
+    rows, start = 0, time.perf_counter()
+    while time.perf_counter() - start < seconds:
+        rows += next(counts)
+    return rows / (time.perf_counter() - start)
+
+
+def best_steady_rates(contenders: Mapping[_Name, Iterator[int]]) -> dict[_Name, float]:
+    """The same for loaders that run on without end, and give the rows of each batch."""
+    rates = dict.fromkeys(contenders, 0.0)
+    for _ in range(ROUNDS):
+        for name, counts in contenders.items():
+            # The one before fills its buffers meanwhile.
+            _rate_over(_WARM_SECONDS, counts)
+            rates[name] = max(rates[name], _rate_over(_TIMED_SECONDS, counts))
+    return rates
+
+
 def clear(folder: Path) -> None:
     """Also waits for the disk, so that one contender's writes do not slow the next."""
     shutil.rmtree(folder)
@@ -46,13 +65,6 @@ def clear(folder: Path) -> None:
 
 def drain(items: Iterable[Any]) -> None:
     deque(items, maxlen=0)
-
-
-def require_same_examples(name: str, records: Iterable[bytes], expected: Iterable[bytes]) -> None:
-    """Compares messages, since the peers order keys as they like."""
-    parse = tf.train.Example.FromString
-    if list(map(parse, records)) != list(map(parse, expected)):
-        raise SystemExit(f"{name} made wrong records")
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sized
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,11 @@ from benchmarks.measure import clear, print_table
 
 _ROW_VALUES, _BATCH_ROWS = 250, 50_000
 _BATCH_BYTES = 4 * _ROW_VALUES * _BATCH_ROWS
+_READERS: dict[str, Callable[[tfs.Reader], Iterable[Sized]]] = {
+    "Reader.batches": lambda reader: reader.batches(4096, shuffle=True),
+    "Reader.dataset": lambda reader: reader.dataset(4096, shuffle=True),
+    "Loader": lambda reader: tfs.Loader(reader, 4096, shuffle=True),
+}
 
 
 def _anonymous_megabytes() -> float:
@@ -40,7 +45,7 @@ def _make(kind: str, size: int, path: Path) -> None:
             np.lib.format.write_array_header_1_0(file, header)
             for _ in range(count):
                 batch.tofile(file)
-    elif kind.startswith("Reader."):
+    elif kind in _READERS:
         tfs.write([batch] * count, path, batched=True, sync=False)
     elif kind == "csv":
         lines = (f"{n},{'x' * (4 * _ROW_VALUES - 8)}\n" for n in range(10**5, 10**5 + _BATCH_ROWS))
@@ -66,14 +71,14 @@ def _writing(kind: str, size: int, source: str, out: str) -> tuple[int, Callable
 
 def _reading(form: str, size: int, source: str, _: str) -> tuple[int, Callable[[], int]]:
     def count() -> int:
-        return sum(map(len, getattr(tfs.Reader(source), form)(4096, shuffle=True)))
+        return sum(map(len, _READERS[form](tfs.Reader(source))))
 
     return size // (4 * _ROW_VALUES), count
 
 
 def _measure_here(kind: str, size: int, source: str, out: str) -> None:
-    prepare = _reading if kind.startswith("Reader.") else _writing
-    rows, run = prepare(kind.removeprefix("Reader."), size, source, out)
+    prepare = _reading if kind in _READERS else _writing
+    rows, run = prepare(kind, size, source, out)
     idle = peak = _anonymous_megabytes()
 
     def watch() -> None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import tensorflow as tf
 from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
 
-from benchmarks.workloads import Columns, count_rows
+from benchmarks.workloads import Columns, count_rows, rows_of
 
 _LISTS = {"i": "int64_list", "f": "float_list", "O": "bytes_list"}
 
@@ -51,3 +51,17 @@ def encode_proto(batch: dict[str, tf.Tensor]) -> tf.Tensor:
         key = tf.fill(tf.shape(feature), name)
         entries.append(_message("Features.FeatureEntry", key=key, value=feature))
     return _message("Example", features=_message("Features", feature=tf.concat(entries, 1)))[:, 0]
+
+
+def require_same_examples(name: str, records: Iterable[bytes], expected: Iterable[bytes]) -> None:
+    """Compares messages, since the peers order keys as they like."""
+    parse = tf.train.Example.FromString
+    if list(map(parse, records)) != list(map(parse, expected)):
+        raise SystemExit(f"{name} made wrong records")
+
+
+def tensor_batches(columns: Columns, batch_size: int) -> list[dict[str, tf.Tensor]]:
+    return [
+        {name: tf.constant(a) for name, a in rows_of(columns, start, start + batch_size).items()}
+        for start in range(0, count_rows(columns), batch_size)
+    ]

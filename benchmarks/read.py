@@ -14,7 +14,7 @@ import tensorflow as tf
 import tf_serialize as tfs
 from benchmarks import workloads
 from benchmarks.measure import Contender, best_rates, clear, drain, print_table
-from benchmarks.workloads import Columns
+from benchmarks.workloads import Columns, fingerprints
 
 BATCH_SIZES = {
     "pairs": 4096,
@@ -65,27 +65,15 @@ def _stock(reader: tfs.Reader, size: int, compression: str = "") -> dict[str, Co
     }
 
 
-def _fingerprints(batch: Columns) -> np.ndarray:
-    """A number for each row, which depends on every value of the row."""
-    total = np.zeros(workloads.count_rows(batch), np.uint64)
-    for name in sorted(batch):
-        values = np.asarray(batch[name])
-        if values.dtype == object:
-            values = np.array([hash(v.encode() if isinstance(v, str) else v) for v in values])
-        bits = values.view(f"u{values.itemsize}").reshape(len(total), -1)
-        total = total * np.uint64(1_000_003) + bits.sum(1, np.uint64)
-    return total
-
-
 def _check(batches: Iterable[Columns], expected: np.ndarray, shuffled: bool) -> None:
-    found = np.concatenate(list(map(_fingerprints, batches)))
+    found = np.concatenate(list(map(fingerprints, batches)))
     same_order = np.array_equal(found, expected)
     if same_order == shuffled or not np.array_equal(np.sort(found), np.sort(expected)):
         raise SystemExit("Reader gave wrong rows, or a wrong order")
 
 
 def _ours(reader: tfs.Reader, size: int, columns: Columns) -> dict[str, Contender]:
-    contenders, expected = {}, _fingerprints(columns)
+    contenders, expected = {}, fingerprints(columns)
     for suffix, shuffle in [("", False), (" shuffled", True)]:
         dataset = reader.dataset(size, shuffle=shuffle)
         batches = functools.partial(reader.batches, size, shuffle=shuffle)
@@ -159,7 +147,7 @@ def random_rows(columns: Columns, folder: Path) -> None:
         "ArrayRecord": lambda rows: parse(tf.constant(theirs.read(rows))),
     }
     for read in readers.values():
-        _check([read(picks[0])], _fingerprints({n: a[picks[0]] for n, a in columns.items()}), False)
+        _check([read(picks[0])], fingerprints({n: a[picks[0]] for n, a in columns.items()}), False)
 
     def reading(read: Callable[[list[int]], Columns]) -> Contender:
         return Contender(200 * 256, lambda: drain(map(read, picks)))

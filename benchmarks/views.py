@@ -132,7 +132,8 @@ def _making(scale: float, folder: Path) -> list[list[str]]:
     return list(table.values())
 
 
-def measure(tabular: Columns, scale: float, folder: Path) -> None:
+def measure(tabular: Columns, scale: float, folder: Path) -> dict[str, float]:
+    """Returns the ratios of `batches`, for the chart."""
     rows = []
     for part in (_windows, _pack, lambda _, own: _select_and_mix(tabular, own)):
         rows += part(scale, folder)
@@ -141,3 +142,8 @@ def measure(tabular: Columns, scale: float, folder: Path) -> None:
     header = ["view", "seconds", "at ten times the rows", "bytes a row"]
     print_table("Making a view", header, _making(scale, folder))
     clear(folder)
+    charted = (row for row in rows if "dataset" not in row[0])
+    return {
+        f"{name.split()[0].rstrip(',')}\nto {rival}": float(ratio)
+        for name, _, ratio, rival in charted
+    }

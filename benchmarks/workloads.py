@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
 Columns = dict[str, np.ndarray]
 
@@ -87,11 +86,16 @@ def rows_of(columns: Columns, start: int, stop: int) -> Columns:
     return {name: array[start:stop] for name, array in columns.items()}
 
 
-def tensor_batches(columns: Columns, batch_size: int) -> list[dict[str, tf.Tensor]]:
-    return [
-        {name: tf.constant(a) for name, a in rows_of(columns, start, start + batch_size).items()}
-        for start in range(0, count_rows(columns), batch_size)
-    ]
+def fingerprints(batch: Columns) -> np.ndarray:
+    """A number for each row, which depends on every value of the row."""
+    total = np.zeros(count_rows(batch), np.uint64)
+    for name in sorted(batch):
+        values = np.asarray(batch[name])
+        if values.dtype == object:
+            values = np.array([hash(v.encode() if isinstance(v, str) else v) for v in values])
+        bits = values.view(f"u{values.itemsize}").reshape(len(total), -1)
+        total = total * np.uint64(1_000_003) + bits.sum(1, np.uint64)
+    return total
 
 
 def _flat(array: np.ndarray) -> pa.Array:

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 import tf_serialize as tfs
 from benchmarks import peers, workloads
-from benchmarks.measure import Contender, best_rates, clear, drain, require_same_examples
+from benchmarks.measure import Contender, best_rates, clear, drain
 from benchmarks.workloads import Columns, Workload
 
 # The contenders that go row by row through Python or tf.data get a part of the rows.
@@ -39,13 +39,13 @@ def check_output(path: Path, columns: Columns) -> int:
         raise SystemExit(f"wrote {count} records of {rows}")
     for found, start in ((first[:8], 0), (last[-1:], rows - 1)):
         expected = peers.tutorial(workloads.rows_of(columns, start, start + len(found)))
-        require_same_examples("tfs.write", found.numpy(), expected)
+        peers.require_same_examples("tfs.write", found.numpy(), expected)
     return sum(map(os.path.getsize, files))
 
 
 def dataset_of_batches(columns: Columns, size: int) -> tf.data.Dataset:
     """Ready batches, in a cache, so that yielding them costs nothing."""
-    batches = workloads.tensor_batches(columns, size)
+    batches = peers.tensor_batches(columns, size)
     spec = {k: tf.TensorSpec([None, *t.shape[1:]], t.dtype) for k, t in batches[0].items()}
     dataset = tf.data.Dataset.from_generator(lambda: batches, output_signature=spec).cache()
     drain(dataset)
