@@ -108,24 +108,29 @@ TFS_EXPORT void tfs_make_views(const char* const* starts, const int64_t* sizes, 
   for (int64_t i = 0; i < count; ++i) views[i] = {starts[i], static_cast<size_t>(sizes[i])};
 }
 
+// `is_lasting` is as for RecordWriter::AppendExamples(), here and below.
 TFS_EXPORT void tfs_writer_append_columns(int64_t handle, const Plan* plan, const Column* columns,
-                                          int64_t num_rows, ExportedStatus* status) {
+                                          int64_t num_rows, int64_t is_lasting,
+                                          ExportedStatus* status) {
   WithWriter(handle, status, [&](RecordWriter& writer) {
     Batch batch = {{columns, columns + plan->num_columns()}, num_rows};
-    return writer.AppendExamples(*plan, batch);
+    return writer.AppendExamples(*plan, batch, is_lasting ? std::optional(Extras()) : std::nullopt);
   });
 }
 
 // Sets missing[i] if column i has a null row, and leaves it alone otherwise.
 TFS_EXPORT void tfs_writer_append_arrow(int64_t handle, const Plan* plan, const ArrowSchema* schema,
                                         const ArrowArray* array, uint8_t* missing,
-                                        ExportedStatus* status) {
+                                        int64_t is_lasting, ExportedStatus* status) {
   WithWriter(handle, status, [&](RecordWriter& writer) {
-    ArrowBatch imported;
-    imported.batch.first_row = writer.num_appended();
-    TFS_RETURN_IF_ERROR(ImportArrow(*plan, *schema, *array, &imported));
-    for (const Column& column : imported.batch.columns) *missing++ |= column.present != nullptr;
-    return writer.AppendExamples(*plan, imported.batch);
+    const auto imported = std::make_shared<ArrowBatch>();
+    imported->batch.first_row = writer.num_appended();
+    TFS_RETURN_IF_ERROR(ImportArrow(*plan, *schema, *array, imported.get()));
+    for (const Column& column : imported->batch.columns) *missing++ |= column.present != nullptr;
+    Extras extras = {imported};
+    for (const std::vector<uint8_t>& bits : imported->unpacked_bits) extras.bytes += bits.size();
+    return writer.AppendExamples(*plan, imported->batch,
+                                 is_lasting ? std::optional(extras) : std::nullopt);
   });
 }
 

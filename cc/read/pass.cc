@@ -20,8 +20,9 @@ Pass::Pass(std::shared_ptr<const Records> set, const OrderOptions& options, bool
       window_bytes_(order_.usual_window_size() * set_->record_bytes()),
       reads_ahead_(reads_ahead && !set_->is_remote() && order_.usual_window_size() > 1 &&
                    window_bytes_ >= kLargeWindowBytes),
-      windows_ahead_(
-          reads_ahead && set_->is_remote() ? std::max<int64_t>(kAheadBytes / window_bytes_, 1) : 0) {}
+      windows_ahead_(reads_ahead && set_->is_remote()
+                         ? std::max<int64_t>(kAheadBytes / window_bytes_, 1)
+                         : 0) {}
 
 std::shared_ptr<Window> Pass::NewWindow(Selection selection) {
   std::unique_ptr<Window> window;

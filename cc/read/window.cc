@@ -118,7 +118,8 @@ Status Window::Give(Range records, RecordSink& sink) {
         }
       }
       frames[i] = frames_[SlotOf(first + i)];
-      if (frames[i] == nullptr) TFS_RETURN_IF_ERROR(ReadBesideDamage(SlotOf(first + i), &frames[i]));
+      if (frames[i] == nullptr)
+        TFS_RETURN_IF_ERROR(ReadBesideDamage(SlotOf(first + i), &frames[i]));
     }
     const size_t sound = set_.has_crcs() ? CountSoundFrames(frames, count) : count;
     if (sound != count) {

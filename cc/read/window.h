@@ -60,7 +60,7 @@ class Window {
   const Records& set_ = *owned_set_;
   int64_t size_ = 0;
   std::vector<Piece> pieces_;
-  std::vector<Buffer> memory_;  // One for each piece.
+  std::vector<Buffer> memory_;       // One for each piece.
   std::vector<const char*> frames_;  // Those of a damaged piece are null.
   std::vector<uint32_t> picks_;
   decltype(Selection::draw_picks) draw_picks_;

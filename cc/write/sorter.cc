@@ -6,7 +6,6 @@
 #include <future>
 
 #include "cc/base/background.h"
-#include "cc/base/random.h"
 #include "cc/frame/crc32c.h"
 #include "cc/io/readable_file.h"
 
@@ -25,23 +24,6 @@ uint8_t SplitOf(const char* frame) { return frame[4]; }
 uint64_t RowOf(const char* frame) { return Load<uint64_t>(frame + 4) >> 8; }
 
 }  // namespace
-
-SortKey SortKey::Shuffled(uint64_t seed, uint64_t first_row) {
-  SortKey key;
-  key.stream_ = Derive(seed, first_row);
-  return key;
-}
-
-SortKey SortKey::InOrder(uint64_t num_rows) {
-  SortKey key;
-  key.shift_ = __builtin_clzll(num_rows | 1);
-  return key;
-}
-
-// Shuffled keys are the outputs of SplitMix64, of which no two are equal.
-uint64_t SortKey::operator()(uint64_t row) const {
-  return shift_ >= 0 ? row << shift_ : Mix(stream_ + row * kGoldenRatio);
-}
 
 // The records' own sizes would cost a cache miss each.
 RecordSource::Piece SortedRun::Take(int64_t begin, uint64_t bytes) const {
@@ -66,8 +48,9 @@ Sorter::Sorter(Options options, SortKey key, int used_bits)
     : options_(std::move(options)),
       key_(key),
       used_bits_(used_bits),
-      tail_bytes_(options_.memory_bytes / 2 / kNumBuckets),
-      buckets_(kNumBuckets) {}
+      tail_bytes_(std::max<size_t>(options_.memory_bytes / 2 / kNumBuckets, 1)),
+      buckets_(kNumBuckets),
+      mutexes_(kNumBuckets) {}
 
 std::string Sorter::PathOf(size_t bucket) const {
   return Concat(options_.prefix, bucket, ".bucket");
@@ -78,7 +61,7 @@ Status Sorter::Damaged(size_t bucket) const {
 }
 
 Status Sorter::Add(char* frames, uint64_t count, uint64_t first_row, const uint8_t* splits) {
-  has_splits_ |= splits != nullptr;
+  if (splits != nullptr) has_splits_ = true;
   for (uint64_t i = 0; i < count; ++i) {
     const uint64_t size = FrameSize(frames);
     Store<uint64_t>((first_row + i) << 8 | (splits ? splits[i] : 0), frames + 4);
@@ -91,15 +74,24 @@ Status Sorter::Add(char* frames, uint64_t count, uint64_t first_row, const uint8
 
 Status Sorter::AddTagged(std::string_view frame) {
   const size_t number = key_(RowOf(frame.data())) << used_bits_ >> (64 - kBucketBits);
+  const std::lock_guard lock(mutexes_[number]);
   Bucket& bucket = buckets_[number];
   ++bucket.count;
-  // Its place in the bucket makes no difference, so a large record may pass the buffered ones.
-  if (frame.size() > tail_bytes_ / 4) return Spill(number, frame);
-  if (bucket.tail.size() + frame.size() > tail_bytes_) {
-    TFS_RETURN_IF_ERROR(Spill(number, bucket.tail.view()));
-    bucket.tail.Clear();
-  }
   bucket.tail.Reserve(tail_bytes_ - bucket.tail.size());
+  // The file grows by whole tails, which the kernel can keep in a few large pages.
+  while (bucket.tail.size() + frame.size() > tail_bytes_) {
+    const size_t room = tail_bytes_ - bucket.tail.size();
+    if (bucket.tail.size() == 0) {
+      const size_t whole = frame.size() - frame.size() % tail_bytes_;
+      TFS_RETURN_IF_ERROR(Spill(number, frame.substr(0, whole)));
+      frame.remove_prefix(whole);
+    } else {
+      bucket.tail.Append(frame.substr(0, room));
+      TFS_RETURN_IF_ERROR(Spill(number, bucket.tail.view()));
+      bucket.tail.Clear();
+      frame.remove_prefix(room);
+    }
+  }
   bucket.tail.Append(frame);
   return {};
 }
@@ -151,7 +143,7 @@ Status Sorter::Load(size_t number, Loaded* loaded) {
   }
   if (entries.size() != bucket.count) return Damaged(number);
   loaded->record_bytes = size / std::max<uint64_t>(bucket.count, 1);
-  std::sort(entries.begin(), entries.end(), [](auto& a, auto& b) { return a.key < b.key; });
+  SortByKey(entries.data(), entries.data() + entries.size());
   return {};
 }
 
@@ -159,7 +151,7 @@ Status Sorter::ScatterAgain(size_t number, const Receiver& receive) {
   Options options = options_;
   options.prefix += Concat(number, "-");
   Sorter inner(std::move(options), key_, used_bits_ + kBucketBits);
-  inner.has_splits_ = has_splits_;
+  inner.has_splits_ = has_splits_.load();
   TFS_RETURN_IF_ERROR(Spill(number, buckets_[number].tail.view()));
   const Bucket bucket = std::move(buckets_[number]);
   std::unique_ptr<ReadableFile> file = OpenLocalForReading(PathOf(number));

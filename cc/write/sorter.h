@@ -8,29 +8,19 @@
 #ifndef TFS_CC_WRITE_SORTER_H_
 #define TFS_CC_WRITE_SORTER_H_
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "cc/io/file.h"
+#include "cc/write/sort_key.h"
 #include "cc/write/source.h"
 
 namespace tfs {
-
-// Gives each row's number a key of its own.
-class SortKey {
- public:
-  static SortKey Shuffled(uint64_t seed, uint64_t first_row);
-  static SortKey InOrder(uint64_t num_rows);
-
-  uint64_t operator()(uint64_t row) const;
-
- private:
-  uint64_t stream_ = 0;
-  int shift_ = -1;  // Of the row's number, if the key is to keep the order.
-};
 
 // Records of one split, in their final order. It points into a loaded bucket.
 class SortedRun : public RecordSource {
@@ -56,7 +46,8 @@ class SortedRun : public RecordSource {
   const uint64_t record_bytes_;
 };
 
-// One thread at a time may use it. After an error it must not be used again.
+// Any number of threads may add to it, and one then drains it. After an error it must not be used
+// again.
 class Sorter {
  public:
   using Receiver = std::function<Status(const SortedRun&)>;
@@ -104,9 +95,10 @@ class Sorter {
   const SortKey key_;
   const int used_bits_;  // The top bits in which all the keys agree.
   const size_t tail_bytes_;
-  uint64_t num_rows_ = 0;
-  bool has_splits_ = false;
+  std::atomic<uint64_t> num_rows_ = 0;
+  std::atomic<bool> has_splits_ = false;
   std::vector<Bucket> buckets_;
+  std::vector<std::mutex> mutexes_;  // One for each bucket.
 };
 
 }  // namespace tfs

@@ -43,15 +43,18 @@ class RecordWriter::FrameTask : public Pipeline::Task {
       writer_.framed_bytes_ += frames_.size();
     }
     groups_ = {{static_cast<uint64_t>(rows_.size()), frames_.size()}};
-    if (!writer_.splitter_) return {};
-    splits_.resize(rows_.size());
-    TFS_RETURN_IF_ERROR(writer_.splitter_->Assign(frames_.view(), first_row_, &splits_));
-    if (!writer_.sorter_) GroupBySplit();
+    if (writer_.splitter_) {
+      splits_.resize(rows_.size());
+      TFS_RETURN_IF_ERROR(writer_.splitter_->Assign(frames_.view(), first_row_, &splits_));
+    }
+    // The order in which records reach the sorter makes no difference.
+    if (writer_.sorter_) return Scatter();
+    if (writer_.splitter_) GroupBySplit();
     return {};
   }
 
   Status Commit() override {
-    TFS_RETURN_IF_ERROR(writer_.sorter_ ? Scatter() : Write());
+    if (!writer_.sorter_) TFS_RETURN_IF_ERROR(Write());
     writer_.ReturnBuffer(std::move(frames_));
     return {};
   }
@@ -113,8 +116,8 @@ class RecordWriter::FrameTask : public Pipeline::Task {
 // Records on their way out of the shuffle.
 class RecordWriter::SortedTask : public Pipeline::Task {
  public:
-  SortedTask(RecordWriter& writer, const SortedRun& run, Range rows)
-      : writer_(writer), run_(run), split_(run.split()), rows_(rows) {}
+  SortedTask(RecordWriter& writer, const RecordSource& run, size_t split, Range rows)
+      : writer_(writer), run_(run), split_(split), rows_(rows) {}
 
   Status Work() override {
     frames_ = writer_.TakeBuffer();
@@ -124,13 +127,14 @@ class RecordWriter::SortedTask : public Pipeline::Task {
   Status Commit() override {
     TFS_RETURN_IF_ERROR(writer_.sharders_.at(split_).Append(frames_.view(), rows_.size()));
     writer_.num_shuffled_ += rows_.size();
+    if (writer_.held_) writer_.framed_bytes_ += frames_.size();
     writer_.ReturnBuffer(std::move(frames_));
     return {};
   }
 
  private:
   RecordWriter& writer_;
-  const SortedRun& run_;  // It is gone once the work is done.
+  const RecordSource& run_;  // It is gone once the work is done.
   const size_t split_;
   const Range rows_;
   Buffer frames_;
@@ -163,29 +167,59 @@ RecordWriter::RecordWriter(const WriterOptions& options, const Arrangement& arra
   }
   if (arrangement.shuffle) {
     const auto keep_going = [this] { return pipeline_.status(); };
-    sorter_.emplace(
-        Sorter::Options{arrangement.scratch, arrangement.shuffle_bytes, keep_going},
-        SortKey::Shuffled(Derive(arrangement.seed, kShuffleKey), arrangement.first_row));
+    const auto key =
+        SortKey::Shuffled(Derive(arrangement.seed, kShuffleKey), arrangement.first_row);
+    sorter_.emplace(Sorter::Options{arrangement.scratch, arrangement.shuffle_bytes, keep_going},
+                    key);
+    // Splits that go by a feature are known only once the records have been made.
+    if (!arrangement.split_by) held_.emplace(key, 3 * arrangement.shuffle_bytes / 2);
   }
 }
 
-Status RecordWriter::Append(const RecordSource& source) {
+// Counts rows, which `step` takes in.
+template <typename Step>
+Status RecordWriter::Accept(int64_t num_rows, Step step) {
   const std::lock_guard lock(append_mutex_);
   TFS_RETURN_IF_ERROR(pipeline_.status());
-  if (source.num_rows() == 0) return {};
-  const Status status = Guarded([&] { return AppendPieces(source); });
+  const Status status = Guarded(step);
   if (!status.ok()) pipeline_.Fail(status);
-  num_appended_ += source.num_rows();
+  num_appended_ += num_rows;
   return status;
 }
 
-Status RecordWriter::AppendExamples(const Plan& plan, Batch& batch) {
+Status RecordWriter::Append(const RecordSource& source) {
+  return Accept(source.num_rows(), [&] {
+    TFS_RETURN_IF_ERROR(StopHolding());
+    return AppendPieces(source);
+  });
+}
+
+Status RecordWriter::AppendExamples(const Plan& plan, Batch& batch, std::optional<Extras> lasting) {
   batch.first_row = num_appended_;
   TFS_RETURN_IF_ERROR(plan.CheckSizes(batch));
-  return Append(ExampleSource(plan, batch));
+  return Accept(batch.num_rows, [&] {
+    if (lasting && held_ && held_->CanHold(plan, batch, *lasting)) {
+      TFS_RETURN_IF_ERROR(held_->Hold(plan, batch, std::move(*lasting)));
+      num_framed_ += batch.num_rows;
+      return Status();
+    }
+    TFS_RETURN_IF_ERROR(StopHolding());
+    return AppendPieces(ExampleSource(plan, batch));
+  });
+}
+
+// Sends the rows that have been held to the sorter, as all later ones will go.
+Status RecordWriter::StopHolding() {
+  if (!held_) return {};
+  num_framed_ -= held_->num_rows();
+  const Status status =
+      held_->DrainInOrder([this](const RecordSource& rows) { return AppendPieces(rows); });
+  held_.reset();
+  return status;
 }
 
 Status RecordWriter::AppendPieces(const RecordSource& source) {
+  if (source.num_rows() == 0) return {};
   RecordSource::Piece piece = source.Take(0, kBlockBytes);
   if (piece.rows.end == source.num_rows() && piece.bytes < kSmallBatchBytes) {
     const size_t before = open_block_.size();
@@ -196,16 +230,17 @@ Status RecordWriter::AppendPieces(const RecordSource& source) {
     return open_block_.size() < kBlockBytes ? Status() : PassOnOpenBlock();
   }
   TFS_RETURN_IF_ERROR(PassOnOpenBlock());
-  return QueuePieces<FrameTask>(source, piece);
+  return QueuePieces(source, piece,
+                     [&](Range rows) { return std::make_unique<FrameTask>(*this, source, rows); });
 }
 
 // Goes on from the first piece, and returns when the source is no longer needed.
-template <typename Task, typename Source>
-Status RecordWriter::QueuePieces(const Source& source, RecordSource::Piece piece) {
+template <typename MakeTask>
+Status RecordWriter::QueuePieces(const RecordSource& source, RecordSource::Piece piece,
+                                 MakeTask make_task) {
   const Status queued = Guarded([&] {
     for (int count = 1;; ++count) {
-      pipeline_.Add(Pipeline::kFrame, std::make_unique<Task>(*this, source, piece.rows),
-                    piece.bytes);
+      pipeline_.Add(Pipeline::kFrame, make_task(piece.rows), piece.bytes);
       if (piece.rows.end == source.num_rows()) return Status();
       if (count % kPiecesPerWave == 0) TFS_RETURN_IF_ERROR(pipeline_.WaitForRoom(Pipeline::kFrame));
       piece = source.Take(piece.rows.end, kBlockBytes);
@@ -226,20 +261,37 @@ Status RecordWriter::PassOnOpenBlock() {
   return {};
 }
 
+Status RecordWriter::WriteRun(const RecordSource& run, size_t split) {
+  return QueuePieces(run, run.Take(0, kBlockBytes), [&](Range rows) {
+    return std::make_unique<SortedTask>(*this, run, split, rows);
+  });
+}
+
+Status RecordWriter::DrainHeldRows() {
+  std::vector<uint8_t> splits(splitter_ ? held_->num_rows() : 0);
+  if (splitter_) TFS_RETURN_IF_ERROR(splitter_->Assign({}, 0, &splits));
+  return held_->Drain(splits, kBlockBytes, [this](const RecordSource& run, size_t split) {
+    return WriteRun(run, split);
+  });
+}
+
 Status RecordWriter::DrainSorter(bool unshuffled) {
   TFS_RETURN_IF_ERROR(pipeline_.WaitForCommits(Pipeline::kFrame));
   const std::lock_guard lock(drain_mutex_);
-  const auto write = [this](const SortedRun& run) {
-    return QueuePieces<SortedTask>(run, run.Take(0, kBlockBytes));
-  };
+  const auto write = [this](const SortedRun& run) { return WriteRun(run, run.split()); };
   return unshuffled ? sorter_->DrainInOrder(write) : sorter_->Drain(write);
 }
 
 Status RecordWriter::Close(bool unshuffled) {
   const std::lock_guard lock(append_mutex_);
   const Status status = Guarded([&] {
+    if (unshuffled) TFS_RETURN_IF_ERROR(StopHolding());
     TFS_RETURN_IF_ERROR(PassOnOpenBlock());
-    if (sorter_) TFS_RETURN_IF_ERROR(DrainSorter(unshuffled));
+    if (held_ && held_->num_rows() > 0) {
+      TFS_RETURN_IF_ERROR(DrainHeldRows());
+    } else if (sorter_) {
+      TFS_RETURN_IF_ERROR(DrainSorter(unshuffled));
+    }
     for (Sharder& sharder : sharders_) {
       pipeline_.Add(Pipeline::kFrame, std::make_unique<FinishTask>(sharder), 0);
     }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "cc/write/held_rows.h"
 #include "cc/write/pipeline.h"
 #include "cc/write/sharder.h"
 #include "cc/write/sorter.h"
@@ -46,7 +47,9 @@ class RecordWriter {
   Status Append(const RecordSource& source);
 
   // Encodes columns. It checks their sizes, and its errors count rows from the start of the output.
-  Status AppendExamples(const Plan& plan, Batch& batch);
+  // With `lasting`, the plan and the batch's memory stay as they are until Close(), or until a call
+  // without it has returned. A shuffle may then leave the rows there until it needs them.
+  Status AppendExamples(const Plan& plan, Batch& batch, std::optional<Extras> lasting = {});
 
   // With `unshuffled`, records that wait for a shuffle all go to the first split, as they came.
   Status Close(bool unshuffled = false);
@@ -73,9 +76,14 @@ class RecordWriter {
   class SortedTask;
   class FinishTask;
 
+  template <typename Step>
+  Status Accept(int64_t num_rows, Step step);
   Status AppendPieces(const RecordSource& source);
-  template <typename Task, typename Source>
-  Status QueuePieces(const Source& source, RecordSource::Piece piece);
+  template <typename MakeTask>
+  Status QueuePieces(const RecordSource& source, RecordSource::Piece piece, MakeTask make_task);
+  Status StopHolding();
+  Status WriteRun(const RecordSource& run, size_t split);
+  Status DrainHeldRows();
   Status PassOnOpenBlock();
   Status DrainSorter(bool unshuffled);
   Buffer TakeBuffer();
@@ -100,6 +108,7 @@ class RecordWriter {
   std::unique_ptr<File> splits_file_;
   std::mutex drain_mutex_;
   std::optional<Sorter> sorter_;
+  std::optional<HeldRows> held_;  // It has all the rows so far, or else it is empty.
   std::deque<Sharder> sharders_;
   Pipeline pipeline_;  // Last, so that its threads end before anything that they use.
 };

@@ -49,8 +49,10 @@ class Options(ctypes.Structure):
 
 
 _open = fallible("tfs_writer_open", POINTER(Options), POINTER(c_int64))
-_append_columns = fallible("tfs_writer_append_columns", c_int64, c_void_p, c_void_p, c_int64)
-_append_arrow = fallible("tfs_writer_append_arrow", c_int64, *[c_void_p] * 4)
+_append_columns = fallible(
+    "tfs_writer_append_columns", c_int64, c_void_p, c_void_p, c_int64, c_int64
+)
+_append_arrow = fallible("tfs_writer_append_arrow", c_int64, *[c_void_p] * 4, c_int64)
 _progress = fallible("tfs_writer_progress", c_int64, c_void_p)
 _close = fallible("tfs_writer_close", c_int64, c_int64)
 _shards = fallible("tfs_writer_shards", c_int64, c_int64, c_void_p, *[POINTER(c_int64)] * 2)
@@ -82,6 +84,26 @@ class NativeWriter:
         self.handle = handle.value
         self._thread: threading.Thread | None = None
         self._totals: tuple[int, ...] | None = None
+        self._most_copied_bytes = options.shuffle_bytes // 2
+        self._room_for_copies = 0
+        self._held: list[object] = []
+
+    def expect_lasting_batches(self) -> None:
+        """Says that no batch will change before the end. A shuffle then need not copy them."""
+        self._room_for_copies = self._most_copied_bytes
+
+    def note_copies(self, size: int) -> None:
+        """Says how much of the next batch's memory is there only for this write."""
+        self._room_for_copies -= size
+
+    def _append(self, append: Callable[..., None], *arguments: object, owners: object) -> None:
+        """C++ may use a lasting batch's memory until a batch comes that is not."""
+        is_lasting = self._room_for_copies > 0
+        if is_lasting:
+            self._held.append(owners)
+        append(self.handle, *arguments, is_lasting)
+        if not is_lasting:
+            self._held.clear()
 
     def interruptibly(self, call: Callable[[], object]) -> None:
         """Runs a long native call on another thread, so that this one can receive Ctrl-C."""
@@ -117,9 +139,8 @@ class NativeWriter:
             structs = [
                 ColumnStruct.of(*pair, owners) for pair in zip(plan.parts, columns, strict=True)
             ]
-            _append_columns(
-                self.handle, plan.pointer, (ColumnStruct * len(structs))(*structs), num_rows
-            )
+            array = (ColumnStruct * len(structs))(*structs)
+            self._append(_append_columns, plan.pointer, array, num_rows, owners=(plan, owners))
 
         # An array of objects does not tell how large its strings are.
         sizes = (_QUICK_BYTES if c.values.dtype == object else c.values.nbytes for c in columns)
@@ -134,7 +155,8 @@ class NativeWriter:
                 _capsule_pointer(schema, b"arrow_schema"),
                 _capsule_pointer(array, b"arrow_array"),
             )
-            _append_arrow(self.handle, plan.pointer, *pointers, missing.ctypes.data)
+            arguments = plan.pointer, *pointers, missing.ctypes.data
+            self._append(_append_arrow, *arguments, owners=(plan, schema, array))
 
         self._run(batch.get_total_buffer_size(), call)
 
@@ -149,6 +171,7 @@ class NativeWriter:
     def close(self, unshuffled: bool = False) -> None:
         """With `unshuffled`, records that wait for a shuffle go to the first split as they came."""
         self.interruptibly(lambda: _close(self.handle, unshuffled))
+        self._held.clear()
         # A progress bar may still ask once the writer has been released.
         self._totals = self.progress()
 

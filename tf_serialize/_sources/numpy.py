@@ -80,6 +80,7 @@ class Batch:
         copied = sum(slicer.copied_bytes for slicer in slicers.values())
         if self._sink.converts(features):
             copied += 6 * sum(slicer.num_bytes for slicer in slicers.values())
+        writer.note_copies(copied)
         step = max(count * _SLICE_BYTES // max(copied, _SLICE_BYTES), 1)
         masked = [key for key, slicer in slicers.items() if slicer.always_masked]
         for start in range(0, count, step):
@@ -102,6 +103,8 @@ def arrays_source(
         preview.growth.check_options()
 
     def write(writer: NativeWriter) -> Outcome:
+        if whole:
+            writer.expect_lasting_batches()
         for batch in itertools.chain([head], remaining):
             batch.append_to(writer)
         if not sink.num_rows:

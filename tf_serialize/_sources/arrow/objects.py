@@ -231,6 +231,6 @@ def object_source(data: Value, options: DataOptions) -> Source:
     table, tree = _as_batches(data, options)
     # A DuckDB relation gives its columns as attributes, so only Polars is asked for its height.
     count = data.height if is_instance(data, "polars", "DataFrame") else None
-    if isinstance(table, pa.Table | pa.RecordBatch):
+    if is_in_memory := isinstance(table, pa.Table | pa.RecordBatch):
         count = table.num_rows
-    return streams_source([_stream("the table", table, tree)], options, count)
+    return streams_source([_stream("the table", table, tree)], options, count, is_in_memory)

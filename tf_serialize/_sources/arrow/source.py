@@ -246,14 +246,20 @@ class BatchWriter:
     def _write_slice(self, writer: NativeWriter, batch: pa.RecordBatch) -> None:
         sink = self._sink
         if self._plan is None:
+            # A cast can make numbers several times as wide.
+            writer.note_copies(6 * batch.nbytes)
             sink.append(writer, *self.columns(batch), batch.num_rows)
             return
         if labels := self._leaves.keys() & sink.options.class_names.keys():
             # This refuses a number that has no name.
             sink.fitted(self.seen.features, self._in_numpy(batch, labels), batch.num_rows)
         sink.begin(self._typed)
+        flat = self._flat(batch, sink.num_rows)
+        if self._converted:
+            converted = range(len(self._ready), flat.num_columns)
+            writer.note_copies(flat.select(list(converted)).nbytes)
         try:
-            writer.append_arrow(self._plan, self._flat(batch, sink.num_rows), self._missing)
+            writer.append_arrow(self._plan, flat, self._missing)
         except NullInListError as error:
             raise ValueError(f"{error}; {option('fill_nulls')} puts a value there") from None
         missing = {self._keys[index] for index in np.flatnonzero(self._missing)}
@@ -291,7 +297,9 @@ def observed_columns(
     return _observed(sink, Stream(name, batch.schema, lambda _: [batch])).columns(batch)
 
 
-def streams_source(streams: Sequence[Stream], options: DataOptions, count: int | None) -> Source:
+def streams_source(
+    streams: Sequence[Stream], options: DataOptions, count: int | None, is_in_memory: bool = False
+) -> Source:
     """All the streams' schemas are joined, and the options checked, before anything is written."""
     sink = Sink(options)
     for stream in streams:
@@ -302,6 +310,8 @@ def streams_source(streams: Sequence[Stream], options: DataOptions, count: int |
         raise ValueError(f"{streams[0].name}: {error}") from None
 
     def write(writer: NativeWriter) -> Outcome:
+        if is_in_memory:
+            writer.expect_lasting_batches()
         for stream in streams:
             append_stream(sink, writer, stream)
         return sink.finish(absent_is_empty=False)

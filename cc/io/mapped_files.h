@@ -1,0 +1,25 @@
+#ifndef TFS_CC_IO_MAPPED_FILES_H_
+#define TFS_CC_IO_MAPPED_FILES_H_
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace tfs {
+
+// The parts of the process's memory that were files when this was made. A file may be larger than
+// the RAM, and reading it at random would then wait for the disk at each row.
+class MappedFiles {
+ public:
+  MappedFiles();
+
+  // It is true of any address if the system does not tell.
+  bool Has(const void* address) const;
+
+ private:
+  std::vector<std::pair<uintptr_t, uintptr_t>> ranges_;  // Each is an end and a start, in order.
+};
+
+}  // namespace tfs
+
+#endif  // TFS_CC_IO_MAPPED_FILES_H_
