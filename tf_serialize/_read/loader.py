@@ -5,9 +5,12 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import itertools
+import types
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 
-from tf_serialize._base.text import as_seed, whole_number
+from tf_serialize._base.text import as_seed, counted, whole_number
 from tf_serialize._columns.decoding import Cuts
 from tf_serialize._columns.forms import check_pad
 from tf_serialize._native.passes import Order, Steps
@@ -91,6 +94,11 @@ class Loader:
 
     def __iter__(self) -> Iterator[Value]:
         """Makes a pass. If it is left early, the next one begins where it began."""
+        # Keras takes any generator for all its epochs, and would then train on only the first two
+        # batches in each epoch but the first. It refuses other iterators.
+        return itertools.chain(self._pass())
+
+    def _pass(self) -> Iterator[Value]:
         (epoch, start), num_loads = self._next, self._num_loads
         steps, cuts = self._plan(start)
         order = Order(self._shuffle, self._seed, epoch, steps=steps)
@@ -122,6 +130,29 @@ class Loader:
         if self._loaded is not None and self._loaded.epoch == place.epoch:
             place = self._loaded
         self._next = self._reached = place
+
+    batch_sampler = None  # Lightning expects it of whatever has a `sampler`.
+
+    @property
+    def sampler(self) -> types.SimpleNamespace:
+        """Lightning tells a loader each epoch's number only by calling `sampler.set_epoch`."""
+        return types.SimpleNamespace(set_epoch=self._follow_trainer)
+
+    def _follow_trainer(self, epoch: int) -> None:
+        loaded, reached = self._loaded, self._reached
+        if loaded and loaded.epoch == reached.epoch and 0 < loaded.position < self._rows:
+            if reached == loaded:
+                # Lightning counts an epoch that `max_steps` cut short as finished, but on a resume
+                # it takes only the batches that the epoch had left. So the loaded place must stay.
+                return
+            if epoch != reached.epoch:
+                warnings.warn(
+                    "the trainer ended the resumed epoch with "
+                    f"{counted(self._rows - reached.position, 'row')} left. Lightning counts an "
+                    "epoch's batches itself, so resume with the same global batch as before",
+                    stacklevel=2,
+                )
+        self.set_epoch(epoch)
 
     @functools.cached_property
     def _identity(self) -> Identity:
