@@ -7,6 +7,7 @@ Any folder will do that has the splits "train" and "test", with a `label` and a 
 
 import io
 import sys
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,29 +16,30 @@ from PIL import Image
 import tf_serialize as tfs
 
 
-def pixels(files: np.ndarray) -> torch.Tensor:
+def decode(row: dict[str, Any], rng: np.random.Generator) -> tuple[np.ndarray, int]:
     """TFDS stores each image as a PNG or JPEG file, and a Reader leaves it so."""
-    images = np.stack([np.asarray(Image.open(io.BytesIO(file))) for file in files])
-    return torch.from_numpy(images).flatten(1) / 255
+    pixels = np.asarray(Image.open(io.BytesIO(row["image"])), np.float32)
+    return pixels.ravel() / 255, row["label"]
 
 
 def main(folder: str) -> None:
     train, test = tfs.Reader(folder, split="train"), tfs.Reader(folder, split="test")
     classes = int(tfs.Reader(folder, split="train", columns="label")[:]["label"].max()) + 1
+    loader = tfs.Loader(train, 64, shuffle=True, transform=decode, tensors="torch")
 
     torch.manual_seed(0)
-    model = torch.nn.Linear(pixels(train[:1]["image"]).shape[1], classes)
+    first_pixels, _ = next(iter(loader))
+    model = torch.nn.Linear(first_pixels.shape[1], classes)
     optimizer = torch.optim.Adam(model.parameters(), 0.03)
-    for epoch in range(3):
-        for batch in train.batches(64, shuffle=True, epoch=epoch):
-            scores, labels = model(pixels(batch["image"])), torch.from_numpy(batch["label"])
+    for _ in range(3):
+        for pixels, labels in loader:
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(scores, labels).backward()
+            torch.nn.functional.cross_entropy(model(pixels), labels).backward()
             optimizer.step()
 
     right = 0
-    for batch in test.batches(256):
-        right += np.sum(model(pixels(batch["image"])).argmax(1).numpy() == batch["label"])
+    for pixels, labels in tfs.Loader(test, 256, transform=decode, tensors="torch"):
+        right += int((model(pixels).argmax(1) == labels).sum())
     print(f"accuracy: {right / len(test):.2f}")
 
 

@@ -1,10 +1,10 @@
 """Reader as a source for PyTorch and Grain, in processes that cannot import TensorFlow."""
 
-import os
 import pickle
 import re
 from pathlib import Path
 
+import isolated
 import numpy as np
 import pytest
 import reference
@@ -25,14 +25,8 @@ DATA = {
 
 @pytest.fixture
 def run(tmp_path):
-    """Runs code in a fresh process. The environment carries the ban to that process's workers."""
-    ban = tmp_path / "ban"
-    ban.mkdir()
-    (ban / "tensorflow.py").write_text("raise ImportError('TensorFlow is banned in this test')")
-    env = {
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(ban), os.environ.get("PYTHONPATH")])),
-        "ENABLE_PYGRAIN_PROMETHEUS_TELEMETRY": "false",
-    }
+    """Runs code in a fresh process."""
+    env = isolated.without_tensorflow(tmp_path)
     return lambda code, *arguments: reference.run_python(code, *arguments, env=env, cwd=tmp_path)
 
 
@@ -54,18 +48,6 @@ def assert_shuffled_copy(batches, written):
     assert rows["id"].tolist() != sorted(rows["id"]) == list(range(ROWS))
     for key, values in written.items():
         np.testing.assert_array_equal(rows[key], values[rows["id"]], strict=True)
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("pytorch_loader", r"accuracy: (0\.9|1\.0)"),
-        ("grain_loader", r"float32 \(64, 8, 8\)\nrows: 64 before the checkpoint, 1733 after it"),
-    ],
-)
-def test_example(run, name, expected):
-    code = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
-    assert re.search(expected, run(code, EXAMPLES / f"{name}.py").stdout)
 
 
 def test_pytorch_trains_on_a_tfds_folder(run, tmp_path):

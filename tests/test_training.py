@@ -1,13 +1,11 @@
 """The ops inside training graphs: SavedModel, Keras, strategies, devices and the data service."""
 
-import importlib.util
 import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
+import isolated
 import numpy as np
 import pytest
 import reference
@@ -328,43 +326,15 @@ os._exit(0)
 """
 
 
-def run_isolated(code, *arguments):
-    # The servers of TensorFlow and JAX cannot all be told to bind to one address, so they get a
-    # network of their own, which has nothing but the loopback device.
-    isolated = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    shell = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    command = [*isolated, *shell, sys.executable, "-c", code, *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=200)
-    assert result.returncode == 0, result.stderr
-
-
 @pytest.mark.heavy
 def test_data_service_with_two_worker_processes(tmp_path):
-    run_isolated(SERVICE, tmp_path)
+    isolated.run(SERVICE, tmp_path)
     expected = reference.examples({"i": range(100)})
     assert sorted(reference.stock_records(tmp_path / "once.tfrecord")) == sorted(expected)
     assert sorted(reference.stock_records(tmp_path / "by_each.tfrecord")) == sorted(expected * 2)
     assert sorted(reference.stock_records(tmp_path / "read.tfrecord")) == sorted(expected)
 
 
-TWO_PROCESSES = """
-import os, subprocess, sys
-settings = {
-    "KERAS_BACKEND": "jax",
-    "JAX_PLATFORMS": "cpu",
-    "KERAS_DISTRIBUTION_JOB_ADDRESSES": "127.0.0.1:5051",
-    "KERAS_DISTRIBUTION_NUM_PROCESSES": "2",
-}
-workers = [
-    subprocess.Popen(
-        [sys.executable, "-c", sys.argv[1]],
-        cwd=sys.argv[2],
-        env=os.environ | settings | {"KERAS_DISTRIBUTION_PROCESS_ID": rank},
-    )
-    for rank in "01"
-]
-sys.exit(any([worker.wait() for worker in workers]))
-"""
 REPORT = """
 import numpy as np
 labels = np.concatenate([y for _, y in dataset])
@@ -374,13 +344,12 @@ np.savez(f"{shard[0]}.npz", labels=labels, kernel=kernel, loss=model.history.his
 
 
 @pytest.mark.heavy
-@pytest.mark.skipif(not importlib.util.find_spec("jax"), reason="JAX is not installed")
 def test_keras_distribution_over_two_processes_as_in_the_docs(tmp_path):
     page = (Path(__file__).parents[1] / "docs/training.md").read_text()
     (code,) = re.findall(r"^```py\n(import jax\n.*?)^```", page, re.S | re.M)
     x = np.random.default_rng(0).random((64, 3), np.float32)
     tfs.write((x, x.sum(1)), tmp_path / "train")
-    run_isolated(TWO_PROCESSES, code + REPORT, tmp_path)
+    isolated.run(isolated.TWO_JAX_PROCESSES, code + REPORT, tmp_path)
     first, second = (np.load(tmp_path / f"{rank}.npz") for rank in "01")
     assert sorted([*first["labels"], *second["labels"]]) == sorted(x.sum(1))
     np.testing.assert_array_equal(first["kernel"], second["kernel"])
