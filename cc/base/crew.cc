@@ -11,6 +11,7 @@ namespace {
 
 // Any job on a local disk ends within this.
 constexpr std::chrono::milliseconds kPatience(200);
+constexpr std::chrono::seconds kLongestIdle(2);
 
 }  // namespace
 
@@ -41,8 +42,8 @@ void Crew::Serve() {
   pthread_setname_np(pthread_self(), "tfs_reader");
   std::unique_lock lock(mutex_);
   while (true) {
-    queued_.wait(lock, [this] { return stopped_ || !jobs_.empty(); });
-    if (stopped_) break;
+    queued_.wait_for(lock, kLongestIdle, [this] { return stopped_ || !jobs_.empty(); });
+    if (stopped_ || jobs_.empty()) break;
     std::packaged_task<Status()> task = std::move(jobs_.front());
     jobs_.pop_front();
     lock.unlock();

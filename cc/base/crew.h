@@ -18,7 +18,7 @@ namespace tfs {
 // download then. So the caller does not wait for it, and only bars it from the caller's memory.
 class Crew : public std::enable_shared_from_this<Crew> {
  public:
-  // It must be owned by a shared_ptr. The threads start when there are jobs for them.
+  // It must be owned by a shared_ptr. The threads run only while there are jobs for them.
   explicit Crew(int most_threads) : most_threads_(most_threads) {}
 
   // Queues a job: behind the others or, if it `is_urgent`, ahead of them.

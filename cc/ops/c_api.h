@@ -33,12 +33,17 @@ void TF_SetStatus(TF_Status* status, TF_Code code, const char* message);
 TF_Code TF_GetCode(const TF_Status* status);
 const char* TF_Message(const TF_Status* status);
 
+TF_Tensor* TF_NewTensor(TF_DataType type, const int64_t* dims, int num_dims, void* data,
+                        size_t bytes, void (*deallocator)(void* data, size_t bytes, void* argument),
+                        void* argument);
 void TF_DeleteTensor(TF_Tensor* tensor);
 TF_DataType TF_TensorType(const TF_Tensor* tensor);
 int TF_NumDims(const TF_Tensor* tensor);
 int64_t TF_Dim(const TF_Tensor* tensor, int index);
 void* TF_TensorData(const TF_Tensor* tensor);
 
+void TF_StringInit(TF_TString* string);
+void TF_StringDealloc(TF_TString* string);
 void TF_StringCopy(TF_TString* destination, const char* source, size_t size);
 const char* TF_StringGetDataPointer(const TF_TString* string);
 size_t TF_StringGetSize(const TF_TString* string);
@@ -83,6 +88,8 @@ void TF_OpKernelConstruction_GetAttrStringList(TF_OpKernelConstruction* context,
 
 void TF_OpKernelContext_Failure(TF_OpKernelContext* context, TF_Status* status);
 void TF_GetInput(TF_OpKernelContext* context, int index, TF_Tensor** tensor, TF_Status* status);
+void TF_SetOutput(TF_OpKernelContext* context, int index, const TF_Tensor* tensor,
+                  TF_Status* status);
 TF_Tensor* TF_AllocateOutput(TF_OpKernelContext* context, int index, TF_DataType type,
                              const int64_t* dims, int num_dims, size_t bytes, TF_Status* status);
 

@@ -105,6 +105,11 @@ Status Call::Output(int index, TF_DataType type, const int64_t* dims, int rank, 
   return status_.ToStatus();
 }
 
+Status Call::SetOutput(int index, const Tensor& tensor) {
+  TF_SetOutput(context_, index, tensor.get(), status_.get());
+  return status_.ToStatus();
+}
+
 void RegisterOp(const OpDefinition& op, void* (*create)(TF_OpKernelConstruction*),
                 void (*compute)(void*, TF_OpKernelContext*), void (*destroy)(void*)) {
   TF_OpDefinitionBuilder* builder = TF_NewOpDefinitionBuilder(op.name);

@@ -29,6 +29,7 @@ class Tensor {
  public:
   explicit Tensor(TF_Tensor* tensor = nullptr) : tensor_(tensor) {}
 
+  TF_Tensor* get() const { return tensor_.get(); }
   TF_DataType type() const { return TF_TensorType(tensor_.get()); }
   int rank() const { return TF_NumDims(tensor_.get()); }
   int64_t dim(int index) const { return TF_Dim(tensor_.get(), index); }
@@ -85,6 +86,7 @@ class Call {
   Status Output(int index, TF_DataType type, std::initializer_list<int64_t> dims, Tensor* tensor) {
     return Output(index, type, dims.begin(), dims.size(), tensor);
   }
+  Status SetOutput(int index, const Tensor& tensor);
   void Fail(const Status& status) { TF_OpKernelContext_Failure(context_, status_.Set(status)); }
 
  private:

@@ -24,6 +24,7 @@ from tf_serialize._tf.library import CPU, ops
 from tf_serialize._tf.lower import layout_of
 from tf_serialize._tf.rebuild import finish, padded, rebuild
 from tf_serialize._tf.records import rows_of, with_cardinality
+from tf_serialize._tf.steps import mapped_in_turn
 
 
 def _file_attributes(records: Records) -> dict[str, Value]:
@@ -136,7 +137,14 @@ def batches_dataset(
     # Otherwise a checkpoint would hold the batches that are waiting in tf.data's buffers.
     options.experimental_symbolic_checkpoint = True
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
-    dataset = numbers.map(read, num_threads(), deterministic=True).with_options(options)
+    if fillers or not all(
+        feature.is_flat or feature.shape == (None,) for feature in features.values()
+    ):
+        # Padding and rebuilding can take longer than the decoding, so they run in parallel too.
+        dataset = numbers.map(read, num_threads(), deterministic=True)
+    else:
+        dataset = mapped_in_turn(numbers, read)
+    dataset = dataset.with_options(options)
     # While the files stay open, each pass finds the indexes that have been loaded or built.
     dataset._tf_serialize_records = records
     dataset = marked(dataset, batched=step is not None)

@@ -6,8 +6,10 @@ A step that is unknown, or whose insides are not as expected, ends the view.
 
 from __future__ import annotations
 
+import inspect
 import itertools
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import tensorflow as tf
@@ -156,3 +158,16 @@ def sliced_leaves(dataset: tf.data.Dataset) -> list[SlicedLeaf] | None:
         SlicedLeaf(spec, tuple(itertools.islice(remaining, count)))
         for spec, count in zip(specs, counts, strict=True)
     ]
+
+
+def mapped_in_turn(dataset: tf.data.Dataset, function: Callable[..., Value]) -> tf.data.Dataset:
+    """Maps on the thread that asks for the element, and so spares each two changes of thread.
+
+    Where TensorFlow does not offer that, it is a plain map, which gives the same elements.
+    """
+    kind = getattr(sys.modules.get("tensorflow.python.data.ops.map_op"), "_MapDataset", None)
+    offered = inspect.signature(kind).parameters if kind else {}
+    wanted = {"use_inter_op_parallelism": False, "force_synchronous": True}
+    if kind is None or not wanted.keys() <= offered.keys():
+        return dataset.map(function)
+    return kind(dataset, function, **wanted)
