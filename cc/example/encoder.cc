@@ -14,6 +14,10 @@ constexpr uint64_t kBlockBytes = 64 << 10;
 constexpr uint64_t kBlockBytesPerColumn = 1 << 10;
 constexpr uint64_t kMaxBlockBytes = 8 << 20;
 
+// Sizing varints costs almost as much as encoding them, so a block keeps this much of them encoded.
+constexpr uint64_t kMaxEncodedBytes = 256 << 10;
+constexpr uint64_t kMaxVarintBytes = 10;
+
 constexpr uint8_t kMissing = 0xFE;
 constexpr uint8_t kLong = 0xFF;
 
@@ -25,6 +29,9 @@ struct LongCell {
   uint32_t first_step;  // A feature list's place in `step_payloads_`.
   uint32_t num_steps;
 };
+
+// In place of `num_steps`, it says that the payload lies in `encoded_`, at `first_step`.
+constexpr uint32_t kIsEncoded = UINT32_MAX;
 
 uint32_t Saturate(uint64_t size) { return std::min(size, kMaxRecordBytes + 1); }
 
@@ -86,6 +93,7 @@ Status Encoder::Measure(const Plan& plan, const Batch& batch, Range rows) {
   context_sizes_.assign(block_.size(), 0);
   lists_sizes_.assign(plan.message() == Message::kExample ? 0 : block_.size(), 0);
   step_payloads_.clear();
+  encoded_.Clear();
 
   for (size_t i = 0; i < entries.size(); ++i) {
     auto& sizes = entries[i].feature.is_list ? lists_sizes_ : context_sizes_;
@@ -134,9 +142,18 @@ Status Encoder::MeasureColumn(const Entry& entry, Cell* cells, uint64_t* sizes) 
     if (cells[i].size == kMissing) continue;
     const Range steps = column.StepsOf({row, row + 1});
     LongCell cell = {0, static_cast<uint32_t>(step_payloads_.size()), Saturate(steps.size())};
-    cell.size =
-        Saturate(entry.feature.is_list ? MeasureSteps(entry, column, steps)
-                                       : entry.codec.PayloadSize(column, column.ValuesOf(steps)));
+    const Range own = column.ValuesOf(steps);
+    const uint64_t most_bytes = std::min<uint64_t>(own.size(), kMaxRecordBytes) * kMaxVarintBytes;
+    if (entry.feature.is_list) {
+      cell.size = Saturate(MeasureSteps(entry, column, steps));
+    } else if (entry.codec.has_varints() && encoded_.size() + most_bytes <= kMaxEncodedBytes) {
+      char* const payload = encoded_.Reserve(most_bytes + kVarintSlack);
+      const uint32_t size = entry.codec.WriteVarints(column, own, payload) - payload;
+      cell = {size, static_cast<uint32_t>(encoded_.size()), kIsEncoded};
+      encoded_.Extend(size);
+    } else {
+      cell.size = Saturate(entry.codec.PayloadSize(column, own));
+    }
     Store(cell, cells[i].bytes);
     sizes[i] += FieldSize(entry.SizeAround(ValueSize(entry, cell.size)));
   }
@@ -245,6 +262,9 @@ Status Encoder::Write(size_t header, size_t footer, char* out) {
   out = WriteFieldHeader(kField1, entry.SizeAround(value_size), out);
   out = WriteFieldHeader(kField2, value_size, Copy(entry.key_field, out));
 
+  if (num_steps == kIsEncoded) {
+    return Copy(encoded_.view().substr(first_step, size), entry.codec.WriteHeaders(size, out));
+  }
   const Range steps = column.StepsOf({row, row + 1});
   char* const end = out + value_size;
   if (!entry.feature.is_list) {

@@ -55,6 +55,7 @@ class Encoder {
   std::vector<uint64_t> context_sizes_;
   std::vector<uint64_t> lists_sizes_;
   std::vector<uint32_t> step_payloads_;
+  Buffer encoded_;  // The payloads of integers that were encoded to learn their size.
   std::vector<uint8_t> rounded_rows_;
 };
 

@@ -6,11 +6,21 @@ namespace tfs {
 namespace {
 
 // The rows lie anywhere, so their values are fetched this many rows ahead.
-constexpr size_t kScalarsAhead = 24;
-constexpr size_t kListsAhead = 8;
+constexpr size_t kRowsAhead = 24;
 
 bool HoldsScalars(const Column& column) {
   return !column.row_offsets && column.row_size == 1 && column.item_size == 1;
+}
+
+void FetchEntry(const Offsets& offsets, int64_t entry) {
+  if (offsets) __builtin_prefetch(static_cast<const char*>(offsets.data) + entry * offsets.width);
+}
+
+// Fetches what a row's steps lead to first.
+void FetchSteps(const Column& column, int64_t step, int64_t width) {
+  if (column.step_offsets) return FetchEntry(column.step_offsets, step);
+  if (column.byte_offsets) return FetchEntry(column.byte_offsets, step * column.item_size);
+  __builtin_prefetch(static_cast<const char*>(column.values) + step * column.item_size * width);
 }
 
 void AppendValues(const Entry& entry, const Column& column, Range values, Buffer* out) {
@@ -21,7 +31,11 @@ void AppendValues(const Entry& entry, const Column& column, Range values, Buffer
     return;
   }
   char* next = out->Reserve(values.size() * sizeof(std::string_view));
-  for (int64_t i = values.begin; i < values.end; ++i) next = Store(column.String(i), next);
+  for (int64_t i = values.begin; i < values.end; ++i) {
+    const std::string_view string = column.String(i);
+    __builtin_prefetch(string.data(), 0, 1);
+    next = Store(string, next);
+  }
   out->Extend(values.size() * sizeof(std::string_view));
 }
 
@@ -83,7 +97,7 @@ void GatheredBatch::GatherScalars(const Entry& entry, const std::vector<PickedRo
   Buffer& values = memory_[column].values;
   char* out = values.Reserve(count * sizeof(T));
   for (size_t i = 0; i < count; ++i) {
-    if (i + kScalarsAhead < count) __builtin_prefetch(address(i + kScalarsAhead));
+    if (i + kRowsAhead < count) __builtin_prefetch(address(i + kRowsAhead));
     out = Store(Load<T>(address(i)), out);
   }
   values.Extend(count * sizeof(T));
@@ -96,16 +110,18 @@ void GatheredBatch::GatherLists(const Entry& entry, const std::vector<PickedRow>
   memory.values.Reserve(width);
   memory.row_offsets.assign(1, 0);
   memory.step_offsets.assign(1, 0);
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (i + kListsAhead < rows.size() && !entry.codec.is_string()) {
-      const auto [source, row] = rows[i + kListsAhead];
-      const Column& ahead = source->columns[entry.column];
-      const int64_t first = ahead.ValuesOf(ahead.StepsOf({row, row + 1})).begin;
-      __builtin_prefetch(static_cast<const char*>(ahead.values) + first * width);
-    }
-    const auto [source, row] = rows[i];
-    const Column& from = source->columns[entry.column];
-    const Range steps = from.StepsOf({row, row + 1});
+  const auto column_of = [&](size_t i) -> const Column& {
+    return rows[i].batch->columns[entry.column];
+  };
+  steps_.resize(rows.size());
+  for (size_t i = 0, ahead = kRowsAhead; i < rows.size(); ++i, ++ahead) {
+    if (ahead < rows.size()) FetchEntry(column_of(ahead).row_offsets, rows[ahead].row);
+    steps_[i] = column_of(i).StepsOf({rows[i].row, rows[i].row + 1});
+  }
+  for (size_t i = 0, ahead = kRowsAhead; i < rows.size(); ++i, ++ahead) {
+    if (ahead < rows.size()) FetchSteps(column_of(ahead), steps_[ahead].begin, width);
+    const Column& from = column_of(i);
+    const Range steps = steps_[i];
     if (!entry.feature.is_list) {
       AppendValues(entry, from, from.ValuesOf(steps), &memory.values);
       memory.row_offsets.push_back(memory.values.size() / width);

@@ -34,6 +34,7 @@ class GatheredBatch {
   void GatherScalars(const Entry& entry, const std::vector<PickedRow>& rows);
 
   Batch batch_;
+  std::vector<Range> steps_;    // Of each row, in the column that is being gathered.
   std::vector<Memory> memory_;  // For each column.
 };
 

@@ -102,8 +102,7 @@ uint64_t ListCodec::PayloadSize(const Column& column, Range values) const {
 char* ListCodec::WriteFeature(const Column& column, Range values, uint64_t payload_size,
                               char* out) const {
   if (form_ == Form::kNoKind) return out;
-  out = WriteFieldHeader(kind_tag(), ListSize(payload_size), out);
-  if (WrapsPayload(payload_size)) out = WriteFieldHeader(kField1, payload_size, out);
+  out = WriteHeaders(payload_size, out);
   char* const end = out + payload_size;
   if (form_ == Form::kStrings) {
     for (int64_t i = values.begin; i < values.end; ++i) {

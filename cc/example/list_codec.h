@@ -37,6 +37,7 @@ class ListCodec {
   // The bytes that one value takes in a column.
   int64_t value_width() const { return value_width_; }
   bool is_string() const { return form_ == Form::kStrings; }
+  bool has_varints() const { return form_ == Form::kVarints; }
   bool narrows_float64() const { return form_ == Form::kFloats && type_ == ValueType::kFloat64; }
 
   // The tag of the Feature's BytesList, FloatList or Int64List.
@@ -53,6 +54,17 @@ class ListCodec {
 
   // Needs room for FeatureSize() + kWriteSlack. Returns null if the payload is of another size.
   char* WriteFeature(const Column& column, Range values, uint64_t payload_size, char* out) const;
+
+  // What comes before the payload in the Feature.
+  char* WriteHeaders(uint64_t payload_size, char* out) const {
+    out = WriteFieldHeader(kind_tag(), ListSize(payload_size), out);
+    return WrapsPayload(payload_size) ? WriteFieldHeader(kField1, payload_size, out) : out;
+  }
+
+  // Writes the payload of integers. Needs room for ten bytes each, and kVarintSlack.
+  char* WriteVarints(const Column& column, Range values, char* out) const {
+    return varints_->write(NumberAt(column, values.begin), values.size(), out);
+  }
 
   // Encodes each value on its own. Returns false if one does not fit a cell.
   bool ToCells(const Column& column, Range values, Cell* cells) const;

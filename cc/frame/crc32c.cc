@@ -1,10 +1,13 @@
 #include "cc/frame/crc32c.h"
 
+#include <array>
+
 #include "cc/base/bytes.h"
 
 #if defined(__x86_64__)
-#include <nmmintrin.h>
+#include <immintrin.h>
 #define TFS_CRC_TARGET __attribute__((target("sse4.2")))
+#define TFS_CLMUL_TARGET __attribute__((target("sse4.2,pclmul")))
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 #define TFS_CRC_TARGET
@@ -17,6 +20,10 @@ namespace {
 constexpr uint32_t kPolynomial = 0x82F63B78;
 
 constexpr uint32_t TimesX(uint32_t state) { return state >> 1 ^ (state & 1 ? kPolynomial : 0); }
+
+constexpr uint32_t OverX(uint32_t state) {
+  return state >> 31 ? (state ^ kPolynomial) << 1 | 1 : state << 1;
+}
 
 constexpr uint32_t Multiply(uint32_t a, uint32_t b) {
   uint32_t product = 0;
@@ -51,16 +58,18 @@ constexpr ZeroRun kZeroRun(bytes);
 struct ZeroFactors {
   uint32_t of[4][256] = {};
 
-  constexpr ZeroFactors() {
-    uint32_t step = 1u << 23;
+  // Each is divided by x to the power of `excess`, for a product that has that much too many.
+  explicit constexpr ZeroFactors(int excess) {
+    uint32_t one = 1u << 31, step = 1u << 23;
+    for (int bit = 0; bit < excess; ++bit) one = OverX(one);
     for (auto& factors : of) {
-      factors[0] = 1u << 31;
+      factors[0] = one;
       for (int n = 1; n < 256; ++n) factors[n] = Multiply(factors[n - 1], step);
-      step = Multiply(factors[255], step);
+      for (int bit = 0; bit < 8; ++bit) step = Multiply(step, step);
     }
   }
 };
-constexpr ZeroFactors kZeroFactors;
+constexpr ZeroFactors kZeroFactors(0);
 
 // state[n] becomes the initial state after n zero bytes, so a payload can be padded at its front
 // to whole words. That spares short records a loop over single bytes, and its mispredictions.
@@ -70,16 +79,28 @@ struct PaddedStarts {
   constexpr PaddedStarts() {
     for (int n = 1; n < 8; ++n) {
       uint32_t earlier = state[n - 1];
-      for (int bit = 0; bit < 8; ++bit) {
-        earlier = earlier >> 31 ? (earlier ^ kPolynomial) << 1 | 1 : earlier << 1;
-      }
+      for (int bit = 0; bit < 8; ++bit) earlier = OverX(earlier);
       state[n] = earlier;
     }
   }
 };
 constexpr PaddedStarts kPaddedStarts;
 
-struct Portable {
+// What a path does that cannot multiply in hardware.
+struct WithoutMultiply {
+  static constexpr bool kMultiplies = false;
+  static constexpr size_t kLongFrameBytes = 4 << 10;
+
+  static uint32_t OverZeros(uint32_t state, uint32_t bytes) {
+    for (int place = 0; bytes != 0; bytes >>= 8, ++place) {
+      state = Multiply(state, kZeroFactors.of[place][bytes & 0xFF]);
+    }
+    return state;
+  }
+};
+
+struct Portable : WithoutMultiply {
+  static constexpr const char* kName = "portable";
   static uint32_t Byte(uint32_t state, uint8_t byte) { return kZeroRun<1>(state ^ byte); }
   static uint32_t Word(uint32_t state, uint64_t word) {
     return kZeroRun<8>(state ^ static_cast<uint32_t>(word)) ^ kZeroRun<4>(word >> 32);
@@ -87,26 +108,44 @@ struct Portable {
 };
 
 // The instruction takes three cycles but can start one each cycle, so three streams run at once.
+template <typename Step>
+[[gnu::always_inline]] inline std::array<uint32_t, 3> ThreeStreams(uint32_t state, const char* data,
+                                                                   size_t stream) {
+  uint32_t second = 0, third = 0;
+#pragma GCC unroll 2
+  for (size_t i = 0; i < stream; i += 8) {
+    state = Step::Word(state, Load<uint64_t>(data + i));
+    second = Step::Word(second, Load<uint64_t>(data + stream + i));
+    third = Step::Word(third, Load<uint64_t>(data + 2 * stream + i));
+  }
+  return {state, second, third};
+}
+
+// Tables join the streams, so those have a fixed length.
 template <typename Step, size_t stream>
-[[gnu::always_inline]] inline uint32_t ThreeStreams(uint32_t state, const char*& data,
+[[gnu::always_inline]] inline uint32_t FixedStreams(uint32_t state, const char*& data,
                                                     size_t& size) {
   for (; size >= 3 * stream; data += 3 * stream, size -= 3 * stream) {
-    uint32_t second = 0, third = 0;
-#pragma GCC unroll 4
-    for (size_t i = 0; i < stream; i += 8) {
-      state = Step::Word(state, Load<uint64_t>(data + i));
-      second = Step::Word(second, Load<uint64_t>(data + stream + i));
-      third = Step::Word(third, Load<uint64_t>(data + 2 * stream + i));
-    }
-    state = kZeroRun<stream>(kZeroRun<stream>(state) ^ second) ^ third;
+    const auto [first, second, third] = ThreeStreams<Step>(state, data, stream);
+    state = kZeroRun<stream>(kZeroRun<stream>(first) ^ second) ^ third;
   }
   return state;
 }
 
 template <typename Step>
 [[gnu::always_inline]] inline uint32_t Advance(uint32_t state, const char* data, size_t size) {
-  state = ThreeStreams<Step, 1024>(state, data, size);
-  state = ThreeStreams<Step, 64>(state, data, size);
+  if constexpr (Step::kMultiplies) {
+    // A record of a few hundred bytes then takes a single round.
+    while (size >= 3 * Step::kMinStream) {
+      const size_t stream = std::min(size / 24 * 8, Step::kMaxStream);
+      state = Step::Join(ThreeStreams<Step>(state, data, stream), stream);
+      data += 3 * stream;
+      size -= 3 * stream;
+    }
+  } else {
+    state = FixedStreams<Step, 1024>(state, data, size);
+    state = FixedStreams<Step, 64>(state, data, size);
+  }
   for (; size >= 8; data += 8, size -= 8) state = Step::Word(state, Load<uint64_t>(data));
   for (; size > 0; ++data, --size) state = Step::Byte(state, *data);
   return state;
@@ -153,18 +192,38 @@ template <typename Step>
   return count;
 }
 
-uint32_t ExtendPortable(uint32_t crc, std::string_view bytes) {
-  return ~Advance<Portable>(~crc, bytes.data(), bytes.size());
+template <typename Step>
+[[gnu::always_inline]] inline uint32_t ExtendOverFrames(uint32_t crc, std::string_view frames) {
+  for (const char *frame = frames.data(), *end = frame + frames.size(); frame != end;) {
+    const uint64_t length = Load<uint64_t>(frame);
+    crc = ~Advance<Step>(~crc, frame, kFrameHeader);
+    const char* const footer = frame + kFrameHeader + length;
+    crc = Step::OverZeros(crc, length) ^ UnmaskCrc(Load<uint32_t>(footer));
+    crc = ~Advance<Step>(~crc, footer, kFrameFooter);
+    frame = footer + kFrameFooter;
+  }
+  return crc;
 }
 
-void SealPortable(char* begin, char* end) { Seal<Portable>(begin, end); }
+// A template cannot take the attribute that lets a function use an instruction set.
+#define TFS_DEFINE_PATH(Step, target)                                                         \
+  [[gnu::flatten]] target uint32_t Extend##Step(uint32_t crc, std::string_view bytes) {       \
+    return ~Advance<Step>(~crc, bytes.data(), bytes.size());                                  \
+  }                                                                                           \
+  [[gnu::flatten]] target void Seal##Step(char* begin, char* end) { Seal<Step>(begin, end); } \
+  [[gnu::flatten]] target size_t CountSound##Step(const char* const* frames, size_t count) {  \
+    return CountSound<Step>(frames, count);                                                   \
+  }                                                                                           \
+  [[gnu::flatten]] target uint32_t OverFrames##Step(uint32_t crc, std::string_view frames) {  \
+    return ExtendOverFrames<Step>(crc, frames);                                               \
+  }                                                                                           \
+  constexpr CrcPath k##Step##Path = {Step::kName,      Extend##Step,     Seal##Step,          \
+                                     CountSound##Step, OverFrames##Step, Step::kLongFrameBytes}
 
-size_t CountSoundPortable(const char* const* frames, size_t count) {
-  return CountSound<Portable>(frames, count);
-}
+TFS_DEFINE_PATH(Portable, );
 
 #if defined(__x86_64__)
-struct Hardware {
+struct Hardware : WithoutMultiply {
   static constexpr const char* kName = "sse4.2";
   static bool Supported() { return __builtin_cpu_supports("sse4.2"); }
   TFS_CRC_TARGET static uint32_t Byte(uint32_t state, uint8_t byte) {
@@ -174,9 +233,47 @@ struct Hardware {
     return _mm_crc32_u64(state, word);
   }
 };
+
+// A carry-less product, once the CRC instruction has reduced it, is too large by x to the 33rd.
+constexpr ZeroFactors kClmulFactors(33);
+
+struct Clmul : Hardware {
+  static constexpr const char* kName = "sse4.2+pclmul";
+  static constexpr bool kMultiplies = true;
+  static constexpr size_t kLongFrameBytes = 384;
+  static constexpr size_t kMinStream = 32, kMaxStream = 1024;
+  // Entry n advances a state over n words of zeros.
+  static constexpr auto kWordFactors = [] {
+    std::array<uint32_t, 2 * kMaxStream / 8 + 1> factors = {kClmulFactors.of[0][0]};
+    for (size_t n = 1; n < factors.size(); ++n)
+      factors[n] = Multiply(factors[n - 1], kZeroFactors.of[0][8]);
+    return factors;
+  }();
+
+  static bool Supported() { return Hardware::Supported() && __builtin_cpu_supports("pclmul"); }
+
+  TFS_CLMUL_TARGET static uint64_t Product(uint32_t a, uint32_t b) {
+    return _mm_cvtsi128_si64(_mm_clmulepi64_si128(_mm_cvtsi32_si128(a), _mm_cvtsi32_si128(b), 0));
+  }
+  TFS_CLMUL_TARGET static uint32_t Join(std::array<uint32_t, 3> states, size_t stream) {
+    const uint64_t earlier = Product(states[0], kWordFactors[2 * stream / 8]) ^
+                             Product(states[1], kWordFactors[stream / 8]);
+    return Word(0, earlier) ^ states[2];
+  }
+  TFS_CLMUL_TARGET static uint32_t OverZeros(uint32_t state, uint32_t bytes) {
+    // The factor comes first, since it need not wait for the state.
+    uint32_t factor = kClmulFactors.of[0][bytes & 0xFF];
+    for (int place = 1; (bytes >>= 8) != 0; ++place) {
+      factor = Word(0, Product(factor, kClmulFactors.of[place][bytes & 0xFF]));
+    }
+    return Word(0, Product(state, factor));
+  }
+};
+
+TFS_DEFINE_PATH(Clmul, TFS_CLMUL_TARGET);
 #elif defined(__aarch64__)
 // Assembly, because GCC and Clang spell the attribute that the intrinsics need differently.
-struct Hardware {
+struct Hardware : WithoutMultiply {
   static constexpr const char* kName = "armv8-crc";
   static bool Supported() { return getauxval(AT_HWCAP) & HWCAP_CRC32; }
   static uint32_t Byte(uint32_t state, uint8_t byte) {
@@ -191,43 +288,20 @@ struct Hardware {
 #endif
 
 #ifdef TFS_CRC_TARGET
-[[gnu::flatten]] TFS_CRC_TARGET uint32_t ExtendHardware(uint32_t crc, std::string_view bytes) {
-  return ~Advance<Hardware>(~crc, bytes.data(), bytes.size());
-}
-
-[[gnu::flatten]] TFS_CRC_TARGET void SealHardware(char* begin, char* end) {
-  Seal<Hardware>(begin, end);
-}
-
-[[gnu::flatten]] TFS_CRC_TARGET size_t CountSoundHardware(const char* const* frames, size_t count) {
-  return CountSound<Hardware>(frames, count);
-}
+TFS_DEFINE_PATH(Hardware, TFS_CRC_TARGET);
 #endif
 
 }  // namespace
 
-uint32_t ExtendCrcOverFrames(uint32_t crc, std::string_view frames) {
-  for (size_t size; !frames.empty(); frames.remove_prefix(size)) {
-    size = FrameSize(frames.data());
-    crc = ExtendCrc(crc, frames.substr(0, kFrameHeader));
-    for (uint32_t length = size - kFrameOverhead, place = 0; length != 0; length >>= 8, ++place) {
-      crc = Multiply(crc, kZeroFactors.of[place][length & 0xFF]);
-    }
-    const std::string_view footer = frames.substr(size - kFrameFooter, kFrameFooter);
-    crc = ExtendCrc(crc ^ UnmaskCrc(Load<uint32_t>(footer.data())), footer);
-  }
-  return crc;
-}
-
 const std::vector<CrcPath>& CrcPaths() {
   // Never destroyed: TensorFlow's threads may outlive the static destructors.
   static const auto* const paths = [] {
-    auto* found =
-        new std::vector<CrcPath>{{"portable", ExtendPortable, SealPortable, CountSoundPortable}};
+    auto* found = new std::vector<CrcPath>{kPortablePath};
 #ifdef TFS_CRC_TARGET
-    if (Hardware::Supported()) {
-      found->push_back({Hardware::kName, ExtendHardware, SealHardware, CountSoundHardware});
-    }
+    if (Hardware::Supported()) found->push_back(kHardwarePath);
+#endif
+#ifdef TFS_CLMUL_TARGET
+    if (Clmul::Supported()) found->push_back(kClmulPath);
 #endif
     return found;
   }();

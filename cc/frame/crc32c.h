@@ -36,6 +36,10 @@ struct CrcPath {
   void (*seal_frames)(char* begin, char* end);
   // How many of the frames, from the first on, pass both CRCs. Each lies whole in memory.
   size_t (*count_sound_frames)(const char* const* frames, size_t count);
+  // extend() for sealed frames. It reads no payload, since each is followed by its own CRC.
+  uint32_t (*extend_over_frames)(uint32_t crc, std::string_view frames);
+  // For frames of this size or more, that is the quicker way.
+  size_t long_frame_bytes;
 };
 
 // The paths that this CPU can run: the portable one first, the fastest last.
@@ -45,8 +49,12 @@ inline uint32_t ExtendCrc(uint32_t crc, std::string_view bytes) {
   return CrcPaths().back().extend(crc, bytes);
 }
 
-// ExtendCrc() for sealed frames. It reads no payload, since each is followed by its own CRC.
-uint32_t ExtendCrcOverFrames(uint32_t crc, std::string_view frames);
+// ExtendCrc() for `count` sealed frames.
+inline uint32_t ExtendCrcOverFrames(uint32_t crc, std::string_view frames, uint64_t count) {
+  const CrcPath& path = CrcPaths().back();
+  const bool are_long = frames.size() / count >= path.long_frame_bytes;
+  return (are_long ? path.extend_over_frames : path.extend)(crc, frames);
+}
 
 inline void SealFrames(char* begin, char* end) { CrcPaths().back().seal_frames(begin, end); }
 

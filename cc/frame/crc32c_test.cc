@@ -44,8 +44,18 @@ TEST(Crc32c, EveryPathAtEveryLength) {
       ASSERT_EQ(Load<uint32_t>(&sealed[8]), MaskCrc(BitByBit({frame.data(), 8})));
       ASSERT_EQ(Load<uint32_t>(&sealed[kFrameHeader + size]), MaskCrc(expected));
       const std::string twice = std::string(BytesOf(sealed)) + std::string(BytesOf(sealed));
-      ASSERT_EQ(ExtendCrcOverFrames(BitByBit("x"), twice), BitByBit("x" + twice));
+      ASSERT_EQ(path.extend_over_frames(BitByBit("x"), twice), BitByBit("x" + twice));
     }
+  }
+}
+
+TEST(Crc32c, EveryPathOverAFrameWhoseLengthHasFourBytes) {
+  std::vector<char> frame(0x01020304 + kFrameOverhead, 'x');
+  Store<uint64_t>(frame.size() - kFrameOverhead, frame.data());
+  SealFrames(frame.data(), frame.data() + frame.size());
+  const uint32_t expected = CrcPaths().front().extend(7, BytesOf(frame));
+  for (const CrcPath& path : CrcPaths()) {
+    EXPECT_EQ(path.extend_over_frames(7, BytesOf(frame)), expected) << path.name;
   }
 }
 

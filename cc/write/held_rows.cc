@@ -12,6 +12,15 @@ namespace {
 // Its place in the order, and its split.
 constexpr uint64_t kBytesPerRow = sizeof(uint32_t) + 1;
 
+// Lists of one number each are far quicker to gather without their offsets.
+Column AsScalars(const Column& lists, int64_t num_rows, int64_t width) {
+  Column scalars;
+  scalars.values = static_cast<const char*>(lists.values) + lists.StepsOf({0, 0}).begin * width;
+  scalars.num_items = num_rows;
+  scalars.present = lists.present;
+  return scalars;
+}
+
 }  // namespace
 
 // The rows of one split. They lie in groups by the top bits of their keys, and a group is sorted
@@ -85,14 +94,19 @@ uint64_t HeldRows::BytesToHold(const Batch& batch, const Extras& extras) {
 }
 
 Status HeldRows::Hold(const Plan& plan, const Batch& batch, Extras extras) {
+  Batch held = batch;
   for (const Entry& entry : plan.entries()) {
     bool one_value_each;
     TFS_RETURN_IF_ERROR(CheckRows(entry, batch, {0, batch.num_rows}, &one_value_each));
+    if (one_value_each && !entry.codec.is_string()) {
+      held.columns[entry.column] =
+          AsScalars(batch.columns[entry.column], batch.num_rows, entry.codec.value_width());
+    }
   }
   plan_ = &plan;
   spare_bytes_ -= BytesToHold(batch, extras);
   record_bytes_ += plan.EstimateBytes(batch, {0, batch.num_rows});
-  batches_.push_back(batch);
+  batches_.push_back(std::move(held));
   starts_.push_back(num_rows() + batch.num_rows);
   extras_.push_back(std::move(extras));
   return {};

@@ -12,8 +12,6 @@ namespace {
 constexpr size_t kAllChunksBytes = 48 << 20;
 constexpr size_t kMinChunkBytes = 512;
 constexpr size_t kMaxChunkBytes = 512 << 10;
-// From this size on, joining a frame's CRC to the file's costs less than reading the frame.
-constexpr size_t kLongFrameBytes = 4 << 10;
 
 }  // namespace
 
@@ -74,9 +72,8 @@ Status Shard::Append(std::string_view frames, uint64_t count) {
   if (options_.compression == Compression::kNone && frames.size() >= kMaxChunkBytes / 8) {
     // Long enough that a copy would cost more than a system call.
     TFS_RETURN_IF_ERROR(Flush(false));
-    if (frames.size() / count < kLongFrameBytes) return WriteFile(frames);
     summary_.bytes += frames.size();
-    summary_.crc32c = ExtendCrcOverFrames(summary_.crc32c, frames);
+    summary_.crc32c = ExtendCrcOverFrames(summary_.crc32c, frames, count);
     return file_->Append(frames);
   }
   while (!frames.empty()) {
