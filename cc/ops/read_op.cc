@@ -5,19 +5,27 @@
 #include <algorithm>
 #include <mutex>
 
-#include "cc/example/decoder.h"
-#include "cc/ops/column_inputs.h"
-#include "cc/read/pass.h"
+#include "cc/base/cpus.h"
+#include "cc/ops/batch_decoder.h"
+#include "cc/read/lookahead.h"
 #include "cc/registry/registry.h"
 
 namespace tfs {
 namespace {
 
 // Calls for the end of one epoch and for the start of the next can overlap.
-constexpr size_t kKeptPasses = 2;
+constexpr size_t kKeptEpochs = 2;
+// Small batches are decoded many at a time, so that a thread is woken once for all of them.
+constexpr double kTaskBytes = 2 << 20;
+constexpr double kMostBatchesPerTask = 256;
+constexpr int kMostThreads = 16;
+
+using Batches = Lookahead<std::vector<Prepared>>;
 
 class ReadBatchKernel {
  public:
+  ~ReadBatchKernel() { crew_->Stop(); }
+
   Status Init(Attributes& attributes) {
     order_.shuffle = attributes.Bool("shuffle");
     order_.seed = attributes.Int("seed");
@@ -26,7 +34,7 @@ class ReadBatchKernel {
     keeps_parts_ = attributes.Bool("keeps_parts");
     batch_size_ = attributes.Int("batch_size");
     start_ = attributes.Int("start");
-    TFS_RETURN_IF_ERROR(InitColumns(attributes));
+    TFS_RETURN_IF_ERROR(decoder_->Init(attributes));
     if (order_.part >= order_.num_parts) return InvalidArgument("there is no part ", order_.part);
     // In the Reader's own process, this shares the indexes that it has already loaded or built.
     set_ = TheRegistry().records.Find(attributes.Int("handle"));
@@ -53,171 +61,60 @@ class ReadBatchKernel {
     TFS_RETURN_IF_ERROR(call.Input(1, &epoch));
     if (batch.rank() != 0 || epoch.rank() != 0)
       return InvalidArgument("the inputs must be scalars");
-    const std::shared_ptr<Pass> pass = PassOf(*epoch.data<int64_t>());
-    const int64_t number = *batch.data<int64_t>(), left = pass->size() - start_;
-    if (number < 0 || left <= 0 || number > (left - 1) / batch_size_) {
-      return InvalidArgument("there is no batch ", number);
-    }
-    const int64_t first = start_ + number * batch_size_;
-    const int64_t rows = std::min(batch_size_, pass->size() - first);
-
-    std::vector<char*> direct(requests_.size());
-    for (size_t i = 0; i < requests_.size(); ++i) {
-      if (!requests_[i].is_direct()) continue;
-      Tensor values;
-      TFS_RETURN_IF_ERROR(AllocateValues(call, i, rows, &values));
-      direct[i] = values.data<char>();
-    }
-    std::unique_ptr<Decoder> decoder;
-    TFS_RETURN_IF_ERROR(TakeDecoder(&decoder));
-    decoder->Start(rows, direct.data());
-    HeldWindows held;
-    TFS_RETURN_IF_ERROR(pass->Read({first, first + rows}, *decoder, &held));
-    TFS_RETURN_IF_ERROR(OutputTheRest(call, *decoder, rows));
-    const std::lock_guard lock(mutex_);
-    decoders_.push_back(std::move(decoder));
-    return {};
+    std::vector<Prepared> outputs;
+    TFS_RETURN_IF_ERROR(BatchesOf(*epoch.data<int64_t>())->Get(*batch.data<int64_t>(), &outputs));
+    return decoder_->Output(std::move(outputs), call);
   }
 
  private:
-  Status InitColumns(Attributes& attributes) {
-    const std::vector<std::string> keys = attributes.Strings("keys");
-    const std::vector<int64_t> layouts = attributes.Ints("layouts");
-    const std::vector<int64_t> ranks = attributes.Ints("ranks"), dims = attributes.Ints("dims");
-    const std::vector<TF_DataType> types = attributes.Types("value_types");
-    const std::vector<int64_t> packings = attributes.Ints("packings");
-    num_offsets_ = attributes.Int("num_offsets");
-    int64_t offsets = num_offsets_, masks = attributes.Int("num_masks");
-    TFS_RETURN_IF_ERROR(attributes.status());
-    const Status mismatch =
-        InvalidArgument("the attributes that describe the columns do not agree");
-    if (keys.size() != types.size() || layouts.size() != types.size() ||
-        ranks.size() != types.size()) {
-      return mismatch;
+  std::shared_ptr<Batches> BatchesOf(int64_t epoch) const {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [number, batches] : epochs_) {
+      if (number == epoch) return batches;
     }
-    auto dim = dims.begin();
-    const int64_t *packed = packings.data(), *const packed_end = packed + packings.size();
-    for (size_t i = 0; i < keys.size(); ++i) {
-      const int64_t layout = layouts[i];
-      const bool is_list = layout & kFeatureList, is_ragged = layout & kRowOffsets;
-      Packing packing;
-      if (!packings.empty() && !packing.Take(packed, packed_end)) return mismatch;
-      const bool has_steps = is_list || packing.items_are_steps;
-      if ((layout & (kNoKind | ~kKnownLayouts)) || has_steps != !!(layout & kStepOffsets) ||
-          ranks[i] < 0 ||
-          ranks[i] > std::min<int64_t>(dims.end() - dim, is_ragged ? 0 : kMaxRank)) {
-        return mismatch;
-      }
-      Request request = {{keys[i], static_cast<ValueType>(types[i]), !!(layout & kRaw), is_list},
-                         is_ragged ? Request::kAnySize : 1,
-                         !!(layout & kPresence),
-                         std::move(packing)};
-      request.feature.exact = layout & kExact;
-      for (const int64_t size : shapes_.emplace_back(dim, dim + ranks[i])) {
-        if (size < 0 || __builtin_mul_overflow(request.size, size, &request.size)) return mismatch;
-      }
-      dim += ranks[i];
-      offsets -= is_ragged + has_steps;
-      masks -= request.optional;
-      requests_.push_back(std::move(request));
-    }
-    if (offsets != 0 || masks != 0 || packed != packed_end) return mismatch;
-    return Decoder::Create(requests_, &decoders_.emplace_back());
+    if (epochs_.size() == kKeptEpochs) epochs_.erase(epochs_.begin());
+    return epochs_.emplace_back(epoch, NewBatches(epoch)).second;
   }
 
-  std::shared_ptr<Pass> PassOf(int64_t epoch) const {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [number, pass] : passes_) {
-      if (number == epoch) return pass;
-    }
-    OrderOptions options = order_;
+  std::shared_ptr<Batches> NewBatches(int64_t epoch) const {
+    OrderOptions order = order_;
     // Workers may be in different passes, so the pass must not decide who gets which records.
     if (keeps_parts_) {
-      options.variant = epoch;
+      order.variant = epoch;
     } else {
-      options.epoch = epoch;
+      order.epoch = epoch;
     }
-    if (passes_.size() == kKeptPasses) passes_.erase(passes_.begin());
-    return passes_.emplace_back(epoch, std::make_shared<Pass>(set_, options, true)).second;
+    const auto pass = std::make_shared<Pass>(set_, order, true);
+    const int64_t left = pass->size() - start_;
+    const int64_t num_batches = left <= 0 ? 0 : (left - 1) / batch_size_ + 1;
+    const auto decode = [pass, num_batches, decoder = decoder_, start = start_, size = batch_size_](
+                            int64_t number, std::vector<Prepared>* outputs) {
+      if (number < 0 || number >= num_batches) return InvalidArgument("there is no batch ", number);
+      const int64_t first = start + number * size;
+      return decoder->Decode(*pass, {first, first + std::min(size, pass->size() - first)}, outputs);
+    };
+    const Batches::Options options = {num_batches, BatchesPerTask(), num_threads_ + size_t{1}};
+    return std::make_shared<Batches>(options, crew_, decode);
   }
 
-  Status TakeDecoder(std::unique_ptr<Decoder>* decoder) const {
-    if (const std::lock_guard lock(mutex_); !decoders_.empty()) {
-      *decoder = std::move(decoders_.back());
-      decoders_.pop_back();
-      return {};
-    }
-    return Decoder::Create(requests_, decoder);
+  int64_t BatchesPerTask() const {
+    const double row_bytes = std::max(set_->record_bytes(), decoder_->fixed_row_bytes());
+    return std::clamp(kTaskBytes / (row_bytes * batch_size_ + 1), 1.0, kMostBatchesPerTask);
   }
-
-  // `count` is the rows if their shape is fixed, and otherwise the values.
-  Status AllocateValues(Call& call, size_t column, int64_t count, Tensor* tensor) const {
-    const Request& request = requests_[column];
-    // TensorFlow aborts on a shape whose size overflows.
-    if (count > kMaxValues / std::max<int64_t>(request.size, 1)) {
-      return Status(Code::kResourceExhausted, "the batch is far too large");
-    }
-    int64_t dims[1 + kMaxRank] = {count};
-    std::copy(shapes_[column].begin(), shapes_[column].end(), dims + 1);
-    const auto type = static_cast<TF_DataType>(request.feature.type);
-    return call.Output(column, type, dims, 1 + shapes_[column].size(), tensor);
-  }
-
-  template <typename T>
-  static Status OutputVector(Call& call, int index, TF_DataType type,
-                             const std::vector<T>& values) {
-    Tensor tensor;
-    TFS_RETURN_IF_ERROR(call.Output(index, type, {static_cast<int64_t>(values.size())}, &tensor));
-    Copy(BytesOf(values), tensor.data<char>());
-    return {};
-  }
-
-  Status OutputTheRest(Call& call, const Decoder& decoder, int64_t rows) const {
-    int next_offsets = requests_.size(), next_mask = next_offsets + num_offsets_;
-    for (size_t i = 0; i < requests_.size(); ++i) {
-      const Request& request = requests_[i];
-      const ColumnBuilder& column = decoder.columns()[i];
-      const bool is_ragged = request.size == Request::kAnySize;
-      if (request.optional)
-        TFS_RETURN_IF_ERROR(OutputVector(call, next_mask++, TF_BOOL, column.present()));
-      if (is_ragged)
-        TFS_RETURN_IF_ERROR(OutputVector(call, next_offsets++, TF_INT64, column.row_offsets()));
-      if (request.has_steps()) {
-        TFS_RETURN_IF_ERROR(OutputVector(call, next_offsets++, TF_INT64, column.step_offsets()));
-      }
-      if (request.is_direct()) continue;
-      const size_t count = column.num_values();
-      Tensor values;
-      TFS_RETURN_IF_ERROR(AllocateValues(call, i, is_ragged ? count : rows, &values));
-      if (!column.codec().is_string()) {
-        Copy({column.values(), count * column.codec().value_width()}, values.data<char>());
-        continue;
-      }
-      TF_TString* const strings = values.data<TF_TString>();
-      for (size_t at = 0; at < count; ++at) {
-        const auto string = Load<std::string_view>(column.values(), at);
-        TF_StringCopy(&strings[at], string.data(), string.size());
-      }
-    }
-    return {};
-  }
-
-  static constexpr int64_t kMaxRank = 253;  // With the batch, the most that TensorFlow allows.
-  static constexpr int64_t kMaxValues = int64_t{1} << 48;
 
   std::shared_ptr<const Records> set_;
   OrderOptions order_;
   bool keeps_parts_ = false;
   int64_t batch_size_ = 1;
   int64_t start_ = 0;
-  std::vector<Request> requests_;
-  std::vector<std::vector<int64_t>> shapes_;  // Of one row.
-  int num_offsets_ = 0;
+  // The crew's jobs share it, and one of them may outlive the kernel.
+  const std::shared_ptr<BatchDecoder> decoder_ = std::make_shared<BatchDecoder>();
 
   // These only save time: no result depends on them.
+  const int num_threads_ = std::min(AvailableCpus(), kMostThreads);
+  const std::shared_ptr<Crew> crew_ = std::make_shared<Crew>(num_threads_);
   mutable std::mutex mutex_;
-  mutable std::vector<std::pair<int64_t, std::shared_ptr<Pass>>> passes_;
-  mutable std::vector<std::unique_ptr<Decoder>> decoders_;
+  mutable std::vector<std::pair<int64_t, std::shared_ptr<Batches>>> epochs_;
 };
 
 [[maybe_unused]] const bool registered = Register<ReadBatchKernel>(

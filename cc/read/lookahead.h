@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <deque>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -30,7 +32,8 @@ class Lookahead {
       : options_(options), crew_(std::move(crew)), make_(std::move(make)) {}
 
   Status Get(int64_t number, Item* item) {
-    const std::optional<Task> task = Claim(number);
+    const bool exists = Range{0, options_.num_items}.Has(number);
+    const std::optional<Task> task = exists ? Claim(number) : std::nullopt;
     if (!task) return make_(number, item);
     TFS_RETURN_IF_ERROR(task->done.get());
     Slot& slot = (*task->slots)[number - task->numbers.begin];
