@@ -153,13 +153,14 @@ def main() -> None:
         if "float64" in parts:
             float64.measure(scale, folder)
         if "shuffle" in parts:
+            # Seven times tabular or images is over ten times the shuffle's memory.
+            sources = [(w, "in memory", 1) for w in chosen]
+            sources += [(w, "a stream", 7) for w in chosen if w.name in ("tabular", "images")]
             table = [
-                [w.name, *write.shuffled(w.columns(scale), repeats, folder)]
-                for w in chosen
-                if w.name in ("tabular", "images")
-                for repeats in (1, 7)
+                [w.name, source, *write.shuffled(w.columns(scale), repeats, folder)]
+                for w, source, repeats in sources
             ]
-            header = ["workload", "GB", "rows/s", "ratio"]
+            header = ["workload", "source", "GB", "rows/s", "ratio"]
             print_table("shuffle=True, against the same write without", header, table)
             memory.measure(["shuffle"], scale, folder)
         if "gzip" in parts:

@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -85,12 +85,13 @@ def _lance(columns: Columns, size: int, path: Path) -> dict[str, Batches]:
     import lance
 
     lance.write_dataset(workloads.plain_table(columns), path)
-    rows = _LanceRows(path, workloads.count_rows(columns))
+    rows: Any = _LanceRows(path, workloads.count_rows(columns))
     # Lance's docs ask for spawned workers, since it does not survive a fork.
     spawned = {"num_workers": 2, "multiprocessing_context": "spawn", "persistent_workers": True}
+    settings: dict[str, dict[str, Any]] = {"no workers": {}, "2 workers": spawned}
     return {
-        name: DataLoader(rows, size, shuffle=True, collate_fn=_as_it_is, **options)  # type: ignore[arg-type]
-        for name, options in {"no workers": {}, "2 workers": spawned}.items()
+        name: DataLoader(rows, size, shuffle=True, collate_fn=_as_it_is, **options)
+        for name, options in settings.items()
     }
 
 
@@ -151,7 +152,7 @@ def against_peers(columns: Columns, size: int, folder: Path) -> dict[str, float]
     contenders: dict[str, Mapping[str, Batches]] = {
         "Loader": {"": loader},
         "Reader in a DataLoader": {
-            f"{count} workers": DataLoader(reader, size, shuffle=True, num_workers=count)  # type: ignore[arg-type]
+            f"{count} workers": DataLoader(cast(Any, reader), size, shuffle=True, num_workers=count)
             for count in (0, 2)
         },
         "Streaming": _streaming(columns, size, folder / "mds"),

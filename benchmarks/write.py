@@ -124,23 +124,22 @@ def by_source(workload: Workload, columns: Columns, folder: Path) -> dict[str, f
 
 
 def shuffled(columns: Columns, repeats: int, folder: Path) -> list[str]:
-    """Writes the data `repeats` times over, with and without the shuffle."""
+    """Writes the data with and without the shuffle. More than one repeat makes it a stream."""
     rows, out = workloads.count_rows(columns) * repeats, folder / "out"
-    sizes = set()
+    sizes, written = set(), np.tile(workloads.fingerprints(columns), repeats)
 
     def writing(shuffle: bool) -> Contender:
-        return Contender(
-            rows,
-            lambda: tfs.write([columns] * repeats, out, batched=True, shuffle=shuffle, sync=False),
-        )
+        def run() -> None:
+            data = columns if repeats == 1 else itertools.repeat(columns, repeats)
+            tfs.write(data, out, batched=True, shuffle=shuffle, sync=False)
+
+        return Contender(rows, run)
 
     def after(name: str) -> None:
         sizes.add(sum(path.stat().st_size for path in out.glob("*.tfrecord")))
-        reader = tfs.Reader(out, columns="label")
-        labels = np.concatenate([batch["label"] for batch in reader.batches(4096)])
-        written = np.tile(columns["label"], repeats)
-        is_whole = len(sizes) == 1 and np.array_equal(np.sort(labels), np.sort(written))
-        if not is_whole or np.array_equal(labels, written) == (name == "shuffled"):
+        found = np.concatenate(list(map(workloads.fingerprints, tfs.Reader(out).batches(256))))
+        is_whole = len(sizes) == 1 and np.array_equal(np.sort(found), np.sort(written))
+        if not is_whole or np.array_equal(found, written) == (name == "shuffled"):
             raise SystemExit(f"the {name} records are wrong")
         clear(folder)
 

@@ -215,7 +215,10 @@ if "{fault}" == "full":
 else:
     threading.Thread(target=strike, daemon=True).start()
 rows = numpy.random.default_rng(0).integers(0, 1 << 60, [50_000, 100])
-tfs.write(rows, "{tmp_path}/out", shuffle=True, overwrite=True, compression="gzip")
+# Batches from an iterator go through bucket files.
+tfs.write(
+    iter([rows]), "{tmp_path}/out", batched=True, shuffle=True, overwrite=True, compression="gzip"
+)
 """)
     expected = {"SIGKILL": "", "SIGINT": "KeyboardInterrupt", "full": "File too large"}[fault]
     assert status and expected in error and visible(tmp_path / "out") == OLD

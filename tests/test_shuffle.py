@@ -6,12 +6,14 @@ import os
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import reference
 import tensorflow as tf
 from scipy import stats
 
 import tf_serialize as tfs
+from tf_serialize._native.writer import NativeWriter
 from tf_serialize._write import staging
 
 
@@ -24,9 +26,7 @@ def files_in(path):
     return {str(f.relative_to(path)): f.read_bytes() for f in path.rglob("*") if f.is_file()}
 
 
-def test_each_order_of_four_rows_is_equally_likely(tmp_path, monkeypatch):
-    # With so little memory, every record goes through a file.
-    monkeypatch.setattr(staging, "SHUFFLE_BYTES", 1 << 10)
+def test_each_order_of_four_rows_is_equally_likely(tmp_path):
     orders = collections.Counter()
     for seed in range(600):
         tfs.write(np.arange(4), tmp_path / "o", shuffle=True, seed=seed, overwrite=True, sync=False)
@@ -106,6 +106,77 @@ def test_records_that_a_growing_schema_outdates_keep_their_places(tmp_path, smal
     assert sorted((r["n"], r["tags"]) for r in stored) == [
         ([row["n"]], [tag.encode() for tag in row["tags"]]) for row in rows
     ]
+
+
+@pytest.fixture
+def buckets(tmp_path, monkeypatch, small_budget):
+    """For each write, whether it had bucket files when its source ended."""
+    seen, close = [], NativeWriter.close
+
+    def watched(*arguments, **options):
+        seen.append(any(tmp_path.rglob("*.bucket")))
+        close(*arguments, **options)
+
+    monkeypatch.setattr(NativeWriter, "close", watched)
+    return seen
+
+
+def mixed_table(count):
+    rng = np.random.default_rng(0)
+    lists = [rng.integers(-9, 1 << 40, size).tolist() for size in rng.integers(0, 60, count)]
+    gaps = rng.random(count) < 0.2
+    table = pa.table(
+        {
+            "id": np.arange(count),
+            "exact": pa.array(rng.random(count), mask=gaps),
+            "text": pa.array([str(row[:3]) for row in lists], mask=gaps),
+            "lists": pa.array(lists, mask=~gaps & (rng.random(count) < 0.1)),
+            "single": [[n] for n in range(count)],
+            "fixed": pa.FixedSizeListArray.from_arrays(rng.random(3 * count, np.float32), 3),
+            "flag": gaps,
+        }
+    )
+    return pa.concat_tables([table[7:900], table[:7], table[900:]])
+
+
+def mixed_arrays(count):
+    rng = np.random.default_rng(0)
+    return {
+        "bytes": rng.integers(0, 256, (count, 10, 30), np.uint8),
+        "half": rng.random(count).astype(np.float16),
+        "exact": rng.random((count, 2)),
+        "gaps": np.ma.masked_less(rng.integers(0, 9, count), 2),
+    }
+
+
+@pytest.mark.parametrize("make", [mixed_table, mixed_arrays])
+@pytest.mark.parametrize("options", [{}, {"splits": {"a": 0.7, "b": 0.3}, "num_shards": 3}])
+def test_data_in_memory_needs_no_buckets_and_gives_the_same_files(
+    tmp_path, monkeypatch, buckets, make, options
+):
+    data = make(4000)
+    tfs.write(data, tmp_path / "gathered", shuffle=True, **options)
+    monkeypatch.setattr(NativeWriter, "expect_lasting_batches", lambda _: None)
+    tfs.write(data, tmp_path / "scattered", shuffle=True, **options)
+    assert buckets == [False, True]
+    assert files_in(tmp_path / "gathered") == files_in(tmp_path / "scattered")
+
+
+def test_a_mapped_file_is_read_in_order(tmp_path, buckets):
+    rows = np.arange(1_000_000).reshape(-1, 200)
+    np.save(tmp_path / "rows.npy", rows)
+    tfs.write(rows, tmp_path / "memory", shuffle=True)
+    tfs.write(np.load(tmp_path / "rows.npy", mmap_mode="r"), tmp_path / "mapped", shuffle=True)
+    assert buckets == [False, True]
+    assert files_in(tmp_path / "memory") == files_in(tmp_path / "mapped")
+
+
+def test_a_refused_value_is_named_by_its_row_in_the_source(tmp_path):
+    values = np.ones(5000)
+    values[4321] = 1e300
+    with pytest.raises(ValueError, match="'v', row 4321"):
+        tfs.write({"v": values}, tmp_path / "out", shuffle=True)
+    assert not os.listdir(tmp_path)
 
 
 def test_no_rows_and_rows_larger_than_the_budget(tmp_path, small_budget):

@@ -93,12 +93,13 @@ TEST(Encoder, MemoryThatChangesAfterItWasMeasured) {
     for (const bool is_list : {false, true}) {
       for (const int64_t wrong : {int64_t{-1}, int64_t{1}, int64_t{4000}, INT64_MAX}) {
         for (int part = 0; part < 3; ++part) {
-          std::vector<int64_t> values(5000), rows = {0, 3000, 5000}, bytes(5001);
+          // The lists are too long to be encoded while they are measured.
+          std::vector<int64_t> values(60000), rows = {0, 30000, 60000}, bytes(60001);
           std::iota(bytes.begin(), bytes.end(), 0);
           Column column = ColumnOf(values);
           column.row_offsets = OffsetsOf(rows);
           if (type == ValueType::kString) column.byte_offsets = OffsetsOf(bytes);
-          column.num_bytes = 5000;
+          column.num_bytes = 60000;
           const Batch batch = {{column}, 2};
           Plan plan;
           ASSERT_TRUE(
@@ -117,6 +118,25 @@ TEST(Encoder, MemoryThatChangesAfterItWasMeasured) {
       }
     }
   }
+}
+
+TEST(Encoder, ShortListsOfIntegersAreWrittenAsTheyWereMeasured) {
+  std::vector<int64_t> values = {1, 300, 5, 70000, -1}, rows = {0, 2, 5};
+  Column column = ColumnOf(values);
+  column.row_offsets = OffsetsOf(rows);
+  const Batch batch = {{column}, 2};
+  Plan plan;
+  ASSERT_TRUE(Plan::Create({{"x", ValueType::kInt64}}, Message::kExample, &plan).ok());
+  std::string records[2];
+  for (const bool changes : {false, true}) {
+    Encoder encoder;
+    ASSERT_TRUE(encoder.Measure(plan, batch, {0, 2}).ok());
+    if (changes) values[0] = rows[1] = INT64_MAX;
+    records[changes].resize(encoder.block_bytes() + kWriteSlack);
+    ASSERT_TRUE(encoder.Write(0, 0, records[changes].data()).ok());
+    records[changes].resize(encoder.block_bytes());
+  }
+  EXPECT_EQ(records[0], records[1]);
 }
 
 TEST(Encoder, RecordAtTheLimitAndOnePastIt) {

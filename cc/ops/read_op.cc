@@ -1,6 +1,6 @@
 // The op behind Reader.dataset. It is a pure function of a batch's number and the epoch, and its
 // attributes describe the files in full. So a checkpoint need hold only those two numbers, and
-// the graph runs in any process that sees the files. docs/architecture.md lists the attributes.
+// the graph runs in any process that sees the files. docs/ops.md lists the attributes.
 
 #include <algorithm>
 #include <mutex>

@@ -273,6 +273,88 @@ TEST(Writer, ShuffleDoesNotDependOnMemoryOrThreads) {
   }
 }
 
+// Scalars, ragged rows with gaps, exact float64, strings and a feature list.
+struct MixedColumns {
+  MixedColumns(int64_t num_rows, int seed) {
+    std::mt19937 random(seed);
+    for (int64_t row = 0; row < num_rows; ++row) {
+      ids.push_back(random());
+      doubles.insert(doubles.end(), {random() / 3.0, 0.5});
+      present.push_back(random() % 5 != 0);
+      strings.push_back(std::string_view("a text of some length").substr(random() % 20));
+      for (int steps = random() % 3; steps > 0; --steps) {
+        for (int count = random() % 40; count > 0; --count) numbers.push_back(random());
+        step_offsets.push_back(numbers.size());
+      }
+      row_steps.push_back(step_offsets.size() - 1);
+      row_values.push_back(numbers.size());
+    }
+    Column ragged = ColumnOf(numbers), list = ColumnOf(numbers);
+    ragged.row_offsets = OffsetsOf(row_values);
+    ragged.present = present.data();
+    list.row_offsets = OffsetsOf(row_steps);
+    list.step_offsets = OffsetsOf(step_offsets);
+    batch = {{ColumnOf(ids), ColumnOf(doubles, 2), ColumnOf(strings), ragged, list}, num_rows};
+  }
+
+  static std::vector<Feature> Features() {
+    std::vector<Feature> features = {{"id", ValueType::kInt64},
+                                     {"double", ValueType::kFloat64},
+                                     {"string", ValueType::kString},
+                                     {"ragged", ValueType::kInt16},
+                                     {"list", ValueType::kInt16}};
+    features[1].exact = true;
+    features[4].is_list = true;
+    return features;
+  }
+
+  std::vector<int64_t> ids;
+  std::vector<double> doubles;
+  std::vector<std::string_view> strings;
+  std::vector<int16_t> numbers;
+  std::vector<uint8_t> present;
+  std::vector<int32_t> step_offsets = {0}, row_steps = {0}, row_values = {0};
+  Batch batch;
+};
+
+TEST(Writer, RowsThatAreGatheredComeAsTheSorterWouldGiveThem) {
+  Plan plan;
+  ASSERT_TRUE(Plan::Create(MixedColumns::Features(), Message::kSequenceExample, &plan).ok());
+  std::deque<MixedColumns> parts;
+  for (const int num_rows : {3000, 1, 0, 5000}) parts.emplace_back(num_rows, num_rows);
+  std::set<std::map<std::string, std::string>> outputs;
+  for (const size_t num_lasting : {0, 2, 4}) {
+    Disk disk;
+    RecordWriter writer(disk.Options(3), Shuffling(1 << 20));
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const auto lasting = i < num_lasting ? std::optional(Extras()) : std::nullopt;
+      ASSERT_TRUE(writer.AppendExamples(plan, parts[i].batch, lasting).ok());
+    }
+    EXPECT_EQ(writer.framed_bytes() == 0, num_lasting == parts.size());
+    ASSERT_TRUE(writer.Close().ok());
+    EXPECT_EQ(Read(disk.files["a0.shard"]).size() + Read(disk.files["b0.shard"]).size(), 8001u);
+    outputs.insert(disk.files);
+  }
+  EXPECT_EQ(outputs.size(), 1u);
+}
+
+TEST(SortByKey, AgreesWithTheStandardSort) {
+  struct Item {
+    uint64_t key;
+  };
+  std::mt19937_64 random(1);
+  for (const size_t count : {0, 24, 25, 1000, 50000}) {
+    for (const uint64_t mask : {~0ull, 0xFFull, 0xFF000000000000FFull, 0ull}) {
+      std::vector<uint64_t> expected(count);
+      std::vector<Item> items;
+      for (uint64_t& key : expected) items.push_back({key = random() & mask});
+      std::sort(expected.begin(), expected.end());
+      SortByKey(items.data(), items.data() + count);
+      for (size_t i = 0; i < count; ++i) ASSERT_EQ(items[i].key, expected[i]);
+    }
+  }
+}
+
 TEST(Writer, ShuffleCanBeTakenBack) {
   const Strings records = SomeRecords(2000);
   Disk disk;
