@@ -121,14 +121,6 @@ def test_an_option_that_contradicts_the_records(records):
         assert records(dataset, batched=not batched) == RECORDS
 
 
-def test_tfds_takes_evident_batches_as_batches(tmp_path):
-    from tf_serialize import tfds
-
-    tfds.write({"rows": pairs(), "batches": pairs().batch(2)}, tmp_path, name="pairs")
-    for split in ("rows", "batches"):
-        assert reference.stock_records(list(tmp_path.glob(f"*-{split}.*"))) == RECORDS
-
-
 KEEPING = {
     "cache": lambda d: d.cache().prefetch(1).shuffle(1).take(9).skip(0).repeat(1).shard(1, 0),
     "filter": lambda d: d.filter(lambda _: True).take_while(lambda _: True).ignore_errors(),

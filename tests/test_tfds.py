@@ -173,3 +173,12 @@ def test_images_are_readable_or_refused(tmp_path, tfds, write, form, is_folder):
         write(splits, tmp_path / "out", name="x")
         (row,) = tfds.builder_from_directory(tmp_path / "out").as_dataset("train")
         assert row["image"].shape == [3, 4, 3]
+
+
+def test_evident_batches_are_taken_as_batches(tmp_path, write):
+    data = {"a": np.arange(15).reshape(5, 3), "b": np.arange(15, dtype=np.float32).reshape(5, 3)}
+    rows = tf.data.Dataset.from_tensor_slices(data)
+    write({"rows": rows, "batches": rows.batch(2)}, tmp_path, name="pairs")
+    for split in ("rows", "batches"):
+        files = list(tmp_path.glob(f"*-{split}.*"))
+        assert reference.stock_records(files) == reference.examples(data)
