@@ -37,21 +37,19 @@ size_t ReadPortable(const char*& cursor, const char* end, char* out, size_t room
 
 #if defined(__x86_64__)
 
-// For each pattern of continuation bits in eight bytes: the varints of up to four bytes with which
-// they begin, and the shuffle that gives each a lane of its own.
+// For each pattern of the bytes, among eight, at which varints start: the shuffle that gives each
+// varint a lane with its first four bytes. The lanes go in as 0 1 4 5 2 3 6 7, since unpacking
+// works within each half.
 struct Groups {
   alignas(32) uint8_t shuffle[256][32] = {};
-  uint8_t count[256] = {};
-  uint8_t bytes[256] = {};
 
   constexpr Groups() {
+    constexpr int kLanes[8] = {0, 1, 4, 5, 2, 3, 6, 7};
     for (int pattern = 0; pattern < 256; ++pattern) {
-      for (uint8_t& index : shuffle[pattern]) index = 0x80;
-      for (int last = 0, first = 0; last < 8 && last - first < 4; ++last) {
-        if (pattern >> last & 1) continue;
-        for (int i = first; i <= last; ++i) shuffle[pattern][4 * count[pattern] + i - first] = i;
-        ++count[pattern];
-        bytes[pattern] = first = last + 1;
+      for (int first = 0, count = 0; first < 8; ++first) {
+        if (!(pattern >> first & 1)) continue;
+        for (int i = 0; i < 4; ++i) shuffle[pattern][4 * kLanes[count] + i] = first + i;
+        ++count;
       }
     }
   }
@@ -62,35 +60,50 @@ constexpr Groups kGroups;
 constexpr int16_t kByteWeights = static_cast<int16_t>(0x8001);
 constexpr int32_t kPairWeights = 0x40000001;
 
-__attribute__((target("avx2,bmi2"))) size_t ReadAvx2(const char*& cursor, const char* end,
-                                                     char* out, size_t room) {
+// Writes eight values, of which the first are the varints that start where `starts` says.
+__attribute__((target("avx2"))) inline void ReadGroup(const char* in, uint8_t starts, char* out) {
+  const __m256i bytes = _mm256_shuffle_epi8(
+      _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(in))),
+      _mm256_load_si256(reinterpret_cast<const __m256i*>(kGroups.shuffle[starts])));
+  // Taking one from the stop bits sets all the bits below the first of them.
+  const __m256i septets = _mm256_set1_epi8(0x7F);
+  const __m256i stops = _mm256_andnot_si256(bytes, _mm256_set1_epi8(-0x80));
+  const __m256i own = _mm256_and_si256(_mm256_sub_epi32(stops, _mm256_set1_epi32(1)), septets);
+  __m256i lanes = _mm256_and_si256(bytes, own);
+  lanes = _mm256_maddubs_epi16(_mm256_set1_epi16(kByteWeights), lanes);
+  lanes = _mm256_madd_epi16(lanes, _mm256_set1_epi32(kPairWeights));
+  auto* const values = reinterpret_cast<__m256i*>(out);
+  _mm256_storeu_si256(values, _mm256_unpacklo_epi32(lanes, _mm256_setzero_si256()));
+  _mm256_storeu_si256(values + 1, _mm256_unpackhi_epi32(lanes, _mm256_setzero_si256()));
+}
+
+// It steps through the bytes by eight, whatever they hold, so no step waits for the one before.
+__attribute__((target("avx2,bmi2,popcnt"))) size_t ReadAvx2(const char*& cursor, const char* end,
+                                                            char* out, size_t room) {
   const char* in = cursor;
   size_t count = 0;
-  while (end - in >= 8 && room - count >= 8) {
+  while (in < end && room - count >= 8) {
+    // A lane holds a varint of up to four bytes. Longer ones are read singly, and end a round.
+    if ((~Load<uint32_t>(in) & 0x80808080) == 0) {
+      if (ReadOne(in, out, count)) continue;
+      break;
+    }
     const auto* const vectors = reinterpret_cast<const __m256i*>(in);
     const uint32_t low = _mm256_movemask_epi8(_mm256_loadu_si256(vectors));
     const uint32_t high = _mm256_movemask_epi8(_mm256_loadu_si256(vectors + 1));
     const uint64_t continued = uint64_t{high} << 32 | low;
-    const char* const start = in;
-    const char* const last = start + std::min<ptrdiff_t>(end - start - 8, 56);
-    do {
-      const uint8_t pattern = continued >> (in - start);
-      if (kGroups.count[pattern] == 0) {
-        if (ReadOne(in, out, count)) continue;
-        cursor = in;
-        return count;
-      }
-      const __m256i bytes = _mm256_set1_epi64x(Load<uint64_t>(in) & 0x7F7F7F7F7F7F7F7F);
-      __m256i lanes = _mm256_shuffle_epi8(
-          bytes, _mm256_load_si256(reinterpret_cast<const __m256i*>(kGroups.shuffle[pattern])));
-      lanes = _mm256_maddubs_epi16(_mm256_set1_epi16(kByteWeights), lanes);
-      lanes = _mm256_madd_epi16(lanes, _mm256_set1_epi32(kPairWeights));
-      auto* const values = reinterpret_cast<__m256i*>(out + 8 * count);
-      _mm256_storeu_si256(values, _mm256_cvtepu32_epi64(_mm256_castsi256_si128(lanes)));
-      _mm256_storeu_si256(values + 1, _mm256_cvtepu32_epi64(_mm256_extracti128_si256(lanes, 1)));
-      count += kGroups.count[pattern];
-      in += kGroups.bytes[pattern];
-    } while (in <= last && room - count >= 8);
+    uint64_t too_long = continued & continued >> 1;
+    too_long &= too_long >> 2;
+    const uint64_t ends =
+        _bzhi_u64(~continued & ~too_long & (too_long - 1), std::min(end - in, 64L));
+    const int size = 64 - __builtin_clzll(ends);
+    uint64_t starts = _bzhi_u64(ends << 1 | 1, size);
+    const char* group = in;
+    for (; starts != 0 && room - count >= 8; starts >>= 8, group += 8) {
+      ReadGroup(group, starts, out + 8 * count);
+      count += __builtin_popcount(starts & 0xFF);
+    }
+    in = starts == 0 ? in + size : group + __builtin_ctzll(starts);
   }
   cursor = in;
   return count + ReadPortable(cursor, end, out + 8 * count, room - count);
