@@ -87,7 +87,15 @@ def against_peers(workload: Workload, columns: Columns, folder: Path) -> dict[st
         "Dataset.save": Contender(some, lambda: batches.save(str(out))),
         "bare write": Contender(rows, bare_write),
     }
-    return best_rates(contenders, lambda _: clear(folder))
+
+    def after(_: str) -> None:
+        # A virtual machine may give free memory back to its host, and is then several times as
+        # slow to fill it. This way, every contender finds pages that were in use a moment ago.
+        clear(folder)
+        bare_write()
+        clear(folder)
+
+    return best_rates(contenders, after)
 
 
 def by_source(workload: Workload, columns: Columns, folder: Path) -> dict[str, float]:
