@@ -14,7 +14,7 @@ from tf_serialize._base.text import option
 from tf_serialize._format import kinds, split_names
 from tf_serialize._format.kinds import BINARY, CSV, JSON, MEDIA, RECORDS, TEXT
 from tf_serialize._format.saved_scan import with_saved_scans
-from tf_serialize._format.search import Entry, Search, literal_folder
+from tf_serialize._format.search import Entry, Search, is_one_output, literal_folder
 from tf_serialize._format.shards import ShardFile
 from tf_serialize._format.tfds_folder import TfdsShard
 from tf_serialize._fs.paths import FilePath, for_each
@@ -160,6 +160,8 @@ def _by_kind(entries: Sequence[Entry], assumed: str | None) -> dict[str, list[En
             return RECORDS
         return kinds.kind_by_name(entry.path.name)
 
+    if is_one_output(entries):
+        return {RECORDS: list(entries)}
     named = list(map(known, entries))
     unclear = [entry.path for entry, kind in zip(entries, named, strict=True) if kind is None]
     sniffed = iter(for_each(kinds.kind_by_content, unclear))
@@ -264,10 +266,10 @@ def look(paths: Sequence[FilePath], assumed: str | None = None) -> Contents:
     else:
         found = _without_notes(found)
     kind, others = _one_kind(found)
-    if kind not in MEDIA:
-        _refuse_copies(found[kind])
-    elif len(paths) > 1 or not paths[0].is_folder():
+    if kind in MEDIA and (len(paths) > 1 or not paths[0].is_folder()):
         raise ValueError(f"for images or sounds, name one folder that holds them all, not {named}")
+    if kind not in MEDIA and not is_one_output(entries):
+        _refuse_copies(found[kind])
     return _with_splits(Contents(paths, kind, found[kind], search, others))
 
 

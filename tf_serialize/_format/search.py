@@ -41,6 +41,12 @@ class Entry(NamedTuple):
     is_named: bool = False  # Whether the user gave its own path.
 
 
+def is_one_output(entries: Sequence[Entry]) -> bool:
+    """Whether one manifest lists all the files. Their names then need no closer look."""
+    listed_by = [entry.shard.manifest if entry.shard else None for entry in entries]
+    return bool(entries) and all(m is not None and m is listed_by[0] for m in listed_by)
+
+
 def literal_folder(path: FilePath) -> FilePath:
     """Returns the folder below which all that a path or a pattern stands for lies."""
     if not re.search(r"[*?[]", path.text) or path.exists():
@@ -287,6 +293,8 @@ class Search:
             return [Entry(path, is_named=True)]
         if not exists:
             return self._each_once(self._of_pattern(path))
-        entries = self._each_once(list(self._of_folder(path)))
+        entries = list(self._of_folder(path))
+        if not is_one_output(entries):
+            entries = self._each_once(entries)
         _refuse_versions(path, entries)
         return entries

@@ -78,6 +78,7 @@ def is_rounded(cell: str, number: str) -> str:
     as_long = f"printf('%.' || least(length({digits(cell)}) - 1, 800) || 'e', {number})"
     return rf"""CASE
         WHEN strlen({cell}) <= 15 AND NOT regexp_matches({cell}, '[eE][+-]?\d\d\d') THEN false
+        WHEN ({number}) IS NULL THEN false
         WHEN {shortest} = {cell} OR {digits(cell)} = '' THEN false
         WHEN regexp_full_match({cell}, '[+-]?\d+')
             THEN printf('%.0f', {number}) != ltrim({cell}, '+')
