@@ -223,22 +223,30 @@ TFS_EXPORT void tfs_decoder_wait(ExportedDecoder* exported, int64_t* has_ended,
 }
 
 // Puts a bytes object in each entry of the arrays for strings. The GIL must be held. The library
-// does not link to Python, so it is given PyBytes_FromStringAndSize and Py_DecRef.
-TFS_EXPORT void tfs_decoder_make_bytes(const ExportedDecoder* exported,
-                                       const ExportedArrays* arrays,
-                                       char* (*new_bytes)(const char*, size_t),
-                                       void (*release)(char*)) {
+// does not link to Python, so it is given PyBytes_FromStringAndSize and Py_DecRef. Returns
+// how many bytes of values are left for tfs_decoder_finish to copy.
+TFS_EXPORT int64_t tfs_decoder_make_bytes(const ExportedDecoder* exported,
+                                          const ExportedArrays* arrays,
+                                          char* (*new_bytes)(const char*, size_t),
+                                          void (*release)(char*)) {
+  int64_t left = 0;
   for (const ColumnBuilder& column : exported->shared->decoder->columns()) {
     char** const objects = reinterpret_cast<char**>(arrays++->values);
-    for (int64_t i = 0; column.codec().is_string() && i < column.num_values(); ++i) {
+    if (!column.codec().is_string()) {
+      if (!column.request().is_direct()) left += column.num_values() * column.codec().value_width();
+      continue;
+    }
+    for (int64_t i = 0; i < column.num_values(); ++i) {
       const auto string = Load<std::string_view>(column.values(), i);
-      char* const made =
-          new_bytes(string.size() <= kMaxBytesWithGil ? string.data() : nullptr, string.size());
+      const bool is_short = string.size() <= kMaxBytesWithGil;
+      char* const made = new_bytes(is_short ? string.data() : nullptr, string.size());
       // Python has set MemoryError, which ctypes raises.
-      if (made == nullptr) return;
+      if (made == nullptr) return 0;
       release(std::exchange(objects[i], made));
+      left += is_short ? 0 : string.size();
     }
   }
+  return left;
 }
 
 static void CopyOut(const Decoder& decoder, const ExportedArrays* arrays, int64_t bytes_header) {

@@ -78,6 +78,19 @@ def _innermost(values: Sequence[Value]) -> tuple[Sequence[Value], set[type]]:
     return values, kinds
 
 
+def _keys_in_order(dicts: Sequence[Value]) -> dict[str, Value]:
+    """Returns a dict that has every key, in the order in which they first appear."""
+    filled = list(filter(None, dicts))
+    count = len(set().union(*filled))
+    merged: dict[str, Value] = {}
+    # Counting is much quicker than merging, and the first dict mostly has them all.
+    for own in filled:
+        merged |= own
+        if len(merged) == count:
+            break
+    return merged
+
+
 def _field(rows: Sequence[Value], name: str) -> list[Value]:
     try:
         return list(map(operator.itemgetter(name), rows))
@@ -116,7 +129,7 @@ class Transposed:
         in_lists, kinds = items is not values, all_kinds - {type(None)}
         before = dict(known.children)
         if kinds == {dict} or (not kinds and known.kind == "dict"):
-            names = dict.fromkeys(itertools.chain.from_iterable(filter(None, items)))
+            names = _keys_in_order(items)
             if in_lists and known.kind != "none" and not names.keys() <= before.keys():
                 self.grown_list = "/".join(path)
             columns = {}

@@ -20,9 +20,11 @@ _create = fallible("tfs_decoder_create", c_void_p, c_int64, POINTER(c_void_p))
 _delete = declare("tfs_decoder_delete", None, c_void_p)
 _decode = fallible("tfs_decode", *[c_void_p] * 4, c_int64, c_int64, c_void_p, c_void_p)
 _wait = fallible("tfs_decoder_wait", c_void_p, POINTER(c_int64))
-_make_bytes = declare("tfs_decoder_make_bytes", None, *[c_void_p] * 4, keeps_gil=True)
+_make_bytes = declare("tfs_decoder_make_bytes", c_int64, *[c_void_p] * 4, keeps_gil=True)
 _finish = fallible("tfs_decoder_finish", *[c_void_p] * 3, c_int64)
 _BYTES_FUNCTIONS = (ctypes.pythonapi.PyBytes_FromStringAndSize, ctypes.pythonapi.Py_DecRef)
+# Copying less than this takes less time than waiting for a thread of the crew.
+_SMALL_COPY_BYTES = 256 << 10
 _NOT_PACKED = (0, 0, 0, 0, 0)
 
 
@@ -156,7 +158,8 @@ class Decoding:
             row_offsets, step_offsets, *_ = *column.offsets, None, None
             targets = (column.values, row_offsets, step_offsets, column.present)
             self._arrays[4 * i : 4 * i + 4] = list(map(_address, targets))
-        _make_bytes(self.decoder.pointer, self._arrays, *_BYTES_FUNCTIONS)
+        if _make_bytes(self.decoder.pointer, self._arrays, *_BYTES_FUNCTIONS) < _SMALL_COPY_BYTES:
+            self._crew = None
         self._run(_finish, self._arrays, BYTES_HEADER)
         self._has_rest = False
 
