@@ -7,6 +7,7 @@
 #include <chrono>
 
 #include "cc/base/crew.h"
+#include "cc/base/stream_copy.h"
 #include "cc/capi/exports.h"
 #include "cc/example/decoder.h"
 #include "cc/read/pass.h"
@@ -257,7 +258,7 @@ static void CopyOut(const Decoder& decoder, const ExportedArrays* arrays, int64_
       for (int64_t i = 0; i < count; ++i) {
         const auto string = Load<std::string_view>(column.values(), i);
         if (string.size() > kMaxBytesWithGil)
-          Copy(string, Load<char*>(out.values, i) + bytes_header);
+          StreamCopy(string, Load<char*>(out.values, i) + bytes_header);
       }
     } else if (!column.request().is_direct()) {
       Copy({column.values(), static_cast<size_t>(count * column.codec().value_width())},
