@@ -160,8 +160,6 @@ def _by_kind(entries: Sequence[Entry], assumed: str | None) -> dict[str, list[En
             return RECORDS
         return kinds.kind_by_name(entry.path.name)
 
-    if is_one_output(entries):
-        return {RECORDS: list(entries)}
     named = list(map(known, entries))
     unclear = [entry.path for entry, kind in zip(entries, named, strict=True) if kind is None]
     sniffed = iter(for_each(kinds.kind_by_content, unclear))
@@ -255,6 +253,8 @@ def look(paths: Sequence[FilePath], assumed: str | None = None) -> Contents:
     """
     search, named = Search(), ", ".join(map(str, paths))
     entries = [entry for found in for_each(search.entries, paths) for entry in found]
+    if is_one_output(entries):
+        return Contents(paths, RECORDS, entries, search, [])
     found = _by_kind(entries, assumed)
     if assumed == RECORDS:
         if RECORDS not in found:
@@ -266,10 +266,10 @@ def look(paths: Sequence[FilePath], assumed: str | None = None) -> Contents:
     else:
         found = _without_notes(found)
     kind, others = _one_kind(found)
-    if kind in MEDIA and (len(paths) > 1 or not paths[0].is_folder()):
-        raise ValueError(f"for images or sounds, name one folder that holds them all, not {named}")
-    if kind not in MEDIA and not is_one_output(entries):
+    if kind not in MEDIA:
         _refuse_copies(found[kind])
+    elif len(paths) > 1 or not paths[0].is_folder():
+        raise ValueError(f"for images or sounds, name one folder that holds them all, not {named}")
     return _with_splits(Contents(paths, kind, found[kind], search, others))
 
 

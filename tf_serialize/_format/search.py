@@ -42,8 +42,8 @@ class Entry(NamedTuple):
 
 
 def is_one_output(entries: Sequence[Entry]) -> bool:
-    """Whether one manifest lists all the files. Their names then need no closer look."""
-    listed_by = [entry.shard.manifest if entry.shard else None for entry in entries]
+    """Whether one manifest lists all the files, in no split. Their names then need no look."""
+    listed_by = [e.shard.manifest if e.shard and not e.split else None for e in entries]
     return bool(entries) and all(m is not None and m is listed_by[0] for m in listed_by)
 
 

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Sequence
 
 from tf_serialize._format import kinds
-from tf_serialize._format.search import Entry, is_one_output
+from tf_serialize._format.search import Entry
 
 Names = Sequence[tuple[str, ...]]  # For each file, the names that lead to it.
 Labels = list[str | None]
@@ -95,8 +95,6 @@ def labels_of(entries: Sequence[Entry], kind: str, is_one_folder: bool) -> list[
     """Returns each file's split, or nothing if there are no splits. None is a file in no split."""
     if any(entry.split for entry in entries):
         return [entry.split for entry in entries]
-    if is_one_output(entries):
-        return []
     by_output = _by_output(entries) if is_one_folder else []
     if all(by_output) and _count(by_output) > 1:
         return by_output
