@@ -4,6 +4,7 @@ TensorFlow starts its threads at its first op, and none has run here, so forking
 """
 
 import contextlib
+import gc
 import json
 import os
 import signal
@@ -18,6 +19,8 @@ with contextlib.suppress(ImportError):
     import aiobotocore.session  # noqa: F401
 
 folder = sys.argv[1]
+# Otherwise each child's first collection would visit, and so copy, all of TensorFlow's objects.
+gc.freeze()
 for line in sys.stdin:
     pid = os.fork()
     if pid == 0:

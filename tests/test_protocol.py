@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import shutil
 import signal
 import threading
 from pathlib import Path
@@ -205,6 +206,28 @@ def test_a_rival_at_each_step_on_a_disk_whose_locks_do_nothing(tmp_path, fork, c
         if status == 0:
             break
     assert (300,) in outcomes
+
+
+@pytest.mark.parametrize(
+    "change", ["append", pytest.param("other splits", marks=pytest.mark.heavy)]
+)
+def test_a_rival_at_each_step_of_tidying_up_after_a_killed_writer(tmp_path, fork, change):
+    name = CHANGES[change][0]
+    _, new = old_and_new(Disk(tmp_path / "clean"), change)
+    for switch in itertools.count(1):
+        killed = prepared(Disk(tmp_path / f"killed {switch}"), change)
+        run_to_step(fork, killed, change, switch, "os._exit(9)")
+        if held(killed, name) == new:
+            break
+    for step in itertools.count(1):
+        store = Disk(shutil.copytree(killed.root, tmp_path / str(step)))
+        status, said, error = run_to_step(fork, store, change, step, "write(300)")
+        assert status in (0, 7), (step, error)
+        found = {row // 100 * 100 for rows in held(store, name) for row in rows or ()}
+        assert found & set(map(int, said.split())), step
+        check_next_write(store, change)
+        if status == 0:
+            break
 
 
 def at_request(step, action):

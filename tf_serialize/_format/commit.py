@@ -188,11 +188,13 @@ class Transaction:
         workspace.swap(path, content, documents.encode(standing))
 
     def _is_overtaken(self) -> bool:
+        """Whether a rival has made this writer fail, as it can in any step."""
         with contextlib.suppress(OSError):
-            return any(
-                self._workspace(layout).is_overtaken(content)
-                for (layout, path), content in self._found.items()
-                if path == layout.manifest_path
+            if any(workspace.is_stopped() for workspace in self._workspaces.values()):
+                return True
+            # On an object store, the writer that commits aborts the uploads of the others.
+            return not self._has_proposed and any(
+                documents.read(path) != content for (_, path), content in self._found.items()
             )
         return False
 
@@ -213,10 +215,7 @@ class Transaction:
         # A forked child that ends must not clear away what its parent is writing.
         if os.getpid() != self._process:
             return
-        # A writer that has been overtaken can fail in any step.
         may_have_lost = isinstance(error, OSError) and not isinstance(error, BlockingIOError)
-        if self._has_proposed and not self.layout.folder.is_local:
-            may_have_lost = False
         has_lost = may_have_lost and self._is_overtaken()
         try:
             with self._cleanup:

@@ -107,7 +107,7 @@ class LocalWorkspace(Workspace):
         try:
             folder.rename(self._gate / os.urandom(8).hex())
         except OSError:
-            if self.is_overtaken(None):
+            if self.is_stopped():
                 raise self._busy from None
             # Some file systems rename no folders.
             with contextlib.suppress(FileNotFoundError):
@@ -169,7 +169,7 @@ class LocalWorkspace(Workspace):
         for path in filter(lambda path: path.exists(), paths):
             path.rename(self._gate / f"old-{path.name}")
 
-    def is_overtaken(self, manifest: bytes | None) -> bool:
+    def is_stopped(self) -> bool:
         return not self._gate.exists()
 
     def noted_splits(self) -> list[str]:

@@ -69,10 +69,6 @@ class UrlWorkspace(Workspace):
     def discard(self, paths: list[FilePath]) -> None:
         in_threads(lambda path: _url(path).remove(), paths)
 
-    def is_overtaken(self, manifest: bytes | None) -> bool:
-        # The winner aborts this writer's uploads, so that can fail in any step.
-        return documents.read(self.layout.manifest_path) != manifest
-
     def has_orphans(self) -> bool:
         tokens = set(filter(None, map(self.layout.token_in, self.layout.folder.names())))
         return not all((self.folder.parent / token / CLAIM).exists() for token in tokens)

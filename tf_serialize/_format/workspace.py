@@ -48,14 +48,14 @@ class Workspace(abc.ABC):
         """Removes those of the files that are there."""
 
     @abc.abstractmethod
-    def is_overtaken(self, manifest: bytes | None) -> bool:
-        """Whether a rival has made this writer fail. It had read this `manifest`."""
-
-    @abc.abstractmethod
     def release(self, is_committed: bool) -> None:
         """Removes what this writer has staged and no manifest lists, and ends its claim."""
 
     # A kind of storage may have nothing to do for the verbs below.
+
+    def is_stopped(self) -> bool:
+        """Whether a later writer has taken this one's place."""
+        return False
 
     def noted_splits(self) -> list[str]:
         """Returns the splits at which this output's earlier writers were at work."""
