@@ -1,8 +1,4 @@
-import collections
-import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -36,22 +32,10 @@ def public_data():
     return Path(os.environ["TFS_TEST_DATA"])
 
 
-Finished = collections.namedtuple("Finished", ["status", "stdout", "stderr"])
-
-
 @pytest.fixture(scope="session")
 def fork(tmp_path_factory):
     """Runs Python code, with arguments, in a real process that need not import TensorFlow anew."""
-    folder = tmp_path_factory.mktemp("fork")
-    command = [sys.executable, Path(__file__).with_name("fork_server.py"), folder]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, text=True, **pipes) as server:
-
-        def run(code, *arguments):
-            print(json.dumps([code, *map(str, arguments)]), file=server.stdin, flush=True)
-            status = int(server.stdout.readline())
-            return Finished(status, *((folder / name).read_text() for name in ("1", "2")))
-
+    with servers.forking(tmp_path_factory.mktemp("fork")) as run:
         yield run
 
 
@@ -66,6 +50,7 @@ def cli(capsys, tmp_path, monkeypatch):
 def s3_port(tmp_path_factory):
     if not servers.find_seaweedfs():
         pytest.skip("SeaweedFS is not installed")
+    servers.preload_s3_driver()
     with servers.seaweedfs(tmp_path_factory.mktemp("s3")) as port:
         yield port
 

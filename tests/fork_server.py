@@ -1,9 +1,9 @@
 """Imports TensorFlow and the package once, then forks a child for each job on standard input.
 
-TensorFlow starts its threads at its first op, and none has run here, so forking is safe.
+TensorFlow starts its threads at its first op, and none has run here, so forking is safe. The second
+argument is code that runs once, and whose names each job sees.
 """
 
-import contextlib
 import gc
 import json
 import os
@@ -15,10 +15,8 @@ import tensorflow  # noqa: F401
 
 import tf_serialize as tfs
 
-with contextlib.suppress(ImportError):
-    import aiobotocore.session  # noqa: F401
-
-folder = sys.argv[1]
+folder, names = sys.argv[1], {"tfs": tfs, "os": os, "sys": sys, "__name__": "__main__"}
+exec(sys.argv[2], names)
 # Otherwise each child's first collection would visit, and so copy, all of TensorFlow's objects.
 gc.freeze()
 for line in sys.stdin:
@@ -31,7 +29,7 @@ for line in sys.stdin:
         sys.argv = json.loads(line)
         status = 0
         try:
-            exec(sys.argv[0], {"tfs": tfs, "os": os, "sys": sys, "__name__": "__main__"})
+            exec(sys.argv[0], names)
         except SystemExit as ending:
             status = ending.code or 0
         except BaseException as error:

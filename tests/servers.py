@@ -1,8 +1,9 @@
-"""Real object stores on 127.0.0.1, and a proxy that delays or breaks the requests to them."""
+"""Real object stores on 127.0.0.1, a proxy that breaks requests to them, and a forking server."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import http.client
 import http.server
 import json
@@ -37,6 +38,45 @@ def s3_options(port: int) -> dict[str, Any]:
 
 def gcs_options(port: int) -> dict[str, Any]:
     return {"endpoint_url": f"http://127.0.0.1:{port}", "token": "anon", "project": "dummy"}
+
+
+def preload_s3_driver() -> None:
+    """Has all clients share the description of S3's API, which each would otherwise parse anew."""
+    with contextlib.suppress(ImportError):
+        import aiobotocore.session  # noqa: F401
+        import botocore.session
+
+        botocore.session.create_loader = functools.cache(botocore.session.create_loader)
+        # Making a client sends nothing.
+        botocore.session.Session().create_client(
+            "s3",
+            endpoint_url="http://127.0.0.1:1",
+            aws_access_key_id=KEY,
+            aws_secret_access_key=SECRET,
+        )
+
+
+class Finished(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+
+
+@contextlib.contextmanager
+def forking(folder: Path, setup: str = "") -> Iterator[Callable[..., Finished]]:
+    """Gives a function that runs code in a child of fork_server.py, once that has run `setup`."""
+    setup = f"import servers\nservers.preload_s3_driver()\n{setup}"
+    command = [sys.executable, str(Path(__file__).with_name("fork_server.py")), str(folder), setup]
+    with subprocess.Popen(
+        command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as server:
+
+        def run(code: str, *arguments: object) -> Finished:
+            print(json.dumps([code, *map(str, arguments)]), file=server.stdin, flush=True)
+            status = int(server.stdout.readline())
+            return Finished(status, *((folder / name).read_text() for name in ("1", "2")))
+
+        yield run
 
 
 def _free_ports(count: int) -> list[int]:

@@ -1,5 +1,7 @@
 """The commit, interrupted at every step, for each kind of output, on a local disk and on S3."""
 
+import contextlib
+import functools
 import itertools
 import os
 import random
@@ -36,73 +38,69 @@ CHANGES = {
     "splits over an output": ("out", [{}], HALVES | OVERWRITE),
     "an output over splits": ("out", [HALVES], OVERWRITE),
 }
+# These kinds have a writer of their own.
+OTHER_WRITERS = {
+    "spark": ("out", [{}], OVERWRITE),
+    "spark, append to splits": ("out", [HALVES], HALVES | {"append": True}),
+    "tfds": ("out", [], {}),
+}
+KINDS = CHANGES | OTHER_WRITERS
 QUICK = ("new folder", "overwrite", "file", "append")
+# No write has this many steps.
+NEVER = 10**6
 NEW, RIVAL = {"id": np.arange(100, 200)}, {"id": np.arange(300, 400)}
 
 
-class Disk:
-    """A folder with the methods of a Store."""
-
-    options = None
-
-    def __init__(self, root):
-        self.root = root
-
-    def write(self, data, name, **options):
-        return tfs.write(data, self.root / name, sync=False, **options)
-
-    def reader(self, name):
-        return tfs.Reader(self.root / name)
-
-    def put(self, name, content):
-        (self.root / name).write_bytes(content)
-
-    def names(self):
-        kept = (p for p in self.root.rglob("*") if p.is_file() or p.name.startswith("."))
-        return sorted(str(path.relative_to(self.root)) for path in kept)
-
-
-def held(store, name):
-    """The rows that a Reader finds at the path and in each split, or None where it finds none."""
-
-    def rows(path):
-        try:
-            return store.reader(path)[:]["id"].tolist()
-        except FileNotFoundError:
-            return None
-
-    return [rows(name + part) for part in (("", "/a", "/b", "/c") if name == "out" else [""])]
-
-
-def prepared(store, change):
-    name, earlier, _ = CHANGES[change]
-    for number, options in enumerate(earlier, 1):
-        store.write(NEW if number < len(earlier) else {"id": np.arange(100)}, name, **options)
-    if earlier and name == "out":
-        store.put("out/notes.md", b"mine")
-    return store
+# For each writer: what its server of processes runs once, which defines `write(ids, path)`.
+SETUPS = {
+    "tfs": """
+def write(ids, path, **options):
+    tfs.write({"id": ids}, path, sync=False, **options)
+""",
+    "spark": f"""
+import concurrent.futures, time, pyspark, tf_serialize.spark
+os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="127.0.0.1")
+os.environ.update(SPARK_HOME=pyspark.__path__[0], PYSPARK_PYTHON=sys.executable)
+builder = pyspark.sql.SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
+builder = builder.config("spark.executorEnv.PYTHONPATH", {str(Path(tfs.__file__).parents[1])!r})
+spark = builder.config("spark.driver.host", "127.0.0.1").getOrCreate()
+def with_own_connection(work):
+    # The main thread's connection to Java belongs to the parent.
+    concurrent.futures.ThreadPoolExecutor(1).submit(work).result()
+def write(ids, path, **options):
+    frame = lambda: spark.range(int(ids[0]), int(ids[-1]) + 1, numPartitions=1)
+    with_own_connection(lambda: tfs.spark.write(frame(), path, sync=False, **options))
+def wait_for_tasks():
+    while spark.sparkContext.statusTracker().getActiveJobsIds():
+        time.sleep(0.01)
+""",
+    "tfds": """
+import tensorflow_datasets, tf_serialize.tfds
+from tf_serialize._fs.storage import to_path
+tensorflow_datasets.core.utils.gcs_utils._is_gcs_disabled = True
+tensorflow_datasets.core.DatasetInfo, tensorflow_datasets.features.FeaturesDict
+def write(ids, path, storage_options=None):
+    splits = {"a": {"id": ids[:50]}, "b": {"id": ids[50:]}}
+    tfs.tfds.write(splits, to_path(path, storage_options), name="x")
+""",
+}
 
 
-def old_and_new(store, change):
-    name, _, options = CHANGES[change]
-    old = held(prepared(store, change), name)
-    store.write(NEW, name, **options)
-    return old, held(store, name)
+def writer_of(kind):
+    return kind.partition(",")[0] if kind in OTHER_WRITERS else "tfs"
 
 
-def check_next_write(store, change):
-    name, earlier, options = CHANGES[change]
-    has_splits = any("splits" in each for each in (*earlier, options))
-    thirds = {"splits": {"a": 0.4, "b": 0.3, "c": 0.3}} if has_splits else {}
-    store.write(RIVAL, name, overwrite=True, **thirds)
-    assert sorted(itertools.chain(*filter(None, held(store, name)))) == RIVAL["id"].tolist()
-    names = store.names()
-    assert ("out/notes.md" in names) == bool(earlier and name == "out")
-    names = [name for name in names if name != "out/notes.md"]
-    # Each output is a shard, its index and a manifest, and splits have a list.
-    if isinstance(store, Disk) or not has_splits:
-        assert len(names) == (10 if has_splits else 3), names
-    assert sum(name.count("/") == 2 for name in names if "/.tfs" not in name) == 9 * has_splits
+@pytest.fixture(scope="module")
+def forks(tmp_path_factory):
+    """Gives the server of processes for the writer of a kind, and starts it at its first use."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def start(writer):
+            folder = tmp_path_factory.mktemp(writer)
+            return stack.enter_context(servers.forking(folder, SETUPS[writer]))
+
+        yield lambda kind: start(writer_of(kind))
 
 
 AT_STEP = """
@@ -114,120 +112,49 @@ def count(event, _):
         steps += 1
         if steps == {step}:
             {action}
-def write(first):
-    rows = {{"id": numpy.arange(first, first + 100)}}
+def attempt(first):
     try:
-        tfs.write(rows, {path!r}, sync=False, **{options})
+        write(numpy.arange(first, first + 100), {path!r}, **{options})
         print(first, flush=True)
     except (BlockingIOError, FileExistsError):
         pass
 if {without_locks}:
     fcntl.flock = lambda *_: None
 sys.addaudithook(count)
-write(100)
+attempt(100)
 sys.exit(0 if steps < {step} else 7)
 """
+KILL, INTERRUPT, RACE = "os._exit(9)", "raise KeyboardInterrupt", "attempt(300)"
 
 
-def run_to_step(fork, store, change, step, action):
-    name, _, options = CHANGES[change]
-    path, is_race = str(store.root / name), "write(" in action
-    return fork(
-        AT_STEP.format(step=step, action=action, path=path, options=options, without_locks=is_race)
-    )
+class Disk:
+    """A folder with the methods of a Store. Its steps are the calls that change a folder."""
 
+    def __init__(self, root):
+        self.root = root
 
-@pytest.mark.parametrize(
-    "change", [pytest.param(c, marks=() if c in QUICK else pytest.mark.heavy) for c in CHANGES]
-)
-@pytest.mark.parametrize(
-    "action",
-    ["os._exit(9)", pytest.param("raise KeyboardInterrupt", marks=pytest.mark.heavy)],
-)
-def test_a_kill_at_each_step_on_a_disk(tmp_path, fork, change, action):
-    name = CHANGES[change][0]
-    (old, new), states = old_and_new(Disk(tmp_path / "clean"), change), []
-    for step in itertools.count(1):
-        store = prepared(Disk(tmp_path / str(step)), change)
-        status = run_to_step(fork, store, change, step, action).status
-        states.append(held(store, name))
-        assert states[-1] in (old, new), step
-        if change == "new folder":
-            assert len(list(store.root.glob("out/*.tfrecord"))) == (2 if states[-1] == new else 0)
+    def write(self, data, name, **options):
+        return tfs.write(data, self.root / name, sync=False, **options)
 
-        # Even a writer that fails tidies up first, and then other tools see the same.
-        with pytest.raises(ZeroDivisionError), tfs.Writer(store.root / name, overwrite=True):
-            _ = 1 / 0
-        assert held(store, name) == states[-1]
-        stock = reference.stored_values([*store.root.rglob("*.tfrecord"), os.devnull])
-        expected = itertools.chain(*filter(None, states[-1]))
-        assert sorted(row["id"][0] for row in stock) == sorted(expected)
-        assert not [name for name in store.names() if ".tfs" in name], step
-        check_next_write(store, change)
-        if status == 0:
-            break
-    first_new = states.index(new)
-    assert first_new > 2 and states == [old] * first_new + [new] * (step - first_new)
+    def reader(self, name, **options):
+        return tfs.Reader(self.root / name, **options)
 
+    def put(self, name, content):
+        (self.root / name).write_bytes(content)
 
-@pytest.mark.heavy
-def test_writers_that_are_killed_while_they_tidy_up(tmp_path, fork):
-    steps, change = random.Random(0), "other splits"
-    old, new = old_and_new(Disk(tmp_path / "clean"), change)
-    for attempt in range(25):
-        store = prepared(Disk(tmp_path / str(attempt)), change)
-        for most in (50, 30, 30):
-            run_to_step(fork, store, change, steps.randrange(1, most), "os._exit(9)")
-            assert held(store, "out") in (old, new)
-        check_next_write(store, change)
+    def names(self):
+        kept = (p for p in self.root.rglob("*") if p.is_file() or p.name.startswith("."))
+        return sorted(str(path.relative_to(self.root)) for path in kept)
 
-
-def check_race(store, change, winners):
-    """The rows of a writer are there only if it has reported success."""
-    name, _, options = CHANGES[change]
-    found = {row // 100 * 100 for rows in held(store, name) for row in rows or ()}
-    if options.get("append"):
-        assert found == {0, *winners}
-    else:
-        assert len(found) == 1 and found <= (set(winners) or {0})
-    check_next_write(store, change)
-
-
-@pytest.mark.heavy
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_rival_at_each_step_on_a_disk_whose_locks_do_nothing(tmp_path, fork, change):
-    outcomes = set()
-    for step in itertools.count(1):
-        store = prepared(Disk(tmp_path / str(step)), change)
-        status, said, error = run_to_step(fork, store, change, step, "write(300)")
-        assert status in (0, 7), (step, error)
-        outcomes.add(winners := tuple(map(int, said.split())))
-        check_race(store, change, winners)
-        if status == 0:
-            break
-    assert (300,) in outcomes
-
-
-@pytest.mark.parametrize(
-    "change", ["append", pytest.param("other splits", marks=pytest.mark.heavy)]
-)
-def test_a_rival_at_each_step_of_tidying_up_after_a_killed_writer(tmp_path, fork, change):
-    name = CHANGES[change][0]
-    _, new = old_and_new(Disk(tmp_path / "clean"), change)
-    for switch in itertools.count(1):
-        killed = prepared(Disk(tmp_path / f"killed {switch}"), change)
-        run_to_step(fork, killed, change, switch, "os._exit(9)")
-        if held(killed, name) == new:
-            break
-    for step in itertools.count(1):
-        store = Disk(shutil.copytree(killed.root, tmp_path / str(step)))
-        status, said, error = run_to_step(fork, store, change, step, "write(300)")
-        assert status in (0, 7), (step, error)
-        found = {row // 100 * 100 for rows in held(store, name) for row in rows or ()}
-        assert found & set(map(int, said.split())), step
-        check_next_write(store, change)
-        if status == 0:
-            break
+    def run_to_step(self, fork, kind, step, action=KILL):
+        """Writes the NEW rows in another process, which acts just before this step."""
+        name, _, options = KINDS[kind]
+        path, is_race = str(self.root / name), action == RACE
+        return fork(
+            AT_STEP.format(
+                step=step, action=action, path=path, options=options, without_locks=is_race
+            )
+        )
 
 
 def at_request(step, action):
@@ -244,65 +171,234 @@ def at_request(step, action):
     return fault
 
 
-def new_bucket_folder(port, shared):
-    """One driver serves a whole test, since making one takes longer than a write."""
-    store = Store("s3", servers.s3_options(port))
-    store.write = lambda data, name, **o: tfs.write(data, shared.path(f"{store.root}/{name}"), **o)
-    store.reader = lambda name: tfs.Reader(shared.path(f"{store.root}/{name}"))
-    return store
+class Bucket(Store):
+    """A folder on S3. Its steps are the requests that change something."""
+
+    def __init__(self, port, driver, pid_file):
+        super().__init__("s3", servers.s3_options(port))
+        self.port, self._driver, self._pid_file = port, driver, pid_file
+
+    def write(self, data, name, **options):
+        return tfs.write(data, self._driver.path(f"{self.root}/{name}"), **options)
+
+    def reader(self, name, **options):
+        return tfs.Reader(self._driver.path(f"{self.root}/{name}"), **options)
+
+    def _kill(self):
+        os.kill(int(self._pid_file.read_text()), signal.SIGKILL)
+        return "drop"
+
+    def run_to_step(self, fork, kind, step, action=KILL):
+        assert action == KILL
+        name, _, options = KINDS[kind]
+        with servers.Proxy(self.port) as proxy:
+            proxy.fault = at_request(step, self._kill)
+            options = options | {"storage_options": servers.s3_options(proxy.port)}
+            finished = fork(f"""
+import numpy, pathlib
+pathlib.Path({str(self._pid_file)!r}).write_text(str(os.getpid()))
+write(numpy.arange(100, 200), "{self.root}/{name}", **{options})
+""")
+            if writer_of(kind) == "spark":
+                # Tasks upload too, and outlive their driver.
+                assert fork("with_own_connection(wait_for_tasks)").status == 0
+        return finished
 
 
 @pytest.fixture
-def bucket(s3_port):
-    shared = Storage(servers.s3_options(s3_port), {})
-    return lambda: new_bucket_folder(s3_port, shared)
+def disk(tmp_path):
+    numbers = itertools.count()
+    return lambda: Disk(tmp_path / str(next(numbers)))
 
 
-# Each step costs a second here, so the kinds that differ only in their names are left out.
-@pytest.mark.parametrize("change", [*QUICK, "new file", "other splits", "append to splits"])
-@pytest.mark.heavy
-@pytest.mark.xdist_group("kills on a store")
-def test_a_kill_at_each_step_on_s3(s3_port, bucket, fork, tmp_path, change):
-    name, _, options = CHANGES[change]
-    (old, new), states = old_and_new(bucket(), change), []
+@pytest.fixture
+def bucket(s3_port, tmp_path):
+    """One driver serves a whole test, since making one takes longer than a write."""
+    driver = Storage(servers.s3_options(s3_port), {})
+    return lambda: Bucket(s3_port, driver, tmp_path / "pid")
 
-    def kill():
-        os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
-        return "drop"
 
+def held(store, kind):
+    """The rows that a Reader finds at the path and in each split, or None where it finds none."""
+
+    def rows(path, **options):
+        try:
+            return store.reader(path, **options)[:]["id"].tolist()
+        except FileNotFoundError:
+            return None
+
+    name = KINDS[kind][0]
+    if kind == "tfds":
+        everything = rows(f"{name}/*.tfrecord-*")
+        splits = [rows(name, split=split) for split in (None, "a", "b")]
+        assert (everything or []) == list(itertools.chain(*filter(None, splits)))
+        return splits
+    return [rows(name + part) for part in (("", "/a", "/b", "/c") if name == "out" else [""])]
+
+
+def prepared(store, kind):
+    name, earlier, _ = KINDS[kind]
+    for number, options in enumerate(earlier, 1):
+        store.write(NEW if number < len(earlier) else {"id": np.arange(100)}, name, **options)
+    if earlier and name == "out":
+        store.put("out/notes.md", b"mine")
+    return store
+
+
+def old_and_new(store, fork, kind):
+    old = held(prepared(store, kind), kind)
+    finished = store.run_to_step(fork, kind, NEVER)
+    assert finished.status == 0, finished.stderr
+    new = held(store, kind)
+    kept = range(100) if KINDS[kind][2].get("append") else ()
+    assert sorted(itertools.chain(*filter(None, new))) == [*kept, *NEW["id"]]
+    return old, new
+
+
+def check_next_write(store, kind):
+    name, earlier, options = KINDS[kind]
+    has_splits = any("splits" in each for each in (*earlier, options))
+    thirds = {"splits": {"a": 0.4, "b": 0.3, "c": 0.3}} if has_splits else {}
+    store.write(RIVAL, name, overwrite=True, **thirds)
+    assert sorted(itertools.chain(*filter(None, held(store, kind)))) == RIVAL["id"].tolist()
+    names = store.names()
+    assert ("out/notes.md" in names) == bool(earlier and name == "out")
+    names = [name for name in names if name != "out/notes.md"]
+    # Each output is a shard, its index and a manifest, and splits have a list.
+    assert len(names) == (10 if has_splits else 3), names
+
+
+def check_next_tfds_write(store, fork, new):
+    """It replaces nothing. So it writes the dataset, or else finishes the earlier one and fails."""
+    finished = store.run_to_step(fork, "tfds", NEVER)
+    assert finished.status == 0 or "is not empty" in finished.stderr, finished.stderr
+    assert held(store, "tfds") == new
+    shards = [f"out/x-{split}.tfrecord-00000-of-00001" for split in "ab"]
+    assert store.names() == ["out/dataset_info.json", "out/features.json", *shards]
+
+
+def check_what_other_tools_see(store, kind, state):
+    if kind == "new folder":
+        assert len(list(store.root.glob("out/*.tfrecord"))) == (2 if any(state) else 0)
+    # Even a writer that fails tidies up first.
+    path = store.root / KINDS[kind][0]
+    with pytest.raises(ZeroDivisionError), tfs.Writer(path, overwrite=True):
+        _ = 1 / 0
+    assert held(store, kind) == state
+    stock = reference.stored_values([*store.root.rglob("*.tfrecord*"), os.devnull])
+    assert sorted(row["id"][0] for row in stock) == sorted(itertools.chain(*filter(None, state)))
+    assert not [name for name in store.names() if ".tfs" in name]
+
+
+def kill_case(storage, action, kind):
+    marks = [] if (storage, action) == ("disk", KILL) and kind in QUICK else [pytest.mark.heavy]
+    if kind in OTHER_WRITERS:
+        # Their servers are slow to start.
+        marks.append(pytest.mark.xdist_group(f"kills of {writer_of(kind)}"))
+    return pytest.param(storage, action, kind, marks=marks)
+
+
+@pytest.mark.parametrize(
+    ("storage", "action", "kind"),
+    [
+        *(kill_case(storage, KILL, kind) for kind in KINDS for storage in ("disk", "bucket")),
+        *(kill_case("disk", INTERRUPT, kind) for kind in CHANGES),
+    ],
+)
+def test_a_kill_at_each_step(request, forks, storage, action, kind):
+    new_store, fork = request.getfixturevalue(storage), forks(kind)
+    (old, new), states = old_and_new(new_store(), fork, kind), []
     for step in itertools.count(1):
-        store = prepared(bucket(), change)
-        with servers.Proxy(s3_port) as proxy:
-            proxy.fault = at_request(step, kill)
-            status, _, error = fork(f"""
-import numpy, pathlib
-pathlib.Path({str(tmp_path / "pid")!r}).write_text(str(os.getpid()))
-options = {options | {"storage_options": servers.s3_options(proxy.port)}}
-tfs.write({{"id": numpy.arange(100, 200)}}, "{store.root}/{name}", **options)
-""")
-        assert status in (0, -signal.SIGKILL), error
-        states.append(held(store, name))
+        store = prepared(new_store(), kind)
+        status, _, error = store.run_to_step(fork, kind, step, action)
+        assert status in (0, 9, -signal.SIGKILL) or action == INTERRUPT, error
+        states.append(held(store, kind))
         assert states[-1] in (old, new), step
-        check_next_write(store, change)
+        if storage == "disk":
+            check_what_other_tools_see(store, kind, states[-1])
+        if kind == "tfds":
+            check_next_tfds_write(store, fork, new)
+        else:
+            check_next_write(store, kind)
         if status == 0:
             break
-    assert states[0] == old and states[-1] == new and step > 4
+    first_new = states.index(new)
+    assert first_new > 2 and states == [old] * first_new + [new] * (step - first_new)
 
 
-@pytest.mark.parametrize("change", ["overwrite", "file", "append to splits"])
 @pytest.mark.heavy
-@pytest.mark.xdist_group("kills on a store")
-def test_a_rival_at_each_step_on_s3(s3_port, bucket, change):
-    name, _, options = CHANGES[change]
+def test_writers_that_are_killed_while_they_tidy_up(disk, forks):
+    steps, kind = random.Random(0), "other splits"
+    old, new = old_and_new(disk(), forks(kind), kind)
+    for _ in range(25):
+        store = prepared(disk(), kind)
+        for most in (50, 30, 30):
+            store.run_to_step(forks(kind), kind, steps.randrange(1, most))
+            assert held(store, kind) in (old, new)
+        check_next_write(store, kind)
+
+
+def found_in(store, kind):
+    """The first id of each write whose rows are there."""
+    return {row // 100 * 100 for rows in held(store, kind) for row in rows or ()}
+
+
+def check_race(store, kind, winners):
+    """The rows of a writer are there only if it has reported success."""
+    found = found_in(store, kind)
+    if KINDS[kind][2].get("append"):
+        assert found == {0, *winners}
+    else:
+        assert len(found) == 1 and found <= (set(winners) or {0})
+    check_next_write(store, kind)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("kind", CHANGES)
+def test_a_rival_at_each_step_on_a_disk_whose_locks_do_nothing(disk, forks, kind):
     outcomes = set()
     for step in itertools.count(1):
-        store, winners = prepared(bucket(), change), []
+        store = prepared(disk(), kind)
+        status, said, error = store.run_to_step(forks(kind), kind, step, RACE)
+        assert status in (0, 7), (step, error)
+        outcomes.add(winners := tuple(map(int, said.split())))
+        check_race(store, kind, winners)
+        if status == 0:
+            break
+    assert (300,) in outcomes
+
+
+@pytest.mark.parametrize("kind", ["append", pytest.param("other splits", marks=pytest.mark.heavy)])
+def test_a_rival_at_each_step_of_tidying_up_after_a_killed_writer(tmp_path, disk, forks, kind):
+    _, new = old_and_new(disk(), forks(kind), kind)
+    for switch in itertools.count(1):
+        killed = prepared(disk(), kind)
+        killed.run_to_step(forks(kind), kind, switch)
+        if held(killed, kind) == new:
+            break
+    for step in itertools.count(1):
+        store = Disk(shutil.copytree(killed.root, tmp_path / f"copy {step}"))
+        status, said, error = store.run_to_step(forks(kind), kind, step, RACE)
+        assert status in (0, 7), (step, error)
+        assert found_in(store, kind) & set(map(int, said.split())), step
+        check_next_write(store, kind)
+        if status == 0:
+            break
+
+
+@pytest.mark.parametrize("kind", ["overwrite", "file", "append to splits"])
+@pytest.mark.heavy
+def test_a_rival_at_each_step_on_s3(bucket, kind):
+    name, _, options = KINDS[kind]
+    outcomes = set()
+    for step in itertools.count(1):
+        store, winners = prepared(bucket(), kind), []
 
         def rival(store=store, winners=winners):
             store.write(RIVAL, name, **options)
             winners.append(300)
 
-        with servers.Proxy(s3_port) as proxy:
+        with servers.Proxy(store.port) as proxy:
             proxy.fault = at_request(step, rival)
             through = servers.s3_options(proxy.port)
             try:
@@ -311,10 +407,27 @@ def test_a_rival_at_each_step_on_s3(s3_port, bucket, change):
             except BlockingIOError:
                 pass
         outcomes.add(tuple(winners))
-        check_race(store, change, winners)
+        check_race(store, kind, winners)
         if not proxy.fault.has_acted:
             break
     assert (300,) in outcomes
+
+
+@pytest.mark.heavy
+def test_a_writer_on_s3_notices_an_output_that_has_come_and_gone(bucket):
+    store = bucket()
+
+    def fault(request):
+        # The writer has checked all that it can, and asks for the manifest to be made.
+        if request.method == "PUT" and request.target.endswith("/manifest.json"):
+            proxy.fault = lambda _: None
+            for options in ({}, HALVES):
+                store.write(RIVAL, "out", overwrite=True, **options)
+
+    with servers.Proxy(store.port) as proxy, pytest.raises(BlockingIOError):
+        proxy.fault = fault
+        tfs.write(NEW, f"{store.root}/out", storage_options=servers.s3_options(proxy.port))
+    assert found_in(store, "new splits") == {300} and len(store.names()) == 7
 
 
 def test_a_reader_that_opens_during_the_tidying_waits_for_it(tmp_path, monkeypatch):

@@ -83,6 +83,17 @@ def _unfinished(path: FilePath) -> FileNotFoundError:
     )
 
 
+def _refuse_arriving_files(folder: FilePath) -> None:
+    """`tfds.write` has a manifest only while its files arrive. The folder's listing showed one."""
+    path = Layout(folder).manifest_path
+    content = documents.read(path)
+    if content is None:
+        raise _unfinished(folder)
+    found = pending.Pending.parse(path, content) if documents.is_pending(content) else None
+    if found and found.arriving and found.after is None:
+        raise _unfinished(folder)
+
+
 def _counted_shards(path: FilePath) -> list[FilePath]:
     """x@2.gz stands for x-00000-of-00002.gz and its sibling."""
     match = _SHARD_COUNT.fullmatch(path.name)
@@ -125,9 +136,12 @@ class Search:
             if names is None:
                 names = ()
                 with contextlib.suppress(PermissionError):
-                    if (folder / tfds_folder.INFO_NAME).exists():
+                    if any((folder / n).exists() for n in (tfds_folder.INFO_NAME, "manifest.json")):
                         names = folder.names()
-            self._tfds.setdefault(folder, tfds_folder.load(folder, names))
+            found = tfds_folder.load(folder, names)
+            if found is None and "manifest.json" in names and tfds_folder.has_shards(names):
+                _refuse_arriving_files(folder)
+            self._tfds.setdefault(folder, found)
         return self._tfds[folder]
 
     def _load_manifest(self, layout: Layout) -> Manifest | None:

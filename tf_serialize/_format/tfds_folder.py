@@ -94,7 +94,7 @@ def take_listed_lengths(files: Sequence[ShardFile]) -> None:
         shard.check_count(shard.summary.records)
 
 
-def _has_shards(names: Collection[str]) -> bool:
+def has_shards(names: Collection[str]) -> bool:
     return any(".tfrecord-" in name for name in names)
 
 
@@ -132,7 +132,7 @@ class TfdsFolder:
             # Hugging Face has a file of the same name, with a dict here.
             for split in [] if isinstance(splits, Mapping) else splits:
                 self._add_split(info["name"], split)
-            if not self.shards and FEATURES_NAME in names and _has_shards(names):
+            if not self.shards and FEATURES_NAME in names and has_shards(names):
                 raise ValueError("it lists none of the shards beside it")
         if self.shards and not is_readable:
             raise ValueError(
@@ -179,7 +179,7 @@ class TfdsFolder:
 
 def load(folder: FilePath, names: Collection[str]) -> TfdsFolder | None:
     """Returns None unless the folder, which holds these names, is TFDS's and lists its shards."""
-    if INFO_NAME not in names or not (FEATURES_NAME in names or _has_shards(names)):
+    if INFO_NAME not in names or not (FEATURES_NAME in names or has_shards(names)):
         return None
     found = TfdsFolder(folder, names)
     return found if found.shards else None

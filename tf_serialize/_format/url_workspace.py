@@ -6,16 +6,19 @@ shards of a folder go up under their final names, which hold the writer's token.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tf_serialize._format import documents
 from tf_serialize._format import manifest as manifests
 from tf_serialize._format.layout import Layout, uploaded_tag
-from tf_serialize._format.pending import Pending
+from tf_serialize._format.pending import OPEN, Pending
 from tf_serialize._format.workspace import Workspace, hidden_inside
 from tf_serialize._fs.paths import FilePath, in_threads
 from tf_serialize._fs.url_path import ConflictError, UrlPath
 
-# It is the first file in a work folder.
+# It is the first file in a work folder. A rival stops the folder's owner by changing it.
 CLAIM = "claim"
+_BEGUN, _STOPPED = b"A write has begun here.", b"Another write has stopped this one."
 
 
 def _url(path: FilePath) -> UrlPath:
@@ -37,7 +40,7 @@ class UrlWorkspace(Workspace):
     def begin(self) -> None:
         if not self._has_begun:
             self._has_begun = True
-            (self.folder / CLAIM).put(b"A write has begun here.")
+            (self.folder / CLAIM).put(_BEGUN)
 
     def swap(self, path: FilePath, expected: bytes | None, content: bytes | None) -> bool:
         # In this order, a change between the two look-ups fails the condition.
@@ -59,12 +62,37 @@ class UrlWorkspace(Workspace):
         return set(manifest.tags if manifest else ())
 
     def propose(self, path: FilePath, expected: bytes | None, pending: Pending) -> bool:
-        if path == self.layout.manifest_path and documents.encode(pending.after) != expected:
-            # Whoever has begun by now started from the old manifest.
-            tokens = map(self.layout.token_in, self.layout.folder.names())
-            self._rivals = {*self.folder.parent.names(), *filter(None, tokens)}
-            self._earlier_tags = self._tags_in_use() if expected else set()
+        stays_as_it_is = expected is not None and documents.encode(pending.after) == expected
+        if path != self.layout.manifest_path or stays_as_it_is:
+            return self.swap(path, expected, pending.encode())
+        # Whoever has begun by now started from the old manifest.
+        at_work = self.folder.parent.names()
+        tokens = map(self.layout.token_in, self.layout.folder.names())
+        self._rivals = {*at_work, *filter(None, tokens)}
+        if expected is None:
+            return self._create(path, pending, set(at_work) - {self.token})
+        self._earlier_tags = self._tags_in_use()
         return self.swap(path, expected, pending.encode())
+
+    def _create(self, path: FilePath, pending: Pending, rivals: set[str]) -> bool:
+        """A commit can leave no manifest, so finding none does not show that none came between.
+
+        The writer therefore holds the place with an open document, and only then checks.
+        """
+        opened = replace(pending, state=OPEN).encode()
+        if not self.swap(path, None, opened):
+            return False
+        if self._has_begun and documents.read(self.folder / CLAIM) != _BEGUN:
+            return False
+        arriving = dict(pending.arriving)
+        if arriving and arriving.keys() & path.parent.names():
+            return False
+        if pending.after is None:
+            in_threads(lambda token: (self.folder.parent / token / CLAIM).put(_STOPPED), [*rivals])
+            # After a kill, no later commit need come here to clear the files that are not used.
+            unused = set(self.folder.names()).difference(arriving.values())
+            self.discard([self.folder / name for name in unused])
+        return pending.state == OPEN or self.swap(path, opened, pending.encode())
 
     def discard(self, paths: list[FilePath]) -> None:
         in_threads(lambda path: _url(path).remove(), paths)
@@ -74,11 +102,9 @@ class UrlWorkspace(Workspace):
         return not all((self.folder.parent / token / CLAIM).exists() for token in tokens)
 
     def release(self, is_committed: bool) -> None:
-        tokens = self._rivals if is_committed else set()
-        if self._has_begun:
-            tokens = tokens | {self.token}
-        if not tokens or (self._is_unsure and not is_committed):
+        if self._is_unsure and not is_committed:
             return
+        tokens = {self.token, *self._rivals} if is_committed else {self.token}
         folder, in_use = _url(self.layout.folder), self._earlier_tags | self._tags_in_use()
 
         def is_unused(name: str) -> bool:

@@ -68,7 +68,7 @@ class Workspace(abc.ABC):
         """Follows the tidying of any unfinished commit, and so may clear earlier writers' files."""
 
     def begin(self) -> None:  # noqa: B027
-        """Precedes the first staged file."""
+        """Precedes the first staged file that a manifest will list."""
 
     def share(self, above: FilePath) -> None:  # noqa: B027
         """Lets whoever may write to the output, or else to the folder `above`, stage files."""

@@ -106,7 +106,6 @@ def write(
         workspace = transaction.claim(layout)
         if any(not entry.startswith(".") for entry in layout.folder.names()):
             raise FileExistsError(f"{layout.path} is not empty")
-        workspace.begin()
         files: dict[str, FilePath] = {}
         infos, record_types = [], []
         for split, data in splits.items():
