@@ -72,6 +72,7 @@ def forking(folder: Path, setup: str = "") -> Iterator[Callable[..., Finished]]:
     ) as server:
 
         def run(code: str, *arguments: object) -> Finished:
+            assert server.stdout
             print(json.dumps([code, *map(str, arguments)]), file=server.stdin, flush=True)
             status = int(server.stdout.readline())
             return Finished(status, *((folder / name).read_text() for name in ("1", "2")))
