@@ -87,6 +87,16 @@ def test_every_way_of_reading(tmp_path, source, has_manifest):
         assert bits(found) == bits(VALUES)
 
 
+@pytest.mark.parametrize("shape", [[], [2], [None]])
+def test_a_batch_whose_rows_are_all_alike(shape):
+    """Such batches skip the merging of exact and rounded values. A graph flushes denormals."""
+    schema = schema_of(shape)
+    parse = tf.function(lambda records: schema.parse(records)["x"])
+    for value in VALUES:
+        batch = np.full([3, *[2] * len(shape)], value)
+        assert bits(parse(tf.constant(reference.examples({"x": batch})))) == bits(batch)
+
+
 def test_the_encoding_list_rounds_and_adds_nothing(tmp_path):
     values = np.array([0.1, 123456789])
     files = tfs.write({"x": values}, tmp_path / "out", encodings="list", sync=False).files
@@ -178,7 +188,8 @@ def test_a_disagreement_names_the_file_and_the_record(tmp_path, fault):
             read()
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
         list(reader.dataset(3))
-    for parse in (reader.schema.parse, tf.function(lambda x: reader.schema.parse(x))):
+    schemas = [reader.schema, *([schema_of([])] if context and fault != "alone" else [])]
+    for parse in (*(s.parse for s in schemas), *(tf.function(s.parse) for s in schemas)):
         parse(tf.constant(records[:2]))
         with pytest.raises(tf.errors.InvalidArgumentError, match="x/float64"):
             parse(tf.constant(records))

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import tensorflow as tf
 
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import Feature
-from tf_serialize._tf.graph import checked, lengths_of, offsets_of, tf_dtype
+from tf_serialize._tf.graph import checked, offsets_of, tf_dtype
 
 # tf.io.decode_raw lacks these.
 _SIGNED = {tf.uint32: tf.int32, tf.uint64: tf.int64}
@@ -76,43 +74,3 @@ def decode_lists(
     *rows, units = column.offsets
     units = tf.gather(offsets_of(sizes // dtype.size), units)
     return Column(tf.ensure_shape(from_raw(joined, dtype), [None]), (*rows, units))
-
-
-def _rounds_to(exact: tf.Tensor, rounded: tf.Tensor) -> tf.Tensor:
-    """Compares two tensors of float64. A plain cast would flush denormals to zero."""
-    step = tf.constant(2.0**-149, tf.float64)
-    expected = tf.where(
-        tf.abs(exact) < 2.0**-126,
-        tf.math.rint(exact / step) * step,
-        tf.cast(tf.cast(exact, tf.float32), tf.float64),
-    )
-    return (expected == rounded) | (tf.math.is_nan(exact) & tf.math.is_nan(rounded))
-
-
-def with_exact_values(
-    part: Feature, rounded: Column[tf.Tensor], stored: Column[tf.Tensor], key: str
-) -> Column[tf.Tensor]:
-    """Replaces the values of each row that has `part.exact_key`, whose lists are `stored`."""
-    problem = (
-        f"does not agree with its exact values in `{part.exact_key}`. tfs.Reader names the file "
-        "and the record. To read only the float32 values, give the feature the dtype float32 in "
-        "`schema`"
-    )
-    is_whole = tf.strings.length(stored.values) % tf.float64.size == 0
-    is_single = lengths_of(stored.offsets[-1]) <= 1
-    strings = checked(stored.values, tf.concat([is_whole, is_single], 0), key, problem)
-    exact = decode_lists(replace(part, encoding="raw"), Column(strings, stored.offsets), key)
-
-    # The places are first those of the rows, then of their steps if any, then of their values.
-    places = tf.where(lengths_of(stored.offsets[0]) > 0)[:, 0]
-    exact_lengths = list(map(lengths_of, exact.offsets))
-    exact_lengths[0] = tf.gather(exact_lengths[0], places)
-    for level, lengths in zip(rounded.offsets, exact_lengths, strict=True):
-        starts, limits = tf.gather(level, places), tf.gather(level, places + 1)
-        starts = checked(starts, limits - starts == lengths, key, problem)
-        places = tf.ragged.range(starts, limits).flat_values
-
-    agrees = _rounds_to(exact.values, tf.gather(rounded.values, places))
-    values = checked(exact.values, agrees, key, problem)
-    values = tf.tensor_scatter_nd_update(rounded.values, places[:, None], values)
-    return Column(values, rounded.offsets)

@@ -12,6 +12,7 @@ from tf_serialize._schema.feature import Feature, known_size
 from tf_serialize._schema.record_type import RecordType
 from tf_serialize._schema.structure import Value
 from tf_serialize._tf import decode
+from tf_serialize._tf.float64 import with_exact_values
 from tf_serialize._tf.graph import checked, tf_dtype
 from tf_serialize._tf.library import CPU
 from tf_serialize._tf.presence import KeyFinder
@@ -40,12 +41,12 @@ def _lists(parsed: tf.RaggedTensor) -> Column:
     return Column(parsed.flat_values, parsed.nested_row_splits)
 
 
-def _part(part: Feature, parsed: Mapping[str, Value], key: str, may_misfit: bool) -> Column:
-    """Decodes one part of the feature `key` from the parser's ragged tensors."""
-    column = decode.decode_lists(part, _lists(parsed[part.key]), key, may_misfit)
+def _part(feature: Feature, part: Feature, parsed: Mapping[str, Value], may_misfit: bool) -> Column:
+    """Decodes one part of the feature from the parser's ragged tensors."""
+    lists = _lists(parsed[part.key])
     if part.is_exact_float64:
-        return decode.with_exact_values(part, column, _lists(parsed[part.exact_key]), key)
-    return column
+        return with_exact_values(feature, lists, _lists(parsed[feature.exact_key]))
+    return decode.decode_lists(part, lists, feature.key, may_misfit)
 
 
 def _ragged_spec(dtype: tf.DType) -> tf.io.RaggedFeature:
@@ -88,7 +89,7 @@ def _parse(
             stored = {part.key: _lists(parsed[part.key]) for part in feature.parts}
             batch = rebuild(feature, unpacked(feature, stored), present, rows.rank == 0)
         else:
-            stored = {p.key: _part(p, parsed, feature.key, may_misfit) for p in feature.parts}
+            stored = {p.key: _part(feature, p, parsed, may_misfit) for p in feature.parts}
             batch = rebuild(feature, stored, present, rows.rank == 0)
         values[feature.key] = finish(feature, batch, present, rows)
     return values
