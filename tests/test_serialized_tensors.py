@@ -157,6 +157,16 @@ def test_damage_names_the_file_and_the_record(path, bad, problem):
         list(reader.dataset(2))
 
 
+@pytest.mark.parametrize("shape", [(2**15, 2**15), (2**30, 2**30), (2**30, 0)], ids=str)
+@pytest.mark.parametrize("spec", ["tensor", ("tensor", (2, 2))], ids=str)
+def test_read_refuses_an_absurd_shape_before_it_parses(path, shape, spec):
+    write(path, [[GOOD], [listed(ONE, tf.float32, shape)]])
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match=r"`x` holds (a tensor larger|tensors)"
+    ):
+        list(tfs.read(path, schema={"x": spec}, batch_size=2))
+
+
 def test_many_tensors_of_many_empty_lists(path):
     write(path, [[serialized(np.zeros((2**20, 0)))]] * 1000)
     with pytest.raises(ValueError, match=r"record 8.*at most 64 MiB"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -13,10 +14,41 @@ from tf_serialize._schema.feature import TENSOR, ZLIB, Feature, Packing, known_s
 from tf_serialize._tf.decode import decode_lists
 from tf_serialize._tf.graph import checked, lengths_of, offsets_of, shape_of, tf_dtype
 
+# As much as a Reader makes of values that a TensorProto only repeats.
+_MAX_REPEATED_BYTES = 64 << 20
+
+
+def _of_sound_size(feature: Feature, packing: Packing, items: tf.Tensor) -> tf.Tensor:
+    """TensorFlow's parser would fill whatever shape a tensor claims, so that is checked first."""
+    # The op refuses an empty batch, so one empty message goes along.
+    messages = tf.concat([items, [""]], 0)
+    _, (shapes,) = tf.io.decode_proto(
+        messages, "tensorflow.TensorProto", ["tensor_shape"], [tf.string]
+    )
+    _, (dims,) = tf.io.decode_proto(
+        tf.strings.reduce_join(shapes, 1), "tensorflow.TensorShapeProto", ["dim"], [tf.string]
+    )
+    _, (sizes,) = tf.io.decode_proto(dims, "tensorflow.TensorShapeProto.Dim", ["size"], [tf.int64])
+    # As floats, the sizes cannot overflow. An empty list counts as a value, since it takes room.
+    sizes = tf.maximum(tf.cast(sizes[..., 0], tf.float64), 1)
+    counts = tf.reduce_prod(sizes, 1)[:-1]
+    if None not in packing.shape:
+        fits = counts <= math.prod(max(size or 0, 1) for size in packing.shape)
+        return checked(
+            items, fits, feature.key, "holds a tensor larger than its shape in the schema"
+        )
+    # Each value that is stored takes at least a byte.
+    repeated = tf.reduce_sum(tf.maximum(counts - tf.cast(tf.strings.length(items), tf.float64), 0))
+    fits = repeated * feature.dtype.numpy.itemsize <= _MAX_REPEATED_BYTES
+    problem = (
+        "holds tensors with too few stored values for their shapes. tfs.Reader names the record"
+    )
+    return checked(items, fits, feature.key, problem)
+
 
 def _tensors(feature: Feature, packing: Packing, items: tf.Tensor) -> tuple[Column, tf.Tensor]:
     """Returns a column with the values of each item, and a matrix of their shapes."""
-    dtype = tf_dtype(feature.dtype)
+    dtype, items = tf_dtype(feature.dtype), _of_sound_size(feature, packing, items)
 
     @no_autograph
     def parse(item: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
