@@ -40,9 +40,19 @@ def is_pending(content: bytes) -> bool:
 
 
 @contextlib.contextmanager
-def parsed(path: FilePath, content: bytes) -> Iterator[Document]:
-    """Whatever the block finds wrong with the document is reported as damage to that file."""
+def reporting(path: FilePath, verdict: str = "is damaged") -> Iterator[None]:
+    """Whatever the block finds wrong with a document is reported as a fault of that file."""
     try:
+        yield
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} {verdict}: {cause}") from error
+
+
+@contextlib.contextmanager
+def parsed(path: FilePath, content: bytes) -> Iterator[Document]:
+    """Gives one of our own documents. Its checksum is tested after the block has checked it."""
+    with reporting(path, "is not a usable manifest"):
         if len(content) > MAX_BYTES:
             raise ValueError("it is far too large")
         document = json.loads(content)
@@ -50,9 +60,6 @@ def parsed(path: FilePath, content: bytes) -> Iterator[Document]:
         yield document
         if document["checksum"] != _checksum(document):
             raise ValueError("its content does not match its checksum")
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is not a usable manifest: {cause}") from error
 
 
 def read(path: FilePath) -> bytes | None:

@@ -55,10 +55,8 @@ def literal_folder(path: FilePath) -> FilePath:
 
 
 def _json_field(path: FilePath, field: str) -> Any:
-    try:
+    with documents.reporting(path):
         return json.loads(path.read_bytes()).get(field)
-    except (ValueError, AttributeError) as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
 
 
 def _inside(folder: FilePath, name: object) -> FilePath:

@@ -51,7 +51,7 @@ class ShardFile:
     seek_path: str = ""  # Where its seek index is stored, if it has one.
     index: IndexInMemory | None = None
     number: int = 0  # Its place in its manifest.
-    listed_records: int | None = None  # What another tool's list of its files says.
+    listed_records: int | None = None  # What a TFDS folder says.
     surveyed: Surveyed | None = None  # It is set, with the summary and an index, if no scan is due.
 
     def scan(
@@ -62,7 +62,10 @@ class ShardFile:
         enough: float = math.inf,
     ) -> Scanned:
         storage = storage_of([self.path]).number
-        return scan_file(self.path.text, storage, self.compression, survey, index, advance, enough)
+        found = scan_file(self.path.text, storage, self.compression, survey, index, advance, enough)
+        if self.listed_records is not None and enough == math.inf:
+            self.check_found(found.summary)
+        return found
 
     def agrees_with(self, found: ShardSummary) -> bool:
         """Compares a scan with what is listed. Only our own manifests list a checksum."""
@@ -76,8 +79,8 @@ class ShardFile:
         if self.manifest:
             raise data_loss(f"{self.path}: its checksum is not the one in its manifest")
         raise data_loss(
-            f"{self.path} is damaged: it has {found.records:,} records, but is listed with "
-            f"{self.listed_records:,}"
+            f"{self.path} is damaged: it has {found.records:,} records, but "
+            f"dataset_info.json lists {self.listed_records:,}"
         )
 
     def check_seek_index_exists(self) -> None:

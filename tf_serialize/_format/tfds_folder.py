@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
-import math
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tf_serialize._format.documents import reporting
 from tf_serialize._format.shards import ShardFile
 from tf_serialize._format.tfds_features import Described, described_in, field, integer
 from tf_serialize._fs.paths import FilePath, for_each
-from tf_serialize._native.library import data_loss
-from tf_serialize._native.scan import IndexInMemory, Scanned, Survey
 from tf_serialize._native.writer import ShardSummary
 from tf_serialize._schema.record_type import RecordType
 
@@ -27,16 +24,6 @@ _MAX_DOCUMENT_BYTES = 64 << 20
 _FRAME_BYTES = 16
 _DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _VARIABLE = re.compile(r"\{([^{}]*)\}")
-
-
-@contextlib.contextmanager
-def reporting(path: FilePath) -> Iterator[None]:
-    """Whatever the block finds wrong with a document is reported as damage to that file."""
-    try:
-        yield
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is damaged: {cause}") from error
 
 
 def _text_of(path: FilePath) -> str:
@@ -51,25 +38,6 @@ class TfdsShard(ShardFile):
 
     folder: TfdsFolder | None = None
     listed_records: int = 0
-
-    def scan(
-        self,
-        survey: Survey | None = None,
-        index: IndexInMemory | None = None,
-        advance: Callable[[int], None] = lambda size: None,
-        enough: float = math.inf,
-    ) -> Scanned:
-        scanned = super().scan(survey, index, advance, enough)
-        if enough == math.inf:
-            self.check_count(scanned.summary.records)
-        return scanned
-
-    def check_count(self, count: int) -> None:
-        if count != self.listed_records:
-            raise data_loss(
-                f"{self.path} is damaged: it has {count:,} records, but {INFO_NAME} lists "
-                f"{self.listed_records:,}"
-            )
 
 
 def _size_of(path: FilePath) -> int:
@@ -91,7 +59,7 @@ def take_listed_lengths(files: Sequence[ShardFile]) -> None:
         shard.summary, shard.stream_bytes = ShardSummary(count, size, NO_CHECKSUM), size
     for shard in shards:
         assert shard.summary
-        shard.check_count(shard.summary.records)
+        shard.check_found(shard.summary)
 
 
 def has_shards(names: Collection[str]) -> bool:

@@ -2,17 +2,37 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 import tensorflow as tf
 
+from tf_serialize._columns.cast import MisfitError, cast
 from tf_serialize._schema.column import Column
+from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import DENSE, RAGGED, SPARSE, VARYING, Feature, Shape
 from tf_serialize._schema.structure import Value
-from tf_serialize._tf.graph import AnyTensor, checked, lengths_of, shape_of, tf_dtype
+from tf_serialize._tf.graph import (
+    AnyTensor,
+    checked,
+    lengths_of,
+    map_flat_values,
+    shape_of,
+    tf_dtype,
+)
 from tf_serialize._tf.masked import unmasked
+
+
+def _cast_literals(feature: Feature, tensor: tf.Tensor) -> tf.Tensor:
+    literals = tf.get_static_value(tensor)
+    # `write` spells numbers as text if a schema asks for that, but a graph does not.
+    if literals is None or (feature.dtype is DType.string and np.size(literals)):
+        raise MisfitError(0, "it cannot be cast")
+    literals = np.asarray(literals)
+    values = cast(literals.ravel(), Feature.of_numpy(feature.key, literals.dtype), feature, True)
+    return tf.constant(values.reshape(literals.shape), tf_dtype(feature.dtype))
 
 
 def typed(feature: Feature, value: Value) -> Column[AnyTensor]:
@@ -22,27 +42,12 @@ def typed(feature: Feature, value: Value) -> Column[AnyTensor]:
     if values.dtype == dtype:
         return column
     if isinstance(value, int | float | complex | list):
-        is_ragged = isinstance(values, tf.RaggedTensor)
-        flat = tf.get_static_value(values.flat_values if is_ragged else values)
-        cast = None if flat is None else _cast_literals(np.asarray(flat), dtype)
-        if cast is not None:
-            return replace(column, values=values.with_flat_values(cast) if is_ragged else cast)
+        with contextlib.suppress(MisfitError):
+            values = map_flat_values(values, lambda flat: _cast_literals(feature, flat))
+            return replace(column, values=values)
     raise TypeError(
         f"feature {feature.key!r} is {values.dtype.name}, but the schema has {feature.dtype.name}"
     )
-
-
-def _cast_literals(values: np.ndarray, dtype: tf.DType) -> tf.Tensor | None:
-    """Returns None if that would do more than round a float."""
-    if not values.size:
-        return tf.zeros(values.shape, dtype)
-    if dtype == tf.string or values.dtype.kind not in ("biufc" if dtype.is_complex else "biuf"):
-        return None
-    with np.errstate(all="ignore"):
-        cast = values.astype(dtype.as_numpy_dtype)
-    inexact = dtype.is_floating or dtype.is_complex
-    fits = np.isfinite(cast) == np.isfinite(values) if inexact else cast == values
-    return tf.constant(cast) if fits.all() else None
 
 
 def is_batch(features: Mapping[str, Feature], columns: Mapping[str, Column]) -> bool:
