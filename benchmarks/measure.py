@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -54,6 +56,28 @@ def best_steady_rates(contenders: Mapping[_Name, Iterator[int]]) -> dict[_Name, 
             _rate_over(_WARM_SECONDS, counts)
             rates[name] = max(rates[name], _rate_over(_TIMED_SECONDS, counts))
     return rates
+
+
+def anonymous_bytes() -> int:
+    """The memory that this process holds and no file backs."""
+    status = Path("/proc/self/status").read_text()
+    return int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) << 10
+
+
+def print_peak_memory(count_rows: Callable[[], int], rows: int) -> None:
+    """Prints the most MB that the work takes. The process must end afterwards."""
+    idle = peak = anonymous_bytes()
+
+    def watch() -> None:
+        nonlocal peak
+        while True:
+            peak = max(peak, anonymous_bytes())
+            time.sleep(0.005)
+
+    threading.Thread(target=watch, daemon=True).start()
+    if count_rows() != rows:
+        raise SystemExit("records are missing")
+    print(f"{(max(peak, anonymous_bytes()) - idle) / 1e6:.0f}")
 
 
 def clear(folder: Path) -> None:

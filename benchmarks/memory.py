@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import re
 import subprocess
 import sys
-import threading
-import time
 from collections.abc import Callable, Iterable, Sized
 from pathlib import Path
 
@@ -16,7 +13,7 @@ import pyarrow.parquet as pq
 import tensorflow as tf
 
 import tf_serialize as tfs
-from benchmarks.measure import clear, print_table
+from benchmarks.measure import clear, print_peak_memory, print_table
 
 _ROW_VALUES, _BATCH_ROWS = 250, 50_000
 _BATCH_BYTES = 4 * _ROW_VALUES * _BATCH_ROWS
@@ -25,10 +22,6 @@ _READERS: dict[str, Callable[[tfs.Reader], Iterable[Sized]]] = {
     "Reader.dataset": lambda reader: reader.dataset(4096, shuffle=True),
     "Loader": lambda reader: tfs.Loader(reader, 4096, shuffle=True),
 }
-
-
-def _anonymous_megabytes() -> float:
-    return int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
 
 
 def _make(kind: str, size: int, path: Path) -> None:
@@ -79,18 +72,7 @@ def _reading(form: str, size: int, source: str, _: str) -> tuple[int, Callable[[
 def _measure_here(kind: str, size: int, source: str, out: str) -> None:
     prepare = _reading if kind in _READERS else _writing
     rows, run = prepare(kind, size, source, out)
-    idle = peak = _anonymous_megabytes()
-
-    def watch() -> None:
-        nonlocal peak
-        while True:
-            peak = max(peak, _anonymous_megabytes())
-            time.sleep(0.01)
-
-    threading.Thread(target=watch, daemon=True).start()
-    if run() != rows:
-        raise SystemExit("records are missing")
-    print(f"{peak - idle:.0f}")
+    print_peak_memory(run, rows)
 
 
 def measure(kinds: list[str], scale: float, folder: Path) -> None:

@@ -6,11 +6,8 @@ Every round opens the folder anew, so a Reader's rate includes its scan of each 
 from __future__ import annotations
 
 import os
-import re
 import subprocess
 import sys
-import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import tf_serialize as tfs
-from benchmarks.measure import Contender, best_rates, clear, print_table
+from benchmarks.measure import Contender, best_rates, clear, print_peak_memory, print_table
 
 _ROWS, _BATCH_ROWS = 1_000_000, 1024
 _PIECE_ROWS = 100_000
@@ -100,23 +97,8 @@ def _speed(path: Path, rows: int) -> None:
     )
 
 
-def _anonymous_megabytes() -> float:
-    return int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
-
-
 def _peak_here(form: str, path: str, rows: int) -> None:
-    idle = peak = _anonymous_megabytes()
-
-    def watch() -> None:
-        nonlocal peak
-        while True:
-            peak = max(peak, _anonymous_megabytes())
-            time.sleep(0.005)
-
-    threading.Thread(target=watch, daemon=True).start()
-    if _count(_ours(form, path)) != rows:
-        raise SystemExit("records are missing")
-    print(f"{max(peak, _anonymous_megabytes()) - idle:.0f}")
+    print_peak_memory(lambda: _count(_ours(form, path)), rows)
 
 
 def _peak(form: str, path: Path, rows: int) -> str:

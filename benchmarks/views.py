@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 import tf_serialize as tfs
-from benchmarks.measure import Contender, best_rates, clear, drain, print_table
+from benchmarks.measure import Contender, anonymous_bytes, best_rates, clear, drain, print_table
 from benchmarks.read import draining
 from benchmarks.workloads import Columns
 
@@ -102,11 +101,6 @@ def _select_and_mix(columns: Columns, folder: Path) -> list[list[str]]:
     return [[n, f"{rates[n]:,.0f}", f"{rates[n] / rates['base']:.2f}", "its base"] for n in views]
 
 
-def _anonymous_bytes() -> int:
-    status = Path("/proc/self/status").read_text()
-    return int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) << 10
-
-
 def _making(scale: float, folder: Path) -> list[list[str]]:
     """The rows are short, so that a view's own memory shows."""
     makers: dict[str, Callable[[tfs.Reader], tfs.Reader]] = {
@@ -121,9 +115,9 @@ def _making(scale: float, folder: Path) -> list[list[str]]:
         tfs.write({"x": _ragged(np.ones(lengths.sum(), np.int8), lengths)}, folder / str(count))
         reader = tfs.Reader(folder / str(count))
         for name, make in makers.items():
-            before, start = _anonymous_bytes(), time.perf_counter()
+            before, start = anonymous_bytes(), time.perf_counter()
             view = make(reader)
-            seconds, size = time.perf_counter() - start, _anonymous_bytes() - before
+            seconds, size = time.perf_counter() - start, anonymous_bytes() - before
             rate = best_rates({name: Contender(1, functools.partial(make, reader))})[name]
             table[name].append(f"{min(seconds, 1 / rate):.3f}")
             del view
