@@ -1,6 +1,6 @@
 """The Loader: its one order, its state, its threads and its errors."""
 
-import gc
+import contextlib
 import itertools
 import json
 import pickle
@@ -8,6 +8,7 @@ import shutil
 import threading
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 import reference
@@ -238,6 +239,21 @@ def test_a_state_of_anything_else_is_refused(tmp_path):
         loader.load_state_dict(json.dumps(state))
 
 
+def test_a_state_moves_to_an_object_store_only_between_epochs(tmp_path):
+    here, url = written(tmp_path / "a", 3000, 3000), f"memory://{tmp_path}/a"
+    fsspec.filesystem("memory").put(str(tmp_path / "a"), url, recursive=True)
+    loader = tfs.Loader(here, 100, shuffle=True)
+    moved = tfs.Loader(tfs.Reader(url, columns="x"), 100, shuffle=True)
+    batches = iter(loader)
+    first = rows_of([next(batches)])
+    assert first != rows_of(moved)[:100]
+    with pytest.raises(ValueError, match="between a disk and an object store"):
+        moved.load_state_dict(loader.state_dict())
+    assert len(rows_of(batches)) == 2900
+    moved.load_state_dict(loader.state_dict())
+    assert sorted(rows_of(moved)) == list(range(3000))
+
+
 def test_views_differ_in_their_states_by_their_arguments(tmp_path):
     tfs.write({"t": [[1, 2, 3, 4]] * 6}, tmp_path)
     reader = tfs.Reader(tmp_path)
@@ -383,24 +399,23 @@ def test_damage_comes_at_the_batch_that_holds_it(tmp_path, part, shuffle, way):
 
 
 def our_threads():
-    names = []
+    found = {each.native_id for each in threading.enumerate() if "tf_serialize" in each.name}
     for path in Path("/proc/self/task").glob("*/comm"):
-        try:
-            names.append(path.read_text())
-        except OSError:
-            continue
-    pool = [thread for thread in threading.enumerate() if thread.name.startswith("tf_serialize")]
-    return names.count("tfs_reader\n") + len(pool)
+        with contextlib.suppress(OSError):
+            if path.read_text() == "tfs_reader\n":
+                found.add(int(path.parent.name))
+    return found
 
 
 @pytest.mark.parametrize("transform", [None, with_noise])
 def test_leaving_a_loop_stops_the_threads(large, transform):
-    gc.collect()
-    reference.wait_until(lambda: our_threads() == 0)
+    earlier = our_threads()
     for _ in tfs.Loader(large, 64, shuffle=True, transform=transform):
-        reference.wait_until(lambda: our_threads() > 0)
-        break
-    reference.wait_until(lambda: our_threads() == 0)
+        # A thread that has no work ends after a while, so this goes on until some are seen.
+        if started := our_threads() - earlier:
+            break
+    assert started
+    reference.wait_until(lambda: our_threads() <= earlier)
 
 
 INTERRUPTED = """

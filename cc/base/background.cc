@@ -1,5 +1,6 @@
 #include "cc/base/background.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -17,6 +18,8 @@ constexpr size_t kMaxThreads = 16;
 // while it waits for the Python interpreter.
 struct Pool {
   void Serve() {
+    // Otherwise it would bear the name of whichever thread has started it.
+    pthread_setname_np(pthread_self(), "tfs_background");
     std::unique_lock lock(mutex);
     while (true) {
       ++idle;
