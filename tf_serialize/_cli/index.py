@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from rich.filesize import decimal
 
-from tf_serialize._base.progress import progress_bar
 from tf_serialize._base.text import counted
+from tf_serialize._cli.each_file import on_each_file
 from tf_serialize._cli.splits import each_split
-from tf_serialize._cli.terminal import complain_of, printable
+from tf_serialize._cli.terminal import printable
 from tf_serialize._format import saved_scan
 from tf_serialize._format.contents import Contents
-from tf_serialize._format.shards import ShardFile, in_parallel
+from tf_serialize._format.shards import ShardFile
 from tf_serialize._write.one_file import new_file
 
 
@@ -44,17 +44,7 @@ def _index(file: ShardFile, advance: Callable[[int], None]) -> _Indexed:
 
 def _index_all(contents: Contents, title: str) -> bool:
     files = contents.listed_shards()
-    read: list[int] = []
-    done: list[_Indexed] = []
-    with (
-        progress_bar(None, len(files), lambda: (len(done), sum(read)), "files"),
-        in_parallel(_index, files, read.append) as results,
-    ):
-        for result in results:
-            try:
-                done.append(result.result())
-            except OSError as error:
-                complain_of(error)
+    done = on_each_file(_index, files)
     new = [each for each in done if each.new_bytes]
     said = []
     if new:

@@ -10,14 +10,14 @@ from dataclasses import replace
 
 from rich.filesize import decimal
 
-from tf_serialize._base.progress import progress_bar
 from tf_serialize._base.text import counted
+from tf_serialize._cli.each_file import on_each_file
 from tf_serialize._cli.splits import each_split
-from tf_serialize._cli.terminal import complain_of, printable
+from tf_serialize._cli.terminal import printable
 from tf_serialize._columns.decoding import TASK_BYTES
 from tf_serialize._format import saved_scan
 from tf_serialize._format.contents import Contents
-from tf_serialize._format.shards import ShardFile, in_parallel, open_records, with_survey
+from tf_serialize._format.shards import ShardFile, open_records, with_survey
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.library import data_loss
 from tf_serialize._native.records import RecordSet
@@ -92,17 +92,7 @@ def _check(file: ShardFile, advance: Callable[[int], None]) -> ShardSummary:
 def _verify(contents: Contents, title: str) -> bool:
     files = contents.listed_shards()
     is_counted = [file.summary is not None for file in files]
-    read: list[int] = []
-    sound: list[ShardSummary] = []
-    with (
-        progress_bar(None, len(files), lambda: (len(sound), sum(read)), "files"),
-        in_parallel(_check, files, read.append) as results,
-    ):
-        for result in results:
-            try:
-                sound.append(result.result())
-            except OSError as error:
-                complain_of(error)
+    sound = on_each_file(_check, files)
     if len(sound) < len(files):
         return False
     count, size = sum(s.records for s in sound), sum(s.size for s in sound)
