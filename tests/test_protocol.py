@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import json
 import os
 import random
 import shutil
@@ -43,6 +44,7 @@ OTHER_WRITERS = {
     "spark": ("out", [{}], OVERWRITE),
     "spark, append to splits": ("out", [HALVES], HALVES | {"append": True}),
     "tfds": ("out", [], {}),
+    "export": ("out.jsonl", [], {}),
 }
 KINDS = CHANGES | OTHER_WRITERS
 QUICK = ("new folder", "overwrite", "file", "append")
@@ -73,6 +75,15 @@ def write(ids, path, **options):
 def wait_for_tasks():
     while spark.sparkContext.statusTracker().getActiveJobsIds():
         time.sleep(0.01)
+""",
+    "export": """
+import pyarrow
+from tf_serialize._cli.export import export
+from tf_serialize._fs.storage import to_path
+def write(ids, path, storage_options=None):
+    tfs.write({"id": ids}, "memory://source")
+    target = to_path(path, storage_options)
+    export([to_path("memory://source")], target, None, False, overwrite=True, sync=False)
 """,
     "tfds": """
 import tensorflow_datasets, tf_serialize.tfds
@@ -139,7 +150,11 @@ class Disk:
     def reader(self, name, **options):
         return tfs.Reader(self.root / name, **options)
 
+    def get(self, name):
+        return (self.root / name).read_bytes()
+
     def put(self, name, content):
+        self.root.mkdir(exist_ok=True)
         (self.root / name).write_bytes(content)
 
     def names(self):
@@ -183,6 +198,9 @@ class Bucket(Store):
 
     def reader(self, name, **options):
         return tfs.Reader(self._driver.path(f"{self.root}/{name}"), **options)
+
+    def get(self, name):
+        return self.fs.cat_file(f"{self.root}/{name}")
 
     def _kill(self):
         os.kill(int(self._pid_file.read_text()), signal.SIGKILL)
@@ -228,6 +246,8 @@ def held(store, kind):
             return None
 
     name = KINDS[kind][0]
+    if kind == "export":
+        return [[json.loads(line)["id"] for line in store.get(name).splitlines()]]
     if kind == "tfds":
         everything = rows(f"{name}/*.tfrecord-*")
         splits = [rows(name, split=split) for split in (None, "a", "b")]
@@ -242,6 +262,8 @@ def prepared(store, kind):
         store.write(NEW if number < len(earlier) else {"id": np.arange(100)}, name, **options)
     if earlier and name == "out":
         store.put("out/notes.md", b"mine")
+    if kind == "export":
+        store.put(name, b'{"id": 1}\n')
     return store
 
 
@@ -268,13 +290,21 @@ def check_next_write(store, kind):
     assert len(names) == (10 if has_splits else 3), names
 
 
-def check_next_tfds_write(store, fork, new):
-    """It replaces nothing. So it writes the dataset, or else finishes the earlier one and fails."""
-    finished = store.run_to_step(fork, "tfds", NEVER)
+# For the kinds that only their own writer can follow, the files that then remain.
+REMAINING = {
+    "export": ["out.jsonl"],
+    "tfds": [
+        *("out/dataset_info.json", "out/features.json"),
+        *(f"out/x-{split}.tfrecord-00000-of-00001" for split in "ab"),
+    ],
+}
+
+
+def check_same_write_again(store, fork, kind, new):
+    finished = store.run_to_step(fork, kind, NEVER)
+    # `tfds.write` replaces nothing. After the switch, it finishes the earlier write and stops.
     assert finished.status == 0 or "is not empty" in finished.stderr, finished.stderr
-    assert held(store, "tfds") == new
-    shards = [f"out/x-{split}.tfrecord-00000-of-00001" for split in "ab"]
-    assert store.names() == ["out/dataset_info.json", "out/features.json", *shards]
+    assert held(store, kind) == new and store.names() == REMAINING[kind]
 
 
 def check_what_other_tools_see(store, kind, state):
@@ -314,10 +344,10 @@ def test_a_kill_at_each_step(request, forks, storage, action, kind):
         assert status in (0, 9, -signal.SIGKILL) or action == INTERRUPT, error
         states.append(held(store, kind))
         assert states[-1] in (old, new), step
-        if storage == "disk":
+        if storage == "disk" and kind != "export":
             check_what_other_tools_see(store, kind, states[-1])
-        if kind == "tfds":
-            check_next_tfds_write(store, fork, new)
+        if kind in REMAINING:
+            check_same_write_again(store, fork, kind, new)
         else:
             check_next_write(store, kind)
         if status == 0:

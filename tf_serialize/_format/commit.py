@@ -127,6 +127,11 @@ class Transaction:
             raise self.busy
         self._is_made = True
 
+    def commit_file(self, staged: FilePath) -> None:
+        """Commits one file that gets no manifest, so that its own move is the switch."""
+        self.claim(self.layout).move_in(staged)
+        self._is_made = True
+
     def _propose(self, layout: Layout, path: FilePath, pending: Pending) -> None:
         if not self._workspace(layout).propose(path, self.found(layout, path), pending):
             raise self.busy

@@ -165,6 +165,11 @@ class LocalWorkspace(Workspace):
         self._flush(target.parent)
         return True
 
+    def move_in(self, staged: FilePath) -> None:
+        self._flush(staged)
+        staged.rename(self.layout.path)
+        self._flush(self.layout.folder)
+
     def discard(self, paths: list[FilePath]) -> None:
         for path in filter(lambda path: path.exists(), paths):
             path.rename(self._gate / f"old-{path.name}")

@@ -94,6 +94,12 @@ class UrlWorkspace(Workspace):
             self.discard([self.folder / name for name in unused])
         return pending.state == OPEN or self.swap(path, opened, pending.encode())
 
+    def move_in(self, staged: FilePath) -> None:
+        # A rival that loses its work folder then has nothing to move, or else fails in `_create`.
+        if not self.layout.manifest_path.exists():
+            self._rivals = set(self.folder.parent.names())
+        staged.rename(self.layout.path)
+
     def discard(self, paths: list[FilePath]) -> None:
         in_threads(lambda path: _url(path).remove(), paths)
 

@@ -44,6 +44,10 @@ class Workspace(abc.ABC):
         """Is the first `swap` of a document in a commit. The staged files are whole by then."""
 
     @abc.abstractmethod
+    def move_in(self, staged: FilePath) -> None:
+        """Puts a staged file that no manifest will list at the output's path, in one step."""
+
+    @abc.abstractmethod
     def discard(self, paths: list[FilePath]) -> None:
         """Removes those of the files that are there."""
 

@@ -59,8 +59,4 @@ def new_file(path: FilePath, overwrite: bool, sync: bool) -> Iterator[IO[bytes]]
         staged = workspace.folder / "file"
         with staged.open("wb") if staged.is_local else _uploading(staged) as file:
             yield file
-        if sync:
-            staged.flush()
-        staged.rename(layout.path)
-        if sync:
-            layout.folder.flush()
+        transaction.commit_file(staged)
