@@ -60,17 +60,25 @@ class HeldRows::Run : public RecordSource {
       uint64_t key;
       int64_t row;
     };
-    std::vector<Keyed> keyed;
-    keyed.reserve(range.size());
-    for (int64_t i = range.begin; i < range.end; ++i)
-      keyed.push_back({held_.key_(rows_[i]), rows_[i]});
+    // These are copies because, to the compiler, a store to the vectors could change any member.
+    const SortKey key = held_.key_;
+    const uint32_t* const rows = rows_ + range.begin;
+    std::vector<Keyed> keyed(range.size());
+    for (size_t i = 0; i < keyed.size(); ++i) keyed[i] = {key(rows[i]), rows[i]};
     SortByKey(keyed.data(), keyed.data() + keyed.size());
-    std::vector<PickedRow> picked;
-    picked.reserve(keyed.size());
+
+    std::vector<PickedRow> picked(keyed.size());
     const std::vector<int64_t>& starts = held_.starts_;
-    for (const auto [key, row] : keyed) {
-      const size_t batch = std::upper_bound(starts.begin(), starts.end(), row) - starts.begin() - 1;
-      picked.push_back({&held_.batches_[batch], row - starts[batch]});
+    const Batch* batch = nullptr;
+    Range of_batch = {0, 0};
+    for (size_t i = 0; i < keyed.size(); ++i) {
+      const int64_t row = keyed[i].row;
+      if (row < of_batch.begin || row >= of_batch.end) {
+        const auto later = std::upper_bound(starts.begin(), starts.end(), row);
+        batch = &held_.batches_[later - starts.begin() - 1];
+        of_batch = {later[-1], later[0]};
+      }
+      picked[i] = {batch, row - of_batch.begin};
     }
     return picked;
   }

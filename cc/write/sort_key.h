@@ -38,33 +38,44 @@ class SortKey {
   int shift_ = -1;  // Of the row's number, if the key is to keep the order.
 };
 
-// Sorts items by their `key`, in place. Keys that are spread evenly cost few comparisons, since the
-// items are first dealt to bins by their leading bits.
+// Deals the items to bins by their `key`, so that each lies only a few places from its own.
+template <typename Item>
+void SortRoughly(Item* begin, Item* end) {
+  constexpr int kFewItems = 24, kMostBits = 16;
+  if (end - begin <= kFewItems) return;
+  uint64_t least = begin->key, most = begin->key;
+  for (const Item* item = begin; item != end; ++item) {
+    least = std::min(least, item->key);
+    most = std::max(most, item->key);
+  }
+  if (least == most) return;
+  // With more bins than items, most items have a bin to themselves.
+  const int bits = std::min(kMostBits, 64 - __builtin_clzll(end - begin));
+  const int shift = std::max(64 - __builtin_clzll(most - least) - bits, 0);
+  const auto bin_of = [=](uint64_t key) { return (key - least) >> shift; };
+
+  // Where each bin starts, and once it is filled, where it ends.
+  std::vector<size_t> next(bin_of(most) + 2);
+  for (const Item* item = begin; item != end; ++item) ++next[bin_of(item->key) + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  for (const Item& item : std::vector<Item>(begin, end)) begin[next[bin_of(item.key)]++] = item;
+  size_t start = 0;
+  for (const size_t stop : next) {
+    if (stop - start > kFewItems) SortRoughly(begin + start, begin + stop);
+    start = stop;
+  }
+}
+
+// Sorts items by their `key`, and takes as much memory again meanwhile. Keys that are spread evenly
+// cost few comparisons whose outcome the CPU cannot foresee.
 template <typename Item>
 void SortByKey(Item* begin, Item* end) {
-  constexpr int kMostBits = 10;
-  if (end - begin <= 24) {
-    std::sort(begin, end, [](const Item& a, const Item& b) { return a.key < b.key; });
-    return;
-  }
-  uint64_t differing = 1;
-  for (const Item* item = begin; item != end; ++item) differing |= item->key ^ begin->key;
-  const int bits = std::min(kMostBits, 63 - __builtin_clzll(end - begin));
-  const int shift = std::max(64 - __builtin_clzll(differing) - bits, 0);
-  const size_t num_bins = size_t{1} << bits;
-  const auto bin_of = [&](const Item& item) { return item.key >> shift & (num_bins - 1); };
-
-  std::vector<size_t> starts(num_bins + 1);
-  for (const Item* item = begin; item != end; ++item) ++starts[bin_of(*item) + 1];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  std::vector<size_t> next = starts;
-  for (size_t bin = 0; bin < num_bins; ++bin) {
-    // Each swap puts one item into its bin for good.
-    while (next[bin] < starts[bin + 1]) {
-      Item& item = begin[next[bin]];
-      std::swap(item, begin[next[bin_of(item)]++]);
-    }
-    if (shift > 0) SortByKey(begin + starts[bin], begin + starts[bin + 1]);
+  SortRoughly(begin, end);
+  for (Item* unsorted = begin; unsorted != end; ++unsorted) {
+    const Item item = *unsorted;
+    Item* place = unsorted;
+    for (; place != begin && place[-1].key > item.key; --place) *place = place[-1];
+    *place = item;
   }
 }
 

@@ -107,7 +107,8 @@ Status Sorter::Spill(size_t number, std::string_view bytes) {
 
 bool Sorter::FitsInMemory(size_t number) const {
   const Bucket& bucket = buckets_[number];
-  const uint64_t bytes = bucket.file_bytes + bucket.count * sizeof(SortedRun::Entry);
+  // Sorting copies the entries.
+  const uint64_t bytes = bucket.file_bytes + bucket.count * 2 * sizeof(SortedRun::Entry);
   return bytes <= options_.memory_bytes || bucket.count == 1 || used_bits_ + kBucketBits >= 64;
 }
 

@@ -343,8 +343,9 @@ TEST(SortByKey, AgreesWithTheStandardSort) {
     uint64_t key;
   };
   std::mt19937_64 random(1);
-  for (const size_t count : {0, 24, 25, 1000, 50000}) {
-    for (const uint64_t mask : {~0ull, 0xFFull, 0xFF000000000000FFull, 0ull}) {
+  for (const size_t count : {0, 24, 25, 1000, 100000}) {
+    for (const uint64_t mask :
+         {~0ull, 0xFFull, 0xFF000000000000FFull, 0x8000100002000FFFull, 0ull}) {
       std::vector<uint64_t> expected(count);
       std::vector<Item> items;
       for (uint64_t& key : expected) items.push_back({key = random() & mask});
