@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -44,6 +45,14 @@ def cli(capsys, tmp_path, monkeypatch):
     """Runs a command in an empty folder. Returns its status, its output and its errors."""
     monkeypatch.chdir(tmp_path)
     return lambda *arguments: (main(list(map(str, arguments))), *capsys.readouterr())
+
+
+@pytest.fixture
+def no_garbage_collection():
+    """For a test that fills the stack, where the finalizers of other tests' objects cannot run."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture(scope="session")

@@ -85,6 +85,7 @@ def test_kinds_widen_and_lists_of_objects_are_lists(convert):
     ],
     ids=range(12),
 )
+@pytest.mark.usefixtures("no_garbage_collection")
 def test_a_bad_line_is_named(convert, tmp_path, line, message):
     with pytest.raises((TypeError, ValueError), match=rf"in\.jsonl, line 3: .*({message})"):
         convert(b'{"v": 1}\n\n' + line + b'\n{"v": 2}\n')

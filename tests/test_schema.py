@@ -170,6 +170,7 @@ def test_dense_batch_of_unequal_records_is_refused():
         tfs.Schema.from_spec(tf.TensorSpec([None, None], tf.int64)).parse(records)
 
 
+@pytest.mark.usefixtures("no_garbage_collection")
 def test_newer_and_damaged_json_are_refused():
     document = json.loads(schema_of({"a": [1]}).to_json())
     with pytest.raises(ValueError, match=r"format version 4.*Upgrade"):

@@ -134,6 +134,7 @@ def nested(depth):
     ],
     ids=range(13),
 )
+@pytest.mark.usefixtures("no_garbage_collection")
 def test_absurd_features(tmp_path, content):
     make(tmp_path, ROWS)
     (tmp_path / "features.json").write_text(content)
