@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import gc
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -101,6 +103,13 @@ def _select_and_mix(columns: Columns, folder: Path) -> list[list[str]]:
     return [[n, f"{rates[n]:,.0f}", f"{rates[n] / rates['base']:.2f}", "its base"] for n in views]
 
 
+def _bytes_in_use() -> int:
+    """Freed memory is given back first. A view could reuse it, and so seem to take none."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    return anonymous_bytes()
+
+
 def _making(scale: float, folder: Path) -> list[list[str]]:
     """The rows are short, so that a view's own memory shows."""
     makers: dict[str, Callable[[tfs.Reader], tfs.Reader]] = {
@@ -115,9 +124,9 @@ def _making(scale: float, folder: Path) -> list[list[str]]:
         tfs.write({"x": _ragged(np.ones(lengths.sum(), np.int8), lengths)}, folder / str(count))
         reader = tfs.Reader(folder / str(count))
         for name, make in makers.items():
-            before, start = anonymous_bytes(), time.perf_counter()
+            before, start = _bytes_in_use(), time.perf_counter()
             view = make(reader)
-            seconds, size = time.perf_counter() - start, anonymous_bytes() - before
+            seconds, size = time.perf_counter() - start, _bytes_in_use() - before
             rate = best_rates({name: Contender(1, functools.partial(make, reader))})[name]
             table[name].append(f"{min(seconds, 1 / rate):.3f}")
             del view
