@@ -22,6 +22,10 @@ class Panel(NamedTuple):
     peer: str  # The rate of which all are multiples.
 
 
+def _two_digits(ratio: float) -> str:
+    return np.format_float_positional(ratio, precision=2, fractional=False, trim="-")
+
+
 def _draw_panel(axes: Axes, panel: Panel) -> None:
     peer, others = panel.peer, iter(_OTHERS)
     places, width = np.arange(len(panel.rates)), 0.85 / len(panel.bars)
@@ -34,11 +38,10 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
         ratios = [rates[name] / rates[peer] for rates in panel.rates.values()]
         bars = axes.bar(places + number * width, ratios, width, label=label, color=colour)
         if is_ours:
-            axes.bar_label(
-                bars, fmt=lambda ratio: f"{ratio:.{0 if ratio > 9.9 else 1}f}", fontsize=8
-            )
+            axes.bar_label(bars, fmt=_two_digits, fontsize=8)
     axes.set_yscale("log")
     axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
+    axes.yaxis.set_minor_formatter(ticker.NullFormatter())
     axes.set_xticks(places + width * (len(panel.bars) - 1) / 2, list(panel.rates))
     axes.set_ylabel(f"rows a second, as a multiple of {peer}")
     axes.set_title(panel.title, fontsize=11)
