@@ -68,7 +68,7 @@ def train(rank: int, folder: str) -> None:
     dist.all_reduce(counts)
     if rank == 0:
         print(f"accuracy: {counts[0] / counts[1]:.2f} on {counts[1]} images")
-    del parallel  # PyTorch can hang if it outlives its gloo group.
+    del parallel  # If this wrapper outlives its gloo group, PyTorch can hang.
     dist.destroy_process_group()
 
 

@@ -78,7 +78,7 @@ def train(rank: int, workers: int, folder: str, fatal_step: int | None) -> None:
             os.kill(os.getpid(), signal.SIGKILL)
     if rank == 0:
         print(f"trained on {rows} more rows; loss: {losses[0]:.2f}, then {losses[-1]:.2f}")
-    del parallel  # PyTorch can hang if it outlives its gloo group.
+    del parallel  # If this wrapper outlives its gloo group, PyTorch can hang.
     dist.destroy_process_group()
 
 

@@ -121,7 +121,7 @@ def train(rank, name, workers):
                 os.kill(os.getpid(), signal.SIGKILL)
     with open(f"{name}-{rank}.json", "w") as file:
         json.dump({"seen": seen, "weights": model.weight.tolist()}, file)
-    del parallel  # PyTorch can hang if it outlives its gloo group.
+    del parallel  # If this wrapper outlives its gloo group, PyTorch can hang.
     dist.destroy_process_group()
 
 runs = {"whole1": 1, "whole2": 2, "whole4": 4, "killed": 2, "resumed1": 1, "resumed3": 3}
