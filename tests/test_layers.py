@@ -20,6 +20,8 @@ LAYERS = [
     ["_native"],
     ["_fs"],
     ["_format", "_columns"],
+    ["_commit", "_tfds_folder"],
+    ["_find"],
     ["_tf", "_sources"],
     ["_read"],
     ["_write"],

@@ -11,8 +11,8 @@ from tf_serialize._base.text import counted
 from tf_serialize._cli.export import export, is_export
 from tf_serialize._cli.salvage import without_damage
 from tf_serialize._cli.terminal import printable
-from tf_serialize._format.contents import Contents, look
-from tf_serialize._format.kinds import CSV, RECORDS
+from tf_serialize._find.contents import Contents, look
+from tf_serialize._find.kinds import CSV, RECORDS
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import to_path, to_paths
 from tf_serialize._read.schema import stored_manifest

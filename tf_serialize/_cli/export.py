@@ -15,8 +15,8 @@ from tf_serialize._base.optional import require
 from tf_serialize._base.progress import progress_bar
 from tf_serialize._base.text import option
 from tf_serialize._cli.salvage import without_damage
-from tf_serialize._format.contents import Contents, look
-from tf_serialize._format.kinds import RECORDS
+from tf_serialize._find.contents import Contents, look
+from tf_serialize._find.kinds import RECORDS
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._read.reader import Reader, arrow_batches
 from tf_serialize._write.one_file import new_file

@@ -13,8 +13,8 @@ from tf_serialize._base.text import counted
 from tf_serialize._cli.each_file import on_each_file
 from tf_serialize._cli.splits import each_split
 from tf_serialize._cli.terminal import printable
+from tf_serialize._find.contents import Contents
 from tf_serialize._format import saved_scan
-from tf_serialize._format.contents import Contents
 from tf_serialize._format.shards import ShardFile
 from tf_serialize._write.one_file import new_file
 

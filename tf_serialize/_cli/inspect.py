@@ -15,8 +15,8 @@ from tf_serialize._cli.records import as_json, stored_lists
 from tf_serialize._cli.splits import named_records
 from tf_serialize._cli.terminal import printable
 from tf_serialize._cli.values import meant_values, tensor_keys
-from tf_serialize._format import infer
-from tf_serialize._format.contents import Contents
+from tf_serialize._find import infer
+from tf_serialize._find.contents import Contents
 from tf_serialize._format.shards import ShardFile, check_sizes, count_records, open_records
 from tf_serialize._native.scan import KeyCounts
 from tf_serialize._schema.record_type import RecordType

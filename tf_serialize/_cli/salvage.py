@@ -10,8 +10,8 @@ from typing import NamedTuple
 from tf_serialize._base.progress import progress_bar
 from tf_serialize._base.text import counted
 from tf_serialize._cli.terminal import complain
-from tf_serialize._format.contents import Contents
-from tf_serialize._format.search import Entry
+from tf_serialize._find.contents import Contents
+from tf_serialize._find.search import Entry
 from tf_serialize._format.shards import ShardFile, in_parallel, with_survey
 from tf_serialize._fs.paths import FilePath, for_each
 from tf_serialize._native.scan import Gap, IndexOfSound

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from tf_serialize._format.contents import Contents, look
-from tf_serialize._format.kinds import RECORDS
+from tf_serialize._find.contents import Contents, look
+from tf_serialize._find.kinds import RECORDS
 from tf_serialize._fs.storage import to_paths
 
 

@@ -15,8 +15,8 @@ from tf_serialize._cli.each_file import on_each_file
 from tf_serialize._cli.splits import each_split
 from tf_serialize._cli.terminal import printable
 from tf_serialize._columns.decoding import TASK_BYTES
+from tf_serialize._find.contents import Contents
 from tf_serialize._format import saved_scan
-from tf_serialize._format.contents import Contents
 from tf_serialize._format.shards import ShardFile, open_records, with_survey
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.library import data_loss

@@ -1,1 +1,1 @@
-"""Manifests, the commit, and what a path holds."""
+"""What is stored beside the records: manifests, lists of splits and indexes."""

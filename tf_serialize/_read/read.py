@@ -9,8 +9,8 @@ from tf_serialize._base.optional import is_instance
 from tf_serialize._base.text import whole_number
 from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
 from tf_serialize._columns.forms import fillers_for
-from tf_serialize._format import infer
-from tf_serialize._format.contents import find_records
+from tf_serialize._find import infer
+from tf_serialize._find.contents import find_records
 from tf_serialize._format.shards import ShardFile, count_records, open_records, scan
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import Paths, as_list, stock_ops_open, to_paths

@@ -15,8 +15,8 @@ from tf_serialize._base.optional import require
 from tf_serialize._base.text import as_seed, counted, whole_number
 from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader, Cuts, rows_in
 from tf_serialize._columns.forms import as_batches, as_rows, fillers_for
-from tf_serialize._format import infer
-from tf_serialize._format.contents import find_records
+from tf_serialize._find import infer
+from tf_serialize._find.contents import find_records
 from tf_serialize._format.shards import open_records
 from tf_serialize._fs.storage import Paths, to_paths
 from tf_serialize._native.passes import Order, part_size

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tf_serialize._format.tfds_folder import NO_CHECKSUM
 from tf_serialize._native.passes import Order, Pass
 from tf_serialize._native.records import Records, RecordSet
 from tf_serialize._native.views import View
 from tf_serialize._schema.structure import Value
+from tf_serialize._tfds_folder.folder import NO_CHECKSUM
 
 _VERSION = 1
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Source
-from tf_serialize._format import kinds
-from tf_serialize._format.contents import Contents
+from tf_serialize._find import kinds
+from tf_serialize._find.contents import Contents
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._sources.json_lines import json_blocks
 from tf_serialize._sources.media import media_source

@@ -15,9 +15,9 @@ from tf_serialize._base.text import option
 from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Outcome, Source
-from tf_serialize._format import kinds
-from tf_serialize._format.contents import Contents
-from tf_serialize._format.search import Entry
+from tf_serialize._find import kinds
+from tf_serialize._find.contents import Contents
+from tf_serialize._find.search import Entry
 from tf_serialize._fs.paths import REQUESTS_AT_ONCE, FilePath
 from tf_serialize._native.library import num_threads
 from tf_serialize._native.writer import NativeWriter

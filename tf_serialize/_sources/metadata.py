@@ -11,9 +11,9 @@ from dataclasses import replace
 from tf_serialize._base.optional import require
 from tf_serialize._base.text import option
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._format import kinds
-from tf_serialize._format.contents import Contents
-from tf_serialize._format.search import Entry
+from tf_serialize._find import kinds
+from tf_serialize._find.contents import Contents
+from tf_serialize._find.search import Entry
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Value

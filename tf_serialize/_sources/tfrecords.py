@@ -13,7 +13,7 @@ from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rebuild import by_feature, rebuild
 from tf_serialize._columns.source import Outcome, Source
-from tf_serialize._format import infer
+from tf_serialize._find import infer
 from tf_serialize._format.shards import ShardFile, count_records, open_records
 from tf_serialize._native.records import Records
 from tf_serialize._native.writer import NativeWriter

@@ -14,7 +14,7 @@ import numpy as np
 from tf_serialize._base.text import option
 from tf_serialize._columns.cast import declaring
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._format import kinds
+from tf_serialize._find import kinds
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.structure import Value

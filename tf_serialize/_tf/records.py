@@ -12,11 +12,11 @@ import tensorflow as tf
 
 from tf_serialize._base.optional import no_autograph
 from tf_serialize._format.shards import ShardFile, count_records, open_records, record_bytes
-from tf_serialize._format.tfds_folder import NO_CHECKSUM
 from tf_serialize._fs.storage import stock_ops_open, storage_of
 from tf_serialize._tf.chunks import ALL_OPEN_FILES_BYTES, Group, Groups
 from tf_serialize._tf.evidence import marked
 from tf_serialize._tf.graph import mapped
+from tf_serialize._tfds_folder.folder import NO_CHECKSUM
 
 _CHUNK_BYTES = 2 << 20
 _MAX_CHUNK_RECORDS = 1024

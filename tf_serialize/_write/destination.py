@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tf_serialize._base.text import option
-from tf_serialize._format.commit import Transaction
+from tf_serialize._commit.transaction import Transaction
 from tf_serialize._format.layout import LIST_NAME, Layout
 from tf_serialize._format.manifest import Manifest
 from tf_serialize._format.splits import SplitList, SplitRule

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import IO, Any, cast
 
 from tf_serialize._base.text import option
-from tf_serialize._format.commit import Transaction
+from tf_serialize._commit.transaction import Transaction
 from tf_serialize._format.layout import Layout
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.uploader import Uploader

@@ -2,19 +2,41 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from tf_serialize._base.text import as_seed, option, whole_number
+from tf_serialize._find.kinds import is_note, is_private, may_be_note
 from tf_serialize._format.layout import Layout
-from tf_serialize._format.splits import checked_fractions
-from tf_serialize._fs.paths import FilePath
+from tf_serialize._fs.paths import FilePath, LocalPath
 from tf_serialize._native.writer import COMPRESSIONS, MAX_SHARDS
 from tf_serialize._schema.structure import check_key
 
 DEFAULT_SHARD_BYTES = 256 << 20
 # zlib-ng takes a quarter longer at 6, for files that are hardly smaller.
 _DEFAULT_LEVEL = 5
+_MAX_SPLITS = 256
+
+
+def _checked_fractions(splits: object) -> dict[str, float]:
+    if not isinstance(splits, Mapping):
+        raise TypeError(f"{option('splits')} is a dict from name to fraction, not {splits!r}")
+    if not 0 < len(splits) <= _MAX_SPLITS:
+        raise ValueError(f"{option('splits')} has {len(splits)} splits, not 1 to {_MAX_SPLITS}")
+    for name, fraction in splits.items():
+        is_plain = isinstance(name, str) and name.isprintable() and 0 < len(name.encode()) < 256
+        is_plain = is_plain and name == name.strip() and not {"/", "\\"} & set(name)
+        is_plain = is_plain and not (is_note(name) or is_private(name) or may_be_note(name))
+        if not is_plain or Layout.of(LocalPath(name)).is_single_file:
+            raise ValueError(f"the split {name!r} needs a plain folder name, such as 'train'")
+        is_number = isinstance(fraction, numbers.Real) and not isinstance(fraction, bool)
+        if not is_number or not fraction > 0:
+            raise ValueError(f"the split {name!r} needs a fraction above 0, not {fraction!r}")
+    if abs((total := math.fsum(splits.values())) - 1) > 1e-6:
+        raise ValueError(f"the fractions of {option('splits')} must sum to 1, not {total:g}")
+    return {name: float(fraction) for name, fraction in splits.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +109,7 @@ class FileOptions:
             if self.splits is None:
                 raise ValueError(f"{option('split_by')} needs {option('splits')}")
             check_key(self.split_by)
-        splits = None if self.splits is None else checked_fractions(self.splits)
+        splits = None if self.splits is None else _checked_fractions(self.splits)
         return replace(self, seed=as_seed(self.seed), splits=splits, append=bool(self.append))
 
     def appending_to(self, path: FilePath, compression: str | None, index: bool) -> FileOptions:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tf_serialize._base.text import option
+from tf_serialize._commit.transaction import Change, Transaction
 from tf_serialize._format import manifest as manifests
-from tf_serialize._format.commit import Change, Transaction
 from tf_serialize._format.layout import SHARD_NAME, Layout, counted_tags
 from tf_serialize._format.manifest import Manifest
 from tf_serialize._native.writer import MAX_SHARDS

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._format.commit import Change, Transaction
+from tf_serialize._commit.transaction import Change, Transaction
 from tf_serialize._format.layout import Layout
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import AnyPath, to_path

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tf_serialize._commit.workspace import Workspace, hidden_inside
 from tf_serialize._format import documents
 from tf_serialize._format import manifest as manifests
 from tf_serialize._format.layout import Layout, uploaded_tag
 from tf_serialize._format.pending import OPEN, Pending
-from tf_serialize._format.workspace import Workspace, hidden_inside
 from tf_serialize._fs.paths import FilePath, in_threads
 from tf_serialize._fs.url_path import ConflictError, UrlPath
 

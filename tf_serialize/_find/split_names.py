@@ -6,8 +6,8 @@ import functools
 import itertools
 from collections.abc import Sequence
 
-from tf_serialize._format import kinds
-from tf_serialize._format.search import Entry
+from tf_serialize._find import kinds
+from tf_serialize._find.search import Entry
 
 Names = Sequence[tuple[str, ...]]  # For each file, the names that lead to it.
 Labels = list[str | None]

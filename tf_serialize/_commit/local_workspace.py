@@ -15,10 +15,10 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 
+from tf_serialize._commit.workspace import Workspace, hidden_beside, hidden_inside
 from tf_serialize._format import documents
 from tf_serialize._format.layout import Layout, digest
 from tf_serialize._format.pending import Pending
-from tf_serialize._format.workspace import Workspace, hidden_beside, hidden_inside
 from tf_serialize._fs.paths import FilePath, LocalPath
 
 _LOCK, _GATE, _SPLITS = "lock", "gate", "splits.json"

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from tf_serialize._format.documents import reporting
 from tf_serialize._format.shards import ShardFile, count_records
-from tf_serialize._format.tfds_features import Described, Unknown
-from tf_serialize._format.tfds_folder import FEATURES_NAME, TfdsFolder
 from tf_serialize._schema.feature import BYTES, Feature, known_size
 from tf_serialize._schema.record_type import RecordType
+from tf_serialize._tfds_folder.features import Described, Unknown
+from tf_serialize._tfds_folder.folder import FEATURES_NAME, TfdsFolder
 
 # Deflate cannot shrink anything by more than this.
 _MAX_DEFLATE_RATIO = 1032

@@ -10,13 +10,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tf_serialize._commit.local_workspace import LocalWorkspace, scratch_folder
+from tf_serialize._commit.url_workspace import UrlWorkspace
+from tf_serialize._commit.workspace import Workspace
 from tf_serialize._format import documents
 from tf_serialize._format.documents import Document
 from tf_serialize._format.layout import LIST_NAME, Layout
-from tf_serialize._format.local_workspace import LocalWorkspace, scratch_folder
 from tf_serialize._format.pending import MADE, OPEN, VOID, Pending, standing_in_version_2
-from tf_serialize._format.url_workspace import UrlWorkspace
-from tf_serialize._format.workspace import Workspace
 from tf_serialize._fs.paths import FilePath
 
 # How often a writer starts over because others keep changing a document that it wants to settle.

@@ -11,13 +11,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from tf_serialize._base.text import option
-from tf_serialize._format import kinds, split_names
-from tf_serialize._format.kinds import BINARY, CSV, JSON, MEDIA, RECORDS, TEXT
+from tf_serialize._find import kinds, split_names
+from tf_serialize._find.kinds import BINARY, CSV, JSON, MEDIA, RECORDS, TEXT
+from tf_serialize._find.search import Entry, Search, is_one_output, literal_folder
 from tf_serialize._format.saved_scan import with_saved_scans
-from tf_serialize._format.search import Entry, Search, is_one_output, literal_folder
 from tf_serialize._format.shards import ShardFile
-from tf_serialize._format.tfds_folder import TfdsShard
 from tf_serialize._fs.paths import FilePath, for_each
+from tf_serialize._tfds_folder.folder import TfdsShard
 
 _NUMBERED = re.compile(r"(.*)-(\d{3,9})-of-(\d{3,9})(\D.*|)", re.DOTALL)
 # What editors, browsers and compressors add to the name of a file's copy.

@@ -6,14 +6,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from tf_serialize._format.shards import ShardFile, check_sizes, count_records, scan
-from tf_serialize._format.tfds_folder import TfdsFolder, TfdsShard, take_listed_lengths
-from tf_serialize._format.tfds_type import record_type_of
 from tf_serialize._native.scan import KeyCounts
 from tf_serialize._schema.catalog import Catalog
 from tf_serialize._schema.declared import Declared
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import DENSE, EXACT_SUFFIX, RAGGED, Feature, Shape
 from tf_serialize._schema.record_type import RecordType
+from tf_serialize._tfds_folder.folder import TfdsFolder, TfdsShard, take_listed_lengths
+from tf_serialize._tfds_folder.record_type import record_type_of
 
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1 << 1, 1 << 2, 1 << 3
 _KINDS = {_BYTES_LIST: DType.string, _FLOAT_LIST: DType.float32, _INT64_LIST: DType.int64}

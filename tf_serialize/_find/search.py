@@ -10,14 +10,16 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tf_serialize._format import documents, kinds, pending, tfds_folder
+from tf_serialize._find import kinds
+from tf_serialize._format import documents, pending
 from tf_serialize._format import manifest as manifests
 from tf_serialize._format.layout import LIST_NAME, SHARD_NAME, Layout, uploaded_tag
 from tf_serialize._format.manifest import Manifest
 from tf_serialize._format.shards import ShardFile, shards_of
 from tf_serialize._format.splits import SplitList
-from tf_serialize._format.tfds_folder import TfdsFolder, TfdsShard
 from tf_serialize._fs.paths import FilePath, for_each
+from tf_serialize._tfds_folder import folder as tfds_folder
+from tf_serialize._tfds_folder.folder import TfdsFolder, TfdsShard
 
 _SHARD_COUNT = re.compile(r"(.*)@(\d{1,5})(\D.*|)", re.DOTALL)
 # A folder with one of these says itself which of its files are data.

@@ -11,10 +11,10 @@ from typing import Any
 
 from tf_serialize._format.documents import reporting
 from tf_serialize._format.shards import ShardFile
-from tf_serialize._format.tfds_features import Described, described_in, field, integer
 from tf_serialize._fs.paths import FilePath, for_each
 from tf_serialize._native.writer import ShardSummary
 from tf_serialize._schema.record_type import RecordType
+from tf_serialize._tfds_folder.features import Described, described_in, field, integer
 
 INFO_NAME, FEATURES_NAME = "dataset_info.json", "features.json"
 # cc/read/shard_reader.h takes this for a file of which only the number of records is known.

@@ -1,0 +1,1 @@
+"""Says what a path holds: its files, their kind and their splits."""
