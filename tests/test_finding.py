@@ -72,16 +72,16 @@ def test_a_link_to_a_file_has_its_schema(found, name):
 
 @pytest.mark.parametrize("path", ["in", "in/*"])
 @pytest.mark.parametrize("names", [("a.tfrecord", "b.tfrecord"), ("data_1", "data_2")])
-def test_text_beside_shards_is_passed_over_but_a_damaged_shard_is_not(found, cli, path, names):
+def test_an_index_beside_shards_is_passed_over_but_a_damaged_shard_is_not(found, cli, path, names):
     for value, name in enumerate(names):
         stock(f"in/{name}", value)
     Path("in/a.tfindex").write_text("0 31\n")
     Path("in/schema.pbtxt").write_text('feature { name: "x" }')
     assert found(path) == [0, 1]
     Path("in/labels.csv.gz").write_bytes(gzip.compress(b"id,name\n1,cat\n"))
-    assert tfs.Reader(path)[:]["x"].tolist() == [0, 1]
-    status, _, error = cli("convert", path, "other")
-    assert status == 1 and "labels.csv.gz may hold rows" in error
+    for command in (["convert", path, "other"], ["verify", path], ["inspect", path]):
+        status, _, error = cli(*command)
+        assert status == 1 and "labels.csv.gz may hold rows" in error
     os.remove("in/labels.csv.gz")
     for damage in (b"\1" + Path("in", names[0]).read_bytes()[1:], b"<html>Not found</html>"):
         Path("in", names[0]).write_bytes(damage)
@@ -165,7 +165,7 @@ def test_what_is_left_out_or_mistaken_is_said(cli):
     for name in ("j/a.jsonl", "j/b.json", "zip/pets/cat/1.jpg", "zip/pets/dog/1.jpg"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text('{"a": 1}')
-    assert "b.json may hold rows" in cli("convert", "j/*.json*", "out")[2]
+    assert "b.json end differently" in cli("convert", "j/*.json*", "out")[2]
     assert cli("convert", "j/*.jsonl", "out")[0] == 0
     assert tfs.write("zip", "pets").schema.class_names == {"label": ["cat", "dog"]}
     assert "will be a folder" in cli("convert", "out", "back.jsonl.gz")[2]

@@ -120,3 +120,19 @@ def test_the_columns_of_a_format_are_honoured(tmp_path):
         formatted = dataset.with_format("numpy", ["a"], output_all_columns=every)
         tfs.write(formatted, tmp_path, overwrite=True)
         assert everything(tmp_path).keys() == formatted[0].keys()
+
+
+@pytest.mark.parametrize("every", [False, True])
+def test_the_columns_of_a_saved_format_are_honoured(tmp_path, every):
+    dataset = datasets.Dataset.from_dict({"a": [1, 2], "b": ["x", "y"], "c": [0.5, 1.5]})
+    formatted = dataset.with_format("numpy", ["c", "a"], output_all_columns=every)
+    datasets.DatasetDict(train=formatted).save_to_disk(tmp_path / "in", num_shards={"train": 2})
+    loaded = datasets.load_from_disk(tmp_path / "in")["train"]
+    for columns in (None, ["b"]):
+        tables = []
+        for source in (loaded, tmp_path / "in/train"):
+            tfs.write(source, tmp_path / "out", overwrite=True, columns=columns)
+            tables.append(tfs.Reader(tmp_path / "out").to_arrow())
+        assert tables[0].equals(tables[1])
+        assert tables[1].to_pydict() == {name: dataset[:][name] for name in columns or loaded[0]}
+    assert tfs.write(tmp_path / "in/*/*", tmp_path / "by pattern").num_records == 2

@@ -35,7 +35,7 @@ def test_classes_and_what_is_passed_over(folder, tmp_path):
         ".DS_Store",
         "cat/._a.png",
         "cat/Thumbs.db",
-        "dog/notes.txt",
+        "__MACOSX/dog/b.png",
         "README.md",
         ".git/x.png",
         "none/LICENSE",
@@ -70,6 +70,12 @@ def test_a_class_may_be_called_train(folder, tmp_path):
     manifest = tfs.write(folder("bus/1.png", "train/2.png", "loose.png"), tmp_path / "out")
     assert class_names(manifest) == ["bus", "train"]
     assert tfs.Reader(tmp_path / "out")[:]["label"].tolist() == [0, None, 1]
+
+
+def test_folders_that_look_like_pairs_are_classes_if_asked(folder, tmp_path):
+    source = folder("images/1.png", "masks/1.png")
+    manifest = tfs.write(source, tmp_path / "out", columns=["image", "label"])
+    assert class_names(manifest) == ["images", "masks"]
 
 
 def test_other_files_are_left_out_only_if_asked(folder, tmp_path):

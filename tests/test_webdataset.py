@@ -106,6 +106,19 @@ def test_what_macos_adds_is_left_out(rows_of):
     assert rows_of(content) == [{"__key__": "a/1", "jpg": b"1", "cls": 1}]
 
 
+def test_a_note_is_left_out_unless_it_is_part_of_a_sample(rows_of):
+    names = ["readme.md", "__MACOSX/1.jpg", ".git/HEAD", "license.jpg", "license.txt", "_1.py"]
+    assert rows_of(tar_of(*names, "Thumbs.db")) == [
+        {"__key__": "license", "jpg": b"1", "txt": "1"},
+        {"__key__": "_1", "py": b"1"},
+    ]
+
+
+def test_a_tar_of_a_hidden_folder_is_not_taken_for_empty(rows_of):
+    with pytest.raises(ValueError, match=r"only members that are left out, as \.cache/1\.jpg"):
+        rows_of(tar_of(".cache/1.jpg"))
+
+
 def test_shards_by_folder_and_by_pattern(tmp_path):
     (tmp_path / "in").mkdir()
     for split in ("train", "val"):

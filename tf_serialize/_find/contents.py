@@ -5,14 +5,25 @@ from __future__ import annotations
 import collections
 import copy
 import itertools
-import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from tf_serialize._base.text import option
-from tf_serialize._find import kinds, split_names
-from tf_serialize._find.kinds import BINARY, CSV, JSON, MEDIA, RECORDS, TEXT
+from tf_serialize._find import dataset_card, kinds, left_out, split_names
+from tf_serialize._find.kinds import (
+    ARROW,
+    BINARY,
+    CSV,
+    JSON,
+    MEDIA,
+    NPY,
+    NPZ,
+    PARQUET,
+    RECORDS,
+    TAR,
+    TEXT,
+)
 from tf_serialize._find.search import Entry, Search, is_one_output, literal_folder
 from tf_serialize._format.saved_scan import with_saved_scans
 from tf_serialize._format.shards import ShardFile
@@ -20,9 +31,8 @@ from tf_serialize._fs.paths import FilePath, for_each
 from tf_serialize._tfds_folder.folder import TfdsShard
 
 _NUMBERED = re.compile(r"(.*)-(\d{3,9})-of-(\d{3,9})(\D.*|)", re.DOTALL)
-# What editors, browsers and compressors add to the name of a file's copy.
-_COPY_MARK = re.compile(r"(\.\D[^.]*|~)\Z| \(\d+\)(?=\.)| (- )?copy(?=\.)", re.I)
-_CHOOSE = "Choose the files with a pattern or a list"
+_LIKELIEST_DATA = (RECORDS, *MEDIA, PARQUET, ARROW, NPY, NPZ, TAR, CSV, JSON)
+_CHOOSE = "Move it away, or choose the files with a pattern or a list"
 
 
 class HasSplitsError(FileNotFoundError, ValueError):
@@ -39,7 +49,8 @@ class Contents:
 
     Attributes:
       paths: what the user has named.
-      others: the files beside images or sounds that are neither those nor notes.
+      others: the files beside images or sounds that are not left out. Their source
+        must use or refuse each.
       splits: the files of each split, if there are splits.
       whole: in a split, the files of all the splits.
     """
@@ -66,6 +77,14 @@ class Contents:
         depth = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
         return ["/".join(path.text.split("/")[depth:]) for path in self.files]
 
+    def _name_for(self, split: str) -> str | None:
+        """Returns the one split that is meant: train may stand for Train, or for mnist_train."""
+        if split in self.splits:
+            return split
+        names = [name for name in self.splits if name.lower() == split.lower()]
+        names = names or [n for n in self.splits if split_names.split_words(n) == [split.lower()]]
+        return names[0] if len(names) == 1 else None
+
     def chosen(self, split: str | None) -> Contents:
         """Returns one split. Without a name, there must be no splits."""
         if split is None and not self.splits:
@@ -74,10 +93,8 @@ class Contents:
             (split,) = self.splits
         if not isinstance(split, str | None):
             raise TypeError(f"{option('split')} is the name of one split, not {split!r}")
-        if split is not None:
-            alike = (own for name, own in self.splits.items() if name.lower() == split.lower())
-            if found := self.splits.get(split) or next(alike, None):
-                return found
+        if split is not None and (name := self._name_for(split)):
+            return self.splits[name]
         if not self.splits:
             raise ValueError(f"{self} has no splits, so it has no {split!r}")
         problem = "which are never mixed unasked" if split is None else f"but no {split!r}"
@@ -139,17 +156,25 @@ def _refuse_gaps(files: Sequence[FilePath], on_loss: Callable[[Exception], None]
             on_loss(FileNotFoundError(f"{name} is missing{others}{advice}"))
 
 
-def _refuse_copies(entries: Sequence[Entry]) -> None:
-    names = {(entry.path.parent.text, entry.path.name) for entry in entries}
-    for entry in entries:
-        original = _COPY_MARK.sub("", entry.path.name, count=1)
-        is_copy = original != entry.path.name and (entry.path.parent.text, original) in names
-        if is_copy and not entry.is_named:
-            raise ValueError(f"{entry.path} may be more data, or a copy of {original}. {_CHOOSE}")
+def _without_companions(entries: Sequence[Entry]) -> Sequence[Entry]:
+    """Leaves out prose, code, indexes and manifests, where they cannot be more of the data."""
+    is_data = [e.is_named or e.shard or not left_out.is_companion(e.path.name) for e in entries]
+    if all(is_data):
+        return entries
+    found = {kinds.kind_by_name(e.path.name) for e in itertools.compress(entries, is_data)} - {None}
+    if not found.isdisjoint(MEDIA):
+        return entries
+    pairs = zip(entries, is_data, strict=True)
+    return [
+        entry for entry, is_so in pairs if is_so or kinds.kind_by_name(entry.path.name) in found
+    ]
 
 
-def _extension(entry: Entry) -> str:
-    return re.sub(r"\d+", "0", os.path.splitext(entry.path.name.lower().removesuffix(".gz"))[1])
+def _ending(entry: Entry) -> str:
+    """Returns what the names of a dataset's files share. A manifest.json is unlike other JSON."""
+    if entry.path.name.endswith("manifest.json"):
+        return "manifest.json"
+    return re.sub(r"\d+", "0", kinds.stem_and_ending(entry.path.name)[1].lower())
 
 
 def _by_kind(entries: Sequence[Entry], assumed: str | None) -> dict[str, list[Entry]]:
@@ -164,69 +189,88 @@ def _by_kind(entries: Sequence[Entry], assumed: str | None) -> dict[str, list[En
     unclear = [entry.path for entry, kind in zip(entries, named, strict=True) if kind is None]
     sniffed = iter(for_each(kinds.kind_by_content, unclear))
     pairs = [(entry, kind or next(sniffed)) for entry, kind in zip(entries, named, strict=True)]
-    of_shards = {_extension(entry) for entry, kind in pairs if kind in (RECORDS, BINARY)}
-    has_records = any(kind == RECORDS for _, kind in pairs)
+    of_shards = {_ending(entry) for entry, kind in pairs if kind == RECORDS}
     found = collections.defaultdict(list)
     for entry, kind in pairs:
-        if kind in (TEXT, BINARY) and has_records:
-            # A damaged shard may hold anything, so a file stays if it is named as the shards are.
-            if _extension(entry) in of_shards or entry.is_named:
-                found[RECORDS].append(entry)
-        elif kind in (TEXT, BINARY) and assumed:
-            found[assumed].append(entry)
-        else:
+        if kind not in (TEXT, BINARY):
             found[kind].append(entry)
+        elif of_shards:
+            # A damaged shard may hold anything, so a file is one if it is named as the shards are.
+            found[RECORDS if entry.is_named or _ending(entry) in of_shards else kind].append(entry)
+        else:
+            found[assumed or kind].append(entry)
     return dict(found)
 
 
-def _without_notes(found: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
-    """Leaves out .json and .txt files beside other data, unless they could be more of that."""
-    sure: dict[str, list[Entry]] = {}
-    unsure: dict[str, list[Entry]] = {}
-    for kind, entries in found.items():
-        for entry in entries:
-            is_sure = entry.is_named or entry.shard or not kinds.may_be_note(entry.path.name)
-            (sure if is_sure else unsure).setdefault(kind, []).append(entry)
-    if RECORDS not in sure and not sure.keys().isdisjoint(MEDIA):
-        # Beside images they may be captions or boxes, which the source of media tells.
-        return found
-    if alike := sure.keys() & unsure.keys():
-        kind = min(alike)
-        raise ValueError(
-            f"{unsure[kind][0].path} may hold rows, or be a note beside the {kind} files. {_CHOOSE}"
-        )
-    return sure or unsure
-
-
 def _one_kind(found: dict[str, list[Entry]]) -> tuple[str, list[Entry]]:
-    """Returns the kind of the data, and the files beside it that may still be left out."""
-    media = [kind for kind in MEDIA if kind in found]
-    if RECORDS in found and sum(len(found[kind]) for kind in media) <= len(found[RECORDS]):
-        # A few pictures beside shards only show what those hold.
-        found, media = {kind: own for kind, own in found.items() if kind not in MEDIA}, []
-    if len(media) > 1:
-        examples = " and ".join(found[kind][0].path.text for kind in media)
+    """Returns the kind of the data, and the files beside images or sounds that may be columns."""
+    if all(kind in found for kind in MEDIA):
+        examples = " and ".join(found[kind][0].path.text for kind in MEDIA)
         raise ValueError(f"the files are both images and sounds, such as {examples}")
-    kind = media[0] if media else RECORDS if RECORDS in found else next(iter(found))
-    # Lists of labels or captions often lie beside images.
-    tolerated = (CSV, JSON, kinds.TAR, TEXT, BINARY) if media else ()
-    if not media and (unknown := found.get(TEXT) or found.get(BINARY)):
+    known = [kind for kind in _LIKELIEST_DATA if kind in found]
+    beside = (CSV, JSON, TAR, TEXT, BINARY) if known and known[0] in MEDIA else ()
+    if not beside and (unknown := found.get(TEXT) or found.get(BINARY)):
         raise ValueError(
             f"{unknown[0].path} is not Parquet, Arrow, .npy, .npz, tar or TFRecord, and is not "
             "named as CSV is (.csv, .tsv, .tab or .txt) or as JSON is (.json, .jsonl or .ndjson)"
+            + (f". {_CHOOSE}" if known else "")
         )
-    if mixed := [other for other in found if other not in (kind, *tolerated)]:
+    kind = known[0]
+    if mixed := [other for other in found if other not in (kind, *beside)]:
         raise ValueError(
             f"the files must be of one kind, but {found[kind][0].path} is {kind}, and "
             f"{found[mixed[0]][0].path} may hold rows too, as {mixed[0]}. {_CHOOSE}"
         )
-    return kind, [entry for other in tolerated for entry in found.get(other, ())]
+    return kind, [entry for other in beside for entry in found.get(other, ())]
+
+
+def _refuse_odd_names(entries: Sequence[Entry]) -> None:
+    """Checks that the files found for one split end alike, and differ in more than compression."""
+    first: dict[int, Entry] = {}
+    by_name: dict[tuple[int, FilePath, tuple[str, str]], Entry] = {}
+    for entry in (entry for entry in entries if not (entry.shard or entry.is_named)):
+        path = entry.path
+        other = by_name.setdefault(
+            (entry.origin, path.parent, kinds.stem_and_ending(path.name)), entry
+        )
+        if other is entry:
+            other = first.setdefault(entry.origin, entry)
+            if _ending(other) == _ending(entry):
+                continue
+        raise ValueError(
+            f"{other.path} and {path} end differently, so one may be a note or a copy, and no "
+            f"more data. {_CHOOSE}"
+        )
+
+
+def _checked(contents: Contents) -> Contents:
+    """Returns the files of one split, each once. An image may well stand in two classes, though."""
+    if contents.kind in MEDIA:
+        return contents
+    entries = contents.search.each_once(contents.entries)
+    _refuse_odd_names(entries)
+    return replace(contents, entries=entries)
+
+
+def _refuse_unseen_splits(contents: Contents) -> None:
+    """Stops where a README lists splits, and the files' names do not show which is which."""
+    for folder, names in contents.search.card_splits.items():
+        below = ["/".join(entry.parts) for entry in contents.entries]
+        # Only one of the splits may have been downloaded.
+        is_one = len(below) == 1 or any(all(name in path for path in below) for name in names)
+        if len(names) > 1 and not is_one:
+            raise ValueError(
+                f"{folder / dataset_card.NAME} lists the splits {', '.join(names)}, but the files "
+                "are not named for them. Pass a pattern for each, or what "
+                "datasets.load_dataset returns"
+            )
 
 
 def _with_splits(contents: Contents) -> Contents:
     labels = split_names.labels_of(contents.entries, contents.kind, len(contents.paths) == 1)
     if not labels:
-        return contents
+        _refuse_unseen_splits(contents)
+        return _checked(contents)
     is_listed = any(entry.split for entry in contents.entries)
     spelled: dict[str, str] = {}
     groups: dict[str, list[Entry]] = {}
@@ -238,37 +282,39 @@ def _with_splits(contents: Contents) -> Contents:
                 f"{contents} has the splits {names}, but {entry.path} is in none of them. It may "
                 f"be another split, or all of this may be one dataset. {_CHOOSE}"
             )
-        name = label if is_listed else spelled.setdefault(label.lower(), label)
+        has_any_case = not is_listed and label.lower() in split_names.SPLITS
+        name = spelled.setdefault(label.lower(), label) if has_any_case else label
         whole.append(entry._replace(split=label))
         groups.setdefault(name, []).append(whole[-1])
-    splits = {name: replace(contents, entries=own, whole=whole) for name, own in groups.items()}
+    splits = {n: _checked(replace(contents, entries=own, whole=whole)) for n, own in groups.items()}
     return replace(contents, splits=splits)
 
 
 def look(paths: Sequence[FilePath], assumed: str | None = None) -> Contents:
     """Returns what files, folders and patterns hold together.
 
-    A file of no known kind is `assumed` to be of that one. Assuming RECORDS also leaves out the
-    files of other kinds, which a reader of records could not use.
+    Each file that is not left out is in the result, or is named in an error. A file of no known
+    kind is `assumed` to be of that one. Assuming RECORDS also refuses every other kind.
     """
     search, named = Search(), ", ".join(map(str, paths))
-    entries = [entry for found in for_each(search.entries, paths) for entry in found]
-    if is_one_output(entries):
-        return Contents(paths, RECORDS, entries, search, [])
+    entries = _without_companions(
+        [
+            entry._replace(origin=origin) if origin else entry
+            for origin, found in enumerate(for_each(search.entries, paths))
+            for entry in found
+        ]
+    )
+    # Two stars may lead to an output's files twice.
+    if is_one_output(entries) and not any("**" in path.text for path in paths):
+        return Contents(paths, RECORDS, entries, search)
     found = _by_kind(entries, assumed)
-    if assumed == RECORDS:
-        if RECORDS not in found:
-            other = "".join(f"; {own[0].path} is {kind}" for kind, own in found.items())
-            raise FileNotFoundError(f"there are no TFRecord files in [{named}]{other}")
-        found = {RECORDS: found[RECORDS]}
-    elif not found:
+    if assumed == RECORDS and RECORDS not in found:
+        other = "".join(f"; {own[0].path} is {kind}" for kind, own in found.items())
+        raise FileNotFoundError(f"there are no TFRecord files in [{named}]{other}")
+    if not found:
         raise FileNotFoundError(f"there are no data files in {named}")
-    else:
-        found = _without_notes(found)
     kind, others = _one_kind(found)
-    if kind not in MEDIA:
-        _refuse_copies(found[kind])
-    elif len(paths) > 1 or not paths[0].is_folder():
+    if kind in MEDIA and (len(paths) > 1 or not paths[0].is_folder()):
         raise ValueError(f"for images or sounds, name one folder that holds them all, not {named}")
     return _with_splits(Contents(paths, kind, found[kind], search, others))
 

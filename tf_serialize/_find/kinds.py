@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import zlib
 
@@ -27,38 +28,12 @@ _ENDINGS = {
 }
 _NUMBERED = re.compile(r"-of-\d+(\.gz|\.zlib|\.z)?\Z")
 _MAGIC = {b"PAR1": PARQUET, b"ARROW1": ARROW, b"\xff" * 4: ARROW, b"\x93NUMPY": NPY}
-_NOTE = re.compile(
-    r"\..*|.*\.(seek|idx|index|crc|md)|(.*\.)?manifest(\.splits)?\.json"
-    r"|(readme|licen[cs]e)(\.txt)?|thumbs\.db|desktop\.ini|__macosx|_temporary"
-    # Hugging Face and Kaggle put code, descriptions and a form for answers beside the data.
-    r"|.*\.(py|ipynb|sh|rst|cff|ya?ml)|dataset_infos\.json|dataset-metadata\.json"
-    r"|sample_?submission\.csv",
-    re.I | re.DOTALL,
-)
-SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing")
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_SPLIT_WORD = re.compile(f"({'|'.join(SPLITS)}|trainval)(?:set|data)?")
+_COMPRESSION = re.compile(r"\.(gz|zlib|z|bz2|xz|zst)\Z", re.I)
 
 
-def split_words(name: str) -> list[str]:
-    """Returns the splits that a name mentions, as seg_train, train2017 and trainset all do."""
-    matches = (_SPLIT_WORD.fullmatch(word.lower()) for word in _WORD.findall(name))
-    return list(dict.fromkeys(match[1] for match in matches if match))
-
-
-def is_note(name: str) -> bool:
-    """Whether a file or a folder of this name is never data."""
-    return bool(_NOTE.fullmatch(name))
-
-
-def is_private(name: str) -> bool:
-    """Spark and its kin keep their own files under such names. A partition's key may look alike."""
-    return name.startswith("_") and "=" not in name
-
-
-def may_be_note(name: str) -> bool:
-    """Such a file is data only where there is no other. One that is named for a split is data."""
-    return name.lower().endswith((".json", ".txt")) and not split_words(name)
+def stem_and_ending(name: str) -> tuple[str, str]:
+    """Divides a file's name at its last dot, after dropping any ending for compression."""
+    return os.path.splitext(_COMPRESSION.sub("", name))
 
 
 def medium_of(name: str) -> str | None:

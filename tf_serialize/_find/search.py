@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tf_serialize._find import kinds
+from tf_serialize._find import dataset_card, left_out
 from tf_serialize._format import documents, pending
 from tf_serialize._format import manifest as manifests
 from tf_serialize._format.layout import LIST_NAME, SHARD_NAME, Layout, uploaded_tag
@@ -41,6 +41,8 @@ class Entry(NamedTuple):
     split: str | None = None
     shard: ShardFile | None = None  # It is set if something lists the file.
     is_named: bool = False  # Whether the user gave its own path.
+    origin: int = 0  # Which of the user's paths led to it.
+    columns: Sequence[str] | None = None  # Those that its folder chooses, if not all.
 
 
 def is_one_output(entries: Sequence[Entry]) -> bool:
@@ -65,6 +67,15 @@ def _inside(folder: FilePath, name: object) -> FilePath:
     if not isinstance(name, str) or "/" in name or name in ("", ".", ".."):
         raise ValueError(f"{folder} names {name!r}, which is not directly inside it")
     return folder / name
+
+
+def _saved_files(folder: FilePath, parts: tuple[str, ...]) -> list[Entry]:
+    """Returns the files that `save_to_disk` lists in state.json, with its format's columns."""
+    with documents.reporting(folder / "state.json"):
+        state = json.loads((folder / "state.json").read_bytes())
+        names = [file.get("filename") for file in state.get("_data_files") or ()]
+    columns = None if state.get("_output_all_columns") else state.get("_format_columns")
+    return [Entry(_inside(folder, name), (*parts, name), columns=columns) for name in names]
 
 
 def _refuse_versioned_table(folder: FilePath, names: Sequence[str]) -> None:
@@ -111,7 +122,8 @@ def _counted_shards(path: FilePath) -> list[FilePath]:
 def _refuse_versions(path: FilePath, entries: Sequence[Entry]) -> None:
     """TFDS keeps a dataset's versions and configurations side by side, with the same splits."""
     shards = (entry.shard for entry in entries if isinstance(entry.shard, TfdsShard))
-    folders = sorted({shard.folder.path.text for shard in shards if shard.folder})
+    found = {shard.folder.path for shard in shards if shard.folder}
+    folders = sorted({folder.real().text for folder in found})
     if len(folders) > 1:
         listed = ", ".join(folders[:10]) + (", ..." if len(folders) > 10 else "")
         raise ValueError(
@@ -128,6 +140,7 @@ class Search:
         self._shards = functools.cache(self._load_shards)
         self._real = functools.cache(lambda folder: folder.real())
         self._tfds: dict[FilePath, TfdsFolder | None] = {}
+        self.card_splits: dict[FilePath, list[str]] = {}  # What each README that it met lists.
 
     def _tfds_folder(
         self, folder: FilePath, names: Collection[str] | None = None
@@ -216,34 +229,38 @@ class Search:
             names = _json_field(folder / "dataset_dict.json", "splits") or ()
             yield from self._of_splits(folder, names, parts)
             return
-        if "state.json" in listing and (saved := _json_field(folder / "state.json", "_data_files")):
-            paths = [_inside(folder, file.get("filename")) for file in saved]
-            yield from (Entry(path, (*parts, path.name)) for path in paths)
+        if "state.json" in listing and (saved := _saved_files(folder, parts)):
+            yield from saved
             return
         if tfds := self._tfds_folder(folder, listing):
             for split, shards in tfds.splits.items():
                 for name, shard in shards.items():
                     yield Entry(shard.path, (*parts, *name.split("/")), split, shard)
             return
+        if listing.get(dataset_card.NAME) is False:
+            self.card_splits[folder] = dataset_card.listed_splits(folder)
         # The one file of an output may be lost, or not moved in yet.
         singles: dict[str, ShardFile] = {}
         for name in filter(lambda name: name.endswith(".manifest.json"), listing):
             stem = name.removesuffix(".manifest.json")
             singles |= self._shards(Layout(folder / stem, stem))
-        is_private, above = any(map(kinds.is_private, parts)), (*above, self._real(folder))
+        above = (*above, self._real(folder))
         for name in sorted(listing.keys() | singles.keys()):
             path = folder / name
             if name in singles:
                 yield Entry(singles[name].path, (*parts, name), shard=singles[name])
-            elif kinds.is_note(name):
-                continue
-            elif listing[name]:
-                # A link may lead back to a folder above.
-                if self._real(path) not in above:
-                    yield from self._of_folder(path, (*parts, name), above)
-            # Cameras start the names of photos with an underscore, and some datasets a class's.
-            elif kinds.medium_of(name) or not (is_private or kinds.is_private(name)):
-                yield Entry(path, (*parts, name))
+            elif not listing[name]:
+                if not left_out.is_file_left_out(name):
+                    yield Entry(path, (*parts, name))
+            # A link may lead back to a folder above.
+            elif not left_out.is_folder_left_out(name) and self._real(path) not in above:
+                yield from self._of_folder(path, (*parts, name), above)
+
+    def _describes_its_folder(self, file: FilePath) -> bool:
+        """Whether a file is one of the documents of a TFDS folder or a `save_to_disk` folder."""
+        if file.name == "state.json":
+            return bool(_saved_files(file.parent, ()))
+        return file.name.endswith((".json", ".txt")) and bool(self._tfds_folder(file.parent))
 
     def _is_wanted(
         self, match: FilePath, pattern: FilePath, is_folder: dict[FilePath, bool]
@@ -252,8 +269,14 @@ class Search:
         layout = Layout.of(match)
         if layout.is_single_file and not is_folder[match] and self._shards(layout):
             return True
-        found = set(match.text.split("/")).difference(pattern.text.split("/"))
-        if any(kinds.is_note(name) or kinds.is_private(name) for name in found):
+        # A name that the pattern spells out is wanted, whatever it is.
+        spelled, folder = pattern.text.split("/"), match if is_folder[match] else match.parent
+        if any(map(left_out.is_folder_left_out, set(folder.text.split("/")).difference(spelled))):
+            return False
+        is_unasked_file = not is_folder[match] and match.name not in spelled
+        if is_unasked_file and (
+            left_out.is_file_left_out(match.name) or self._describes_its_folder(match)
+        ):
             return False
         # On an object store, the shards of a write that has not committed lie beside the others.
         if Layout(match.parent).token_in(match.name) and self._manifest(Layout(match.parent)):
@@ -281,16 +304,21 @@ class Search:
             return [entry._replace(parts=(), split=None) for entry in entries]
         return entries
 
-    def _each_once(self, entries: list[Entry]) -> list[Entry]:
-        """Links can lead to a file twice. An image may well stand in two classes, though."""
-        first: dict[FilePath, Entry] = {}
+    def each_once(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Drops the files that one of the user's paths leads to again, through a link.
+
+        Links to a file that lies elsewhere all stay. A cache keeps equal files that way.
+        """
+        first: dict[tuple[int, FilePath], Entry] = {}
         for entry in entries:
-            path = entry.path
-            if path.is_local and not kinds.medium_of(path.name):
-                is_link = os.path.islink(path.text)
-                path = path.real() if is_link else self._real(path.parent) / path.name
-            first.setdefault(path, entry)
-        return list(first.values())
+            first.setdefault((entry.origin, self._real(entry.path.parent) / entry.path.name), entry)
+        return [
+            entry
+            for (origin, path), entry in first.items()
+            if not (path.is_local and os.path.islink(path.text))
+            or (target := path.real()) == path
+            or (origin, target) not in first
+        ]
 
     def entries(self, path: FilePath) -> list[Entry]:
         """A path that exists, or has a manifest, is taken literally. Any other is a pattern."""
@@ -306,9 +334,7 @@ class Search:
         if exists and not path.is_folder():
             return [Entry(path, is_named=True)]
         if not exists:
-            return self._each_once(self._of_pattern(path))
+            return self._of_pattern(path)
         entries = list(self._of_folder(path))
-        if not is_one_output(entries):
-            entries = self._each_once(entries)
         _refuse_versions(path, entries)
         return entries

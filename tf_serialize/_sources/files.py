@@ -75,8 +75,10 @@ def files_source(contents: Contents, options: DataOptions) -> Source:
     from tf_serialize._sources.arrow.partitions import Partitions
 
     partitions = Partitions(contents.below_root())
-    if kind != kinds.CSV:
-        return (parquet_source if kind == kinds.PARQUET else ipc_source)(paths, partitions, options)
+    if kind == kinds.PARQUET:
+        return parquet_source(paths, partitions, options)
+    if kind == kinds.ARROW:
+        return ipc_source(contents.entries, partitions, options)
     require("duckdb", "reading CSV")
     from tf_serialize._sources.csv.source import csv_source
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -15,9 +16,9 @@ from tf_serialize._base.text import option
 from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Outcome, Source
-from tf_serialize._find import kinds
 from tf_serialize._find.contents import Contents
 from tf_serialize._find.search import Entry
+from tf_serialize._find.split_names import split_words, words_in
 from tf_serialize._fs.paths import REQUESTS_AT_ONCE, FilePath
 from tf_serialize._native.library import num_threads
 from tf_serialize._native.writer import NativeWriter
@@ -33,10 +34,9 @@ _AHEAD_BYTES = 24 << 20
 _MAX_THREADS = 8
 _MAX_TASK_FILES = 256
 _MAX_FILE_BYTES = 2**31 - 1
-# Any other text beside the files may be their captions, their boxes or a list of a split.
-_PROSE = re.compile(
-    r"(.*(readme|licen[cs]e).*|notes?|citation|credits|authors|copyright|about|info)\.txt", re.I
-)
+# A folder of such a name is no class. The first kind holds inputs, and the second their answers.
+_INPUTS = re.compile(r"(jpeg|png)?(image|img|input)s?|rgb|audios?|wavs?|noisy|lr")
+_ANSWERS = re.compile(r"(mask|label|annotation|target|segmentation|depth)s?|gt|groundtruth")
 
 
 def _inside_split(entries: Sequence[Entry]) -> list[list[str]]:
@@ -44,17 +44,18 @@ def _inside_split(entries: Sequence[Entry]) -> list[list[str]]:
     split, folders = entries[0].split, [list(entry.parts[:-1]) for entry in entries]
     if split is None:
         return folders
+    words = "_".join(split_words(split)) or split
 
     @functools.cache
     def is_its_name(folder: str) -> bool:
-        return folder == split or split.lower() in "_".join(kinds.split_words(folder))
+        return folder == split or words in "_".join(split_words(folder))
 
     # An archive often unpacks as train/train/, but one class among others may be that of trains.
     while all(any(map(is_its_name, own)) for own in folders):
         for own in folders:
             place = own.index(next(filter(is_its_name, own)))
             # The split may lie inside another's folder, as train/val/ does.
-            own[: place + 1] = [name for name in own[:place] if not kinds.split_words(name)]
+            own[: place + 1] = [name for name in own[:place] if not split_words(name)]
     return folders
 
 
@@ -82,20 +83,46 @@ def _classes_of(entries: Sequence[Entry]) -> dict[tuple[str, ...], str | None]:
     return classes
 
 
-def _refuse_others(folder: Contents, options: DataOptions) -> None:
-    others = [
-        "/".join(entry.parts)
-        for entry in folder.others
-        if not is_metadata(entry) and not _PROSE.fullmatch(entry.path.name)
-    ]
-    # Naming the columns says that nothing else in the folder is wanted.
-    if others and options.columns is None:
+def _refuse_others(folder: Contents) -> None:
+    """Any other file may hold captions, boxes or a list of a split."""
+    if others := ["/".join(entry.parts) for entry in folder.others if not is_metadata(entry)]:
         raise ValueError(
             f"{folder} holds {folder.kind} files, and also {', '.join(others[:5])}, which may be "
             "data. To read those, give a pattern. To join them to the files, make them a "
             "metadata.csv or metadata.jsonl with the column file_name. To leave them out, ask for "
             f"{folder.kind!r} and 'label' with {option('columns')}"
         )
+
+
+def _role(folder: str) -> str:
+    """Returns a folder's name without its split: masks for train_masks."""
+    return "".join(word for word in words_in(folder) if not split_words(word))
+
+
+def _refuse_pairs(folder: Contents) -> None:
+    """Stops at images/ beside masks/, or beside any folder that has files of the same names.
+
+    Equal names alone tell nothing, since the files of classes are often numbered alike.
+    """
+    stems = collections.defaultdict(list)
+    for entry in folder.whole or folder.entries:
+        stems[entry.parts[:-1]].append(entry.parts[-1].rpartition(".")[0])
+    # For each folder, the stems that lie anywhere below each of its subfolders.
+    inside: dict[tuple[str, ...], dict[str, list[str]]] = collections.defaultdict(dict)
+    for place, own in stems.items():
+        for depth, name in enumerate(place):
+            inside[place[:depth]].setdefault(name, []).extend(own)
+    for above, below in inside.items():
+        inputs = [name for name in below if _INPUTS.fullmatch(_role(name))]
+        others = [name for name in below if _role(name) and name not in inputs]
+        for first, second in itertools.product(inputs, others):
+            if _ANSWERS.fullmatch(_role(second)) or not set(below[first]).isdisjoint(below[second]):
+                raise ValueError(
+                    f"{'/'.join((*above, first))} and {second} in {folder} seem to hold parts of "
+                    "the same rows, and no classes. Pass each folder on its own, or describe the "
+                    "files in a metadata.csv with the column file_name. If they are classes, ask "
+                    f"for {folder.kind!r} and 'label' with {option('columns')}"
+                )
 
 
 def _read_file(path: FilePath) -> bytes:
@@ -131,7 +158,11 @@ def _contents(paths: Sequence[FilePath]) -> Iterator[list[bytes]]:
 
 def media_source(folder: Contents, options: DataOptions) -> Source:
     medium = folder.kind
-    _refuse_others(folder, options)
+    # Naming the columns says that nothing else in the folder is wanted.
+    if options.columns is None:
+        _refuse_others(folder)
+        if not folder.others:
+            _refuse_pairs(folder)
     metadata = metadata_of(folder, options)
     # TFDS looks for the content under the medium's own key.
     content = medium if options.media_as_bytes else f"{medium}/bytes"

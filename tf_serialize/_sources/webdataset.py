@@ -14,7 +14,8 @@ import numpy as np
 from tf_serialize._base.text import option
 from tf_serialize._columns.cast import declaring
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._find import kinds
+from tf_serialize._find import left_out
+from tf_serialize._find.split_names import SPLITS
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.structure import Value
@@ -24,10 +25,8 @@ from tf_serialize._sources.rows import BLOCK_BYTES, Block, Row
 from tf_serialize._sources.tar import open_tar
 
 _KEY = "__key__"
-# WebDataset passes over the first of these. The others are hidden files and notes.
-_NO_SAMPLE = re.compile(
-    r"__[^/]*__(/.*)?|(.*/)?(\.[^/]*|(README|LICEN[CS]E)(\.txt|\.md)?|Thumbs\.db)", re.DOTALL
-)
+# The format keeps such names for what is no sample.
+_RESERVED = re.compile(r"__[^/]*__(/.*)?", re.DOTALL)
 _TEXTS = ("txt", "text", "transcript")
 _NUMBERS = ("cls", "cls2", "index", "inx", "id")
 _JSONS = ("json", "jsn")
@@ -43,6 +42,7 @@ _UNPACK = "unpack it, and pass the folder"
 class _Sample:
     key: str
     size: int = 0
+    is_data: bool = False  # Not so for license.txt, unless it lies beside license.jpg.
     # An extension that is not wanted has None.
     members: dict[str, bytes | None] = field(default_factory=dict)
 
@@ -59,18 +59,28 @@ def _key_and_extension(path: FilePath, name: str) -> tuple[str, str]:
     return folder + slash + stem, extension.lower()
 
 
+def _is_left_out(name: str) -> bool:
+    """Whether a member is part of no sample, whatever lies beside it."""
+    *folders, own = name.split("/")
+    if _RESERVED.fullmatch(name) or any(map(left_out.is_folder_left_out, folders)):
+        return True
+    return left_out.is_hidden(own) or ("." not in own and left_out.is_file_left_out(own))
+
+
 def _samples(path: FilePath, options: DataOptions) -> Iterator[_Sample]:
-    sample = None
+    sample, passed_over = None, None
     is_wanted: dict[str, bool] = {}
     with open_tar(path) as tar:
         for header in tar:
-            if _NO_SAMPLE.fullmatch(header.name):
+            if _is_left_out(header.name):
+                passed_over = header.name
                 continue
             key, extension = _key_and_extension(path, header.name)
             if sample is None or sample.key != key:
-                if sample:
+                if sample and sample.is_data:
                     yield sample
                 sample = _Sample(key)
+            sample.is_data |= not left_out.is_file_left_out(header.name.rpartition("/")[2])
             if extension in sample.members:
                 raise ValueError(f"{path}: the sample {key!r} has two members for {extension!r}")
             if extension not in is_wanted:
@@ -90,8 +100,12 @@ def _samples(path: FilePath, options: DataOptions) -> Iterator[_Sample]:
                         "past the 2 GiB that a record holds"
                     )
                 sample.members[extension] = tar.content(header)
-    if sample:
+    if sample and sample.is_data:
         yield sample
+    if passed_over and not sample:
+        raise ValueError(
+            f"{path} has only members that are left out, as {passed_over} is; {_UNPACK}"
+        )
 
 
 def _decoded(extension: str, content: bytes, is_string: bool) -> Value:
@@ -155,7 +169,7 @@ class _Survey:
             if self._folder is not None:
                 self._sign = "its files stand alone in several folders, which may be classes"
             self._folder = folder
-            self._splits.update(set(folder.lower().split("/")).intersection(kinds.SPLITS))
+            self._splits.update(set(folder.lower().split("/")).intersection(SPLITS))
         if len(sample.members) == 1:
             self._num_single += 1
             (extension,) = sample.members

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from tf_serialize._base.text import as_seed, option, whole_number
-from tf_serialize._find.kinds import is_note, is_private, may_be_note
+from tf_serialize._find.left_out import is_folder_left_out
 from tf_serialize._format.layout import Layout
 from tf_serialize._fs.paths import FilePath, LocalPath
 from tf_serialize._native.writer import COMPRESSIONS, MAX_SHARDS
@@ -28,7 +28,8 @@ def _checked_fractions(splits: object) -> dict[str, float]:
     for name, fraction in splits.items():
         is_plain = isinstance(name, str) and name.isprintable() and 0 < len(name.encode()) < 256
         is_plain = is_plain and name == name.strip() and not {"/", "\\"} & set(name)
-        is_plain = is_plain and not (is_note(name) or is_private(name) or may_be_note(name))
+        # A search must find the folder, and not take it for a manifest.
+        is_plain = is_plain and not (is_folder_left_out(name) or name.endswith((".", ".json")))
         if not is_plain or Layout.of(LocalPath(name)).is_single_file:
             raise ValueError(f"the split {name!r} needs a plain folder name, such as 'train'")
         is_number = isinstance(fraction, numbers.Real) and not isinstance(fraction, bool)

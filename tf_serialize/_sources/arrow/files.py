@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from tf_serialize._base.text import option
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Source
+from tf_serialize._find.search import Entry
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, naming, streams_source
@@ -158,11 +159,18 @@ def _refuse_cut(path: FilePath) -> None:
         )
 
 
-def ipc_source(paths: Sequence[FilePath], partitions: Partitions, options: DataOptions) -> Source:
-    streams = []
-    for path in paths:
-        with naming(path.text):
-            schema = _open_ipc(path).schema
-        _refuse_cut(path)
-        streams.append(Stream(path.text, schema, functools.partial(_ipc_batches, path, schema)))
+def _ipc_stream(entry: Entry, options: DataOptions) -> Stream:
+    path = entry.path
+    with naming(path.text):
+        schema = shown = _open_ipc(path).schema
+    _refuse_cut(path)
+    if entry.columns is not None and options.columns is None:
+        if lacking := [name for name in entry.columns if name not in schema.names]:
+            raise ValueError(f"{path} lacks the column {lacking[0]!r}, which state.json lists")
+        shown = pa.schema(map(schema.field, entry.columns), schema.metadata)
+    return Stream(path.text, shown, functools.partial(_ipc_batches, path, schema))
+
+
+def ipc_source(entries: Sequence[Entry], partitions: Partitions, options: DataOptions) -> Source:
+    streams = [_ipc_stream(entry, options) for entry in entries]
     return streams_source(partitions.added_to(streams), options, None)
