@@ -165,7 +165,7 @@ def test_what_is_left_out_or_mistaken_is_said(cli):
     for name in ("j/a.jsonl", "j/b.json", "zip/pets/cat/1.jpg", "zip/pets/dog/1.jpg"):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text('{"a": 1}')
-    assert "b.json end differently" in cli("convert", "j/*.json*", "out")[2]
+    assert "b.json may hold rows" in cli("convert", "j/*.json*", "out")[2]
     assert cli("convert", "j/*.jsonl", "out")[0] == 0
     assert tfs.write("zip", "pets").schema.class_names == {"label": ["cat", "dog"]}
     assert "will be a folder" in cli("convert", "out", "back.jsonl.gz")[2]

@@ -31,6 +31,7 @@ from tf_serialize._fs.paths import FilePath, for_each
 from tf_serialize._tfds_folder.folder import TfdsShard
 
 _NUMBERED = re.compile(r"(.*)-(\d{3,9})-of-(\d{3,9})(\D.*|)", re.DOTALL)
+_LAST_ENDING = re.compile(r"(\.[^\d./][^./]*|~)\Z")
 _LIKELIEST_DATA = (RECORDS, *MEDIA, PARQUET, ARROW, NPY, NPZ, TAR, CSV, JSON)
 _CHOOSE = "Move it away, or choose the files with a pattern or a list"
 
@@ -224,23 +225,22 @@ def _one_kind(found: dict[str, list[Entry]]) -> tuple[str, list[Entry]]:
     return kind, [entry for other in beside for entry in found.get(other, ())]
 
 
-def _refuse_odd_names(entries: Sequence[Entry]) -> None:
-    """Checks that the files found for one split end alike, and differ in more than compression."""
+def _refuse_odd_endings(entries: Sequence[Entry], kind: str) -> None:
+    """Stops at a.csv.gz beside a.csv, and at text files of one split that do not end alike."""
+    found = {(e.origin, e.path.text): e for e in entries if not (e.shard or e.is_named)}
     first: dict[int, Entry] = {}
-    by_name: dict[tuple[int, FilePath, tuple[str, str]], Entry] = {}
-    for entry in (entry for entry in entries if not (entry.shard or entry.is_named)):
-        path = entry.path
-        other = by_name.setdefault(
-            (entry.origin, path.parent, kinds.stem_and_ending(path.name)), entry
-        )
-        if other is entry:
-            other = first.setdefault(entry.origin, entry)
-            if _ending(other) == _ending(entry):
-                continue
-        raise ValueError(
-            f"{other.path} and {path} end differently, so one may be a note or a copy, and no "
-            f"more data. {_CHOOSE}"
-        )
+    for (origin, path), entry in found.items():
+        original = found.get((origin, _LAST_ENDING.sub("", path)), entry)
+        if original is not entry:
+            raise ValueError(
+                f"{path} may be more data, or a copy of {original.path.name}. {_CHOOSE}"
+            )
+        other = first.setdefault(origin, entry)
+        if kind in (CSV, JSON) and _ending(other) != _ending(entry):
+            raise ValueError(
+                f"{path} may hold rows, but ends unlike {other.path}, so either may be a note. "
+                f"{_CHOOSE}"
+            )
 
 
 def _checked(contents: Contents) -> Contents:
@@ -248,7 +248,7 @@ def _checked(contents: Contents) -> Contents:
     if contents.kind in MEDIA:
         return contents
     entries = contents.search.each_once(contents.entries)
-    _refuse_odd_names(entries)
+    _refuse_odd_endings(entries, contents.kind)
     return replace(contents, entries=entries)
 
 
