@@ -14,8 +14,8 @@ from tf_serialize._find.search import Entry
 Names = Sequence[tuple[str, ...]]  # For each file, the names that lead to it.
 Labels = list[str | None]
 
-SPLITS = ("train", "training", "val", "valid", "validation", "dev")
-SPLITS += ("eval", "evaluation", "test", "testing")
+_SPLITS = "train training val valid validation dev eval evaluation test testing"
+SPLITS = _SPLITS.split()
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SPLIT_WORD = re.compile(f"({'|'.join(SPLITS)}|trainval)(?:set|data)?")
 _SHARDED = re.compile(r"(.+?)(?:\.(?:tfrecords?|tfrec|record))?-\d{5}-of-\d{5}.*", re.DOTALL)
@@ -129,7 +129,7 @@ def _refined(files: Names, labels: Labels, is_media: bool) -> Labels:
     pairs = set(zip(labels, inner, strict=True))
     uses = collections.Counter(own for _, own in pairs)
     # The folder's name stays in front where the inner one alone would mislead or merge.
-    names = {
+    names: dict[tuple[str | None, str | None], str | None] = {
         (outer, own): f"{outer}_{own}"
         for outer, own in pairs
         if own and own != outer and (uses[own] > 1 or not split_words(own))
