@@ -6,6 +6,7 @@ LIBRARY := tf_serialize/libtf_serialize.so
 CC_FILES := $(wildcard cc/*/*.cc cc/*/*.h)
 BENCH_VENV := build/bench-venv
 TORCH_BENCH_VENV := build/bench-torch-venv
+AZURITE := build/azurite/node_modules/.bin/azurite-blob
 FUZZ_SECONDS ?= 600
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
@@ -21,8 +22,8 @@ demo: build
 test: build
 	$(BIN)/python -m pytest -q -n auto -m 'not heavy'
 
-test-heavy: build $(VENV)/.heavy
-	$(BIN)/python -m pytest -q -n auto --dist loadgroup -m heavy
+test-heavy: build $(VENV)/.heavy $(AZURITE)
+	TFS_AZURITE=$(CURDIR)/$(AZURITE) $(BIN)/python -m pytest -q -n auto --dist loadgroup -m heavy
 
 test-all: test test-heavy
 
@@ -59,9 +60,13 @@ $(VENV)/.installed: pyproject.toml | compiler
 # By name, pip takes the installed checkout as it is. By path, it would compile it again.
 # PyTorch is pinned so that pip takes a CPU build of that version wherever it is offered one.
 $(VENV)/.heavy: $(VENV)/.installed
-	$(BIN)/pip install -q 'tf_serialize[tfds,spark,s3,gcs]' torch==2.13.0 grain gcp-storage-emulator \
-	  paramiko asyncssh jax orbax-checkpoint lightning accelerate
+	$(BIN)/pip install -q 'tf_serialize[tfds,spark,s3,gcs,azure]' torch==2.13.0 grain \
+	  gcp-storage-emulator paramiko asyncssh jax orbax-checkpoint lightning accelerate
 	touch $@
+
+$(AZURITE):
+	npm install --prefix build/azurite --loglevel error --no-audit --no-fund --ignore-scripts \
+	  azurite@3.35.0
 
 $(LIBRARY): $(CC_FILES) cc/exports.lds setup.py | compiler
 	$(BIN)/python setup.py -q build_ext --inplace

@@ -68,3 +68,11 @@ def s3_port(tmp_path_factory):
 def gs_port(tmp_path_factory):
     with servers.gcs_emulator(tmp_path_factory.mktemp("gcs")) as port:
         yield port
+
+
+@pytest.fixture(scope="session")
+def az_port(tmp_path_factory):
+    if not servers.find_azurite():
+        pytest.skip("Azurite is not installed")
+    with servers.azurite(tmp_path_factory.mktemp("azure")) as port:
+        yield port

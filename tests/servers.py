@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import functools
 import http.client
@@ -20,6 +21,7 @@ from typing import Any, NamedTuple
 
 BUCKET = "bucket"
 KEY, SECRET = "dummy-key-id", "dummy-secret-value"
+AZURE_ACCOUNT, AZURE_KEY = "dummyaccount", base64.b64encode(SECRET.encode()).decode()
 
 # Without these, the drivers would look for a cloud's metadata server or its control API.
 os.environ.update(
@@ -27,6 +29,7 @@ os.environ.update(
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
+    HF_HUB_DISABLE_TELEMETRY="1",
     NO_GCE_CHECK="true",
     no_proxy="127.0.0.1",
 )
@@ -38,6 +41,15 @@ def s3_options(port: int) -> dict[str, Any]:
 
 def gcs_options(port: int) -> dict[str, Any]:
     return {"endpoint_url": f"http://127.0.0.1:{port}", "token": "anon", "project": "dummy"}
+
+
+def azure_options(port: int) -> dict[str, Any]:
+    """With a connection string, adlfs looks for no other credentials."""
+    account = f"AccountName={AZURE_ACCOUNT};AccountKey={AZURE_KEY}"
+    return {"connection_string": f"{account};BlobEndpoint=http://127.0.0.1:{port}/{AZURE_ACCOUNT}"}
+
+
+OPTIONS = {"s3": s3_options, "gs": gcs_options, "az": azure_options}
 
 
 def preload_s3_driver() -> None:
@@ -141,6 +153,26 @@ def gcs_emulator(folder: Path) -> Iterator[int]:
         yield port
 
 
+def find_azurite() -> str | None:
+    return shutil.which(os.environ.get("TFS_AZURITE", "azurite-blob"))
+
+
+@contextlib.contextmanager
+def azurite(folder: Path) -> Iterator[int]:
+    """Yields the port of its blob service, which has one container."""
+    from azure.storage.blob import BlobServiceClient
+
+    (port,) = _free_ports(1)
+    command = ["env", f"AZURITE_ACCOUNTS={AZURE_ACCOUNT}:{AZURE_KEY}", str(find_azurite())]
+    command += ["--blobHost", "127.0.0.1", "--blobPort", str(port), "--disableTelemetry"]
+    command += ["--inMemoryPersistence", "--skipApiVersionCheck", "--silent"]
+    with _running(command, port, folder):
+        address = azure_options(port)["connection_string"]
+        with BlobServiceClient.from_connection_string(address) as client:
+            client.create_container(BUCKET)
+        yield port
+
+
 @contextlib.contextmanager
 def sftp_server(folder: Path) -> Iterator[int]:
     """Serves `folder` to the user KEY, whose password is SECRET."""
@@ -171,21 +203,14 @@ class Request(NamedTuple):
     headers: dict[str, str]  # Their names are in lower case.
 
 
-class Proxy(http.server.ThreadingHTTPServer):
-    """Passes HTTP requests on to a port. `fault` says what goes wrong with each:
-
-    a status, or a status and S3's code for an error, with which the proxy answers itself;
-    "drop", before the store sees the request;
-    "lose", the store's answer; "cut", half of that answer's body; or None.
-    """
+class LocalServer(http.server.ThreadingHTTPServer):
+    """Serves from a thread of its own, within a `with` block."""
 
     request_queue_size = 128
 
-    def __init__(self, store: int, port: int = 0, delay: float = 0) -> None:
-        super().__init__(("127.0.0.1", port), _Handler)
-        self.store, self.port, self.delay = store, self.server_address[1], delay
-        self.fault: Callable[[Request], Any] = lambda request: None
-        self.log: list[tuple[Request, int]] = []  # Each with the size of its answer.
+    def __init__(self, handler: type[http.server.BaseHTTPRequestHandler], port: int = 0) -> None:
+        super().__init__(("127.0.0.1", port), handler)
+        self.port = self.server_address[1]
 
     def server_bind(self) -> None:
         # HTTPServer's own would look the host's name up.
@@ -195,13 +220,31 @@ class Proxy(http.server.ThreadingHTTPServer):
     def handle_error(self, *_: object) -> None:
         """Clients are killed in the middle of their requests."""
 
-    def __enter__(self) -> Proxy:
+    def __enter__(self) -> Any:
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.shutdown()
         self.server_close()
+
+
+class Proxy(LocalServer):
+    """Passes HTTP requests on to a port. `fault` says what goes wrong with each:
+
+    a status, or a status and S3's code for an error, with which the proxy answers itself;
+    "drop", before the store sees the request;
+    "lose", the store's answer; "cut", half of that answer's body; or None.
+
+    `headers` says what to change in the store's answer.
+    """
+
+    def __init__(self, store: int, port: int = 0, delay: float = 0) -> None:
+        super().__init__(_Handler, port)
+        self.store, self.delay = store, delay
+        self.headers: Callable[[Request], dict[str, str]] = lambda request: {}
+        self.fault: Callable[[Request], Any] = lambda request: None
+        self.log: list[tuple[Request, int]] = []  # Each with the size of its answer.
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
@@ -242,8 +285,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             answer = link.getresponse()
             body = answer.read()
         self.server.log.append((request, len(body)))
-        framing = ("content-length", "transfer-encoding", "connection")
-        headers = [pair for pair in answer.getheaders() if pair[0].lower() not in framing]
+        changed = self.server.headers(request)
+        dropped = ("content-length", "transfer-encoding", "connection", *changed)
+        headers = [pair for pair in answer.getheaders() if pair[0].lower() not in dropped]
+        headers += changed.items()
         length = answer.getheader("Content-Length", "0") if self.command == "HEAD" else len(body)
         if fault != "lose":
             body = body[: len(body) // 2] if fault == "cut" else body

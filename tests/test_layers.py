@@ -1,6 +1,7 @@
 """The package's layers, and what works where TensorFlow cannot be imported."""
 
 import ast
+import graphlib
 import json
 import re
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 import reference
 
 import tf_serialize as tfs
@@ -44,15 +46,33 @@ def heights(layers):
     return {name: height for height, row in enumerate(layers) for name in row}
 
 
+def imported_by(path):
+    """Yields each name that a module imports, inside functions and for type checking too."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{path} has a relative import"
+            module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (module + alias.name for alias in node.names)
+
+
 def imports():
-    """Yields each module's layer with each name that it imports, inside functions too."""
+    """Yields each module's layer with each name that it imports."""
     for path in PACKAGE.rglob("*.py"):
         layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                assert not getattr(node, "level", 0), f"{path} has a relative import"
-                module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((layer, (module + alias.name).split(".")) for alias in node.names)
+        yield from ((layer, name.split(".")) for name in imported_by(path))
+
+
+@pytest.mark.parametrize("package", [name for row in LAYERS[:-1] for name in row])
+def test_no_package_has_a_circle_of_imports(package):
+    def name_of(path):
+        return ".".join(path.relative_to(PACKAGE.parent).parts).removesuffix(".py")
+
+    paths = {name_of(p).removesuffix(".__init__"): p for p in (PACKAGE / package).rglob("*.py")}
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imported_by(path)}
+        for module, path in paths.items()
+    }
+    graphlib.TopologicalSorter(graph).prepare()
 
 
 def test_imports_point_down_only():

@@ -1,4 +1,4 @@
-"""Outputs, sources and commands on URLs: in memory, on SeaweedFS for S3, and on a GCS emulator."""
+"""Outputs, sources and commands on URLs: in memory, on SeaweedFS, a GCS emulator and Azurite."""
 
 import gzip
 import io
@@ -7,6 +7,7 @@ import pickle
 import re
 import uuid
 from pathlib import Path
+from urllib.parse import unquote
 
 import fsspec
 import numpy as np
@@ -18,6 +19,9 @@ import servers
 import tensorflow as tf
 
 import tf_serialize as tfs
+from tf_serialize._commit.transaction import Change, Transaction
+from tf_serialize._format.layout import Layout
+from tf_serialize._fs.storage import to_path
 
 heavy = [pytest.mark.heavy, pytest.mark.xdist_group("stores")]
 IDS = {"id": np.arange(1000)}
@@ -47,11 +51,11 @@ class Store:
         return sorted(filter(None, found))
 
 
-@pytest.fixture(params=["memory", *(pytest.param(name, marks=heavy) for name in ("s3", "gs"))])
+@pytest.fixture(params=["memory", *(pytest.param(name, marks=heavy) for name in servers.OPTIONS)])
 def store(request):
     if request.param == "memory":
         return Store("memory", {})
-    options = servers.s3_options if request.param == "s3" else servers.gcs_options
+    options = servers.OPTIONS[request.param]
     return Store(request.param, options(request.getfixturevalue(f"{request.param}_port")))
 
 
@@ -184,6 +188,69 @@ def test_sources_and_others_records(store, tmp_path):
     assert batch["label"].tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("name", ["out", "out.tfrecord"])
+def test_a_cache_never_serves_what_has_been_replaced(store, tmp_path, name):
+    scheme, cache = store.root.partition(":")[0], {"cache_storage": str(tmp_path / "cache")}
+    options = {"storage_options": {scheme: store.options, "simplecache": cache}}
+    for value in (1, 2):
+        store.write({"x": np.full(50, value)}, name, overwrite=True)
+        reader = tfs.Reader(f"simplecache::{store.root}/{name}", **options)
+        assert reader[:]["x"].tolist() == [value] * 50
+        store.put("t.csv", b"x\n%d\n" % value)
+        tfs.write(f"simplecache::{store.root}/*.csv", tmp_path / "out", overwrite=True, **options)
+        assert tfs.Reader(tmp_path / "out")[0]["x"] == value
+    assert len(list((tmp_path / "cache").iterdir())) == 6
+
+
+@pytest.mark.parametrize("name", ["out", "out.tfrecord"])
+@pytest.mark.parametrize("store", [pytest.param("gs", marks=heavy)], indirect=True)
+@pytest.mark.parametrize("refusal", [401, 403])
+def test_gcs_with_the_right_to_get_but_not_to_list(store, gs_port, name, refusal):
+    store.write(IDS, name)
+
+    def fault(request):
+        key = unquote(request.target.partition("?")[0]).partition("/o/")[2]
+        return None if key.partition("/")[2] in present else refusal
+
+    present = store.names()
+    with servers.Proxy(gs_port) as proxy:
+        proxy.fault, store.options = fault, servers.gcs_options(proxy.port)
+        assert store.reader(name)[:]["id"].tolist() == list(range(1000))
+        with pytest.raises(PermissionError):
+            store.reader("absent")
+
+
+@pytest.mark.parametrize("store", [pytest.param("gs", marks=heavy)], indirect=True)
+def test_gcs_is_told_not_to_cache(store):
+    store.write(blobs(100))
+    said = [store.fs.info(f"{store.root}/{name}").get("cacheControl") for name in store.names()]
+    assert said == ["no-cache"] * 3
+
+
+@pytest.mark.parametrize("store", [pytest.param("s3", marks=heavy)], indirect=True)
+def test_a_bucket_whose_requesters_pay(store, s3_port):
+    with servers.Proxy(s3_port) as proxy:
+        proxy.fault = lambda r: (
+            None if "x-amz-request-payer" in r.headers else (403, "AccessDenied")
+        )
+        store.options = servers.s3_options(proxy.port) | {"requester_pays": True}
+        for name in ("t/a.tfrecord", "t/b.tfrecord"):
+            store.write(IDS, name)
+        assert len(store.reader("t")[:]["id"]) == 2000
+
+
+def test_files_that_no_manifest_lists_can_be_replaced(store):
+    """That is how a TFDS folder is overwritten."""
+    store.put("out/same", b"old"), store.put("out/other", b"old")
+    layout = Layout(to_path(f"{store.root}/out", store.options))
+    with Transaction(layout, sync=False) as transaction:
+        workspace = transaction.claim(layout)
+        workspace.begin()
+        (staged := workspace.folder / "staged").put(b"new")
+        transaction.commit(Change(None, {"same": staged}, ["same", "other"]))
+    assert store.names() == ["out/same"] and store.fs.cat_file(f"{store.root}/out/same") == b"new"
+
+
 def test_commands(store, cli):
     out, source = f"{store.root}/out", store.put("t.csv", b"id\n1\n2\n3\n")
     assert cli("convert", source, out, "--index", *store.flags)[0] == 0
@@ -212,10 +279,11 @@ def test_read_points_to_reader(url):
 
 
 @pytest.mark.parametrize(
-    ("scheme", "driver", "extra"), [("s3", "s3fs", "s3"), ("gs", "gcsfs", "gcs")]
+    ("scheme", "driver", "extra"),
+    [("s3", "s3fs", "s3"), ("gs", "gcsfs", "gcs"), ("az", "adlfs", "azure")],
 )
 def test_a_missing_driver_names_the_extra(fork, scheme, driver, extra):
-    options = (servers.s3_options if extra == "s3" else servers.gcs_options)(1)
+    options = servers.OPTIONS[scheme](1)
     code = f"sys.modules[{driver!r}] = None; tfs.Reader(sys.argv[1], storage_options={options})"
     status, _, error = fork(code, f"{scheme}://bucket/out")
     assert status == 1 and error.startswith("ImportError") and f"[{extra}]" in error
@@ -223,7 +291,7 @@ def test_a_missing_driver_names_the_extra(fork, scheme, driver, extra):
 
 def test_shards_that_have_lost_their_manifest_stay(store):
     store.write(IDS)
-    store.fs.rm_file(f"{store.root}/out/manifest.json")
+    store.fs.rm(f"{store.root}/out/manifest.json")
     with pytest.raises(FileExistsError, match="no manifest"):
         store.write(IDS, append=True)
     assert len(store.names()) == 2

@@ -12,46 +12,31 @@ import fcntl
 import json
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
+from typing import IO
 
-from tf_serialize._commit.workspace import Workspace, hidden_beside, hidden_inside
+from tf_serialize._commit.rights import Rights, copy_rights, narrow, rights_of
+from tf_serialize._commit.workspace import Workspace
 from tf_serialize._format import documents
 from tf_serialize._format.layout import Layout, digest
 from tf_serialize._format.pending import Pending
+from tf_serialize._fs.locks import open_lock_file
 from tf_serialize._fs.paths import FilePath, LocalPath
 
 _LOCK, _GATE, _SPLITS = "lock", "gate", "splits.json"
 
 
-def _copy_rights(source: FilePath, target: FilePath) -> bool:
-    """Gives `target` the group, mode, ACLs and attributes of `source`. Returns whether it could."""
-
-    def rights(path: str) -> tuple[int, int, int, dict[str, bytes]]:
-        stat, attributes = os.stat(path), {n: os.getxattr(path, n) for n in os.listxattr(path)}
-        return stat.st_uid, stat.st_gid, stat.st_mode, attributes
-
-    with contextlib.suppress(OSError):
-        _, group, mode, attributes = wanted = rights(source.text)
-        present = rights(target.text)[-1]
-        os.chown(target.text, -1, group)
-        for name in present.keys() - attributes:
-            os.removexattr(target.text, name)
-        for name, value in attributes.items() - present.items():
-            os.setxattr(target.text, name, value)
-        os.chmod(target.text, mode)
-        return rights(target.text) == wanted
-    return False
-
-
-def _lock(folder: FilePath) -> int | None:
+def _lock(folder: FilePath) -> IO[bytes] | None:
     """Takes a lock that dies with the process. Returns None where there are no locks."""
     path = (folder / _LOCK).text
     while True:
         # Its last owner may remove the folder and the file at any moment.
         with contextlib.suppress(FileNotFoundError, FileExistsError):
             os.makedirs(folder.text)
-        with contextlib.suppress(FileNotFoundError), open(path, "ab") as file:
+        with contextlib.suppress(FileNotFoundError), contextlib.ExitStack() as closing:
+            file = closing.enter_context(open_lock_file(path))
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -59,25 +44,27 @@ def _lock(folder: FilePath) -> int | None:
             except OSError:
                 return None
             if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
-                return os.dup(file.fileno())
+                closing.pop_all()
+                return file
 
 
 def _hidden_folder(layout: Layout) -> FilePath:
     """It lies beside the output, unless files could not be renamed from there."""
     folder = layout.folder
     if not folder.is_folder():
-        return hidden_beside(layout)
+        return layout.hidden_beside
     if not os.access(folder.text, os.W_OK):
         raise PermissionError(f"the folder {folder} is not writable")
     if os.path.ismount(folder.text) or not os.access(folder.parent.text, os.W_OK):
-        return hidden_inside(layout)
-    return hidden_beside(layout)
+        return layout.hidden_inside
+    return layout.hidden_beside
 
 
 class LocalWorkspace(Workspace):
     def __init__(self, layout: Layout, sync: bool) -> None:
         super().__init__(layout, _hidden_folder(layout))
         self._sync, self._gate = sync, self.folder / _GATE
+        self._old_rights: list[Rights] = []
         self._is_new = not layout.folder.exists()
         self._busy = BlockingIOError(f"another writer is at work on {layout.path}")
         hidden = self.folder.parent
@@ -126,6 +113,7 @@ class LocalWorkspace(Workspace):
             path.rename(self._gate / "removed")
         else:
             (self._gate / "document").put(content)
+            narrow(self._gate / "document", rights_of([path]) or self._old_rights)
             self._flush(self._gate / "document")
             (self._gate / "document").rename(path)
         self._flush(path.parent)
@@ -134,6 +122,8 @@ class LocalWorkspace(Workspace):
         return True
 
     def propose(self, path: FilePath, expected: bytes | None, pending: Pending) -> bool:
+        for _, name in pending.arriving:
+            narrow(self.folder / name, self._old_rights)
         if expected is None and self._appear(path, pending):
             return True
         os.makedirs(path.parent.text, exist_ok=True)
@@ -148,13 +138,14 @@ class LocalWorkspace(Workspace):
         os.mkdir(draft.text)
         # A process that stands in the folder would be left behind in the old one.
         if target.exists() and (
-            os.path.samefile(target.text, ".") or not _copy_rights(target, draft)
+            os.path.samefile(target.text, ".") or not copy_rights(target, draft)
         ):
             return False
         moves = [(self.folder / name, draft / final) for final, name in pending.arriving]
         for staged, final in moves:
             staged.rename(final)
         (draft / path.name).put(pending.encode() or b"")
+        narrow(draft / path.name, self._old_rights)
         self._flush(draft / path.name, draft)
         try:
             draft.rename(target)
@@ -166,6 +157,7 @@ class LocalWorkspace(Workspace):
         return True
 
     def move_in(self, staged: FilePath) -> None:
+        narrow(staged, self._old_rights)
         self._flush(staged)
         staged.rename(self.layout.path)
         self._flush(self.layout.folder)
@@ -195,16 +187,26 @@ class LocalWorkspace(Workspace):
         for name in self._gate.names():
             shutil.rmtree((self._gate / name).text, ignore_errors=True)
 
+    def keep_rights(self, old: list[FilePath]) -> None:
+        self._old_rights = list(dict.fromkeys([*self._old_rights, *rights_of(old)]))
+        self._close_work_folder()
+
+    def _close_work_folder(self) -> None:
+        """The staged files have the usual modes until the switch, so their folder guards them."""
+        narrow(self.folder, [*rights_of([self.layout.folder]), *self._old_rights])
+
     def share(self, above: FilePath) -> None:
         model = self.layout.folder if self.layout.folder.exists() else above
         for folder in (self.folder.parent, self.folder):
-            _copy_rights(model, folder)
+            copy_rights(model, folder)
             with contextlib.suppress(OSError):
                 os.chown(folder.text, os.stat(model.text).st_uid, -1)
+        if not os.stat(self.folder.text).st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            self._close_work_folder()
 
     def abandon(self) -> None:
         if self._lock is not None:
-            os.close(self._lock)
+            self._lock.close()
 
     def release(self, is_committed: bool) -> None:
         try:
@@ -227,6 +229,8 @@ def scratch_folder(owner: str) -> Iterator[FilePath]:
     workspace = LocalWorkspace(Layout(place), sync=False)
     try:
         workspace.take_over()
+        # The rows are on their way to a store, which this machine's other users may not read.
+        os.chmod(workspace.folder.text, stat.S_IRWXU)
         yield workspace.folder
     finally:
         workspace.release(is_committed=False)

@@ -16,7 +16,14 @@ from tf_serialize._commit.workspace import Workspace
 from tf_serialize._format import documents
 from tf_serialize._format.documents import Document
 from tf_serialize._format.layout import LIST_NAME, Layout
-from tf_serialize._format.pending import MADE, OPEN, VOID, Pending, standing_in_version_2
+from tf_serialize._format.pending import (
+    MADE,
+    OPEN,
+    VOID,
+    Pending,
+    listed_files,
+    standing_in_version_2,
+)
 from tf_serialize._fs.paths import FilePath
 
 # How often a writer starts over because others keep changing a document that it wants to settle.
@@ -37,6 +44,7 @@ class Transaction:
     """All that one write changes at a path. Unless it commits, leaving it changes nothing."""
 
     def __init__(self, layout: Layout, sync: bool) -> None:
+        layout.path.check_writable()
         self.layout, self._sync, self._process = layout, sync, os.getpid()
         self.busy = BlockingIOError(f"another writer has changed {layout.path}")
         self._workspaces: dict[Layout, Workspace] = {}
@@ -70,7 +78,20 @@ class Transaction:
             with contextlib.suppress(OSError):
                 self.claim(layout.split(name))
         workspace.take_over()
+        # A new split takes after what was at the path.
+        workspace.keep_rights(self._old_files(layout) or self._old_files(self.layout))
         return workspace
+
+    def _old_files(self, layout: Layout) -> list[FilePath]:
+        """Returns the documents that were found at an output, and the files that they list."""
+        files = [layout.path] if layout.is_single_file else []
+        for (owner, path), content in self._found.items():
+            if owner == layout and content:
+                files.append(path)
+                # Whoever parses the document reports its damage. It may also be another tool's.
+                with contextlib.suppress(ValueError), documents.parsed(path, content) as document:
+                    files += [layout.folder / name for name in listed_files(document)]
+        return files
 
     def found(self, layout: Layout, path: FilePath) -> bytes | None:
         self.claim(layout)
@@ -90,11 +111,14 @@ class Transaction:
         present = set(folder.names()) if arriving else set()
         if foreign := sorted(present.intersection(arriving).difference(change.replaces)):
             raise FileExistsError(f"{folder / foreign[0]} is in the way, and is not ours")
+        workspace = self.claim(layout)
+        workspace.replaced.update(change.replaces)
+        workspace.keep_rights([folder / name for name in change.replaces])
         return Pending(
             commit=self._workspace(self.layout).token,
             before=json.loads(content) if content else None,
             after=change.after,
-            work_folder=folder.way_to(self.claim(layout).folder),
+            work_folder=folder.way_to(workspace.folder),
             arriving=list(arriving.items()),
             leaving=[name for name in change.replaces if name not in change.files],
         )
@@ -158,6 +182,7 @@ class Transaction:
             if pending is None:
                 workspace.swap(path, content, documents.encode(standing))
             elif pending.primary:
+                _refuse_lack(path, content, pending, pending.is_made(path))
                 root = Layout(path.parent.follow(pending.primary).parent)
                 self._settled(root, root.manifest_path, pending.commit)
                 # The primary is tidied last. So if this is still pending, it was never switched.
@@ -176,6 +201,7 @@ class Transaction:
         pending = Pending.parse(path, content)
         if pending is None or pending.commit != commit:
             return
+        _refuse_lack(path, content, pending, is_made)
         folder, staged = layout.folder, pending.still_staged(path)
         if is_made:
             workspace.discard([folder / name for name in pending.leaving])
@@ -234,6 +260,12 @@ class Transaction:
                 )
         if has_lost:
             raise self.busy from error
+
+
+def _refuse_lack(path: FilePath, content: bytes | None, pending: Pending, is_made: bool) -> None:
+    """Raises if the output lacks its staged files, unless a rival has tidied it meanwhile."""
+    if (lack := pending.lack(path, is_made)) and documents.read(path) == content:
+        raise lack
 
 
 def _members(root: Layout, splits: Sequence[str]) -> list[tuple[Layout, FilePath]]:

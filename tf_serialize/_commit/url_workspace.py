@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tf_serialize._commit.workspace import Workspace, hidden_inside
+from tf_serialize._commit.workspace import Workspace
 from tf_serialize._format import documents
 from tf_serialize._format import manifest as manifests
 from tf_serialize._format.layout import Layout, uploaded_tag
@@ -28,7 +28,7 @@ def _url(path: FilePath) -> UrlPath:
 
 class UrlWorkspace(Workspace):
     def __init__(self, layout: Layout) -> None:
-        super().__init__(layout, hidden_inside(layout))
+        super().__init__(layout, layout.hidden_inside)
         self.names_shards = not layout.is_single_file
         self._has_begun = False
         # The writers that cannot commit once this one has, and the shards that were in use then.
@@ -85,7 +85,7 @@ class UrlWorkspace(Workspace):
         if self._has_begun and documents.read(self.folder / CLAIM) != _BEGUN:
             return False
         arriving = dict(pending.arriving)
-        if arriving and arriving.keys() & path.parent.names():
+        if arriving and (arriving.keys() - self.replaced) & set(path.parent.names()):
             return False
         if pending.after is None:
             in_threads(lambda token: (self.folder.parent / token / CLAIM).put(_STOPPED), [*rivals])

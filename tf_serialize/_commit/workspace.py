@@ -5,19 +5,9 @@ from __future__ import annotations
 import abc
 import secrets
 
-from tf_serialize._format.layout import Layout, digest
+from tf_serialize._format.layout import Layout
 from tf_serialize._format.pending import Pending
 from tf_serialize._fs.paths import FilePath
-
-
-def hidden_beside(layout: Layout) -> FilePath:
-    # The name is a digest, which a pattern such as *.tfrecord* cannot match.
-    name = layout.manifest_path.name if layout.is_single_file else layout.path.name
-    return layout.path.parent / f".tfs-{digest(name)}"
-
-
-def hidden_inside(layout: Layout) -> FilePath:
-    return hidden_beside(layout) if layout.is_single_file else layout.path / f".tfs-{digest('')}"
 
 
 class Workspace(abc.ABC):
@@ -26,6 +16,7 @@ class Workspace(abc.ABC):
     Attributes:
       folder: the work folder, in which files wait for the switch.
       names_shards: whether shards skip that folder, and get final names that hold the `token`.
+      replaced: the names of the old files that the commit replaces, once that is known.
     """
 
     names_shards = False
@@ -34,6 +25,7 @@ class Workspace(abc.ABC):
         self.layout = layout
         self.token = layout.token(secrets.token_hex(4))
         self.folder = hidden / self.token
+        self.replaced: set[str] = set()
 
     @abc.abstractmethod
     def swap(self, path: FilePath, expected: bytes | None, content: bytes | None) -> bool:
@@ -69,7 +61,10 @@ class Workspace(abc.ABC):
         """After a kill, the next writer of this path then clears these splits' leftovers too."""
 
     def take_over(self) -> None:  # noqa: B027
-        """Follows the tidying of any unfinished commit, and so may clear earlier writers' files."""
+        """Deletes dead writers' files. Call it once any unfinished commit has been tidied."""
+
+    def keep_rights(self, old: list[FilePath]) -> None:  # noqa: B027
+        """Makes what this writer stages and commits no more open than any of these files."""
 
     def begin(self) -> None:  # noqa: B027
         """Precedes the first staged file that a manifest will list."""

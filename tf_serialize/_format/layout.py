@@ -27,6 +27,11 @@ def digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
 
+def hidden_name(owner: str) -> str:
+    # It is a digest, which a pattern such as *.tfrecord* cannot match.
+    return f".tfs-{digest(owner)}"
+
+
 def uploaded_tag(name: str) -> str | None:
     match = _UPLOADED.fullmatch(name)
     return match[1] if match and "/" not in name else None
@@ -69,6 +74,18 @@ class Layout:
     def manifest_path(self) -> FilePath:
         prefix = f"{self.stem}." if self.is_single_file else ""
         return self.folder / f"{prefix}manifest.json"
+
+    @property
+    def hidden_beside(self) -> FilePath:
+        """The folder beside the output, in which its writers have their work folders."""
+        return self.path.parent / hidden_name(
+            self.manifest_path.name if self.is_single_file else self.path.name
+        )
+
+    @property
+    def hidden_inside(self) -> FilePath:
+        """The same, for where nothing can lie beside a folder."""
+        return self.hidden_beside if self.is_single_file else self.path / hidden_name("")
 
     def split(self, name: str) -> Layout:
         return Layout(self.folder / name).resolved()

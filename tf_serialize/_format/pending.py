@@ -11,9 +11,10 @@ from typing import NamedTuple, TypeVar
 
 from tf_serialize._format import documents
 from tf_serialize._format.documents import Document
-from tf_serialize._format.layout import LIST_NAME, Layout
+from tf_serialize._format.layout import LIST_NAME, Layout, hidden_name
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.url_path import UrlPath
+from tf_serialize._native.scan import extend_crc
 
 _Parsed = TypeVar("_Parsed")
 
@@ -22,6 +23,8 @@ OPEN, MADE, VOID = "open", "made", "void"
 
 # A living writer tidies up within this time. Whoever opened its files before would lose them.
 PATIENCE_SECONDS = 1.0
+_PIECE_BYTES = 8 << 20
+_SPAN_BYTES, _FOOTER_BYTES = 12, 40
 _WORK_FOLDER = re.compile(r"(\.\./)?\.tfs-[0-9a-f]{12}/[0-9a-f]+")
 
 
@@ -29,6 +32,26 @@ def check_name(name: str) -> str:
     if "/" in name or name in ("", ".", ".."):
         raise ValueError(f"it lists {name!r}, which is not directly in its folder")
     return name
+
+
+def listed_files(document: Document | None) -> dict[str, Document]:
+    """Returns what a manifest says of each shard and seek index, by name. Others list none."""
+    shards = (document or {}).get("shards", [])
+    files = [*shards, *(shard["seek_index"] for shard in shards if "seek_index" in shard)]
+    return {check_name(file["name"]): file for file in files}
+
+
+def _holds(path: FilePath, listed: Document) -> bool:
+    """Whether a file has the size and the checksum that are listed for it."""
+    crc, start, size = 0, 0, listed["bytes"]
+    if path.size() != size:
+        return False
+    if "records" not in listed:
+        # A seek index's checksum is of what follows its spans, whose number starts its footer.
+        start = _SPAN_BYTES * int.from_bytes(path.read_range(size - _FOOTER_BYTES, 8), "little")
+    for offset in range(start, size, _PIECE_BYTES):
+        crc = extend_crc(crc, path.read_range(offset, min(_PIECE_BYTES, size - offset)))
+    return crc == int(listed["crc32c"], 16)
 
 
 @dataclass(frozen=True)
@@ -78,13 +101,47 @@ class Pending:
         found = Pending.parse(primary, documents.read(primary))
         return found is not None and (found.commit, found.state) == (self.commit, MADE)
 
+    def _own_work_folder(self, path: FilePath) -> FilePath | None:
+        """Returns the work folder, unless it is that of an output from which this was copied."""
+        folder = path.parent.follow(self.work_folder)
+        is_beside = self.work_folder.startswith("../")
+        owners = [path.parent.real().name] if is_beside else ["", path.name]
+        return folder if folder.parent.name in map(hidden_name, owners) else None
+
     def still_staged(self, path: FilePath) -> dict[str, FilePath]:
         """Returns the new files that have not been moved yet, by their final names."""
-        if not self.arriving:
+        if not self.arriving or not (folder := self._own_work_folder(path)):
             return {}
-        folder = path.parent.follow(self.work_folder)
         present = set(folder.names())
         return {final: folder / name for final, name in self.arriving if name in present}
+
+    def lack(self, path: FilePath, is_made: bool) -> FileNotFoundError | None:
+        """Returns the error for an output that has come apart from the files that it was moving.
+
+        A work folder outlasts its pending document. Without one, only a file's content tells
+        whether it has been moved in, or is the old one of the same name.
+        """
+        if not self.arriving or ((folder := self._own_work_folder(path)) and folder.exists()):
+            return None
+        before, after = listed_files(self.before), listed_files(self.after)
+        standing, present = after if is_made else before, set(path.parent.names())
+
+        def is_right(name: str) -> bool:
+            if name not in present:
+                return False
+            if name in before and name in after:
+                return _holds(path.parent / name, standing[name])
+            # Nothing lists the files of a TFDS folder. Only a store drops a work folder once empty.
+            return bool(standing) or not path.is_local
+
+        for name, _ in self.arriving:
+            if (is_made or name in before) and not is_right(name):
+                return FileNotFoundError(
+                    f"{path.parent} lacks its {name}: it was copied or moved while a write was "
+                    "unfinished, or its hidden .tfs- folder is gone. Remove it, or put it "
+                    "back beside that folder under its first name. The next write there repairs it"
+                )
+        return None
 
 
 def standing_in_version_2(layout: Layout, document: Document) -> Document | None:
@@ -120,8 +177,11 @@ def load(path: FilePath, interpret: Callable[[Standing], _Parsed]) -> _Parsed | 
                 return interpret(Standing(document, content))
             is_made = pending.is_made(path)
             staged = pending.still_staged(path) if is_made else {}
+            lack = pending.lack(path, is_made)
             # A commit that has been tidied up since the first read looks like one never made.
             if documents.read(path) == content and not (staged and time.monotonic() < deadline):
+                if lack:
+                    raise lack
                 standing = pending.after if is_made else pending.before
                 return interpret(Standing(standing, content, staged)) if standing else None
         time.sleep(0.01)

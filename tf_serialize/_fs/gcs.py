@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import json
+import secrets
 from typing import Any
 from urllib.parse import quote
 
@@ -12,9 +14,25 @@ from tf_serialize._fs.url_path import ConflictError, UrlPath
 
 _ABORT_SECONDS = 2
 _BINARY = {"Content-Type": "application/octet-stream"}
+# By default, the store serves a public object from its caches for an hour after it is replaced.
+_METADATA = {"cacheControl": "no-cache"}
 
 
 class GcsPath(UrlPath):
+    schemes, needs = ("gs", "gcs"), ("gcsfs", "gcs")
+
+    @classmethod
+    def driver_class(cls, scheme: str) -> Any:
+        super().driver_class(scheme)
+        # The class that gcsfs registers opens a gRPC channel, which hangs in a forked child.
+        from gcsfs.core import GCSFileSystem
+
+        return GCSFileSystem
+
+    def _http_status(self, error: Exception) -> int:
+        # For a 403, gcsfs raises a plain OSError. An anonymous reader gets a 401 in its place.
+        return 403 if str(error).startswith("Forbidden: ") else getattr(error, "code", 0)
+
     def call(self, method: str, url: str, **arguments: Any) -> Any:
         """Makes one request, with the driver's retries. Returns the answer's headers and body."""
         with self.driver() as fs:
@@ -29,17 +47,28 @@ class GcsPath(UrlPath):
             objects = f"{fs._location}{service}/storage/v1/b/{quote(bucket)}/o"
         return f"{objects}/{quote(key, safe='')}" if with_key else objects
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        return {"name": self.text.split("/", 3)[3]} | _METADATA
+
     def insert(self, kind: str, **arguments: Any) -> Any:
-        key = self.text.split("/", 3)[3]
         url = self._url("/upload", with_key=False)
-        return self.call("POST", url, uploadType=kind, name=key, **arguments)[0]
+        return self.call("POST", url, uploadType=kind, **arguments)[0]
 
     def read_bytes(self) -> bytes:
         # Some versions of gcsfs ask for the size first, which may be that of an earlier object.
         return bytes(self.call("GET", self._url("/download"), alt="media")[1])
 
-    def put(self, content: bytes) -> None:
-        self.insert("media", data=content, headers=dict(_BINARY))
+    def put(self, content: bytes, **condition: str) -> None:
+        # Only a request in several parts carries metadata beside the content.
+        boundary = secrets.token_hex(16)
+        start = (
+            f"--{boundary}\r\nContent-Type: application/json\r\n\r\n{json.dumps(self.metadata)}\r\n"
+            f"--{boundary}\r\nContent-Type: application/octet-stream\r\n\r\n"
+        )
+        body = b"".join([start.encode(), content, f"\r\n--{boundary}--".encode()])
+        headers = {"Content-Type": f'multipart/related; boundary="{boundary}"'}
+        self.insert("multipart", data=body, headers=headers, **condition)
 
     def replace(self, version: str, content: bytes | None) -> None:
         # Generation 0 stands for no object.
@@ -47,7 +76,7 @@ class GcsPath(UrlPath):
         if content is None:
             self.call("DELETE", self._url(""), **condition)
         else:
-            self.insert("media", data=content, headers=dict(_BINARY), **condition)
+            self.put(content, **condition)
 
     def new_upload(self) -> Upload:
         return _ResumableUpload(self)
@@ -59,7 +88,7 @@ class _ResumableUpload(Upload):
     _sent = 0
 
     def start(self) -> None:
-        self._session = self.path.insert("resumable", json={})["Location"]
+        self._session = self.path.insert("resumable", json=self.path.metadata)["Location"]
 
     def send(self, number: int, content: bytes, last: bool) -> None:
         total = self._sent + len(content) if last else "*"

@@ -88,6 +88,9 @@ class FilePath(abc.ABC):
         """Returns the sizes of a folder's files, where that is quicker than asking for each."""
         return {}
 
+    def check_writable(self) -> None:  # noqa: B027 (most kinds of storage are)
+        """Refuses a kind of path that is only for reading."""
+
     def stamp(self) -> str:
         """Returns what changes whenever a file does, or "" if the storage has no such thing."""
         return ""

@@ -23,6 +23,14 @@ def _code(error: Exception) -> str:
 
 
 class S3Path(UrlPath):
+    schemes, needs = ("s3", "s3a"), ("s3fs", "s3")
+
+    def _connect(self) -> Any:
+        fs = super()._connect()
+        # Older versions of s3fs tell the store of `requester_pays` in only some of their requests.
+        fs.s3_additional_kwargs = fs.s3_additional_kwargs | fs.req_kw
+        return fs
+
     def _bucket_and_key(self) -> tuple[str, str]:
         """The ARN of an access point, which has a slash in it, may stand for the bucket."""
         with self.driver() as fs:
@@ -77,7 +85,7 @@ class S3Path(UrlPath):
                 return
             arguments |= {marker: page[f"Next{marker}"] for marker in markers}
 
-    def _listing(self) -> list[tuple[str, int | None]]:
+    def listing(self) -> list[tuple[str, int | None]]:
         # Where there is no such folder, s3fs's own listing would go through all of the parent.
         found: list[tuple[str, int | None]] = []
         for page in self._pages("list_objects_v2", ["ContinuationToken"]):

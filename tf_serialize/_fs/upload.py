@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import abc
-from typing import IO, TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-if TYPE_CHECKING:
-    from tf_serialize._fs.url_path import UrlPath
+from tf_serialize._fs.paths import FilePath
 
 PART_BYTES = 8 << 20
 
@@ -17,7 +16,7 @@ class Upload(abc.ABC):
     # Whether each part must wait for the one before.
     in_order: ClassVar[bool] = True
 
-    def __init__(self, path: UrlPath) -> None:
+    def __init__(self, path: FilePath) -> None:
         self.path = path
 
     def part_bytes(self, number: int) -> int:
@@ -32,26 +31,3 @@ class Upload(abc.ABC):
     def complete(self) -> None: ...
     @abc.abstractmethod
     def abort(self) -> None: ...
-
-
-class StreamedUpload(Upload):
-    """A file of any driver. It may be seen from its first byte on."""
-
-    _file: IO[bytes] | None = None
-
-    def start(self) -> None:
-        self._file = self.path.open("wb")
-
-    def send(self, number: int, content: bytes, last: bool) -> None:
-        assert self._file
-        with self.path.driver():
-            self._file.write(content)
-
-    def complete(self) -> None:
-        if self._file:
-            with self.path.driver():
-                self._file.close()
-
-    def abort(self) -> None:
-        self.complete()
-        self.path.remove()

@@ -1,28 +1,39 @@
-"""A path on any file system of fsspec. S3 and GCS have subclasses."""
+"""A path on any file system of fsspec. The stores that need more have subclasses."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
+import re
 import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from tf_serialize._base.optional import require
+from tf_serialize._fs.connections import Connections
 from tf_serialize._fs.paths import FilePath
-from tf_serialize._fs.upload import StreamedUpload, Upload
+from tf_serialize._fs.upload import Upload
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
-
-    from tf_serialize._fs.storage import Storage
 
 _Result = TypeVar("_Result")
 
 _READ_AHEAD_BYTES = 4 << 20
 _ERROR_NUMBERS = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
+_HTTP_ERROR_NUMBERS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT}
+_NO_BUCKET = re.compile("(bucket|container) does not exist")
 # What the drivers call the value that changes when an object is replaced, the best first.
-_VERSION_FIELDS = ("generation", "ETag", "etag", "mtime", "last_modified", "created")
+_STAMP_FIELDS = ("generation", "ETag", "etag", "blob_id", "xet_hash")
+_VERSION_FIELDS = (*_STAMP_FIELDS, "mtime", "last_modified", "created")
+# The option that is for the cache of a chained URL, even if it is given among the store's.
+CACHE_FOLDER = "cache_storage"
+
+
+def version_in(info: dict[str, Any], fields: tuple[str, ...] = _VERSION_FIELDS) -> str:
+    """Returns the best sign of an object's version in what a driver says of it, or ""."""
+    return next((str(info[name]) for name in fields if info.get(name)), "")
 
 
 class ConflictError(OSError):
@@ -31,7 +42,45 @@ class ConflictError(OSError):
 
 @dataclass(frozen=True, eq=False)
 class UrlPath(FilePath):
-    storage: Storage = field(repr=False)
+    storage: Connections = field(repr=False)
+    # The schemes that mean this store. Then the module of its driver, and the extra that has it.
+    schemes: ClassVar[tuple[str, ...]] = ()
+    needs: ClassVar[tuple[str, str] | None] = None
+
+    @classmethod
+    def driver_class(cls, scheme: str) -> Any:
+        """Imports the driver. The error for a missing one says how to install it."""
+        import fsspec
+
+        if cls.needs:
+            require(cls.needs[0], f"{scheme}://", cls.needs[1])
+        return fsspec.get_filesystem_class(scheme)
+
+    @property
+    def url(self) -> str:
+        """What the driver calls this path."""
+        return self.text
+
+    @property
+    def host(self) -> str:
+        """The start of the URL. The paths that share it share a driver."""
+        return "/".join(self.text.split("/", 3)[:3])
+
+    def _connect(self) -> AbstractFileSystem:
+        scheme = self.host.partition("://")[0]
+        driver = self.driver_class(scheme)
+        general, own = self.storage.options_for([scheme, *self.schemes])
+        general.pop(CACHE_FOLDER, None)
+        options = driver._get_kwargs_from_urls(self.host) | general | own
+        if self.host in self.storage.passwords:
+            options["password"] = self.storage.passwords[self.host]
+        # fsspec's own cache would keep the credentials for as long as the process lasts.
+        file_system = driver(**options | {"skip_instance_cache": True})
+        # A cached listing would hide what another machine has committed. A driver that keeps its
+        # listings in a plain dict cannot do without them, but lasts for only one call.
+        if not isinstance(file_system.dircache, dict):
+            file_system.dircache.use_listings_cache = False
+        return file_system
 
     def at(self, text: str) -> UrlPath:
         return type(self)(text, self.storage)
@@ -39,75 +88,91 @@ class UrlPath(FilePath):
     def __truediv__(self, name: str) -> UrlPath:
         return self.at(super().__truediv__(name).text)
 
+    def _http_status(self, error: Exception) -> int:
+        """Returns the status behind an error that the driver has not translated, or 0."""
+        return 0
+
     @contextlib.contextmanager
     def driver(self) -> Iterator[AbstractFileSystem]:
-        """Its errors become OSErrors that name the path, and show no credentials."""
-        try:
-            driver = self.storage.file_system(self.text)
+        """Gives the driver, and reports its errors as `reporting` does."""
+        with self.reporting():
+            driver = self.storage.driver(self.host, self._connect)
             # A driver with one connection, such as SFTP's, hangs if two threads use it at once.
             with contextlib.nullcontext() if driver.async_impl else self.storage.lock:
                 yield driver
+
+    @contextlib.contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Turns the block's errors into OSErrors that name the path, and show no credentials."""
+        try:
+            yield
         except ConflictError:
             raise
         except Exception as error:
-            number = next((n for k, n in _ERROR_NUMBERS.items() if isinstance(error, k)), errno.EIO)
+            number = _HTTP_ERROR_NUMBERS.get(self._http_status(error), errno.EIO)
+            number = next((n for k, n in _ERROR_NUMBERS.items() if isinstance(error, k)), number)
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             if not cause.startswith(f"{self.text}: "):
-                is_absent = number == errno.ENOENT and "bucket does not exist" not in cause
+                is_absent = number == errno.ENOENT and not _NO_BUCKET.search(cause)
                 cause = f"{self.text}: {'No such object' if is_absent else cause}"
             raise OSError(number, self.storage.without_secrets(cause)) from None
 
-    def _info(self) -> dict[str, Any]:
+    def info(self) -> dict[str, Any]:
+        """Returns what the driver says of the path, or {} if nothing is there."""
         with contextlib.suppress(FileNotFoundError), self.driver() as fs:
-            return dict(fs.info(self.text))
+            return dict(fs.info(self.url))
         return {}
 
     def exists(self) -> bool:
-        return bool(self._info())
+        return bool(self.info())
 
     def is_folder(self) -> bool:
-        return self._info().get("type") == "directory"
+        return self.info().get("type") == "directory"
 
     def size(self) -> int:
         with self.driver() as fs:
-            return int(fs.info(self.text)["size"])
+            return int(fs.info(self.url)["size"])
 
     def version(self) -> str:
         """Returns what changes when the object is replaced, or "" if there is none."""
-        info = self._info()
-        found = next((info[name] for name in _VERSION_FIELDS if info.get(name)), info.get("size"))
-        return str(found) if info.get("type") == "file" else ""
+        info = self.info()
+        return (version_in(info) or str(info["size"])) if info.get("type") == "file" else ""
 
     def stamp(self) -> str:
         # A web server makes its ETag of the mtime and the size.
-        info = {} if self.text.startswith("http") else self._info()
-        return str(info.get("generation") or info.get("ETag") or info.get("etag") or "")
+        return "" if self.text.startswith("http") else version_in(self.info(), _STAMP_FIELDS)
 
-    def _listing(self) -> list[tuple[str, int | None]]:
+    def listing(self) -> list[tuple[str, int | None]]:
         """Returns each name in a folder with its size, which is None for a folder."""
         with self.driver() as fs:
-            own = fs._strip_protocol(self.text).strip("/")
+            own = fs._strip_protocol(self.url).strip("/")
             return [
                 (name.rpartition("/")[2], None if info["type"] == "directory" else info["size"])
-                for info in fs.ls(self.text, detail=True)
+                for info in fs.ls(self.url, detail=True)
                 if (name := info["name"].strip("/")) != own
             ]
 
     def entries(self) -> list[tuple[str, bool]]:
         with contextlib.suppress(FileNotFoundError):
-            return sorted({name: size is None for name, size in self._listing() if name}.items())
+            return sorted({name: size is None for name, size in self.listing() if name}.items())
         return []
 
     def listed_sizes(self) -> dict[str, int]:
         # A reader may have the right to get objects, but not to list them.
         with contextlib.suppress(OSError):
-            return {name: size for name, size in self._listing() if size is not None}
+            return {name: size for name, size in self.listing() if size is not None}
         return {}
 
     def glob(self) -> list[str]:
+        # The driver names its matches in its own way, so only what lies below `top` is taken.
+        start = self.text.removesuffix(self.url)
+        top = self.at(start + re.split(r"[*?[]", self.url)[0] + "*").parent
+        assert isinstance(top, UrlPath)
         with contextlib.suppress(FileNotFoundError), self.driver() as fs:
-            start = self.text.removesuffix(fs._strip_protocol(self.text))
-            return [start + name.rstrip("/") for name in fs.glob(self.text)]
+            own = fs._strip_protocol(top.url).strip("/")
+            depth = own.count("/") + 1 if own else 0
+            below = (name.strip("/").split("/")[depth:] for name in fs.glob(self.url))
+            return [(top / "/".join(names) if names else top).text for names in below]
         return []
 
     def _with_parents(self, make: Callable[[AbstractFileSystem], _Result]) -> _Result:
@@ -126,18 +191,21 @@ class UrlPath(FilePath):
             return self._with_parents(lambda fs: fs.open(self.text, mode))
         with self.driver() as fs:
             cache = {"cache_type": "readahead" if reads_ahead else "none"}
-            file: IO[bytes] = fs.open(self.text, mode, _READ_AHEAD_BYTES, **cache)
+            file: IO[bytes] = fs.open(self.url, mode, _READ_AHEAD_BYTES, **cache)
             return file
 
     def read_bytes(self) -> bytes:
         with self.driver() as fs:
-            return bytes(fs.cat_file(self.text))
+            return bytes(fs.cat_file(self.url))
+
+    def _fetch(self, offset: int, size: int) -> bytes:
+        with self.driver() as fs:
+            return fs.cat_file(self.url, start=offset, end=offset + size)
 
     def read_range(self, offset: int, size: int) -> bytes:
         content, failure = b"", None
         try:
-            with self.driver() as fs:
-                content = fs.cat_file(self.text, start=offset, end=offset + size) if size else b""
+            content = self._fetch(offset, size) if size else b""
         except (FileNotFoundError, PermissionError):
             raise
         except OSError as error:
@@ -167,7 +235,7 @@ class UrlPath(FilePath):
         partial.rename(self)
 
     def new_upload(self) -> Upload:
-        return StreamedUpload(self)
+        return _StreamedUpload(self)
 
     def unfinished_uploads(self) -> list[Upload]:
         """Returns anyone's uploads to this folder, if the store can list them."""
@@ -195,3 +263,27 @@ class UrlPath(FilePath):
         with contextlib.suppress(OSError), self.driver() as fs:
             if not fs.async_impl:
                 fs.rmdir(self.text)
+
+
+class _StreamedUpload(Upload):
+    """A file of any driver. It may be seen from its first byte on."""
+
+    path: UrlPath
+    _file: IO[bytes] | None = None
+
+    def start(self) -> None:
+        self._file = self.path.open("wb")
+
+    def send(self, number: int, content: bytes, last: bool) -> None:
+        assert self._file
+        with self.path.driver():
+            self._file.write(content)
+
+    def complete(self) -> None:
+        if self._file:
+            with self.path.driver():
+                self._file.close()
+
+    def abort(self) -> None:
+        self.complete()
+        self.path.remove()

@@ -42,9 +42,9 @@ _PROCESS = secrets.randbits(30) + 1
 _numbers = itertools.count(_PROCESS << 32)
 
 
-def serve_reads(files: ReadFiles, has_options: bool) -> int:
+def serve_reads(files: ReadFiles, is_shared: bool) -> int:
     """Returns the number by which C++ and graphs name `files`. It tells nothing of the options."""
-    number = next(_numbers) if has_options else 0
+    number = 0 if is_shared else next(_numbers)
     _readers[number] = files
     return number
 

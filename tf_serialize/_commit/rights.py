@@ -1,0 +1,87 @@
+"""Who may use the files and folders that a write makes on a local disk."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import struct
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tf_serialize._fs.paths import FilePath
+
+_ACL = "system.posix_acl_access"
+# An ACL's entries before this tag are for users and groups. The rest repeat the mode.
+_ACL_MASK = 0x10
+
+
+class Rights(NamedTuple):
+    mode: int
+    group: int
+    # Whom an ACL names, each with whether they may read. The mode's group bits then limit them.
+    named: frozenset[tuple[int, int, bool]]
+
+    @classmethod
+    def of(cls, path: FilePath) -> Rights:
+        status, acl = os.stat(path.text), b""
+        with contextlib.suppress(OSError):
+            acl = os.getxattr(path.text, _ACL)
+        entries = struct.iter_unpack("<HHI", acl[4:])
+        named = frozenset((tag, who, bool(may & 4)) for tag, may, who in entries if tag < _ACL_MASK)
+        return cls(status.st_mode, status.st_gid, named)
+
+
+def rights_of(paths: Iterable[FilePath]) -> list[Rights]:
+    """Returns the rights of those of the paths that exist, each kind once."""
+    found: dict[Rights, None] = {}
+    for path in paths:
+        with contextlib.suppress(OSError):
+            found[Rights.of(path)] = None
+    return list(found)
+
+
+def narrow(target: FilePath, models: list[Rights]) -> None:
+    """Takes from `target` each right of the group or of others that one of the models lacks.
+
+    A folder is closed to those who may not read a file, or may not enter a folder, among them.
+    """
+    if not models:
+        return
+    # The owner need not be in that group. Some file systems have no groups, or no modes.
+    with contextlib.suppress(OSError):
+        os.chown(target.text, -1, models[0].group)
+    with contextlib.suppress(OSError):
+        own = Rights.of(target)
+        mode = stat.S_IMODE(own.mode)
+        for model in models:
+            group, others = model.mode >> 3 & 7, model.mode & 7
+            if (own.group, own.named) != (model.group, model.named):
+                # The group bits of the two speak of different people.
+                group = others = group & others
+            if stat.S_ISDIR(own.mode):
+                needed = stat.S_IXOTH if stat.S_ISDIR(model.mode) else stat.S_IROTH
+                group, others = (7 if bits & needed else 0 for bits in (group, others))
+            mode &= 0o7700 | group << 3 | others
+        if mode != stat.S_IMODE(own.mode):
+            os.chmod(target.text, mode)
+
+
+def copy_rights(source: FilePath, target: FilePath) -> bool:
+    """Gives `target` the group, mode, ACLs and attributes of `source`. Returns whether it could."""
+
+    def rights(path: str) -> tuple[int, int, int, dict[str, bytes]]:
+        status, attributes = os.stat(path), {n: os.getxattr(path, n) for n in os.listxattr(path)}
+        return status.st_uid, status.st_gid, status.st_mode, attributes
+
+    with contextlib.suppress(OSError):
+        _, group, mode, attributes = wanted = rights(source.text)
+        present = rights(target.text)[-1]
+        os.chown(target.text, -1, group)
+        for name in present.keys() - attributes:
+            os.removexattr(target.text, name)
+        for name, value in attributes.items() - present.items():
+            os.setxattr(target.text, name, value)
+        os.chmod(target.text, mode)
+        return rights(target.text) == wanted
+    return False
