@@ -99,7 +99,8 @@ def test_the_store_itself_refuses_the_second_manifest(store, proxy, s3_port, app
 def test_options_by_scheme_hold_for_its_other_name(store):
     storage = Storage({"s3": store.options}, {})
     # This comes first, so that no request can go to any other endpoint.
-    assert storage._options_for("s3a") == store.options
+    with storage.path("s3a://bucket/x").driver() as driver:
+        assert driver.endpoint_url == store.options["endpoint_url"]
     tfs.write(
         IDS, store.root.replace("s3:", "s3a:") + "/out", storage_options={"s3": store.options}
     )
