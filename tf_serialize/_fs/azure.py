@@ -7,6 +7,7 @@ import contextlib
 import functools
 import os
 import re
+import threading
 import time
 import weakref
 from collections.abc import Awaitable, Callable
@@ -24,7 +25,10 @@ _HOST = re.compile(r"\A(?:az|abfss?)://(?:([^/@]*)@[^/]*|[^/]*\.core\.windows\.n
 
 def _close(loop: asyncio.AbstractEventLoop, owner: int, clients: list[Any]) -> None:
     if os.getpid() == owner:
-        futures.wait([asyncio.run_coroutine_threadsafe(c.close(), loop) for c in clients], 1)
+        closing = [asyncio.run_coroutine_threadsafe(client.close(), loop) for client in clients]
+        # The garbage collector may call this on the loop's own thread. An exit is on the main one.
+        if threading.current_thread() is threading.main_thread():
+            futures.wait(closing, 1)
 
 
 @functools.cache
