@@ -68,18 +68,98 @@ def test_as_people_save_it(convert, text):
         assert convert(text) == ROWS
 
 
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
 @pytest.mark.parametrize(
-    ("text", "message", "options"),
+    "above",
     [
-        ("Prices\n\n" + CLEAN, "skip=2 if line 3 is the header", {"skip": 2}),
-        ("Prices,,,\n,,,\nExported,today,,\n" + CLEAN, "skip=3 if line 4", {"skip": 3}),
-        (CLEAN + ",,,\n,,,\n", "2 rows with .*empty_rows=skip", {"empty_rows": "skip"}),
+        "Report\n",
+        "Report,,,\n,,,\n",
+        ",,,\n",
+        "Prices,,,\n,,,\nExported,today,,\n",
+        "One\nTwo\nThree\nFour\nFive\n\n",
+        "Prices, by day, in euros, net\n",
+        '"A title\nof two lines",,,\n',
+        "# Source: x\n",
+        "#Source: x,,,\n\n# one, two, three, four\n",
+        '# a quote,"that never ends\n',
+        "# note\n" * 300,
+        "# note\nReport\n# note\n",
+    ],
+    ids=lambda above: above[:20],
+)
+def test_what_stands_above_the_header_is_passed_over(convert, above, end, delimiter):
+    text = (above + CLEAN).replace(",", delimiter).replace("\n", end)
+    line = above.count("\n") + 1
+    with pytest.warns(UserWarning, match=f"in.csv: passed over .* header in line {line},") as seen:
+        assert convert(text) == ROWS
+    assert len(seen) == 1
+    assert convert(text, skip=line - 1) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("above", "clean"),
+    [
+        ("Report\n", "name,city,land\nAda,London,UK\n"),
+        ("Our people,\n", "name,city\nAda,London\n"),
+        ("Report\n\n", "name,city\nAda,London\n"),
+        ("# by x, for y\n", "name,city\nAda,London\n"),
+        ("# Source: x\n", "value\n1\n2\n"),
+        ("# Source: x\n", "# a,b\n1,2\n"),
+        ("# Source: x\n", "#id,name\nx,y\n"),
+        ("# Source: x\n", ",a\n0,1\n"),
     ],
 )
-def test_no_line_is_left_out_unasked(convert, text, message, options):
-    with pytest.raises(ValueError, match=message):
+def test_narrow_tables_and_tables_of_text_may_have_a_title(convert, above, clean):
+    with pytest.warns(UserWarning, match="passed over 1 line above"):
+        found = convert(above + clean)
+    assert found == convert(clean, skip=0)
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("# a,b\n1,2\n", [{"# a": [1], "b": [2]}]),
+        ("# a\n1\n", [{"# a": [1]}]),
+        ("#,b\nx,y\n", [{"#": [b"x"], "b": [b"y"]}]),
+        ("#c,n\n#fff,1\nred,2\n", [{"#c": [b"#fff"], "n": [1]}, {"#c": [b"red"], "n": [2]}]),
+        ("#tag\n#x\n", [{"#tag": [b"#x"]}]),
+        ('a,b\n"x\n,\n# y\n",1\n', [{"a": [b"x\n,\n# y\n"], "b": [1]}]),
+    ],
+)
+def test_a_header_or_a_cell_is_no_comment(convert, text, rows):
+    assert convert(text) == rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# a,b\nx,y\n1,2\n",
+        "# name,city\nAda,London\nBob,Paris\n",
+        "# name\nAda\nBob\n",
+        "a,,c\nx,y,z\nu,v,w\n",
+        "name\nSmith, John\nDoe, Jane\n",
+        "genres\nAction|War\nDrama|Crime\n",
+    ],
+)
+def test_a_header_that_could_be_either_of_two_lines_stops(convert, text):
+    with pytest.raises(ValueError, match=r"line 1 or line 2.*skip=0 if line 1.*skip=1 if line 2"):
         convert(text)
-    assert convert(text, **options) == ROWS
+
+
+@pytest.mark.parametrize("empty", [",,,\n", ",,\n", ",,,,,,\n", " , , , \n", '"","","",""\n'])
+def test_rows_with_no_value_are_passed_over(convert, empty):
+    text = CLEAN.replace("\n2,", f"\n{empty}2,") + empty
+    with pytest.warns(UserWarning, match="passed over 2 rows with delimiters"):
+        assert convert(text) == ROWS
+    assert convert(text, empty_rows="skip") == ROWS
+
+
+def test_an_error_counts_the_lines_that_were_passed_over(convert):
+    with pytest.raises(ValueError, match=r"Line: 7\b"):
+        convert("# note\n\nReport,,\na,b,c\n1,2,3\n,,\n4,5\n6,7,8\n")
+    with pytest.raises(ValueError, match="encoding="):
+        convert("Report\né,b\n1,2\n".encode("cp1252"))
 
 
 def test_rows_with_no_value_can_be_kept(convert):

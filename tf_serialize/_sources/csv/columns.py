@@ -5,7 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping
 
-from tf_serialize._base.text import counted, option
+from tf_serialize._base.text import option
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._sources.csv import flag, settle
 from tf_serialize._sources.csv.reader import CsvFile
@@ -140,8 +140,8 @@ def start_columns(
     }
 
 
-def survey(file: CsvFile, columns: Mapping[str, Column]) -> int:
-    """Adds the whole file to `columns`, and returns its number of rows."""
+def survey(file: CsvFile, columns: Mapping[str, Column]) -> tuple[int, int]:
+    """Adds the whole file to `columns`. Returns how many rows it has, and how many are left out."""
     cells = [file.cells[name] for name in columns]
     values = "".join(f", {apply(VALUE, cell)} AS {cell}_value" for cell in cells)
     select = "".join(
@@ -152,15 +152,9 @@ def survey(file: CsvFile, columns: Mapping[str, Column]) -> int:
     query = f"SELECT count(*), count(*) FILTER ({file.filled}){select} FROM {table}"
     with file.query(query) as result:
         [(lines, rows, *found)] = result.fetchall()
-    if lines > rows and file.empty_rows != "skip":
-        raise settle(
-            f"{file.path} has {counted(lines - rows, 'row')} with delimiters but no value",
-            f"{flag('empty_rows', 'skip')} to leave such rows out",
-            f"{flag('empty_rows', 'keep')} to write them with every value missing",
-        )
     for column, aggregates in zip(columns.values(), found, strict=True):
         column.add(*aggregates)
-    return int(rows)
+    return int(rows), int(lines - rows)
 
 
 def choose_readings(file: CsvFile, columns: Mapping[str, Column]) -> dict[str, str | None]:

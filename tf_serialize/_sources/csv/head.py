@@ -1,103 +1,50 @@
 """Finds the delimiter and the start of the table in the first lines of a file."""
 
-import contextlib
-import csv
 import io
 import itertools
 import re
-import statistics
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tf_serialize._sources.csv import flag, not_utf8, settle
-from tf_serialize._sources.csv.readings import MISSING
+from tf_serialize._sources.csv.preamble import below_titles, header_among_comments, without_headings
+from tf_serialize._sources.csv.rows import (
+    Row,
+    is_number,
+    is_typed_header,
+    numeric_columns,
+    of_width,
+    parse,
+    usual_width,
+)
 
 HEAD_BYTES = 1 << 20
-_HEAD_ROWS = 200
 # A first line that starts so is a hint for Excel, or for PowerShell.
 _HINTS = ("sep=", "#TYPE ")
-_is_number = re.compile(r"\s*[+-]?([0-9][0-9.,]*([eE][+-]?[0-9]+)?|\.[0-9]+)\s*\Z").match
 
 
-class Row(NamedTuple):
-    skip: int  # This many lines of the file stand above the row.
-    cells: list[str]
-
-
-def _is_word(cell: str) -> bool:
-    text = cell.strip().upper()
-    return not (text in MISSING or _is_number(text) or re.fullmatch("[+-]*(NAN|INF(INITY)?)", text))
-
-
-def _parse(lines: list[str], delimiter: str, given: Mapping[str, Any]) -> list[Row]:
-    """Returns the first rows, without those that are blank or comments."""
-    quote, comment = given.get("quote", '"'), given.get("comment")
-    skip = before = int(given.get("skip", 0))
-    # The csv module refuses long cells, NUL and long delimiters, so it is given stand-ins for them.
-    reader = csv.reader(
-        (re.sub(r"[^\W_]{999,}|\0", "x", line).replace(delimiter, "\x1f") for line in lines[skip:]),
-        delimiter="\x1f",
-        quotechar=quote or None,
-        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
-    )
-    rows = []
-    with contextlib.suppress(csv.Error):  # DuckDB reports a broken line when it reads the file.
-        for cells in itertools.islice(reader, _HEAD_ROWS):
-            if any(map(str.strip, cells)) and not (comment and cells[0].startswith(comment)):
-                rows.append(Row(before, [cell.replace("\x1f", delimiter) for cell in cells]))
-            before = skip + reader.line_num
-    return rows
-
-
-def _usual_width(rows: list[Row]) -> int:
-    return max(statistics.multimode(len(row.cells) for row in rows), default=0)
-
-
-def _of_width(rows: list[Row], width: int) -> list[list[str]]:
-    return [row.cells for row in rows if len(row.cells) == width]
-
-
-def _numeric_columns(rows: list[Row], width: int) -> list[int]:
-    columns = enumerate(zip(*_of_width(rows, width), strict=True))
-    return [i for i, c in columns if any(map(_is_number, c)) and not any(map(_is_word, c))]
+class Head(NamedTuple):
+    delimiter: str
+    rows: list[Row]  # The table's first rows, from its header on.
+    passed_over: list[str]  # The lines above those that hold text, and that no option accounts for.
+    has_quote_above: bool
 
 
 def _evenness(rows: list[Row]) -> tuple[float, int]:
     """Scores a delimiter by the share of rows that it splits alike, and then by their width."""
-    width = _usual_width(rows)
+    rows = without_headings(rows)
+    width = usual_width(rows)
     splits = rows and max(width, len(rows[0].cells)) > 1
-    return len(_of_width(rows, width)) / len(rows) if splits else 0, width
-
-
-def _refuse_title(path: str, rows: list[Row]) -> None:
-    """The header names each column with values, except maybe the first."""
-    width = _usual_width(rows)
-    used = [i for i in range(1, width) if any(c[i].strip() for c in _of_width(rows, width))]
-    full = (r for r in rows if len(r.cells) == width and all(r.cells[i].strip() for i in used))
-    header = next(full, None)
-    if header is rows[0]:
-        return
-    skips = [f"{flag('skip', 'N')} for the lines above the header (0 if none)"]
-    if header and not any(map(_is_number, header.cells)):
-        skips.insert(0, f"{flag('skip', str(header.skip))} if line {header.skip + 1} is the header")
-    raise settle(
-        f"{path}: line {rows[0].skip + 1} does not name each of the {width} columns that most "
-        "lines have, so it may be a title, or a line is broken",
-        *skips,
-        flag("delim", "C"),
-    )
+    return len(of_width(rows, width)) / len(rows) if splits else 0, width
 
 
 def _check_header(path: str, rows: list[Row]) -> None:
     """Refuses a first row that may be data, and a second row that may be another header."""
     (skip, names), *data = rows
-    if number := next(filter(_is_number, names), "").strip():
+    if number := next(filter(is_number, names), "").strip():
         problem = f"line {skip + 1} holds the number {number}, so it may be data, not a header"
         raise settle(f"{path}: {problem}", flag("header", "true"), flag("header", "false"))
-    numeric = _numeric_columns(data[1:], len(names))
-    if not numeric or len(data[0].cells) != len(names):
-        return
-    if all(_is_word(data[0].cells[i]) for i in numeric):
+    if is_typed_header(data) and len(data[0].cells) == len(names):
         line = data[0].skip + 1
         raise settle(
             f"{path}: line {line} has text in every column of numbers, as a second header or a "
@@ -113,7 +60,7 @@ def _check_one_column(path: str, rows: list[Row], given: Mapping[str, Any]) -> N
     words = [Row(row.skip, re.findall("[^ ]+", row.cells[0])) for row in rows]
     width = len(words[0].cells)
     even = width > 1 and all(len(row.cells) == width for row in words)
-    if even and _numeric_columns(words[1:] or words, width) and "delim" not in given:
+    if even and numeric_columns(words[1:] or words, width) and "delim" not in given:
         problem = f"{path} may hold {width} columns with spaces between them"
         raise settle(problem, flag("delim", "' '"), f"{flag('delim', ',')} if it holds one")
     if re.search(r"\.txt(\.\w+)?$", path, re.IGNORECASE) and "header" not in given:
@@ -121,24 +68,50 @@ def _check_one_column(path: str, rows: list[Row], given: Mapping[str, Any]) -> N
         raise settle(problem, flag("header", "true"), flag("header", "false"))
 
 
-def find_table(path: str, head: bytes, given: Mapping[str, Any]) -> tuple[str, list[Row]]:
-    """Returns the delimiter and the table's first rows. The options in `given` are trusted."""
+def _end_of_comments(lines: list[str], start: int) -> int:
+    """Returns where the lines that begin with # or are empty end. Without any #, it is `start`."""
+    is_other = (not re.match(r"#|[\s,;|]*\Z", line) for line in lines[start:])
+    end = next(itertools.compress(itertools.count(start), is_other), start)
+    return end if any(line.startswith("#") for line in lines[start:end]) else start
+
+
+def find_table(path: str, head: bytes, given: Mapping[str, Any]) -> Head:
+    """Finds the table in the first bytes of a file. The options in `given` are trusted."""
     text = head.decode(given.get("encoding", "utf-8"), "replace").removeprefix("\ufeff")
     if "\ufffd" in text[:1] + text.partition("\n")[0][:-1]:
         raise not_utf8(f"{path} is not UTF-8 text")
     lines = list(io.StringIO(text, newline=""))
     if len(head) == HEAD_BYTES and len(lines) > 1:
         lines.pop()  # The last line may be cut short.
-    delimiter = given.get("delim") or max(",;\t|", key=lambda d: _evenness(_parse(lines, d, given)))
-    rows = _parse(lines, delimiter, given)
-    if rows and rows[0].cells[0].startswith(_HINTS) and "skip" not in given:
-        del rows[0]
+    start = int(given.get("skip", 0))
+    if "skip" not in given and "".join(lines[:1]).lstrip('"').startswith(_HINTS):
+        start = 1
+    seeks_header = "header" not in given and "skip" not in given
+    body = _end_of_comments(lines, start) if seeks_header and "comment" not in given else start
+    delimiter = given.get("delim") or max(
+        ",;\t|", key=lambda d: _evenness(parse(lines, d, given, body))
+    )
+    rows = parse(lines, delimiter, given, body)
     if not rows:
         raise ValueError(f"{path} is empty")
-    if _usual_width(rows) == 1:
+    # Each comment is parsed alone, since a quote in it need not be closed.
+    comments = [
+        Row(number, row.cells)
+        for number in range(start, body)
+        for row in parse([lines[number]], delimiter, given, 0)
+    ]
+    if header := header_among_comments(path, comments, rows):
+        rows = parse(lines, delimiter, given, header.skip)
+    if usual_width(without_headings(rows)) == 1:
         _check_one_column(path, rows, given)
+    if seeks_header:
+        rows = below_titles(path, rows)
+    if "\ufffd" in "".join(rows[0].cells) and rows[0].skip > start:
+        raise not_utf8(f"{path} is not UTF-8 text")
     if "header" not in given:
-        if "skip" not in given:
-            _refuse_title(path, rows)
         _check_header(path, rows)
-    return delimiter, rows
+    above = (line.strip(" \r\n") for line in lines[start : rows[0].skip])
+    own = given.get("comment") or ()
+    passed_over = [line for line in above if line and not line.startswith(own)]
+    has_quote = (given.get("quote") or '"') in "".join(lines[: rows[0].skip])
+    return Head(delimiter, rows, passed_over, has_quote)

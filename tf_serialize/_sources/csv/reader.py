@@ -13,7 +13,8 @@ import duckdb
 from tf_serialize._base.text import counted, option
 from tf_serialize._sources.csv import flag, not_utf8, settle
 from tf_serialize._sources.csv.head import HEAD_BYTES, find_table
-from tf_serialize._sources.csv.text import LocalText, tidy_lines
+from tf_serialize._sources.csv.rows import is_spaced
+from tf_serialize._sources.csv.text import LocalText, tidy_lines, with_first_emptied
 
 # DuckDB knows the columns only by position, so these options reach it through `columns`.
 _BY_NAME = ("names", "types", "columns", "all_varchar")
@@ -34,11 +35,16 @@ class CsvFile:
         self.path = path = text.name
         given = {**given, "encoding": text.encoding}
         with text.open() as file:
-            self.delimiter, rows = find_table(path, file.read(HEAD_BYTES), given)
+            head = find_table(path, file.read(HEAD_BYTES), given)
+        self.delimiter, rows, self.passed_over, has_quote_above = head
         skip, first = rows[0]
+        if has_quote_above:
+            # DuckDB would take a quoted line end for no line, and so skip rows of the table.
+            text.rewrite(lambda lines: with_first_emptied(lines, skip))
+            given["encoding"] = text.encoding
         header = bool(given.get("header", True))
         self.sample = [row.cells for row in (rows[1:] if header else rows)]
-        self.spaced = len(first) > 1 and all(cell.startswith(" ") for cell in first[1:])
+        self.spaced = is_spaced(first)
 
         stated = dict(enumerate(given.get("names", ())))
         names = [stated.get(i, (header and c.strip()) or f"column{i}") for i, c in enumerate(first)]
@@ -86,10 +92,10 @@ class CsvFile:
         return joined
 
     def tidied(self) -> "CsvFile":
-        """Returns the file as it would be with one kind of line end, and no lines of spaces."""
+        """Returns the file as it would be with one kind of line end, and regular empty lines."""
         marks = self.delimiter, self.arguments["quote"], self.arguments["escape"]
         (text,) = self._texts
-        text.rewrite(lambda lines: tidy_lines(lines, *marks))
+        text.rewrite(lambda lines: tidy_lines(lines, *marks, len(self.cells)))
         given = {name: value for name, value in self._given.items() if name != "new_line"}
         return CsvFile(self.db, text, given)
 

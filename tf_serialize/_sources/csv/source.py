@@ -2,13 +2,14 @@
 
 import itertools
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
 
-from tf_serialize._base.text import option
+from tf_serialize._base.text import counted, option
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Source
 from tf_serialize._fs.paths import FilePath
@@ -52,21 +53,44 @@ class _Group(NamedTuple):
     file: CsvFile
     num_files: int
     num_rows: int
+    num_empty: int  # Rows with delimiters but no value, which are left out.
 
 
 def _surveyed(files: Sequence[CsvFile], columns: Mapping[str, Column]) -> list[_Group]:
     """A query costs more than a small file does, so one reads them all unless that fails."""
     joined = files[0].followed_by(files[1:])
     try:
-        return [_Group(joined, len(files), survey(joined, columns))]
+        return [_Group(joined, len(files), *survey(joined, columns))]
     except ValueError as error:
         if len(files) == 1 and not isinstance(error, LinesError):
             raise
     if len(files) == 1:
         tidy = joined.tidied()
-        return [_Group(tidy, 1, survey(tidy, columns))]
+        return [_Group(tidy, 1, *survey(tidy, columns))]
     half = len(files) // 2
     return _surveyed(files[:half], columns) + _surveyed(files[half:], columns)
+
+
+def _warn_of_passed_over(files: Sequence[CsvFile], groups: Sequence[_Group]) -> None:
+    """Gives one warning for each kind of line, however many files have it."""
+    if titled := [file for file in files if file.passed_over]:
+        first, *others = titled
+        more = f", and likewise in {counted(len(others), 'other file')}" if others else ""
+        warnings.warn(
+            f"{first.path}: passed over {counted(len(first.passed_over), 'line')} above the header "
+            f"in line {first.arguments['skip'] + 1}, beginning with {first.passed_over[0][:60]!r}"
+            f"{more}. {flag('skip', 'N')} says how many lines are above the header",
+            stacklevel=2,
+        )
+    if holed := [group for group in groups if group.num_empty and not group.file.empty_rows]:
+        count = sum(group.num_empty for group in holed)
+        warnings.warn(
+            f"{holed[0].file.path}{' and others' if holed[1:] else ''}: passed over "
+            f"{counted(count, 'row')} with delimiters but no value. {flag('empty_rows', 'keep')} "
+            f"writes such rows with every value missing, and {flag('empty_rows', 'skip')} leaves "
+            "them out without this warning",
+            stacklevel=2,
+        )
 
 
 def _stream(
@@ -124,6 +148,7 @@ def _streams(files: Sequence[CsvFile], options: DataOptions) -> tuple[list[Strea
     columns = start_columns(first, untyped, readings, declared)
     alike = (list(group) for _, group in itertools.groupby(files, lambda file: file.form))
     groups = [group for each in alike for group in _surveyed(each, columns)]
+    _warn_of_passed_over(files, groups)
     chosen = choose_readings(first, columns)
     # A delimiter at the end of each line makes a column with no name and no cells.
     empty = first.unnamed & {name for name, column in columns.items() if not column.counts["cells"]}

@@ -20,8 +20,13 @@ _DUCKDB_ENCODINGS = {"utf-8": "utf-8", "iso8859-1": "latin-1"}
 _COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "bz2": "bz2", "xz": "xz"}
 
 
-def tidy_lines(lines: Iterable[str], delimiter: str, quote: str, escape: str) -> Iterator[str]:
-    """Gives all lines one kind of end, and empties those of spaces. Quoted text stays as it is."""
+def tidy_lines(
+    lines: Iterable[str], delimiter: str, quote: str, escape: str, width: int
+) -> Iterator[str]:
+    """Gives all lines one kind of end. Quoted text stays as it is.
+
+    A line of spaces becomes empty, and a line of delimiters gets `width` cells.
+    """
     d, q, e = map(re.escape, (delimiter, quote, escape or quote))
     quoted = (
         re.compile(f"(?:^|(?<={d})) *{q}(?:[^{q}{e}]|{e}[{q}{e}]|(?!{q}){e})*({q}?)") if q else None
@@ -34,8 +39,16 @@ def tidy_lines(lines: Iterable[str], delimiter: str, quote: str, escape: str) ->
             is_open = bool(closing_quotes) and not closing_quotes[-1]
         if is_open:
             yield line
+        elif width > 1 and line.strip() and not line.replace(delimiter, "").strip():
+            yield delimiter * (width - 1) + "\n"
         else:
             yield "\n" if line.isspace() else line.rstrip("\r\n") + "\n"
+
+
+def with_first_emptied(lines: Iterable[str], count: int) -> Iterator[str]:
+    """Keeps only the ends of the first lines, so that the others keep their numbers."""
+    for number, line in enumerate(lines):
+        yield line if number >= count else line[len(line.rstrip("\r\n")) :]
 
 
 class LocalText:
