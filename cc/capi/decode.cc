@@ -130,6 +130,14 @@ TFS_EXPORT void tfs_pass_positions(const ExportedPass* pass, int64_t first, int6
   });
 }
 
+TFS_EXPORT void tfs_pass_fitting(const ExportedPass* pass, int64_t first, int64_t end,
+                                 int64_t bytes, int64_t* count, ExportedStatus* status) {
+  Report(status, [&] {
+    *count = pass->shared->CountFitting({first, end}, bytes);
+    return Status();
+  });
+}
+
 TFS_EXPORT void tfs_pass_row(const ExportedPass* pass, int64_t turn, int64_t* row,
                              ExportedStatus* status) {
   Report(status, [&] {

@@ -64,11 +64,11 @@ TFS_EXPORT void tfs_records_copy(int64_t handle, int64_t writer_handle, Exported
     TFS_RETURN_IF_ERROR(FindRecords(handle, &set));
     TFS_RETURN_IF_ERROR(FindWriter(writer_handle, &writer));
     Pass pass(set, {}, set->is_remote());
-    const int64_t step = 1 + kCopyBytes / set->record_bytes();
-    for (int64_t row = 0; row < pass.size(); row += step) {
+    for (Range rows = {0, 0}; rows.end < pass.size();) {
+      rows = {rows.end, rows.end + pass.CountFitting({rows.end, pass.size()}, kCopyBytes)};
       RecordViews records;
       HeldWindows held;
-      TFS_RETURN_IF_ERROR(pass.Read({row, std::min(row + step, pass.size())}, records, &held));
+      TFS_RETURN_IF_ERROR(pass.Read(rows, records, &held));
       TFS_RETURN_IF_ERROR(writer->Append(StringSource(std::move(records.views))));
     }
     return Status();

@@ -54,6 +54,13 @@ TFS_EXPORT void tfs_view_select(int64_t base_handle, const int64_t* rows, int64_
   });
 }
 
+TFS_EXPORT void tfs_view_slice(int64_t base_handle, int64_t first, int64_t step, int64_t count,
+                               int64_t* handle, ExportedStatus* status) {
+  Open(base_handle, handle, status, [&](SharedRecords base, SharedRecords* view) {
+    return Slice(std::move(base), first, step, count, view);
+  });
+}
+
 TFS_EXPORT void tfs_view_repeat(int64_t base_handle, int64_t size, int64_t* handle,
                                 ExportedStatus* status) {
   Open(base_handle, handle, status, [&](SharedRecords base, SharedRecords* view) {

@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace tfs {
+namespace {
+
+constexpr uint64_t kLargeRecordBytes = 64 << 20;
+
+}  // namespace
 
 bool Scanner::FillField(std::string_view& bytes, size_t size) {
   const std::string_view taken = bytes.substr(0, size - field_size_);
@@ -25,6 +30,9 @@ Status Scanner::Feed(std::string_view bytes) {
       missing_ = length_ = Load<uint64_t>(field_);
       if ((visit_ || index_) && length_ > kMaxRecordBytes) {
         return Error(Code::kDataLoss, Concat("its length, ", length_, ", is past the 2 GiB limit"));
+      }
+      if (visit_ && check_ahead_ && length_ > kLargeRecordBytes) {
+        TFS_RETURN_IF_ERROR(check_ahead_(num_records_));
       }
       crc_ = 0;
       split_payload_.Clear();

@@ -26,6 +26,10 @@ class Scanner {
   // Every sound frame is then added to `index`.
   void set_index(SeekIndexBuilder* index) { index_ = index; }
 
+  // `check` is then called with the number of a large record before that is held for the visitor.
+  // A few bytes of a compressed file can stand for gigabytes that turn out to be damaged.
+  void set_check_ahead(std::function<Status(uint64_t)> check) { check_ahead_ = std::move(check); }
+
   Status Feed(std::string_view bytes);
   // Fails if the stream has ended inside a record.
   Status Finish() const;
@@ -45,6 +49,7 @@ class Scanner {
 
   const Visitor visit_;
   SeekIndexBuilder* index_ = nullptr;
+  std::function<Status(uint64_t)> check_ahead_;
   Part part_ = Part::kHeader;
   char field_[kFrameHeader];
   size_t field_size_ = 0;

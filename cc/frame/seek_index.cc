@@ -9,6 +9,8 @@ namespace {
 
 constexpr uint64_t kPageSpans = 128;
 constexpr uint64_t kPagesInARead = 20;
+// An outlier is more than this many times the mean record of its page.
+constexpr double kOutlierRatio = 8;
 constexpr uint64_t kDirectoryEntryBytes = 20;
 constexpr uint64_t kRestartEntryBytes = 16;
 constexpr uint64_t kMagic = 0x326B656573736674;  // "tfsseek2"
@@ -106,6 +108,14 @@ SeekIndexSummary SeekIndexBuilder::Finish(const std::vector<Restart>& restarts) 
   return {bytes, ExtendCrc(0, tail.view())};
 }
 
+const SeekIndex::Outliers SeekIndex::kNoOutliers;
+
+SeekIndex::~SeekIndex() {
+  for (const Outliers* const outliers : outliers_) {
+    if (outliers != &kNoOutliers) delete outliers;
+  }
+}
+
 Status SeekIndex::Load(std::unique_ptr<ReadableFile> file, SeekIndexSummary summary,
                        std::unique_ptr<SeekIndex>* out) {
   Footer footer;
@@ -146,6 +156,7 @@ Status SeekIndex::ParseTail(std::string_view tail, uint64_t num_pages, uint64_t 
   }
   const Footer footer = tfs::Load<Footer>(footer_start);
   pages_.push_back({footer.num_records, footer.num_bytes, 0});
+  outliers_ = std::vector<std::atomic<const Outliers*>>(num_pages);
   const bool has_marks = footer.magic == kMagicWithMarks;
   uint64_t window_offset = num_spans_ * sizeof(Span);
   restarts_.emplace_back();
@@ -180,13 +191,17 @@ Status SeekIndex::ParseTail(std::string_view tail, uint64_t num_pages, uint64_t 
   return sound ? Status() : Mismatch();
 }
 
+size_t SeekIndex::PageOf(uint64_t record) const {
+  const auto starts_later = [](uint64_t at, const Page& page) { return at < page.first_record; };
+  return std::upper_bound(pages_.begin(), pages_.end(), record, starts_later) - pages_.begin() - 1;
+}
+
 Status SeekIndex::Find(Range records, Extent* extent) const {
   const uint64_t begin = records.begin, end = records.end;
-  const auto starts_later = [](uint64_t record, const Page& p) { return record < p.first_record; };
-  auto page = std::upper_bound(pages_.begin(), pages_.end(), begin, starts_later) - 1;
+  auto page = pages_.begin() + PageOf(begin);
   extent->spans.clear();
   extent->bytes = 0;
-  const auto last_page = std::upper_bound(page, pages_.end(), end - 1, starts_later) - 1;
+  const auto last_page = pages_.begin() + PageOf(end - 1);
   const uint64_t end_span = std::min((last_page + 1 - pages_.begin()) * kPageSpans, num_spans_);
   char pages[kPagesInARead * kPageSpans * sizeof(Span)];
   for (std::string_view unread; page <= last_page; ++page) {
@@ -215,6 +230,61 @@ Status SeekIndex::Find(Range records, Extent* extent) const {
     if (record != page[1].first_record || offset != page[1].offset) return Mismatch();
   }
   return {};
+}
+
+Weight SeekIndex::Weigh(Range records, uint32_t usual_span_bytes) const {
+  Weight weight;
+  for (size_t page = PageOf(records.begin); records.size() > 0; ++page) {
+    const int64_t end = std::min<int64_t>(records.end, pages_[page + 1].first_record);
+    weight += WeighInPage(page, {records.begin, end}, usual_span_bytes);
+    records.begin = end;
+  }
+  return weight;
+}
+
+Range SeekIndex::RecordsOf(size_t page) const {
+  return {static_cast<int64_t>(pages_[page].first_record),
+          static_cast<int64_t>(pages_[page + 1].first_record)};
+}
+
+// It reads the page once. One that is damaged, or that would cost a request, is taken to have none.
+const SeekIndex::Outliers& SeekIndex::OutliersOf(size_t page, uint32_t usual_span_bytes) const {
+  const Outliers* known = outliers_[page];
+  if (known != nullptr) return *known;
+  const Range all = RecordsOf(page);
+  Extent extent;
+  if (file_->is_remote() || !Find(all, &extent).ok()) return kNoOutliers;
+  const double most = std::max<double>(usual_span_bytes, kOutlierRatio * extent.bytes / all.size());
+  auto found = std::make_unique<Outliers>();
+  Range held = {all.begin, all.begin};
+  for (const Span& span : extent.spans) {
+    held = {held.end, held.end + span.records};
+    if (span.bytes > most && span.records > 0) found->push_back({held, 1.0 * span.bytes});
+  }
+  if (found->empty()) return *(outliers_[page] = &kNoOutliers);
+  return outliers_[page].compare_exchange_strong(known, found.get()) ? *found.release() : *known;
+}
+
+Weight SeekIndex::WeighInPage(size_t page, Range records, uint32_t usual_span_bytes) const {
+  // What the page and `records` have apart from the outliers.
+  double bytes = pages_[page + 1].offset - pages_[page].offset;
+  int64_t spans = std::min(kPageSpans, num_spans_ - page * kPageSpans);
+  int64_t all = RecordsOf(page).size(), wanted = records.size();
+  Weight weight;
+  for (const Outlier& outlier : OutliersOf(page, usual_span_bytes)) {
+    bytes -= outlier.bytes;
+    all -= outlier.records.size();
+    --spans;
+    const int64_t count = Overlap(outlier.records, records).size();
+    if (count <= 0) continue;
+    wanted -= count;
+    // Only its last record can make a span so large.
+    const double own = records.Has(outlier.records.end - 1) ? outlier.bytes : 0;
+    weight += {own, outlier.bytes, outlier.bytes, false};
+  }
+  if (wanted == 0) return weight;
+  const double mean = bytes / all, span = bytes / spans;
+  return weight += {wanted * mean, std::min((wanted - 1) * mean + span, bytes), span};
 }
 
 const Restart& SeekIndex::RestartFor(uint64_t offset) const {

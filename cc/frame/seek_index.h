@@ -4,6 +4,7 @@
 #ifndef TFS_CC_FRAME_SEEK_INDEX_H_
 #define TFS_CC_FRAME_SEEK_INDEX_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -11,6 +12,7 @@
 
 #include "cc/base/range.h"
 #include "cc/compress/inflate.h"
+#include "cc/frame/weight.h"
 #include "cc/io/readable_file.h"
 
 namespace tfs {
@@ -108,12 +110,17 @@ class SeekIndex {
   static Status Load(std::unique_ptr<ReadableFile> file, SeekIndexSummary summary,
                      std::unique_ptr<SeekIndex>* index);
 
+  ~SeekIndex();
+
   uint64_t num_records() const { return pages_.back().first_record; }
   uint64_t num_bytes() const { return pages_.back().offset; }
   const std::vector<Restart>& restarts() const { return restarts_; }
 
   // `records` is not empty, and lies within the shard.
   Status Find(Range records, Extent* extent) const;
+  // Weighs records that lie within the shard. A span of up to `usual_span_bytes` is taken to hold
+  // records of one size.
+  Weight Weigh(Range records, uint32_t usual_span_bytes) const;
   // The last restart at or before an offset.
   const Restart& RestartFor(uint64_t offset) const;
   // The first one past it, or null.
@@ -139,11 +146,25 @@ class SeekIndex {
     uint32_t crc32c = 0;
   };
 
+  // A span that is far larger than the other spans of its page suggest.
+  struct Outlier {
+    Range records;
+    double bytes;
+  };
+  using Outliers = std::vector<Outlier>;
+  static const Outliers kNoOutliers;
+
+  size_t PageOf(uint64_t record) const;
+  Range RecordsOf(size_t page) const;
+  const Outliers& OutliersOf(size_t page, uint32_t usual_span_bytes) const;
+  Weight WeighInPage(size_t page, Range records, uint32_t usual_span_bytes) const;
   Status ParseTail(std::string_view tail, uint64_t num_pages, uint64_t tail_offset);
 
   std::unique_ptr<ReadableFile> file_;
   uint64_t num_spans_ = 0;
   std::vector<Page> pages_;  // One more than there are, which holds the totals.
+  // For each page, null until it has been weighed.
+  mutable std::vector<std::atomic<const Outliers*>> outliers_;
   std::vector<Restart> restarts_;
   std::vector<Window> windows_;  // One for each restart.
   std::unique_ptr<Damage> damage_;

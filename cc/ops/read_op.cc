@@ -93,12 +93,19 @@ class ReadBatchKernel {
       const int64_t first = start + number * size;
       return decoder->Decode(*pass, {first, first + std::min(size, pass->size() - first)}, outputs);
     };
-    const Batches::Options options = {num_batches, BatchesPerTask(), num_threads_ + size_t{1}};
+    const auto batches_in_task = [pass, most = MostBatchesPerTask(), start = start_,
+                                  size = batch_size_](int64_t number) {
+      const int64_t first = start + number * size;
+      const int64_t count = std::min<double>(pass->size() - first, most * size);
+      return std::max<int64_t>(pass->CountFitting({first, first + count}, kTaskBytes) / size, 1);
+    };
+    const Batches::Options options = {num_batches, batches_in_task, num_threads_ + size_t{1}};
     return std::make_shared<Batches>(options, crew_, decode);
   }
 
-  int64_t BatchesPerTask() const {
-    const double row_bytes = std::max(set_->record_bytes(), decoder_->fixed_row_bytes());
+  // Decoded rows can take far more memory than their records.
+  double MostBatchesPerTask() const {
+    const double row_bytes = decoder_->fixed_row_bytes();
     return std::clamp(kTaskBytes / (row_bytes * batch_size_ + 1), 1.0, kMostBatchesPerTask);
   }
 

@@ -29,6 +29,16 @@ FileScan::FileScan(std::string path, const ReadableOpener& open, Compression com
       visit_(std::move(visit)),
       scanner_(visit_) {
   file_.file = ReadingAhead(open(path_));
+  scanner_.set_check_ahead([this](uint64_t record) { return CheckThrough(record); });
+}
+
+// Has a second scan, which holds no record, go ahead to the end of this one.
+Status FileScan::CheckThrough(uint64_t record) {
+  if (!scout_) scout_ = std::make_unique<FileScan>(path_, open_, compression_);
+  while (scout_status_.ok() && !scout_->done() && scout_->num_records() <= record) {
+    scout_status_ = scout_->Advance();
+  }
+  return scout_->num_records() > record ? Status() : scout_status_;
 }
 
 void FileScan::BuildIndex(uint64_t total_file_bytes) {

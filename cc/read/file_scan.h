@@ -64,6 +64,7 @@ class FileScan {
   };
 
   Status Advance();
+  Status CheckThrough(uint64_t record);
   Status Inflate(char* out, size_t* count);
   bool MarkIsDue() const;
 
@@ -74,6 +75,8 @@ class FileScan {
   std::optional<Inflater> inflater_;
   const Scanner::Visitor visit_;
   Scanner scanner_;
+  std::unique_ptr<FileScan> scout_;
+  Status scout_status_;
   Buffer piece_;
   bool done_ = false;
 

@@ -24,12 +24,13 @@ class Lookahead {
 
   struct Options {
     int64_t num_items;
-    int64_t items_per_task;
+    // Returns how many items the task that begins with this one makes, which is at least 1.
+    std::function<int64_t(int64_t first)> items_in_task;
     size_t num_tasks;  // So many are under way, or waiting to be taken.
   };
 
   Lookahead(Options options, std::shared_ptr<Crew> crew, Make make)
-      : options_(options), crew_(std::move(crew)), make_(std::move(make)) {}
+      : options_(std::move(options)), crew_(std::move(crew)), make_(std::move(make)) {}
 
   Status Get(int64_t number, Item* item) {
     const bool exists = Range{0, options_.num_items}.Has(number);
@@ -92,7 +93,8 @@ class Lookahead {
   void BeginTasks() {
     next_ = std::max(next_, asked_.end);
     while (begun_.size() < options_.num_tasks && next_ < options_.num_items) {
-      const Range numbers = {next_, std::min(next_ + options_.items_per_task, options_.num_items)};
+      const int64_t end = next_ + options_.items_in_task(next_);
+      const Range numbers = {next_, std::min(end, options_.num_items)};
       auto slots = std::make_shared<std::vector<Slot>>(numbers.size());
       const auto job = [make = make_, wanted = std::weak_ptr(slots), numbers] {
         const auto own = wanted.lock();

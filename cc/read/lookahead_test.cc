@@ -36,7 +36,7 @@ class LookaheadTest : public testing::Test {
   const std::shared_ptr<Counts> counts_ = std::make_shared<Counts>();
   const std::shared_ptr<Crew> crew_ = std::make_shared<Crew>(3);
   Lookahead<std::string> lookahead_{
-      {kNumItems, 7, 4},
+      {kNumItems, [](int64_t) { return 7; }, 4},
       crew_,
       [counts = counts_, caller = std::this_thread::get_id()](int64_t number, std::string* item) {
         ++(std::this_thread::get_id() == caller ? counts->by_caller : counts->by_crew);

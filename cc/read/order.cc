@@ -49,18 +49,23 @@ uint64_t GapBytes(const Records& set) {
                             set.is_remote() ? kRemoteGapBytes : kSpanBytes);
 }
 
-Selection SelectRows(const Records& set, const int64_t* rows, size_t count) {
+Selection SelectRows(const Records& set, const int64_t* rows, size_t count, Gaps gaps) {
   std::vector<std::pair<int64_t, uint32_t>> wanted(count);
   for (size_t i = 0; i < count; ++i) wanted[i] = {set.PlaceOf(rows[i]), i};
   if (!std::is_sorted(wanted.begin(), wanted.end())) std::sort(wanted.begin(), wanted.end());
-  const int64_t gap = GapBytes(set) / set.record_bytes();
+  const uint64_t gap_bytes = GapBytes(set);
+  const int64_t gap_records = gap_bytes / set.record_bytes();
+  const auto is_short = [&](Range gap) {
+    return gap.size() <= gap_records &&
+           (gaps == Gaps::kByMean || gap.size() <= 0 || set.Weigh(gap).own <= 2 * gap_bytes);
+  };
   Selection selection;
   selection.size = count;
   selection.picks.resize(count);
   std::vector<Range>& places = selection.places;
   int64_t before = 0;
   for (const auto& [place, number] : wanted) {
-    if (places.empty() || place > places.back().end + gap) {
+    if (places.empty() || !is_short({places.back().end, place})) {
       before += places.empty() ? 0 : places.back().size();
       places.push_back({place, place});
     }
@@ -68,6 +73,18 @@ Selection SelectRows(const Records& set, const int64_t* rows, size_t count) {
     selection.picks[number] = before + place - places.back().begin;
   }
   return selection;
+}
+
+std::vector<int64_t> RowsOf(const Records& set, Selection selection) {
+  std::vector<int64_t> lying;
+  for (const Range places : selection.places) {
+    for (int64_t at = places.begin; at < places.end; ++at) lying.push_back(set.RowOf(at));
+  }
+  if (selection.draw_picks) selection.draw_picks(&selection.picks);
+  if (selection.picks.empty()) return lying;
+  std::vector<int64_t> rows;
+  for (const uint32_t pick : selection.picks) rows.push_back(lying[pick]);
+  return rows;
 }
 
 Order::Order(const Records& set, const OrderOptions& options)
@@ -222,7 +239,7 @@ Selection Order::SelectInOrder(Range positions) const {
   if (options_.steps.num_workers > 1) {
     std::vector<int64_t> rows;
     turns_.ForEach(positions, [&](int64_t position) { rows.push_back(part_.begin + position); });
-    return SelectRows(set_, rows.data(), rows.size());
+    return SelectRows(set_, rows.data(), rows.size(), Gaps::kByMean);
   }
   Range rows = {part_.begin + std::max(positions.begin, options_.steps.start),
                 part_.begin + positions.end};
@@ -234,17 +251,11 @@ Selection Order::SelectInOrder(Range positions) const {
   }
   selection.picks.resize(rows.size());
   uint32_t pick = 0;
-  for (const int64_t first_row = rows.begin; rows.size() > 0;) {
-    const auto [run, width] = set_.FirstRun(rows);
-    for (int64_t head = run.begin; head < std::min(run.begin + width, run.end); ++head) {
-      const int64_t place = set_.PlaceOf(head);
-      selection.places.push_back({place, place + DivideUp(run.end - head, width)});
-      for (int64_t row = head; row < run.end; row += width) {
-        selection.picks[row - first_row] = pick++;
-      }
-    }
-    rows.begin = run.end;
-  }
+  ForEachFileRun(set_, rows, [&](Range places, int64_t first_row, int64_t step) {
+    selection.places.push_back(places);
+    uint32_t* const picks = &selection.picks[first_row - rows.begin];
+    for (int64_t i = 0; i < places.size(); ++i) picks[i * step] = pick++;
+  });
   return selection;
 }
 
@@ -267,13 +278,7 @@ Selection Order::Select(Range window) const {
 
 int64_t Order::RowAt(int64_t turn) const {
   const Range window = WindowAt(turn);
-  Selection selection = Select(window);
-  if (selection.draw_picks) selection.draw_picks(&selection.picks);
-  int64_t slot = turn - window.begin;
-  if (!selection.picks.empty()) slot = selection.picks[slot];
-  auto places = selection.places.begin();
-  for (; slot >= places->size(); ++places) slot -= places->size();
-  return set_.RowOf(places->begin + slot);
+  return RowsOf(set_, Select(window))[turn - window.begin];
 }
 
 }  // namespace tfs

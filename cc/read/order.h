@@ -37,8 +37,14 @@ struct Selection {
 // Reading through a gap this short between two rows costs less than starting anew.
 uint64_t GapBytes(const Records& set);
 
+// Whether the length of a gap between rows is judged by the mean record, or is weighed.
+enum class Gaps { kByMean, kWeighed };
+
 // Selects any rows, which may repeat.
-Selection SelectRows(const Records& set, const int64_t* rows, size_t count);
+Selection SelectRows(const Records& set, const int64_t* rows, size_t count, Gaps gaps);
+
+// Returns the rows that a selection gives out, in their order.
+std::vector<int64_t> RowsOf(const Records& set, Selection selection);
 
 // The order of one part of one epoch, cut into windows that are each read at once. It follows from
 // the options and from the number and size of the records, and needs no memory for them.
@@ -57,6 +63,8 @@ class Order {
   const Turns& turns() const { return turns_; }
   // About how many of a window's records the worker reads.
   int64_t usual_window_size() const;
+  // What a window weighs for all the workers if it is mixed in memory, and otherwise 0.
+  uint64_t mixed_bytes() const { return num_strata_ == 0 ? 0 : window_size_ * set_.record_bytes(); }
   // It differs between two orders of the same records and options, as on a disk and in a store.
   uint64_t signature() const;
 

@@ -205,7 +205,7 @@ TEST(Order, RowsThatRepeatOrLieFarApart) {
   ASSERT_TRUE(layout.Add(500, 3).Add(0).Add(500).Open().ok());
   const Numbers wanted = {999, 7, 2, 7, 0, 499, 500, 8, 541, 583, 999};
   Numbers found;
-  layout.AppendRows(SelectRows(*layout.set, wanted.data(), wanted.size()), &found);
+  layout.AppendRows(SelectRows(*layout.set, wanted.data(), wanted.size(), Gaps::kByMean), &found);
   EXPECT_EQ(found, wanted);
 }
 

@@ -89,6 +89,35 @@ TEST(Pass, ThreadsGetWhatOneCallGets) {
   }
 }
 
+TEST(Pass, HeavyWindowsAreReadInPartsAndInTheSameOrder) {
+  Strings records = NumberedRecords(200000, 10);
+  for (size_t i = 0; i < 48; ++i) records[150000 + i].resize(1 << 20, 'x');
+  for (const int dealt_to : {0, 3}) {
+    const Output output(records, Compression::kNone, dealt_to);
+    const auto set = output.Open();
+    for (const bool shuffle : {false, true}) {
+      for (const Steps steps : {Steps{}, Steps{7, 10, 9999, 1, 2}}) {
+        Pass pass(set, {shuffle, 1, 2, 0, 1, 0, steps}, true);
+        Strings expected, found;
+        for (Range window = {0, 0}; window.end < pass.size();) {
+          window = pass.order().WindowAt(window.end);
+          for (const int64_t row : RowsOf(*set, pass.order().Select(window))) {
+            expected.push_back(records[row]);
+          }
+        }
+        ASSERT_STREQ(ReadInThreads(pass, 1000, &found).message(), "");
+        EXPECT_TRUE(found == expected);
+        for (int64_t turn = 0; !shuffle && turn < pass.size();) {
+          const int64_t end = turn + pass.CountFitting({turn, pass.size()}, 1 << 20);
+          size_t bytes = 0;
+          for (; turn < end; ++turn) bytes += found[turn].size();
+          EXPECT_LT(bytes, 8 << 20);
+        }
+      }
+    }
+  }
+}
+
 TEST(Pass, ThreadsShareOneScanAndItsMarks) {
   const Strings records = NumberedRecords(3000, 2000);
   Output output(records, Compression::kGzip);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cc/base/background.h"
 #include "cc/read/file_scan.h"
 
 namespace tfs {
@@ -57,6 +58,7 @@ Status RecordSet::Open(std::vector<ShardDescription> descriptions, const Readabl
 
   indexes.resize(descriptions.size());
   for (size_t i = 0; i < descriptions.size(); ++i) {
+    set->has_slow_indexes_ |= descriptions[i].index_path.empty() && indexes[i] == nullptr;
     set->files_.emplace_back(std::move(descriptions[i]), open, file_bytes, std::move(indexes[i]));
     set->is_remote_ |= set->files_.back().is_remote();
   }
@@ -121,6 +123,26 @@ Range RecordSet::FirstPlaces(Range positions, int64_t tile) const {
 RecordSet::Run RecordSet::FirstRun(Range rows) const {
   const Range group = groups_[FileAt(rows.begin)];
   return {{rows.begin, std::min(rows.end, starts_[group.end])}, group.size()};
+}
+
+Weight RecordSet::Weigh(Range places) const {
+  Weight weight;
+  for (size_t file = FileAt(places.begin); starts_[file] < places.end; ++file) {
+    const int64_t start = starts_[file];
+    const Range own = Overlap(places, {start, starts_[file + 1]});
+    if (own.size() > 0) weight += files_[file].Weigh({own.begin - start, own.end - start});
+  }
+  return weight;
+}
+
+void RecordSet::Foresee(Range places) const {
+  if (!is_remote_ && !has_slow_indexes_) return;
+  for (size_t file = FileAt(places.begin); starts_[file] < places.end; ++file) {
+    if (!files_[file].ClaimSlowIndex()) continue;
+    OfferToBackground([weak = weak_from_this(), file] {
+      if (const auto set = weak.lock()) set->files_[file].Weigh({0, 0});
+    });
+  }
 }
 
 Status RecordSet::Read(Range places, Buffer* memory, const char** frames) const {

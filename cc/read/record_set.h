@@ -11,7 +11,7 @@
 namespace tfs {
 
 // The records of a list of files. Their places count through one file after the other.
-class RecordSet : public Records {
+class RecordSet : public Records, public std::enable_shared_from_this<RecordSet> {
  public:
   // The numbers by which Python and the op describe a file, in the order of ShardDescription.
   static constexpr size_t kNumbersPerFile = 8;
@@ -34,6 +34,8 @@ class RecordSet : public Records {
   Run FirstRun(Range rows) const override;
   Range FirstPlaces(Range positions, int64_t tile) const override;
   int64_t EndOfRead(int64_t place) const override { return starts_[FileAt(place) + 1]; }
+  Weight Weigh(Range places) const override;
+  void Foresee(Range places) const override;
   Status Read(Range places, Buffer* memory, const char** frames) const override;
   Status Blame(int64_t place, const Status& status) const override;
 
@@ -42,6 +44,7 @@ class RecordSet : public Records {
   Status AddGroups();
 
   std::deque<ShardReader> files_;
+  bool has_slow_indexes_ = false;
   std::vector<int64_t> starts_ = {0};
   // For each file, the files that share its rows: itself, or its group of dealt ones.
   std::vector<Range> groups_;

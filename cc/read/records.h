@@ -6,6 +6,7 @@
 #include "cc/base/bytes.h"
 #include "cc/base/range.h"
 #include "cc/base/status.h"
+#include "cc/frame/weight.h"
 
 namespace tfs {
 
@@ -18,7 +19,8 @@ class Records {
   virtual ~Records() = default;
 
   int64_t size() const { return size_; }
-  uint64_t record_bytes() const { return record_bytes_; }  // On average, frame included.
+  // The mean, frame included. An order follows from it, but memory must go by Weigh().
+  uint64_t record_bytes() const { return record_bytes_; }
   // The usual distance between the places where reading can begin, or 0 if it can anywhere.
   uint64_t restart_bytes() const { return restart_bytes_; }
   // Whether any of the files is, so that reads should be few, large and early.
@@ -49,6 +51,11 @@ class Records {
   // How far one Read() that begins at this place can go.
   virtual int64_t EndOfRead(int64_t /*place*/) const { return size_; }
 
+  // Finds the size of some records without reading them.
+  virtual Weight Weigh(Range places) const = 0;
+  // Starts in the background what Weigh() would have to wait for.
+  virtual void Foresee(Range /*places*/) const {}
+
   // Reads records into `memory`, and sets a pointer to the frame of each. The frames have
   // kReadSlack bytes after them.
   virtual Status Read(Range places, Buffer* memory, const char** frames) const = 0;
@@ -64,6 +71,20 @@ class Records {
   bool is_remote_ = false;
   bool has_crcs_ = false;
 };
+
+// Calls `visit(places, first_row, step)` for each run of consecutive places that `rows` have.
+template <typename Visit>
+void ForEachFileRun(const Records& set, Range rows, Visit visit) {
+  if (set.widest_deal() == 1) return visit(rows, rows.begin, 1);
+  while (rows.size() > 0) {
+    const auto [run, width] = set.FirstRun(rows);
+    for (int64_t head = run.begin; head < std::min(run.begin + width, run.end); ++head) {
+      const int64_t place = set.PlaceOf(head);
+      visit(Range{place, place + (run.end - head + width - 1) / width}, head, width);
+    }
+    rows.begin = run.end;
+  }
+}
 
 }  // namespace tfs
 

@@ -217,6 +217,21 @@ Status ShardReader::Read(Range records, Buffer* memory, const char** frames) con
   return read.ok() ? read : Damaged(records.end - 1, read.message());
 }
 
+Weight ShardReader::Weigh(Range records) const {
+  const SeekIndex* index = index_;
+  if (index == nullptr && (has_failed_to_weigh_ || !GetIndex(records.begin, &index).ok())) {
+    has_failed_to_weigh_ = true;
+    return Weight::Of(records.size(), description_.stream_bytes / description_.records);
+  }
+  const bool is_plain = description_.compression == Compression::kNone;
+  return index->Weigh(records, is_plain ? 4 * kSpanBytes : 2 * kCompressedSpanBytes);
+}
+
+bool ShardReader::ClaimSlowIndex() const {
+  return index_ == nullptr && description_.records > 0 &&
+         (is_remote() || description_.index_path.empty()) && !is_claimed_.exchange(true);
+}
+
 // Finds the record at fault in a span that is not as the index describes it.
 [[gnu::cold]] Status ShardReader::Diagnose(int64_t record, const Span& span, std::string_view bytes,
                                            const Status& read) const {

@@ -45,6 +45,11 @@ class ShardReader {
   // the memory and have kReadSlack bytes after them, but their CRCs are still to be checked.
   Status Read(Range records, Buffer* memory, const char** frames) const;
 
+  // It loads the index. If that fails, it goes by the description, and Read() gives the error.
+  Weight Weigh(Range records) const;
+  // Returns true once, if the index is still to be fetched or to be made by a scan.
+  bool ClaimSlowIndex() const;
+
   // Checks all of the stored index against the file.
   Status VerifyIndex() const;
 
@@ -67,6 +72,8 @@ class ShardReader {
   const std::unique_ptr<ReadableFile> file_;
   mutable std::atomic<const SeekIndex*> index_;
   mutable std::atomic<int> loading_process_ = 0;
+  mutable std::atomic<bool> is_claimed_ = false;
+  mutable std::atomic<bool> has_failed_to_weigh_ = false;
 };
 
 }  // namespace tfs

@@ -20,10 +20,11 @@ constexpr uint64_t kMaxPrefetchBytes = 2 << 10;
 
 }  // namespace
 
-void Window::Reset(Selection selection) {
+void Window::Reset(Selection selection, const Weight& weight) {
+  record_bytes_ = std::max<uint64_t>(set_.record_bytes(), weight.own / selection.size);
   const uint64_t piece_bytes =
       std::max(set_.is_remote() ? 2 * kRemoteReadBytes : kPieceBytes, 8 * set_.restart_bytes());
-  const int64_t most = std::max<uint64_t>(piece_bytes / set_.record_bytes(), 1);
+  const int64_t most = std::max<uint64_t>(piece_bytes / record_bytes_, 1);
   pieces_.clear();
   size_t slots = 0;
   for (Range places : selection.places) {
@@ -46,6 +47,12 @@ void Window::Reset(Selection selection) {
   error_ = {};
 }
 
+uint64_t Window::capacity() const {
+  uint64_t bytes = 0;
+  for (const Buffer& buffer : memory_) bytes += buffer.capacity();
+  return bytes;
+}
+
 Status Window::RunTask(size_t task) {
   if (task == 0) {
     if (draw_picks_) draw_picks_(&picks_);
@@ -54,7 +61,7 @@ Status Window::RunTask(size_t task) {
   const Piece& piece = pieces_[task - 1];
   Buffer& memory = memory_[task - 1];
   // Otherwise each buffer would in time grow to the size of the largest piece.
-  const uint64_t usual = piece.places.size() * set_.record_bytes() + 2 * kCompressedSpanBytes;
+  const uint64_t usual = piece.places.size() * record_bytes_ + 2 * kCompressedSpanBytes;
   if (memory.capacity() > 4 * usual) memory.Release();
   const Status status = set_.Read(piece.places, &memory, &frames_[piece.first_slot]);
   if (status.code() != Code::kDataLoss) return status;

@@ -20,9 +20,11 @@ class Window {
   explicit Window(std::shared_ptr<const Records> set) : owned_set_(std::move(set)) {}
 
   // Starts over, and keeps its memory. No other thread may be using it.
-  void Reset(Selection selection);
+  void Reset(Selection selection, const Weight& weight);
 
   int64_t size() const { return size_; }
+  // The memory that it has taken. No other thread may be using it.
+  uint64_t capacity() const;
 
   // Has background threads load it, for as long as anyone else holds it.
   static void LoadInBackground(const std::shared_ptr<Window>& window);
@@ -59,6 +61,7 @@ class Window {
   const std::shared_ptr<const Records> owned_set_;
   const Records& set_ = *owned_set_;
   int64_t size_ = 0;
+  uint64_t record_bytes_ = 0;  // The mean of its own records, or of the set if that is more.
   std::vector<Piece> pieces_;
   std::vector<Buffer> memory_;       // One for each piece.
   std::vector<const char*> frames_;  // Those of a damaged piece are null.

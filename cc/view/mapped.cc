@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "cc/read/weigh.h"
+
 namespace tfs {
 namespace {
 
@@ -27,11 +29,15 @@ class Mapped : public Records {
     is_remote_ = base_->is_remote();
   }
 
+  Weight Weigh(Range places) const override {
+    return WeighCopies(*base_, BaseRows(places).data(), places.size());
+  }
+
+  void Foresee(Range places) const override { ForeseeRow(*base_, row_at_(places.begin)); }
+
   Status Read(Range places, Buffer* memory, const char** frames) const override {
-    std::vector<int64_t> rows = RowsIn(places);
-    for (int64_t& row : rows) row = row_at_(row);
     Framer framer(memory);
-    TFS_RETURN_IF_ERROR(framer.Gather(base_, rows));
+    TFS_RETURN_IF_ERROR(framer.Gather(base_, BaseRows(places)));
     framer.Finish(frames);
     return {};
   }
@@ -41,6 +47,12 @@ class Mapped : public Records {
   }
 
  private:
+  std::vector<int64_t> BaseRows(Range places) const {
+    std::vector<int64_t> rows(places.size());
+    for (int64_t i = 0; i < places.size(); ++i) rows[i] = row_at_(places.begin + i);
+    return rows;
+  }
+
   const SharedRecords base_;
   const RowAt row_at_;
 };
@@ -61,9 +73,20 @@ class Interleaved : public Records {
     is_remote_ = first_->is_remote() || second_->is_remote();
   }
 
+  Weight Weigh(Range places) const override {
+    const auto [of_first, of_second] = RowsOfEach(places);
+    Weight weight = WeighCopies(*first_, of_first);
+    return weight += WeighCopies(*second_, of_second);
+  }
+
+  void Foresee(Range places) const override {
+    const auto [of_first, of_second] = RowsOfEach(places);
+    if (of_first.size() > 0) ForeseeRow(*first_, of_first.begin);
+    if (of_second.size() > 0) ForeseeRow(*second_, of_second.begin);
+  }
+
   Status Read(Range places, Buffer* memory, const char** frames) const override {
-    const Range of_first = {FirstsBefore(places.begin), FirstsBefore(places.end)};
-    const Range of_second = {places.begin - of_first.begin, places.end - of_first.end};
+    const auto [of_first, of_second] = RowsOfEach(places);
     Framer framer(memory);
     memory->Reserve(places.size() * record_bytes_ + kReadSlack);
     TFS_RETURN_IF_ERROR(framer.Gather(first_, RowsIn(of_first)));
@@ -98,6 +121,11 @@ class Interleaved : public Records {
     return (static_cast<__int128_t>(row) * first_->size() + size_ / 2) / size_;
   }
 
+  std::pair<Range, Range> RowsOfEach(Range places) const {
+    const Range of_first = {FirstsBefore(places.begin), FirstsBefore(places.end)};
+    return {of_first, {places.begin - of_first.begin, places.end - of_first.end}};
+  }
+
   const SharedRecords first_;
   const SharedRecords second_;
 };
@@ -110,6 +138,16 @@ Status Select(SharedRecords base, std::vector<int64_t> rows, SharedRecords* view
   }
   const int64_t size = rows.size();
   *view = NewMapped(std::move(base), size, [rows = std::move(rows)](int64_t i) { return rows[i]; });
+  return {};
+}
+
+Status Slice(SharedRecords base, int64_t first, int64_t step, int64_t count, SharedRecords* view) {
+  const __int128_t last = first + static_cast<__int128_t>(count - 1) * step;
+  if (count < 0 ||
+      (count > 0 && (first < 0 || first >= base->size() || last < 0 || last >= base->size()))) {
+    return InvalidArgument("the slice does not lie within the ", base->size(), " rows");
+  }
+  *view = NewMapped(std::move(base), count, [=](int64_t i) { return first + i * step; });
   return {};
 }
 

@@ -10,6 +10,9 @@ namespace tfs {
 // Any rows of `base`, in any order.
 Status Select(SharedRecords base, std::vector<int64_t> rows, SharedRecords* view);
 
+// `count` rows of `base`, each `step` after the one before. It takes no memory for them.
+Status Slice(SharedRecords base, int64_t first, int64_t step, int64_t count, SharedRecords* view);
+
 // `size` rows: all of `base` as often as fits, and then rows from all over it.
 Status Repeat(SharedRecords base, int64_t size, SharedRecords* view);
 

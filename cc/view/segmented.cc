@@ -1,9 +1,8 @@
 #include "cc/view/segmented.h"
 
-#include <array>
-
 #include "cc/frame/crc32c.h"
-#include "cc/read/pass.h"
+#include "cc/read/weigh.h"
+#include "cc/view/base_rows.h"
 
 namespace tfs {
 namespace {
@@ -54,40 +53,6 @@ class LengthSink : public RecordSink {
   int32_t* next_;
 };
 
-// Keeps what it finds in each record that it is given.
-class FindingSink : public RecordSink {
- public:
-  explicit FindingSink(const Recipe& recipe)
-      : finder_(recipe.cut, recipe.kept), num_keys_(recipe.cut.size()) {}
-
-  void Start(size_t count) {
-    finder_.Clear();
-    lists_.resize(count * num_keys_);
-    kept_.resize(count);
-    next_ = 0;
-  }
-
-  Status Add(const std::string_view* records, size_t count, size_t* refused) override {
-    for (*refused = 0; *refused < count; ++*refused, ++next_) {
-      TFS_RETURN_IF_ERROR(
-          finder_.Find(records[*refused], &lists_[next_ * num_keys_], kept_[next_].data()));
-    }
-    return {};
-  }
-  bool keeps_views() const override { return true; }
-
-  FoundSegment With(const Segment& segment, size_t record) {
-    return {segment, &lists_[record * num_keys_], kept_[record].data()};
-  }
-
- private:
-  ListFinder finder_;
-  const size_t num_keys_;
-  std::vector<StoredList> lists_;
-  std::vector<std::array<std::string, 2>> kept_;
-  size_t next_ = 0;
-};
-
 class SegmentedView : public Records {
  public:
   SegmentedView(SharedRecords base, Recipe recipe, std::unique_ptr<Segmenter> segmenter)
@@ -119,6 +84,12 @@ class SegmentedView : public Records {
     return {};
   }
 
+  // The keys that are cut have one length in every row. With none, each row is one of the base.
+  Weight Weigh(Range places) const override {
+    if (recipe_.cut.empty()) return WeighCopies(*base_, places);
+    return Weight::Of(places.size(), record_bytes_);
+  }
+
   Status Read(Range places, Buffer* memory, const char** frames) const override {
     Framer framer(memory);
     memory->Reserve(places.size() * record_bytes_ + kReadSlack);
@@ -138,13 +109,20 @@ class SegmentedView : public Records {
   }
 
  private:
-  // Makes the first of these rows, and takes them from `places`. It reads each base row once.
-  Status ReadSome(Pass& pass, FindingSink& sink, Framer& framer, Range* places) const {
-    const size_t most_rows = 1 + kHeldBytes / base_->record_bytes();
+  // What some consecutive rows of the view are made from.
+  struct Makings {
     std::vector<Segment> segments;
-    std::vector<size_t> ends;
-    std::vector<int64_t> rows;
-    for (int64_t place = places->begin; place < places->end && rows.size() <= most_rows; ++place) {
+    std::vector<size_t> ends;   // In `segments`, for each row of the view.
+    std::vector<int64_t> rows;  // Of the base, in order.
+    Weight weight;
+  };
+
+  // Takes as many of the first of these rows as can be held at once.
+  Makings MakingsOf(Range places) const {
+    const size_t most_rows = 1 + kHeldBytes / base_->record_bytes();
+    Makings makings;
+    auto& [segments, ends, rows, weight] = makings;
+    for (int64_t place = places.begin; place < places.end && rows.size() <= most_rows; ++place) {
       const size_t first = segments.size();
       segmenter_->AppendSegments(place, &segments);
       ends.push_back(segments.size());
@@ -154,9 +132,29 @@ class SegmentedView : public Records {
     }
     std::sort(rows.begin(), rows.end());
     rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
+    weight = WeighCopies(*base_, rows.data(), rows.size());
+    const int64_t count = ends.size();
+    if (count == 1 || weight.Fits(2 * kHeldBytes)) return makings;
+    return MakingsOf({places.begin, places.begin + count / 2});
+  }
+
+  // Makes the first of these rows, and takes them from `places`. It reads each base row once.
+  Status ReadSome(Pass& pass, FindingSink& sink, Framer& framer, Range* places) const {
+    const auto [segments, ends, rows, weight] = MakingsOf(*places);
     HeldWindows held;
+    std::vector<std::shared_ptr<const LongRows::Row>> held_long;
     sink.Start(rows.size());
-    TFS_RETURN_IF_ERROR(pass.ReadRows(rows.data(), rows.size(), sink, &held));
+    size_t done = 0;
+    for (size_t i = 0; weight.largest > kHeldBytes && !recipe_.cut.empty() && i < rows.size();
+         ++i) {
+      const double bytes = WeighCopies(*base_, {rows[i], rows[i] + 1}).own;
+      if (bytes <= kHeldBytes) continue;
+      TFS_RETURN_IF_ERROR(pass.ReadRows(rows.data() + done, i - done, sink, &held));
+      TFS_RETURN_IF_ERROR(long_rows_.Get(rows[i], bytes, &held_long.emplace_back()));
+      sink.Borrow(held_long.back()->found);
+      done = i + 1;
+    }
+    TFS_RETURN_IF_ERROR(pass.ReadRows(rows.data() + done, rows.size() - done, sink, &held));
 
     Splicer splicer(recipe_, counting_);
     std::vector<FoundSegment> found;
@@ -178,6 +176,7 @@ class SegmentedView : public Records {
   const Recipe recipe_;
   const std::unique_ptr<Segmenter> segmenter_;
   const std::string counting_;
+  mutable LongRows long_rows_{base_, recipe_};
 };
 
 }  // namespace

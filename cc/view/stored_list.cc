@@ -9,6 +9,8 @@
 namespace tfs {
 namespace {
 
+constexpr int64_t kValuesPerMark = 1 << 14;
+
 // A varint ends with the first byte whose top bit is clear.
 int CountVarintEnds(uint64_t word) {
   return ((~word >> 7 & 0x0101010101010101) * 0x0101010101010101) >> 56;
@@ -75,6 +77,13 @@ bool StoredList::Advance(Cursor* cursor, int64_t to) const {
   return value == to;
 }
 
+void StoredList::Mark() {
+  if (width != 0) return;
+  std::vector<Cursor> marks(1);
+  for (Cursor next; Advance(&next, next.value + kValuesPerMark);) marks.push_back(next);
+  marks_ = std::make_shared<const std::vector<Cursor>>(std::move(marks));
+}
+
 bool StoredList::Cut(Range stretch, std::string_view* bytes) {
   if (width != 0) {
     if (stretch.end > static_cast<int64_t>(values.size() / width)) return false;
@@ -85,6 +94,10 @@ bool StoredList::Cut(Range stretch, std::string_view* bytes) {
     last_begin_ = last_end_;
   } else if (last_begin_.value > stretch.begin) {
     last_begin_ = {};
+  }
+  if (marks_) {
+    const size_t number = std::min<size_t>(stretch.begin / kValuesPerMark, marks_->size() - 1);
+    if ((*marks_)[number].value > last_begin_.value) last_begin_ = (*marks_)[number];
   }
   if (!Advance(&last_begin_, stretch.begin)) return false;
   if (last_end_.value > stretch.end || last_end_.value < stretch.begin) last_end_ = last_begin_;

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -45,6 +46,8 @@ class StoredList {
   int64_t Count() const;
   // Returns false if there are not so many values. It is quickest for stretches that move forward.
   bool Cut(Range stretch, std::string_view* bytes);
+  // Walks over the values once, after which this list and its copies can cut anywhere quickly.
+  void Mark();
 
  private:
   struct Cursor {
@@ -54,6 +57,7 @@ class StoredList {
 
   bool Advance(Cursor* cursor, int64_t to) const;
 
+  std::shared_ptr<const std::vector<Cursor>> marks_;  // At even steps, from the first value on.
   Cursor last_begin_;
   Cursor last_end_;
 };

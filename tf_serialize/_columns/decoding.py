@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Generator, Iterable, Sequence
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from tf_serialize._base.ahead import across_forks, ahead
 from tf_serialize._native.decoder import Decoder, Decoding
 from tf_serialize._native.library import num_threads
-from tf_serialize._native.passes import Crew, Order, Pass
+from tf_serialize._native.passes import Crew, Order, Pass, stretches
 from tf_serialize._native.records import Records
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import SPARSE, VARYING, ZLIB, Feature, known_size
@@ -26,17 +27,37 @@ TASK_BYTES = 2 << 20
 # A batch in Python can take far more memory than its records.
 _MAX_TASK_BATCHES = 1024
 _GUESSED_DEFLATE_RATIO = 16
+# `rows_in` weighs up to so many stretches of this size.
+_PROBES, _PROBE_BYTES = 1024, 16 << 20
 
 
-def rows_in(size: int, records: Records, features: Iterable[Feature]) -> int:
-    """Returns about how many rows take `size` bytes, stored or decoded, and at least 1."""
+class _Room(NamedTuple):
+    """What may be decoded at once."""
+
+    record_bytes: int
+    rows: int
+
+
+def _room(size: int, features: Iterable[Feature]) -> _Room:
+    """Returns the limits under which rows take about `size` bytes, stored or decoded."""
     # These can take far more memory than their records do.
     growing = [f for f in features if f.packing or f.masked or f.kind == VARYING]
     growing = [f for f in growing if f.kind != SPARSE]
     known = sum(known_size(f.shape) * f.dtype.numpy.itemsize for f in growing)
     deflated = [f for f in growing if f.packing and f.packing.codec == ZLIB]
     ratio = 1 if all(f.is_fixed for f in deflated) else _GUESSED_DEFLATE_RATIO
-    return max(min(records.rows_in(size // ratio), size // max(known, 1)), 1)
+    return _Room(size // ratio, max(size // max(known, 1), 1))
+
+
+def rows_in(size: int, records: Records, features: Iterable[Feature]) -> int:
+    """Returns a number of rows for a caller whose steps must all be equal.
+
+    So many rows usually take `size` bytes. They are fewer if a stretch of the data is far heavier.
+    """
+    room = _room(size, features)
+    probed = itertools.islice(stretches(records, _PROBE_BYTES), _PROBES)
+    heavy = (len(rows) for rows in probed if rows.stop < len(records))
+    return min(records.rows_in(room.record_bytes), room.rows, *heavy)
 
 
 class Cuts(NamedTuple):
@@ -68,6 +89,10 @@ class Cuts(NamedTuple):
         return list(itertools.starmap(range, itertools.pairwise(edges)))
 
 
+# It gets the pass and how many results have been given, and cuts the rest into tasks.
+_Tasks = Callable[[Pass, int], Iterator[Cuts]]
+
+
 class ColumnReader:
     """Reads some features from a set of files. It is safe from any thread, and after a fork."""
 
@@ -89,34 +114,71 @@ class ColumnReader:
         self._idle.append((decoder, in_order))
         return columns
 
+    def chunks(
+        self,
+        size: int,
+        finish: Callable[[list[Column], int], _Result],
+        most_rows: int = sys.maxsize,
+    ) -> Generator[_Result, None, None]:
+        """Yields what `finish` makes of about `size` bytes at a time, in the written order.
+
+        It gets the columns and their number of rows.
+        """
+        room, done = _room(size, self._features), 0
+
+        def tasks(source: Pass, _: int) -> Iterator[Cuts]:
+            rest, most = range(done, len(self._records)), min(room.rows, most_rows)
+            return (Cuts.of(r, len(r)) for r in source.stretches(rest, room.record_bytes, most))
+
+        def finish_one(columns: list[Column], bounds: list[range]) -> list[_Result]:
+            nonlocal done
+            result = finish(columns, len(bounds[0]))
+            done += len(bounds[0])
+            return [result]
+
+        return self._results(Order(), tasks, finish_one)
+
     def stream(
         self, rows: range, finish: Callable[[list[Column]], _Result]
     ) -> Generator[_Result, None, None]:
         """Yields what `finish` makes of each `rows.step` rows, in the written order."""
         cuts = Cuts(rows, rows.stop)
-        return self._results(Order(), cuts, 1, lambda columns, _: [finish(columns)])
+        return self._results(
+            Order(),
+            lambda _, done: (cuts.part(number, 1) for number in range(done, len(rows))),
+            lambda columns, _: [finish(columns)],
+        )
 
     def batches(
         self, order: Order, cuts: Cuts, finish: _Finish[_Result]
     ) -> Generator[_Result, None, None]:
         """Yields what `finish` makes of each batch. An error comes at the batch that it is in."""
-        fitting = rows_in(TASK_BYTES, self._records, self._features) // cuts.starts.step
-        return self._results(order, cuts, min(max(fitting, 1), _MAX_TASK_BATCHES), finish)
+        room, step = _room(TASK_BYTES, self._features), cuts.starts.step
+        most = min(max(room.rows // step, 1), _MAX_TASK_BATCHES)
+
+        def tasks(source: Pass, done: int) -> Iterator[Cuts]:
+            while done < len(cuts.starts):
+                turns = cuts.part(done, most).turns
+                count = max(source.fitting(turns, room.record_bytes) // step, 1) if turns else 1
+                yield cuts.part(done, count)
+                done += count
+
+        return self._results(order, tasks, finish)
 
     def _results(
-        self, order: Order, cuts: Cuts, per_task: int, finish: _Finish[_Result]
+        self, order: Order, tasks: _Tasks, finish: _Finish[_Result]
     ) -> Generator[_Result, None, None]:
-        return across_forks(lambda done: self._work(order, cuts.part(done), per_task, finish))
+        return across_forks(lambda done: self._work(order, tasks, done, finish))
 
     def _work(
-        self, order: Order, cuts: Cuts, per_task: int, finish: _Finish[_Result]
+        self, order: Order, tasks: _Tasks, done: int, finish: _Finish[_Result]
     ) -> Generator[_Result, None, None]:
         """C++ threads decode ahead, a task of several batches at a time."""
         source, crew = Pass(self._records, order, reads_ahead=True), Crew(num_threads())
         idle: list[Decoder] = []
 
-        def begin(first: int) -> tuple[Cuts, Decoding]:
-            task, decoder = cuts.part(first, per_task), idle.pop() if idle else None
+        def begin(task: Cuts) -> tuple[Cuts, Decoding]:
+            decoder = idle.pop() if idle else None
             return task, Decoding(decoder or Decoder(self._features), source, task.turns, crew)
 
         def begin_rest(begun: tuple[Cuts, Decoding]) -> tuple[Cuts, Decoding]:
@@ -126,8 +188,8 @@ class ColumnReader:
             return begun
 
         try:
-            tasks = ahead(map(begin, range(0, len(cuts.starts), per_task)), num_threads() + 1)
-            for task, decoding in ahead(map(begin_rest, tasks), 1):
+            begun = ahead(map(begin, tasks(source, done)), num_threads() + 1)
+            for task, decoding in ahead(map(begin_rest, begun), 1):
                 yield from self._finished(task, decoding, source, finish)
                 idle.append(decoding.decoder)
         finally:

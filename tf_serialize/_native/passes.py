@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from ctypes import POINTER, c_int64, c_uint64, c_void_p
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ _create = fallible(
 _delete = declare("tfs_pass_delete", None, c_void_p)
 _signature = declare("tfs_pass_signature", c_uint64, c_void_p)
 _positions = fallible("tfs_pass_positions", c_void_p, c_int64, c_int64, c_void_p)
+_fitting = fallible("tfs_pass_fitting", c_void_p, *[c_int64] * 3, POINTER(c_int64))
 _row = fallible("tfs_pass_row", c_void_p, c_int64, POINTER(c_int64))
 _create_crew = fallible("tfs_crew_create", c_int64, _OUT)
 _stop_crew = declare("tfs_crew_stop", None, c_void_p)
@@ -67,9 +69,26 @@ class Pass:
         _positions(self.pointer, turns.start, len(turns), positions.ctypes.data)
         return positions.tolist()
 
+    def fitting(self, turns: range, size: int) -> int:
+        """Returns how many of the first of these turns have about `size` bytes, and at least 1."""
+        _fitting(self.pointer, turns.start, turns.stop, size, count := c_int64())
+        return count.value
+
+    def stretches(self, turns: range, size: int, most: int | None = None) -> Iterator[range]:
+        """Cuts the turns into stretches of about `size` bytes of records, and up to `most` rows."""
+        while turns:
+            count = self.fitting(turns[:most], size)
+            yield turns[:count]
+            turns = turns[count:]
+
     def row_at(self, turn: int) -> int:
         _row(self.pointer, turn, row := c_int64())
         return row.value
+
+
+def stretches(records: Records, size: int, rows: range | None = None) -> Iterator[range]:
+    """Cuts the rows, by default all, into stretches of about `size` bytes of records."""
+    return Pass(records, Order()).stretches(range(len(records)) if rows is None else rows, size)
 
 
 class Crew:

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tf_serialize._native.library import fallible, num_threads
+from tf_serialize._native.passes import stretches
 from tf_serialize._native.records import Records
 
 _HANDLE = POINTER(c_int64)
 _select = fallible("tfs_view_select", c_int64, c_void_p, c_int64, _HANDLE)
+_slice = fallible("tfs_view_slice", *[c_int64] * 4, _HANDLE)
 _repeat = fallible("tfs_view_repeat", c_int64, c_int64, _HANDLE)
 _interleave = fallible("tfs_view_interleave", c_int64, c_int64, _HANDLE)
 _segments = fallible(
@@ -56,16 +58,15 @@ def _structs(keys: Sequence[Key]) -> ctypes.Array[_KeyStruct]:
 
 def measure_lengths(base: Records, keys: Sequence[Key]) -> np.ndarray:
     """Returns how many items the keys have in each row."""
-    lengths, step = np.empty(len(base), np.int32), base.rows_in(_MEASURED_BYTES)
-    structs = _structs(keys)
+    lengths, structs = np.empty(len(base), np.int32), _structs(keys)
 
-    def measure(first: int) -> None:
-        own = lengths[first : first + step]
-        _lengths(base.handle, structs, len(keys), first, len(own), own.ctypes.data)
+    def measure(rows: range) -> None:
+        own = lengths[rows.start : rows.stop]
+        _lengths(base.handle, structs, len(keys), rows.start, len(own), own.ctypes.data)
 
     pool = ThreadPoolExecutor(num_threads(), "tf_serialize")
     try:
-        list(pool.map(measure, range(0, len(base), step)))
+        list(pool.map(measure, stretches(base, _MEASURED_BYTES)))
     finally:
         pool.shutdown(cancel_futures=True)
     return lengths
@@ -86,20 +87,38 @@ class View(Records):
         return list(dict.fromkeys(path for base in self.bases for path in base.paths))
 
 
-class Selected(View):
-    rows: np.ndarray
+def _picked(rows: range | np.ndarray, numbers: range | np.ndarray) -> range | np.ndarray:
+    """Returns `rows[numbers]`, which stays a range if both are."""
+    if isinstance(numbers, np.ndarray):
+        return rows[numbers] if isinstance(rows, np.ndarray) else rows.start + rows.step * numbers
+    # A negative stop would count from the end.
+    chosen = rows[numbers.start : numbers.stop if numbers.stop >= 0 else None : numbers.step]
+    chosen = chosen[: len(numbers)]
+    return chosen if isinstance(chosen, range) else np.ascontiguousarray(chosen)
 
-    def __init__(self, base: Records, rows: np.ndarray) -> None:
-        """`rows` is a vector of int64 that no one changes."""
+
+class Selected(View):
+    rows: range | np.ndarray
+
+    def __init__(self, base: Records, rows: range | np.ndarray) -> None:
+        """`rows` is a range, which takes no memory, or a vector of int64 that no one changes."""
         if isinstance(base, Selected):
-            rows = base.rows[rows]
+            rows = _picked(base.rows, rows)
             base = base.bases[0]
-        _select(base.handle, rows.ctypes.data, len(rows), handle := c_int64())
+        handle = c_int64()
+        if isinstance(rows, range):
+            # The step of a single row can be past 64 bits.
+            rows = rows if len(rows) > 1 else range(sum(rows), sum(rows) + len(rows))
+            _slice(base.handle, rows.start, rows.step, len(rows), handle)
+        else:
+            _select(base.handle, rows.ctypes.data, len(rows), handle)
         super().__init__(handle, [base], rows)
         self.rows = rows
 
     @functools.cached_property
     def _sorted(self) -> Records | None:
+        if isinstance(self.rows, range):
+            return None if self.rows.step > 0 else Selected(self.bases[0], self.rows[::-1])
         is_sorted = (self.rows[:-1] <= self.rows[1:]).all()
         return None if is_sorted else Selected(self.bases[0], np.sort(self.rows))
 
@@ -107,6 +126,8 @@ class Selected(View):
         return self if self._sorted is None else self._sorted
 
     def row_of_shuffled(self, row: int) -> int:
+        if isinstance(self.rows, range):
+            return row if self.rows.step > 0 else len(self) - 1 - row
         return int(np.argsort(self.rows, kind="stable")[row])
 
 

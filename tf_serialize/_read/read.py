@@ -11,7 +11,7 @@ from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
 from tf_serialize._columns.forms import fillers_for
 from tf_serialize._find import infer
 from tf_serialize._find.contents import find_records
-from tf_serialize._format.shards import ShardFile, count_records, open_records, scan
+from tf_serialize._format.shards import ShardFile, open_records, scan
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import Paths, as_list, stock_ops_open, to_paths
 from tf_serialize._read.schema import declared_for_reading
@@ -38,9 +38,7 @@ def _check_exact_values(files: Sequence[ShardFile], record_type: RecordType) -> 
     features = [feature for feature in record_type.features.values() if feature.is_exact_float64]
     if not features:
         return
-    records = open_records(files)
-    positions = range(0, count_records(files) or 0, records.rows_in(TASK_BYTES))
-    for _ in ColumnReader(records, features).stream(positions, lambda columns: None):
+    for _ in ColumnReader(open_records(files), features).chunks(TASK_BYTES, lambda *_: None):
         pass
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from tf_serialize._base.optional import require
 from tf_serialize._base.text import as_seed, counted, whole_number
-from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader, Cuts, rows_in
+from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader, Cuts
 from tf_serialize._columns.forms import as_batches, as_rows, fillers_for
 from tf_serialize._find import infer
 from tf_serialize._find.contents import find_records
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
     from tf_serialize._tf.graph import Dataset
 
-_ARROW_BATCH_BYTES = 16 << 20
+_ARROW_BATCH_BYTES = 8 << 20
 # A row in Python takes far more memory than its record.
 _MAX_TASK_ROWS = 1024
 _RAW_RECORDS = RecordType.of(Feature("x", DType.string, packing=Packing(RECORD)))
@@ -171,8 +171,9 @@ class Reader:
 
     def select(self, rows: slice | Sequence[int] | Sequence[bool] | np.ndarray) -> Reader:
         """Returns a view of some rows: their numbers in any order, a slice, or a bool for each."""
+        chosen: range | np.ndarray
         if isinstance(rows, slice):
-            chosen = np.arange(*rows.indices(self._size))
+            chosen = range(self._size)[rows]
         elif np.ma.is_masked(rows):
             raise ValueError("`rows` has missing values; say what they mean with its `filled`")
         elif (given := np.asarray(rows)).dtype == bool:
@@ -210,9 +211,6 @@ class Reader:
         """
         return self._view(*views.packed(self._records, self._type_to_cut(), keys, length, split))
 
-    def _rows_in(self, size: int) -> int:
-        return rows_in(size, self._records, self._type.features.values())
-
     def _packed_rows(self, columns: list[Column]) -> list[Value]:
         return list(map(self._type.tree.pack, as_rows(self._type.features, columns, self._fillers)))
 
@@ -240,8 +238,10 @@ class Reader:
         return self._packed_rows(self._reader.read(self._rows(indices)))
 
     def __iter__(self) -> Iterator[Value]:
-        positions = range(0, self._size, min(self._rows_in(TASK_BYTES), _MAX_TASK_ROWS))
-        return itertools.chain.from_iterable(self._reader.stream(positions, self._packed_rows))
+        chunks = self._reader.chunks(
+            TASK_BYTES, lambda columns, _: self._packed_rows(columns), _MAX_TASK_ROWS
+        )
+        return itertools.chain.from_iterable(chunks)
 
     def _plan(
         self,
@@ -358,9 +358,9 @@ class Reader:
         from tf_serialize._columns.arrow_out import as_record_batch
 
         finish = functools.partial(as_record_batch, self._type)
-        positions = range(0, self._size, self._rows_in(_ARROW_BATCH_BYTES))
         schema = finish(self._reader.read(range(0))).schema
-        return pa.RecordBatchReader.from_batches(schema, self._reader.stream(positions, finish))
+        batches = self._reader.chunks(_ARROW_BATCH_BYTES, lambda columns, _: finish(columns))
+        return pa.RecordBatchReader.from_batches(schema, batches)
 
 
 def mix(readers: Iterable[Reader], weights: Iterable[float]) -> Reader:

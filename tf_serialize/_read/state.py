@@ -18,6 +18,7 @@ from tf_serialize._schema.structure import Value
 from tf_serialize._tfds_folder.folder import NO_CHECKSUM
 
 _VERSION = 1
+_HASHED_ROWS = 1 << 16
 
 
 class Place(NamedTuple):
@@ -57,6 +58,13 @@ def _contents(records: Records) -> Iterator[object]:
 def _recipe(value: object) -> object:
     if isinstance(value, np.ndarray):
         return hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
+    if isinstance(value, range):
+        # A slice is the same view as the array of its rows.
+        digest = hashlib.sha256()
+        for first in range(0, len(value), _HASHED_ROWS):
+            rows = value[first : first + _HASHED_ROWS]
+            digest.update(np.arange(rows.start, rows.stop, rows.step, np.int64).data)
+        return digest.hexdigest()
     if isinstance(value, View):
         return type(value).__name__, *map(_recipe, (*value.bases, *value.arguments))
     return None if isinstance(value, Records) else value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ import numpy as np
 from tf_serialize._base.text import option
 from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
 from tf_serialize._format.shards import ShardFile, count_records
+from tf_serialize._native.passes import stretches
 from tf_serialize._native.records import RecordSet
 from tf_serialize._native.tensors import describe_tensor
 from tf_serialize._schema.catalog import Catalog
@@ -22,15 +24,17 @@ from tf_serialize._schema.structure import check_keys
 def _first_value(found: Feature, records: RecordSet, count: int) -> tuple[int, bytes]:
     """Returns the first row that holds a bytes value, and that value."""
     lists = replace(found.parts[found.values_part], masked=False)
-    reader, start, step = ColumnReader(records, [lists]), 0, 1
-    while start < count:
-        (column,) = reader.read(range(start, min(start + step, count)))
+    reader = ColumnReader(records, [lists])
+    # The first row usually has one.
+    for rows in itertools.chain(
+        [range(count)[:1]], stretches(records, TASK_BYTES, range(1, count))
+    ):
+        (column,) = reader.read(rows)
         if len(column.values):
             place = 0
             for level in reversed(column.offsets):
                 place = int(np.searchsorted(level, place, side="right")) - 1
-            return start + place, column.values[0]
-        start, step = start + step, records.rows_in(TASK_BYTES)
+            return rows.start + place, column.values[0]
     raise ValueError(f"no record holds a value of {found.key!r}, so its tensors have no dtype")
 
 

@@ -58,10 +58,18 @@ def _kept_keys(feature: Feature) -> list[views.Key]:
 
 def _of_length(feature: Feature, length: int) -> Feature:
     shape = (length, *feature.shape[1:])
-    if known_size(shape) * feature.dtype.numpy.itemsize > _MAX_ROW_BYTES:
-        raise ValueError(f"{length:,} items of feature {feature.key!r} are past a row's 2 GiB")
     plain = replace(feature.unpacked(), masked=False, sequence=False, alias=None)
     return replace(plain, shape=shape, kind=DENSE, ragged_rank=0, splits_dtype=DType.int64)
+
+
+def _check_row_size(features: Iterable[Feature], length: int) -> None:
+    """Refuses a row past the limit before any memory is taken for it."""
+    sizes = {f.key: known_size(f.shape) * f.dtype.numpy.itemsize for f in features}
+    if sum(sizes.values()) > _MAX_ROW_BYTES:
+        raise ValueError(
+            f"{length:,} items of {', '.join(map(repr, sizes))} are past a row's 2 GiB; "
+            "choose fewer"
+        )
 
 
 def _chosen(record_type: RecordType, keys: str | Iterable[str]) -> list[Feature]:
@@ -86,6 +94,7 @@ def windows(
     features = _chosen(record_type, keys)
     cut = list(map(_cut_key, features))
     changed = {feature.key: _of_length(feature, size) for feature in features}
+    _check_row_size(changed.values(), size)
     others = (feature for key, feature in record_type.features.items() if key not in changed)
     kept = [key for feature in others for key in _kept_keys(feature)]
     lengths = _lengths(base, features, cut)
@@ -110,9 +119,11 @@ def packed(
         structure[key] = _of_length(
             Feature(key, DType.int32, encoding="raw", position=position), length
         )
+    packed_type = RecordType.of(structure)
+    _check_row_size(packed_type.features.values(), length)
     how = views.END_TO_END if split else views.BEST_FIT
     records = views.Segmented(base, cut, _lengths(base, features, cut), how, length, 0)
-    return records, RecordType.of(structure)
+    return records, packed_type
 
 
 def with_only(base: Records, record_type: RecordType) -> Records:
