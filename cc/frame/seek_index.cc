@@ -9,8 +9,9 @@ namespace {
 
 constexpr uint64_t kPageSpans = 128;
 constexpr uint64_t kPagesInARead = 20;
-// An outlier is more than this many times the mean record of its page.
+// An outlier is more than this many times the mean record of its page, or larger than this.
 constexpr double kOutlierRatio = 8;
+constexpr double kOutlierBytes = 1 << 20;
 constexpr uint64_t kDirectoryEntryBytes = 20;
 constexpr uint64_t kRestartEntryBytes = 16;
 constexpr uint64_t kMagic = 0x326B656573736674;  // "tfsseek2"
@@ -254,7 +255,8 @@ const SeekIndex::Outliers& SeekIndex::OutliersOf(size_t page, uint32_t usual_spa
   const Range all = RecordsOf(page);
   Extent extent;
   if (file_->is_remote() || !Find(all, &extent).ok()) return kNoOutliers;
-  const double most = std::max<double>(usual_span_bytes, kOutlierRatio * extent.bytes / all.size());
+  const double mean = static_cast<double>(extent.bytes) / all.size();
+  const double most = std::clamp<double>(kOutlierRatio * mean, usual_span_bytes, kOutlierBytes);
   auto found = std::make_unique<Outliers>();
   Range held = {all.begin, all.begin};
   for (const Span& span : extent.spans) {

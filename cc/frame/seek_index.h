@@ -146,7 +146,7 @@ class SeekIndex {
     uint32_t crc32c = 0;
   };
 
-  // A span that is far larger than the other spans of its page suggest.
+  // A span that is too large to be judged by the mean of its page.
   struct Outlier {
     Range records;
     double bytes;
