@@ -195,7 +195,7 @@ def test_urls(cli, scans, tmp_path):
 
 def test_records_that_are_not_examples_and_files_without_records(cli, scans):
     put(stock_bytes([b"\xff", b"other"]))
-    put(b"", "data/empty.tfrecord")
+    put(b"", "data/train-1.tfrecord")
     assert cli("index", "data")[0] == 0 and cli("verify", "data")[0] == 0
     scans.clear()
     assert cli("convert", "data", "out.tfrecord")[0] == 0

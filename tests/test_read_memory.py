@@ -83,6 +83,10 @@ READS = {
         TINY + LARGE,
     ),
     "one column": ("print(len(tfs.Reader(path, columns='id')[:]['id']))", TINY + LARGE),
+    "conversion": (
+        "print(tfs.write(r, path + '3', columns='x', compression='gzip').num_records)",
+        TINY + LARGE,
+    ),
     "copy": (
         "print(tfs.write(r, path + '2', compression='gzip', overwrite=True).num_records)",
         TINY + LARGE,

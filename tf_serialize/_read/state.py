@@ -63,7 +63,7 @@ def _recipe(value: object) -> object:
         digest = hashlib.sha256()
         for first in range(0, len(value), _HASHED_ROWS):
             rows = value[first : first + _HASHED_ROWS]
-            digest.update(np.arange(rows.start, rows.stop, rows.step, np.int64).data)
+            digest.update(np.arange(rows.start, rows.stop, rows.step, dtype=np.int64).data)
         return digest.hexdigest()
     if isinstance(value, View):
         return type(value).__name__, *map(_recipe, (*value.bases, *value.arguments))
