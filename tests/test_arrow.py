@@ -258,20 +258,28 @@ def test_table_and_arrays_in_a_tuple(tmp_path, make):
     assert reference.stock_records(manifest.files) == expected
 
 
-@pytest.mark.parametrize(
-    ("other", "message"),
-    [
-        (np.zeros(3), "'x/a' has 2 rows, but feature 'y' has 3"),
-        (np.zeros(2, np.complex64), "'y' cannot be made an Arrow column"),
-        (np.zeros(2, "M8[ps]"), "'y' cannot be made an Arrow column"),
-        (np.zeros((2, 0)), "'y' .* size 0"),
-        (tf.ragged.constant([[1], []]), "'y' is a RaggedTensor"),
-    ],
-)
-def test_what_cannot_stand_beside_a_table(tmp_path, other, message):
-    with pytest.raises((TypeError, ValueError), match=message):
+@pytest.mark.parametrize("other", [np.zeros(3), [[1], [2, 3], []]])
+def test_what_stands_beside_a_table_needs_as_many_rows(tmp_path, other):
+    with pytest.raises(ValueError, match="'x/a' has 2 rows, but feature 'y' has 3"):
         tfs.write((pd.DataFrame({"a": [1, 2]}), other), tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        np.zeros(2, np.complex64),
+        np.zeros(2, "M8[ps]"),
+        np.zeros((2, 0)),
+        tf.ragged.constant([[1], []]),
+        tf.sparse.eye(2),
+    ],
+)
+def test_what_arrow_cannot_hold_is_the_same_beside_a_table(tmp_path, other):
+    beside = tfs.write((pd.DataFrame({"a": [1, 2]}), other), tmp_path / "beside")
+    alone = tfs.write(({"a": [1, 2]}, other), tmp_path / "alone")
+    assert beside.schema == alone.schema
+    assert reference.stock_records(beside.files) == reference.stock_records(alone.files)
 
 
 @pytest.mark.parametrize(
@@ -279,16 +287,16 @@ def test_what_cannot_stand_beside_a_table(tmp_path, other, message):
     [
         (np.ma.array([[1, 2], [3, 4]], mask=[[0, 0], [1, 1]]), [{"v": [1, 2]}, {}]),
         (np.array([b"a\0", b"\0b"], "V2"), [{"v": [b"a\0"]}, {"v": [b"\0b"]}]),
-        (np.array([2, "NaT"], "M8[h]"), [{"v": [7200]}, {}]),
+        (np.array([2, "NaT"], "M8[h]"), [{"v": [2]}, {}]),
     ],
 )
 def test_gaps_and_raw_bytes_beside_a_table(tmp_path, array, rows):
     assert write({"v": array, "none": pa.nulls(2)}, tmp_path) == rows
 
 
-def test_nan_in_a_frames_dicts_is_missing(tmp_path):
+def test_nan_is_missing_only_as_a_whole_cell_of_a_frame(tmp_path):
     frame = pd.DataFrame({"d": [{"a": 0.5}, {"a": np.nan}, np.nan]})
-    assert write(frame, tmp_path) == [{"d/a": [0.5]}, {}, {}]
+    assert write(frame, tmp_path) == [{"d/a": [0.5]}, {"d/a": ["nan"]}, {}]
 
 
 def test_two_columns_of_one_name_matter_only_if_they_are_wanted(tmp_path):
@@ -342,8 +350,7 @@ def test_pandas_columns_of_arrays(tmp_path):
     grid = np.arange(4, dtype=np.int8).reshape(2, 2)
     frame = pd.DataFrame({"nan": [np.array([1, np.nan]), np.nan], "grid": [grid, grid + 1]})
     frame["steps"] = [grid[:1], None]
-    steps = {"steps/ragged_flat_values": [0, 1], "steps/ragged_row_lengths_0": [2]}
-    rows = [{"nan": [1, "nan"], "grid": [0, 1, 2, 3], **steps}, {"grid": [1, 2, 3, 4]}]
+    rows = [{"nan": [1, "nan"], "grid": [0, 1, 2, 3], "steps": [0, 1]}, {"grid": [1, 2, 3, 4]}]
     assert write(frame, tmp_path) == rows
     assert tfs.read(tmp_path).element_spec["grid"] == tf.TensorSpec([2, 2], tf.int8)
 
@@ -354,7 +361,8 @@ def test_an_unnamed_index_of_data_is_a_column(tmp_path):
 
 def test_a_time_in_steps_of_ten_seconds_beside_a_table(tmp_path):
     data = {"a": pa.array([1]), "t": np.array([3], "M8[10s]")}
-    assert write(data, tmp_path) == [{"a": [1], "t": [30]}]
+    assert write(data, tmp_path) == [{"a": [1], "t": [3]}]
+    assert tfs.Reader(tmp_path).to_arrow()["t"].cast("int64").to_pylist() == [30]
 
 
 @pytest.mark.parametrize("make", [lambda v: pd.Series(v, dtype="Int64"), pl.Series, pa.array])

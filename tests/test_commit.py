@@ -172,17 +172,18 @@ def test_executors_of_another_user_may_do_what_the_path_allows(fork, splits, mod
     """A process that gives up root stands in for one of Spark's executors."""
     code = f"""
 import tempfile
-from tf_serialize._write.destination import open_destination
+from tf_serialize._write.destination import Outputs, open_destination
 from tf_serialize._write.options import FileOptions
 from tf_serialize._fs.storage import to_path
 with tempfile.TemporaryDirectory() as root:
     os.chmod(root, {mode})
-    with open_destination(to_path(root + "/new/out"), FileOptions(splits={splits})) as destination:
+    path = to_path(root + "/new/out")
+    with open_destination(Outputs, path, FileOptions(splits={splits})) as destination:
         staging = destination.staging(destination.names)
         destination.share()
         if not os.fork():
             os.setgid(65534), os.setuid(65534)
-            folders = [place.work_folder.text for place in staging.places.values()]
+            folders = [area.work_folder.text for area in staging.areas.values()]
             print([os.access(folder, os.W_OK) for folder in folders], flush=True)
             os._exit(0)
         os.wait()

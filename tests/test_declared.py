@@ -90,7 +90,7 @@ def test_a_value_that_does_not_fit_names_its_key_and_row(
 
 
 def test_a_dataset_whose_values_do_not_fit(tmp_path):
-    with pytest.raises(tf.errors.InvalidArgumentError, match="`x` holds a value that uint8 cannot"):
+    with pytest.raises(ValueError, match="'x', row 256: it holds 256"):
         tfs.write(tf.data.Dataset.range(300), tmp_path / "out", schema={"x": "uint8"})
 
 

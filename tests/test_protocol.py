@@ -87,12 +87,10 @@ def write(ids, path, storage_options=None):
 """,
     "tfds": """
 import tensorflow_datasets, tf_serialize.tfds
-from tf_serialize._fs.storage import to_path
 tensorflow_datasets.core.utils.gcs_utils._is_gcs_disabled = True
 tensorflow_datasets.core.DatasetInfo, tensorflow_datasets.features.FeaturesDict
-def write(ids, path, storage_options=None):
-    splits = {"a": {"id": ids[:50]}, "b": {"id": ids[50:]}}
-    tfs.tfds.write(splits, to_path(path, storage_options), name="x")
+def write(ids, path, **options):
+    tfs.tfds.write({"a": {"id": ids[:50]}, "b": {"id": ids[50:]}}, path, name="x", **options)
 """,
 }
 
@@ -303,7 +301,7 @@ REMAINING = {
 def check_same_write_again(store, fork, kind, new):
     finished = store.run_to_step(fork, kind, NEVER)
     # `tfds.write` replaces nothing. After the switch, it finishes the earlier write and stops.
-    assert finished.status == 0 or "is not empty" in finished.stderr, finished.stderr
+    assert finished.status == 0 or "pass overwrite=True" in finished.stderr, finished.stderr
     assert held(store, kind) == new and store.names() == REMAINING[kind]
 
 
@@ -354,6 +352,30 @@ def test_a_kill_at_each_step(request, forks, storage, action, kind):
             break
     first_new = states.index(new)
     assert first_new > 2 and states == [old] * first_new + [new] * (step - first_new)
+
+
+@pytest.mark.heavy
+@pytest.mark.xdist_group("kills of tfds")
+def test_a_killed_overwrite_of_a_tfds_folder_is_never_a_mixture(tmp_path, disk, forks):
+    """While its files change, the folder has no info, so that TFDS does not open it either."""
+    fork, states = forks("tfds"), []
+    assert (
+        fork(f"import numpy; write(numpy.arange(100), {str(tmp_path / 'old/out')!r})").status == 0
+    )
+    old, new = ([None, list(range(n, n + 50)), list(range(n + 50, n + 100))] for n in (0, 100))
+    for step in itertools.count(1):
+        store = Disk(shutil.copytree(tmp_path / "old", disk().root))
+        arguments = {"path": str(store.root / "out"), "options": OVERWRITE, "without_locks": False}
+        status = fork(AT_STEP.format(step=step, action=KILL, **arguments)).status
+        is_whole = "out/dataset_info.json" in store.names()
+        states.append(held(store, "tfds"))
+        assert states[-1] in ((old, new) if is_whole else ([None] * 3,)), step
+        # A write that may not overwrite still finishes the one before it.
+        assert store.run_to_step(fork, "tfds", NEVER).stdout == ""
+        assert held(store, "tfds") in (old, new) and store.names() == REMAINING["tfds"], step
+        if status == 0:
+            break
+    assert states[0] == old and states[-1] == new
 
 
 @pytest.mark.heavy

@@ -9,6 +9,7 @@ import reference
 import tensorflow as tf
 
 import tf_serialize as tfs
+from tf_serialize._fs.storage import to_path
 from tf_serialize._sources import json_lines
 
 pytestmark = pytest.mark.heavy
@@ -173,6 +174,79 @@ def test_images_are_readable_or_refused(tmp_path, tfds, write, form, is_folder):
         write(splits, tmp_path / "out", name="x")
         (row,) = tfds.builder_from_directory(tmp_path / "out").as_dataset("train")
         assert row["image"].shape == [3, 4, 3]
+
+
+def _image_folder(folder, *images):
+    from PIL import Image
+
+    folder.mkdir()
+    for number, (pixels, form, palette) in enumerate(images):
+        image = Image.fromarray(pixels)
+        if palette:
+            image.putpalette(palette)
+        image.save(folder / f"{number}.{form}")
+    return folder
+
+
+GRAY = np.uint8([[0, 1, 2, 3]])
+DEEP = np.uint16([[1, 258, 65535, 4660]])
+
+
+@pytest.mark.parametrize(("pixels", "form"), [(DEEP, "png"), (GRAY, "bmp"), (GRAY, "png")])
+def test_images_keep_their_values(tmp_path, tfds, write, pixels, form):
+    write({"train": _image_folder(tmp_path / "in", (pixels, form, None))}, tmp_path / "o", name="x")
+    (row,) = tfds.builder_from_directory(tmp_path / "o").as_dataset("train")
+    np.testing.assert_array_equal(row["image"], np.stack([pixels] * 3, -1), strict=True)
+    assert tfs.Reader(tmp_path / "o")[0]["image"] == (tmp_path / f"in/0.{form}").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("images", "problem"),
+    [
+        ([(GRAY, "bmp", [255, 0, 0] * 256)], "row 0: 0.bmp: TFDS would misread a BMP with a pal"),
+        ([(GRAY, "png", None), (DEEP, "png", None)], "row 1: 1.png: it has 16 bits"),
+    ],
+)
+def test_images_that_tfds_would_change_are_refused(tmp_path, write, images, problem):
+    with pytest.raises(ValueError, match=f"the split 'train': feature 'image', {problem}"):
+        write({"train": _image_folder(tmp_path / "in", *images)}, tmp_path / "out", name="x")
+    assert os.listdir(tmp_path) == ["in"]
+
+
+def test_float64_is_written_once(tmp_path, tfds, write, monkeypatch):
+    from tf_serialize.tfds import _destination
+
+    monkeypatch.setattr(_destination, "drain", None)
+    values = np.random.default_rng(0).random(100)
+    write({"train": {"v": values}}, tmp_path, name="x")
+    (batch,) = tfds.builder_from_directory(tmp_path).as_dataset("train", batch_size=100)
+    np.testing.assert_array_equal(batch["v"], values, strict=True)
+
+
+def test_the_splits_grow_to_one_schema(tmp_path, tfds, write):
+    train, test = [{"n": 1, "v": [1]}, {"n": 2, "v": [2]}], [{"n": 0.1, "v": []}]
+    write({"train": iter(train), "test": iter(test)}, tmp_path, name="x")
+    builder = tfds.builder_from_directory(tmp_path)
+    for split, rows in {"train": train, "test": test}.items():
+        found = builder.as_dataset(split).as_numpy_iterator()
+        assert [{key: value.tolist() for key, value in row.items()} for row in found] == rows
+
+
+@pytest.mark.parametrize("root", ["", "memory://bucket"])
+def test_overwrite_replaces_only_a_tfds_dataset(tmp_path, write, root):
+    path = f"{root}{tmp_path}/out"
+    labels = tfs.write({"y": [1]}, tmp_path / "in", class_names={"y": ["a", "b"]})
+    write({"train": labels.files, "test": labels.files}, path, name="x")
+    with pytest.raises(FileExistsError, match="pass overwrite=True"):
+        write({"train": {"n": [7]}}, path, name="x")
+    with pytest.raises(ValueError, match="missing rows"):
+        write({"train": [{"n": 7}, {"n": None}]}, path, name="x", overwrite=True)
+    assert tfs.Reader(path, split="test")[0] == {"y": 1}
+    write({"train": {"n": [7]}}, path, name="x", overwrite=True, storage_options={})
+    assert list(tfs.Reader(path)) == [{"n": 7}]
+    assert sorted(to_path(path).names()) == ["dataset_info.json", "features.json", SHARD]
+    with pytest.raises(FileExistsError, match="holds no TFDS dataset"):
+        write({"train": {"n": [7]}}, tmp_path / "in", name="x", overwrite=True)
 
 
 def test_evident_batches_are_taken_as_batches(tmp_path, write):

@@ -116,7 +116,10 @@ tfs.write(batches, sys.argv[1], batched=True, compression="gzip", num_shards=2)
 """
     assert fork(code, tmp_path / "a", 1, "abc", 77).status == 0
     reference.run_python(code, tmp_path / "b", 0, "cba", 50_000, env={"PYTHONHASHSEED": "2"})
-    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+    a, b = contents(tmp_path / "a"), contents(tmp_path / "b")
+    # Only the manifest keeps the order of the columns.
+    assert json.loads(b.pop("manifest.json"))["schema"]["order"] == ["c", "b", "a"]
+    assert a.pop("manifest.json") and a == b
 
 
 def test_shards_by_count_read_the_source_once(tmp_path):
@@ -225,7 +228,7 @@ def test_empty_dataset(tmp_path, name):
         ("out", {"columns": ["nope"]}, "'nope'"),
         ("out", {"sequences": ["nope"]}, "'nope'"),
         ("out", {"batched": True}, "'id' is a scalar"),
-        ("out", {"fill_nulls": True}, "does not apply"),
+        ("out", {"csv_options": {"header": True}}, "does not apply"),
     ],
 )
 def test_bad_options_leave_nothing(tmp_path, name, options, message):

@@ -16,12 +16,12 @@ from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Source
 from tf_serialize._fs.storage import AnyPath, to_path
-from tf_serialize._read.schema import declared_in
 from tf_serialize._schema.structure import Value
-from tf_serialize._write.destination import Written, open_destination
+from tf_serialize._write.destination import Outputs, Written, open_destination
+from tf_serialize._write.draining import appending, drain
 from tf_serialize._write.options import FileOptions
 from tf_serialize._write.staging import Staged, Staging
-from tf_serialize._write.write import appending, drain, results
+from tf_serialize._write.write import results, sorted_options
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -35,7 +35,6 @@ from tf_serialize._sources.arrow.source import Stream, streams_source  # noqa: E
 
 __all__ = ["write"]
 
-_DATA_OPTIONS = ("encodings", "sequences", "columns", "fill_nulls", "class_names")
 _PARTITION_ROWS = 10**11
 
 
@@ -54,7 +53,7 @@ def _write_partition(
     first = next((batch for batch in remaining if batch.num_rows), None)
     if first is None:
         return
-    for folder in (place.work_folder for place in staging.places.values()):
+    for folder in (area.work_folder for area in staging.areas.values()):
         if folder.is_local and not folder.exists():
             raise FileNotFoundError(f"this executor cannot see {folder}; the path must be shared")
 
@@ -147,19 +146,15 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Value:
     Returns:
       The manifest or, with `splits`, a dict of them.
     """
-    declared = declared_in(options.pop("schema", None))
-    data_options = DataOptions(
-        schema=declared, **{n: options.pop(n) for n in _DATA_OPTIONS if n in options}
-    )
-    options.pop("progress", None)  # Spark shows its own.
+    data_options, file_options = sorted_options(options, "spark.write", ("batched", "csv_options"))
     names = data_options.top_level(dataframe.columns)
     dataframe = dataframe.select(*map(_quoted, names))
     no_rows = Stream("the DataFrame", _arrow_schema(dataframe), lambda _: ())
     # Spark would take a dot in a name for a step into a struct, so the columns travel by number.
     dataframe = dataframe.toDF(*(f"c{i}" for i in range(len(names))))
 
-    output = to_path(path, options.pop("storage_options", None))
-    with open_destination(output, FileOptions(**options)) as destination:
+    output = to_path(path, options.get("storage_options"))
+    with open_destination(Outputs, output, file_options) as destination:
         data_options = appending(data_options, destination)
         record_type = streams_source([no_rows], data_options, 0).record_type
         assert record_type

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tf_serialize._base.optional import is_instance
 from tf_serialize._columns.lists import column_of_ragged, fold_uniform, split_lists
-from tf_serialize._columns.nulls import Filler, as_array, split_mask
+from tf_serialize._columns.nulls import Filler, as_array, mask_rows, split_mask
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.ragged import Ragged
+from tf_serialize._columns.sparse import SparseSlicer
 from tf_serialize._schema.column import Column, count_rows, slice_rows
 from tf_serialize._schema.dtypes import DType
-from tf_serialize._schema.feature import SPARSE, Feature
+from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.joining import shaped
 from tf_serialize._schema.structure import Value
 
-if TYPE_CHECKING:
-    from scipy.sparse import sparray
+
+def is_scipy_sparse(value: Value) -> bool:
+    return hasattr(value, "tocsr")
 
 
 def _kinds_in(values: np.ndarray) -> set[type]:
@@ -52,18 +52,13 @@ class ArraySlicer:
     """For an array whose rows are values, arrays or nested lists."""
 
     def __init__(
-        self,
-        key: str,
-        array: Value,
-        options: DataOptions,
-        first_row: int,
-        filler: Filler | None = None,
+        self, key: str, array: Value, options: DataOptions, first_row: int, filler: Filler
     ) -> None:
         has_mask = isinstance(array, Ragged) and array.present is not None
         self.always_masked = has_mask or np.ma.isMaskedArray(array)
         self.holds_lists = False
         self._key, self._first_row = key, first_row
-        self._fill = filler or Filler(functools.partial(options.fill_for, key))
+        self._fill = filler
         self._asked = options.schema.asked_for(key)
         column, self.feature = self._take_apart(array)
         self._column = column
@@ -78,15 +73,6 @@ class ArraySlicer:
         if isinstance(array, Ragged):
             column = column_of_ragged(key, array, self._fill, self._first_row)
             return column, _described(key, column, _kinds_in(column.values))
-        if is_instance(array, "tensorflow", "RaggedTensor"):
-            offsets = tuple(level.numpy().astype(np.int64) for level in array.nested_row_splits)
-            column = Column(array.flat_values.numpy(), offsets)
-            return column, _described(key, column, {bytes})
-        if hasattr(array, "_type_spec") and not hasattr(array, "numpy"):
-            raise TypeError(
-                f"feature {key!r} is a {type(array).__name__}, which an iterable's batches cannot "
-                "hold; pass them as a tf.data.Dataset"
-            )
         array = as_array(array)
         if not array.ndim:
             raise ValueError(
@@ -128,27 +114,37 @@ class ArraySlicer:
         return Column(values, (), present if column.present is None else column.present)
 
 
-class SparseSlicer:
-    """For a SciPy matrix, whose rows are sparse vectors."""
+Slicer = ArraySlicer | SparseSlicer
 
-    always_masked, holds_lists, is_typed = False, False, True
 
-    def __init__(self, key: str, matrix: sparray) -> None:
-        if matrix.ndim != 2:
-            raise ValueError(f"feature {key!r} is sparse with {matrix.ndim} dimensions; it needs 2")
-        self._matrix = matrix.tocsr()
-        self.num_rows = matrix.shape[0]
-        self.feature = replace(
-            Feature.of_numpy(key, matrix.dtype), shape=(int(matrix.shape[1]),), kind=SPARSE
-        )
-        self.num_bytes = self.copied_bytes = self._matrix.nnz * (matrix.dtype.itemsize + 12)
+def _checked_ragged(
+    key: str, values: Value, offsets: tuple[np.ndarray, ...], present: np.ndarray | None
+) -> Ragged:
+    """TensorFlow checks a ragged tensor's offsets only if it is asked to."""
+    try:
+        for level in reversed(offsets[1:]):
+            values = Ragged(values, level)
+        return Ragged(values, offsets[0], present)
+    except ValueError as error:
+        raise ValueError(f"feature {key!r}: {error}") from None
 
-    def column(self, rows: range, _: int) -> list[Column[np.ndarray]]:
-        """Returns a column of indices, and one of values."""
-        part = self._matrix[rows.start : rows.stop]
-        if not part.has_canonical_format:
-            part = part.copy()
-            part.sum_duplicates()
-        return [
-            Column(values, (part.indptr,)) for values in (part.indices.astype(np.int64), part.data)
-        ]
+
+def slicer_of(
+    key: str, value: Value, options: DataOptions, first_row: int, filler: Filler
+) -> Slicer:
+    """Takes the rows of one feature, as NumPy, SciPy, TensorFlow or Python has them."""
+    present = None
+    if is_instance(value, "tf_serialize._tf.masked", "Masked"):
+        value, present = value.values, value.present.numpy()
+        if present.shape != tuple(value.shape[:1]) or not present.ndim:
+            raise ValueError(f"feature {key!r} is Masked, and needs a `present` for each row")
+    if is_scipy_sparse(value):
+        return SparseSlicer.of_matrix(key, value)
+    if is_instance(value, "tensorflow", "SparseTensor"):
+        return SparseSlicer.of_tensor(key, value, present)
+    if is_instance(value, "tensorflow", "RaggedTensor"):
+        offsets = tuple(level.numpy().astype(np.int64) for level in value.nested_row_splits)
+        value = _checked_ragged(key, value.flat_values.numpy(), offsets, present)
+    elif present is not None:
+        value = mask_rows(value.numpy(), present)
+    return ArraySlicer(key, value, options, first_row, filler)

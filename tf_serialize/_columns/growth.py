@@ -7,7 +7,7 @@ result does not depend on where the batches were cut.
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -48,6 +48,10 @@ def _as_far_as_known(feature: Feature) -> Feature:
     return feature.with_shape(feature.shape[: feature.shape.index(0) + 1])
 
 
+def _holds_shape(general: Feature, other: Feature) -> bool:
+    return all(size in (None, own) for size, own in zip(general.shape, other.shape, strict=True))
+
+
 def _is_named(key: str, names: Iterable[str], keys: Collection[str]) -> bool:
     """Whether an option's `names` include the key, or a group such as "a" for the key "a/b"."""
     return any(key == name or (name not in keys and key.startswith(f"{name}/")) for name in names)
@@ -77,6 +81,7 @@ class Growth:
     Attributes:
       features: each feature, without the user's `encodings` and `sequences`. `target` adds those.
       tree: the dicts and tuples in which the features lie.
+      split: the one that is being written, if several share this schema.
       version: counts the changes to any feature, so that a caller can tell when its plan is stale.
     """
 
@@ -93,10 +98,16 @@ class Growth:
         self._categories: dict[str, Categories] = {}
         self._targets: dict[str, Feature] = {}
         self._fillers: set[tuple[str, str]] = set()  # Each key, with each default put in it.
+        self.split: str | None = None
+        # For each key, the split and what messages call the batch that gave it its type.
+        self._origins: dict[str, tuple[str | None, str]] = {}
+        # What finished splits have shown: the keys with gaps, and those of them that were absent.
+        self._masked: set[str] = set()
+        self._absent: set[str] = set()
 
     def __copy__(self) -> Growth:
         """Returns a copy that can grow without changing this one."""
-        other = object.__new__(Growth)
+        other = object.__new__(type(self))
         vars(other).update(
             {n: v.copy() if isinstance(v, dict | set) else v for n, v in vars(self).items()}
         )
@@ -157,6 +168,8 @@ class Growth:
             new = replace(new, text=self.features[key].text and not is_bytes)
 
         was_untyped = key in self._untyped
+        if is_first or was_untyped:
+            self._origins[key] = self.split, where
         if is_typed or stored or not can_grow:
             self._untyped.discard(key)
         elif is_first:
@@ -180,14 +193,18 @@ class Growth:
             full, empty = (new, old) if is_new_fuller else (old, new)
             if len(_as_far_as_known(empty).shape) <= len(full.shape):
                 return joined_shape(full, _as_far_as_known(empty), rectangular)
-        elif have_one_form(old, new) and (old.kind != SPARSE or old.shape == new.shape):
+        elif have_one_form(old, new) and (old.kind != SPARSE or _holds_shape(old, new)):
             if joined := joined_values(old, new):
                 return joined_shape(joined, new, rectangular)
             if (old.dtype is DType.string) != (new.dtype is DType.string):
                 advice = f"Give it one type with {declaring(old.key, 'string')}"
+        split, origin = self._origins[old.key]
+        earlier = f"before row {row}" if row else f"in {origin}"
+        if split not in (None, self.split):
+            earlier = f"in the split {split!r}"
         raise ValueError(
-            f"the column {old.key!r} is {describe(new)} in {where}, but {describe(old)} before row "
-            f"{row}. {advice}, or leave it out with {option('columns')}"
+            f"the column {old.key!r} is {describe(new)} in {where}, but {describe(old)} {earlier}. "
+            f"{advice}, or leave it out with {option('columns')}"
         )
 
     def filler(self, key: str) -> Filler:
@@ -247,14 +264,25 @@ class Growth:
             categories=self._categories.get(key, feature.categories),
         )
 
-    def record_type(self, masked: Collection[str] = (), absent: Collection[str] = ()) -> RecordType:
-        """Returns the schema of the batches so far.
+    def note_gaps(self, masked: Set[str], absent: Set[str]) -> None:
+        """Notes the keys that a split has in only some rows, so that all splits mark them."""
+        self._masked |= masked
+        self._absent |= absent & masked
+
+    def record_type(
+        self,
+        masked: Collection[str] = (),
+        absent: Collection[str] = (),
+        keys: Collection[str] | None = None,
+    ) -> RecordType:
+        """Returns the schema of the batches so far, or the part of it that has these `keys`.
 
         The `masked` keys are missing in some rows. The `absent` keys are missing from some whole
         batch, which affects their shape as a None among lists does: it counts as an empty list.
         """
+        masked, absent = self._masked.union(masked), self._absent.union(absent)
         is_whole = self.options.schema.tree and not self.options.columns
-        tree = self.tree if is_whole else self.tree.keep(self.features)
+        tree = self.tree if is_whole else self.tree.keep(self.features if keys is None else keys)
         keys = flatten(tree.pack(self.features))[0] if tree else {}
         if tree is None or not keys:
             raise ValueError("there is no feature to write")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from tf_serialize._base.text import option
@@ -10,10 +10,8 @@ from tf_serialize._columns.cast import declaring
 from tf_serialize._schema.declared import Declared
 from tf_serialize._schema.encodings import Encodings
 from tf_serialize._schema.feature import Feature
-from tf_serialize._schema.record_type import describe
+from tf_serialize._schema.record_type import RecordType, describe
 from tf_serialize._schema.structure import Value, as_names, unknown_key
-
-_TFDS_IMAGES = (b"\xff\xd8\xff", b"\x89PNG", b"BM")
 
 
 def _is_within(column: str, name: str) -> bool:
@@ -46,11 +44,9 @@ class DataOptions:
     schema: Declared = field(default_factory=Declared)
     # The features of the output that is appended to.
     earlier: Mapping[str, Feature] = field(default_factory=dict)
-    # This is for callers that take only rows, and so have no option `batched`.
-    rows_by_default: bool = False
-    # TFDS looks for an encoded image under the column's own key.
-    media_as_bytes: bool = False
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # The splits of a write have one schema, so their sinks share this Growth.
+    shared_growth: Value = None
 
     def __post_init__(self) -> None:
         self.class_names = _checked_class_names(self.class_names)
@@ -114,20 +110,21 @@ class DataOptions:
             return feature
         return replace(feature, info={"names": names})
 
-    def check_images(self, key: str, images: Iterable[bytes], name: Callable[[int], str]) -> None:
-        """TFDS would fail only when it decodes them. `name` tells what to call each."""
-        for number, image in enumerate(images if self.media_as_bytes else ()):
-            if not image.startswith(_TFDS_IMAGES):
-                raise ValueError(
-                    f"feature {key!r}, {name(number)}: TFDS decodes only JPEG, PNG and BMP images; "
-                    "save this one as one of those"
-                )
+    def settled_as(self, final: RecordType) -> DataOptions:
+        """Returns the options for writing the data again, now that its schema is known."""
+        inferred = frozenset(key for key in final.features if not self.schema.asked_for(key))
+        schema = replace(Declared.exactly(final), inferred=inferred)
+        return replace(self, schema=schema, shared_growth=None)
 
     def refuse(self, what: str, *names: str) -> None:
         """An option that would have no effect is a mistake."""
         for name in names:
             if getattr(self, name):
                 raise ValueError(f"{option(name)} does not apply to {what}")
+
+
+def only_for_rows() -> ValueError:
+    return ValueError("`batched=False` applies to a Dataset, or to a list or an iterator of rows")
 
 
 def splits_advice(*keys: str) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import itertools
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from datetime import date, timedelta
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date, time, timedelta
 
 import numpy as np
 
@@ -47,8 +47,11 @@ def snapshot(value: Value, depth: int = 0) -> tuple[Value, int]:
         return snapshot(bytes(value))
     if is_null(value):
         return None, _VALUE_BYTES
-    if isinstance(value, date | timedelta):
+    is_numpy_scalar = isinstance(value, np.generic) and not isinstance(value, np.void)
+    if is_numpy_scalar or isinstance(value, date | time | timedelta):
         return value, _VALUE_BYTES
+    if isinstance(value, np.void) and not value.dtype.names:
+        return snapshot(value.tobytes())
     if hasattr(value, "nested_row_splits"):
         return snapshot([row for row in value], depth + 1)  # noqa: C416 (it has no len)
     if not hasattr(value, "__array__"):
@@ -76,6 +79,22 @@ def _innermost(values: Sequence[Value]) -> tuple[Sequence[Value], set[type]]:
         values = list(itertools.chain.from_iterable(lists))
         kinds = set(map(type, values))
     return values, kinds
+
+
+def starts_with_dict(values: Value) -> bool:
+    """Whether the first value inside Python lists, or an array of objects, is a dict."""
+    pending: list[Iterator[Value]] = [iter([values])]
+    while pending and len(pending) <= MAX_DEPTH:
+        value = next(pending[-1], pending)
+        if value is pending:
+            pending.pop()
+        elif type(value) is list:
+            pending.append(iter(value))
+        elif type(value) is np.ndarray and value.dtype == object:
+            pending.append(value.flat)
+        elif not is_null(value):
+            return isinstance(value, Mapping)
+    return False
 
 
 def _keys_in_order(dicts: Sequence[Value]) -> dict[str, Value]:
@@ -119,10 +138,11 @@ class Transposed:
     which tells what an empty list of dicts would have held.
     """
 
-    def __init__(self, rows: Sequence[Value], known: Tree) -> None:
+    def __init__(self, rows: Sequence[Value], known: Tree, path: tuple[str, ...] = ()) -> None:
+        """With a `path`, the rows are the values that stand there."""
         # The key of a list of dicts that has a field which earlier rows did not have.
         self.grown_list: str | None = None
-        self.batch = self._columns(rows, known, ())
+        self.batch = self._columns(rows, known, path)
 
     def _columns(self, values: Sequence[Value], known: Tree, path: tuple[str, ...]) -> Value:
         items, all_kinds = _innermost(values)

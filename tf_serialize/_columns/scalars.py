@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -20,10 +20,11 @@ from tf_serialize._schema.joining import joined_values, numpy_dtype
 from tf_serialize._schema.record_type import describe
 from tf_serialize._schema.structure import Value
 
-SCALAR_TYPES = (str, bytes, int, float, complex, Decimal, date, timedelta, np.generic)
+SCALAR_TYPES = (str, bytes, int, float, complex, Decimal, date, time, timedelta, np.generic)
 _MICROSECOND = timedelta(microseconds=1)
 # The kinds of group that NumPy has no dtype for.
 _TEXT, _BYTES, _DECIMAL, _HUGE_INTEGER = "text", "bytes", "decimal", "huge integer"
+_TIME_OF_DAY = "time of day"
 
 
 def _numpy_time(value: date | timedelta) -> Value:
@@ -44,8 +45,11 @@ def _classified(item: Value) -> tuple[np.dtype | str, bool, Value]:
     if isinstance(item, Decimal):
         return _DECIMAL, False, item
     if isinstance(item, date | timedelta):
-        time = _numpy_time(item)
-        return time.dtype, isinstance(item, datetime) and item.utcoffset() is not None, time
+        counted = _numpy_time(item)
+        return counted.dtype, isinstance(item, datetime) and item.utcoffset() is not None, counted
+    if isinstance(item, time):
+        since_midnight = datetime.combine(date.min, item, tzinfo=None) - datetime.min
+        return _TIME_OF_DAY, item.tzinfo is not None, _numpy_time(since_midnight)
     if isinstance(item, int) and not -(2**63) <= item < 2**64:
         return _HUGE_INTEGER, False, Decimal(item)
     return np.asarray(item).dtype, False, item
@@ -59,6 +63,10 @@ def _group(
         if has_zone:
             feature = replace(feature, info={**feature.info, "timezone": "UTC"})
         return np.array(items, kind), feature
+    if kind == _TIME_OF_DAY:
+        if has_zone:
+            raise MisfitError(0, "it is a time of day with a zone, which needs a date too")
+        return np.array(items), Feature(key, DType.int64, info={"type": "time", "unit": "us"})
     if kind in (_TEXT, _BYTES):
         return np.array(items, object), Feature(key, DType.string, text=kind == _TEXT)
     if kind == _HUGE_INTEGER and not asked:
@@ -78,7 +86,7 @@ def _joined(key: str, items: Sequence[Value], asked: Feature | None) -> tuple[np
         places.setdefault((kind, has_zone), []).append(place)
         converted.append(value)
 
-    has_times = any(isinstance(kind, np.dtype) and kind.kind in "mM" for kind, _ in places)
+    has_times = any(isinstance(value, np.datetime64 | np.timedelta64) for value in converted)
     if has_times and asked and asked.dtype is not DType.string and "unit" not in asked.info:
         # The times must first agree on a unit, or each would be counted in its own.
         asked = None

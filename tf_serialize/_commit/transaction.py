@@ -203,6 +203,12 @@ class Transaction:
             return
         _refuse_lack(path, content, pending, is_made)
         folder, staged = layout.folder, pending.still_staged(path)
+        if is_made and pending.after is None:
+            # With no manifest, the last file to arrive says that all are there. Its old one would
+            # pass off a mixture as whole.
+            workspace.discard(
+                [folder / name for name, _ in pending.arriving[-1:] if name in staged]
+            )
         if is_made:
             workspace.discard([folder / name for name in pending.leaving])
             for name, file in staged.items():

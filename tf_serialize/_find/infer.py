@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -115,6 +116,37 @@ def check_files(files: Sequence[ShardFile]) -> None:
     take_listed_lengths(files)
 
 
+def _surveyed(
+    found: dict[str, KeyCounts],
+    files: Sequence[ShardFile],
+    by_stock_ops: bool,
+    declared: Collection[str] = (),
+) -> Catalog:
+    problems = {k: why for k, counts in found.items() if (why := unreadable(counts, by_stock_ops))}
+    return Catalog(
+        {"the files": inferred_type(found, count_records(files) or 0, declared)}, problems
+    )
+
+
+def catalogs_of_splits(splits: Sequence[Sequence[ShardFile]]) -> list[Catalog]:
+    """A key's lists are judged by all the splits, since those of one may all have one value."""
+    for files in splits:
+        check_files(files)
+    stored = list(map(stored_catalog, splits))
+    surveys = [
+        {} if own else survey(files, True) for own, files in zip(stored, splits, strict=True)
+    ]
+
+    def in_all(key: str, own: KeyCounts) -> KeyCounts:
+        joined = functools.reduce(KeyCounts.plus, (each[key] for each in surveys if key in each))
+        return joined._replace(records=own.records)
+
+    return [
+        own or _surveyed({key: in_all(key, c) for key, c in found.items()}, files, False)
+        for own, found, files in zip(stored, surveys, splits, strict=True)
+    ]
+
+
 def catalog_of(files: Sequence[ShardFile], declared: Declared, by_stock_ops: bool) -> Catalog:
     """Checks the files' sizes. If no whole schema is given or stored, it reads them whole."""
     check_files(files)
@@ -123,11 +155,5 @@ def catalog_of(files: Sequence[ShardFile], declared: Declared, by_stock_ops: boo
     catalog = stored_catalog(files)
     if catalog is None:
         found = survey(files, index=not by_stock_ops)
-        problems = {
-            k: why for k, counts in found.items() if (why := unreadable(counts, by_stock_ops))
-        }
-        record_type = inferred_type(
-            found, count_records(files) or 0, {*declared.features, *declared.tensors}
-        )
-        catalog = Catalog({"the files": record_type}, problems)
+        catalog = _surveyed(found, files, by_stock_ops, {*declared.features, *declared.tensors})
     return catalog.declaring(declared) if declared else catalog

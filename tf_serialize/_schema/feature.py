@@ -247,8 +247,10 @@ class Feature:
     def of_numpy(cls, key: str, dtype: np.dtype) -> Feature:
         if dtype.kind in "mM":
             unit, count = np.datetime_data(dtype)
-            kind = "duration" if dtype.kind == "m" else "timestamp"
             counted_unit = f"{count}{unit}" if count > 1 else unit
+            kind = (
+                "duration" if dtype.kind == "m" else "date" if counted_unit == "D" else "timestamp"
+            )
             return cls(key, DType.int64, info={"type": kind, "unit": counted_unit})
         if dtype.kind in "SUTO" or dtype.type is np.void:
             return cls(key, DType.string, text=dtype.kind in "UT")

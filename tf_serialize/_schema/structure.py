@@ -50,6 +50,15 @@ class Tree:
             return Tree(self.kind, self.name, tuple(kept), self.namedtuple)
         return Tree("dict", "", tuple(sorted(kept, key=lambda item: item[0]))) if kept else None
 
+    def at(self, key: str) -> Tree:
+        """Returns the part that has this key, or a tree of the kind "none"."""
+        for name, child in self.children:
+            if key == name:
+                return child
+            if key.startswith(f"{name}/"):
+                return child.at(key.removeprefix(f"{name}/"))
+        return Tree("none")
+
     def to_json(self) -> object:
         if not self.children and self.kind in ("feature", "none"):
             return self.name if self.kind == "feature" else None

@@ -13,7 +13,8 @@ import numpy as np
 
 from tf_serialize._base.optional import is_instance, require
 from tf_serialize._base.text import option
-from tf_serialize._columns.options import DataOptions
+from tf_serialize._columns.arrays import is_scipy_sparse
+from tf_serialize._columns.options import DataOptions, only_for_rows
 from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.rows import has_scalar
 from tf_serialize._columns.source import Outcome, Source
@@ -24,8 +25,8 @@ from tf_serialize._fs.storage import StorageOptions, to_paths
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.structure import Value, flatten
 from tf_serialize._sources import huggingface
-from tf_serialize._sources.files import files_source
-from tf_serialize._sources.numpy import Batch, arrays_source, is_scipy_sparse
+from tf_serialize._sources.files import files_sources
+from tf_serialize._sources.numpy import Batch, arrays_source
 from tf_serialize._sources.rows import rows_source
 from tf_serialize._sources.sink import Sink
 from tf_serialize._sources.tfrecords import append_stored, stored_source
@@ -53,7 +54,10 @@ def holds_arrow(data: Value) -> bool:
 
 
 def _is_batch(data: Value) -> bool:
-    is_tensor = is_instance(data, "tensorflow", "Tensor", "Variable")
+    is_tensor = is_instance(
+        data, "tensorflow", "Tensor", "Variable", "RaggedTensor", "SparseTensor"
+    )
+    is_tensor = is_tensor or is_instance(data, "tf_serialize._tf.masked", "Masked")
     return (
         isinstance(data, Mapping | tuple | np.ndarray | Ragged)
         or is_tensor
@@ -75,7 +79,7 @@ def append_batch(sink: Sink, writer: NativeWriter, batch: Value, name: str) -> N
     elif holds_arrow(batch):
         _needs_arrow().append_object(sink, writer, batch, name)
     elif _is_batch(batch) or isinstance(batch, list):
-        Batch(batch, sink, name).append_to(writer)
+        Batch(batch, sink).observed(name).append_to(writer)
     else:
         raise TypeError(f"a batch is arrays or Arrow data, not {type(batch).__name__}")
 
@@ -90,7 +94,7 @@ def _batches_source(batches: Iterable[Value], first: Value, sink: Sink) -> Sourc
             return sink.finish(absent_is_empty=False)
         # Only if no batch has rows do the shapes of an empty one count.
         if not sink.num_rows:
-            sink.observe(Batch(first, sink, "batch 0").seen, "the data")
+            sink.observe(Batch(first, sink).seen, "the data")
         return sink.finish()
 
     return Source(write)
@@ -113,12 +117,9 @@ def _is_a_batch(item: Value, options: DataOptions) -> bool:
         return True
     if len({v.shape[0] if hasattr(v, "shape") else length_hint(v) for v in leaves}) != 1:
         return False
-    advice = "pass batched=False or batched=True"
-    if options.rows_by_default:
-        advice = "write them with tf_serialize.write and `batched`, and pass a Reader of that"
     raise ValueError(
         "the first item has no scalar, and all its features are equally long, so the items could "
-        f"be rows or batches: {advice}"
+        "be rows or batches: pass batched=False or batched=True"
     )
 
 
@@ -152,16 +153,11 @@ def splits_in(data: Value) -> Mapping[str, Value] | None:
 
 def open_source(data: Value, options: DataOptions) -> Source:
     data = looked_into(data, options)
-    if isinstance(data, Contents) and data.kind == JSON:
-        # There, `batched=False` says that a file's only object is a row.
-        return files_source(data, options)
-    is_whole = _is_batch(data) or _speaks_arrow(data) or isinstance(data, Contents)
-    if options.batched is False and (is_whole or huggingface.is_dataset(data)):
-        raise ValueError(
-            "`batched=False` applies to a Dataset, or to a list or an iterator of rows"
-        )
     if isinstance(data, Contents):
-        return files_source(data, options)
+        return files_sources([data], options)[0]
+    is_whole = _is_batch(data) or _speaks_arrow(data)
+    if options.batched is False and (is_whole or huggingface.is_dataset(data)):
+        raise only_for_rows()
     options.refuse("data that is not CSV", "csv_options")
     if (tables := huggingface.untyped_tables(data)) is not None:
         return _iterable_source(tables, replace(options, batched=True))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from tf_serialize._base.optional import require
-from tf_serialize._columns.options import DataOptions
+from tf_serialize._columns.options import DataOptions, only_for_rows
 from tf_serialize._columns.source import Source
 from tf_serialize._find import kinds
 from tf_serialize._find.contents import Contents
@@ -17,31 +19,41 @@ from tf_serialize._sources.json_lines import json_blocks
 from tf_serialize._sources.media import media_source
 from tf_serialize._sources.numpy import npy_source, npz_source
 from tf_serialize._sources.rows import Block, blocks_source
-from tf_serialize._sources.tfrecords import tfrecord_source
+from tf_serialize._sources.tfrecords import tfrecord_sources
 from tf_serialize._sources.webdataset import tar_blocks
+
+if TYPE_CHECKING:
+    from tf_serialize._sources.arrow.partitions import Partitions
 
 _SPARK_PART = re.compile(r"part-\d+-.*c\d{3}\.csv\Z")
 
 
-def _rows_source(
-    contents: Contents, blocks_of: Callable[[FilePath], Iterator[Block]], options: DataOptions
-) -> Source:
-    """Adds the columns that the files' folders stand for."""
-    below, partitions = contents.below_root(), None
-    if any("=" in path.rpartition("/")[0] for path in below):
+def _partitions(splits: Sequence[Contents]) -> list[Partitions]:
+    """Returns the columns that each split's folders stand for, with one type for all."""
+    from tf_serialize._sources.arrow.partitions import Partitions
+
+    paths = [split.below_root() for split in splits]
+    return [Partitions(own, itertools.chain(*paths)) for own in paths]
+
+
+def _rows_sources(
+    splits: Sequence[Contents], blocks_of: Callable[..., Iterator[Block]], options: DataOptions
+) -> list[Source]:
+    """`blocks_of` gets the path of a file, and whether that is its split's only one."""
+    partitions: Sequence[Partitions | None] = [None] * len(splits)
+    if any("=" in path.rpartition("/")[0] for split in splits for path in split.below_root()):
         require("pyarrow", "reading folders named key=value")
-        from tf_serialize._sources.arrow.partitions import Partitions
+        partitions = _partitions(splits)
 
-        partitions = Partitions(below)
+    def read(files: Sequence[FilePath], added: Partitions | None) -> Iterator[Block]:
+        for number, path in enumerate(files):
+            for rows, name in blocks_of(path, len(files) == 1):
+                yield Block([added.added_to_row(number, r) for r in rows] if added else rows, name)
 
-    def read() -> Iterator[Block]:
-        for number, path in enumerate(contents.files):
-            for rows, name in blocks_of(path):
-                if partitions:
-                    rows = [partitions.added_to_row(number, row) for row in rows]
-                yield Block(rows, name)
-
-    return blocks_source(read, contents.files[0].text, options)
+    return [
+        blocks_source(functools.partial(read, split.files, added), split.files[0].text, options)
+        for split, added in zip(splits, partitions, strict=True)
+    ]
 
 
 def _without_empty_parts(contents: Contents) -> Contents:
@@ -50,36 +62,41 @@ def _without_empty_parts(contents: Contents) -> Contents:
     return replace(contents, entries=kept or contents.entries)
 
 
-def files_source(contents: Contents, options: DataOptions) -> Source:
-    kind, contents = contents.kind, contents.chosen(None)
+def _table_sources(kind: str, splits: Sequence[Contents], options: DataOptions) -> list[Source]:
+    require("pyarrow", f"reading {kind}")
+    from tf_serialize._sources.arrow.files import ipc_source, parquet_source
+
     if kind == kinds.CSV:
-        contents = _without_empty_parts(contents)
-    paths = contents.files
+        require("duckdb", "reading CSV")
+        from tf_serialize._sources.csv.source import csv_sources
+
+        splits = list(map(_without_empty_parts, splits))
+        return csv_sources([split.files for split in splits], _partitions(splits), options)
+    pairs = zip(splits, _partitions(splits), strict=True)
+    if kind == kinds.PARQUET:
+        return [parquet_source(split.files, added, options) for split, added in pairs]
+    return [ipc_source(split.entries, added, options) for split, added in pairs]
+
+
+def files_sources(splits: Sequence[Contents], options: DataOptions) -> list[Source]:
+    """Returns a source for each split. Where types are found from the values, all splits count."""
+    kind, splits = splits[0].kind, [split.chosen(None) for split in splits]
+    if any(split.kind != kind for split in splits):
+        return [files_sources([split], options)[0] for split in splits]
+    if kind == kinds.JSON:
+        # Here, `batched=False` says that a file's only object is a row.
+        are_rows = options.batched is False
+        return _rows_sources(splits, lambda path, only: json_blocks(path, are_rows, only), options)
+    if options.batched is False:
+        raise only_for_rows()
     if kind in kinds.MEDIA:
-        return media_source(contents, options)
+        return [media_source(split, options) for split in splits]
     if kind != kinds.CSV:
         options.refuse(f"{kind} files", "csv_options")
     if kind == kinds.RECORDS:
-        return tfrecord_source(contents.shards(), options)
+        return tfrecord_sources([split.shards() for split in splits], options)
     if kind in (kinds.NPY, kinds.NPZ):
-        return (npy_source if kind == kinds.NPY else npz_source)(paths, options)
-    if kind == kinds.JSON:
-        blocks_of = functools.partial(
-            json_blocks, objects_are_rows=options.batched is False, is_only_file=len(paths) == 1
-        )
-        return _rows_source(contents, blocks_of, options)
+        return [(npy_source if kind == kinds.NPY else npz_source)(s.files, options) for s in splits]
     if kind == kinds.TAR:
-        return _rows_source(contents, lambda path: tar_blocks(path, options), options)
-    require("pyarrow", f"reading {kind}")
-    from tf_serialize._sources.arrow.files import ipc_source, parquet_source
-    from tf_serialize._sources.arrow.partitions import Partitions
-
-    partitions = Partitions(contents.below_root())
-    if kind == kinds.PARQUET:
-        return parquet_source(paths, partitions, options)
-    if kind == kinds.ARROW:
-        return ipc_source(contents.entries, partitions, options)
-    require("duckdb", "reading CSV")
-    from tf_serialize._sources.csv.source import csv_source
-
-    return csv_source(paths, partitions, options)
+        return _rows_sources(splits, lambda path, _: tar_blocks(path, options), options)
+    return _table_sources(kind, splits, options)

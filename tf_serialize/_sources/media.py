@@ -164,14 +164,13 @@ def media_source(folder: Contents, options: DataOptions) -> Source:
         if not folder.others:
             _refuse_pairs(folder)
     metadata = metadata_of(folder, options)
-    # TFDS looks for the content under the medium's own key.
-    content = medium if options.media_as_bytes else f"{medium}/bytes"
+    content = f"{medium}/bytes"
     names = ["/".join(entry.parts) for entry in folder.entries]
     paths = np.array(list(map(os.fsencode, names)), object)
     is_text = not any("\udc80" <= c <= "\udcff" for n in names if not n.isascii() for c in n)
     encoded = Feature(content, DType.string, info={"media": medium.title()})
     named = {"bytes": encoded, "path": Feature(f"{medium}/path", DType.string, text=is_text)}
-    structure: dict[str, object] = {medium: encoded if options.media_as_bytes else named}
+    structure: dict[str, object] = {medium: named}
     # All the splits number their classes alike, even if one lacks some.
     classes = _classes_of(folder.whole or folder.entries)
     numbers = {name: n for n, name in enumerate(sorted(set(filter(None, classes.values()))))}
@@ -193,8 +192,6 @@ def media_source(folder: Contents, options: DataOptions) -> Source:
     def write(writer: NativeWriter) -> Outcome:
         for contents in _contents(folder.files):
             rows = slice(sink.num_rows, sink.num_rows + len(contents))
-            if medium == "image" and content in features:
-                options.check_images(content, contents, names[rows].__getitem__)
             columns = {
                 content: Column(np.fromiter(contents, object, len(contents))),
                 f"{medium}/path": Column(paths[rows]),

@@ -100,7 +100,10 @@ class _JsonMetadata(Metadata):
 
 
 class _CsvMetadata(Metadata):
-    def __init__(self, tables: Sequence[Entry], options: DataOptions) -> None:
+    def __init__(
+        self, tables: Sequence[Entry], beside: Sequence[Entry], options: DataOptions
+    ) -> None:
+        """The tables `beside` these, of other splits, have a say in the columns' types."""
         super().__init__()
         require("pyarrow", "reading metadata.csv")
         require("duckdb", "reading metadata.csv")
@@ -110,7 +113,7 @@ class _CsvMetadata(Metadata):
 
         if options.columns is not None:
             options = replace(options, columns=(*options.columns, _KEY))
-        read = csv_tables([table.path for table in tables], options)
+        read = csv_tables([t.path for t in tables], [t.path for t in beside], options)
         for table, own in zip(tables, read, strict=True):
             self.origins += [(table, f"{table.path}, row {n + 1}") for n in range(len(own))]
         self._table = pa.concat_tables(read).combine_chunks()
@@ -171,14 +174,17 @@ def _files_named(
         yield parts, row
 
 
-def _read(tables: Sequence[Entry], options: DataOptions) -> Metadata:
+def _read(tables: Sequence[Entry], beside: Sequence[Entry], options: DataOptions) -> Metadata:
     by_kind = {kinds.kind_by_name(table.path.name): table.path for table in tables}
     if len(by_kind) > 1:
         raise ValueError(
             f"either {by_kind[kinds.CSV]} or {by_kind[kinds.JSON]} may give the columns. Keep "
             "tables of one kind"
         )
-    return _CsvMetadata(tables, options) if kinds.CSV in by_kind else _JsonMetadata(tables)
+    if kinds.JSON in by_kind:
+        return _JsonMetadata(tables)
+    beside = [table for table in beside if kinds.kind_by_name(table.path.name) == kinds.CSV]
+    return _CsvMetadata(tables, beside, options)
 
 
 def metadata_of(folder: Contents, options: DataOptions) -> Metadata | None:
@@ -190,10 +196,11 @@ def metadata_of(folder: Contents, options: DataOptions) -> Metadata | None:
         return None
     # The tables of other splits may have other columns. One that is in no split is still checked.
     of_others = _folders_above(folder.whole) - _folders_above(folder.entries)
+    beside = [table for table in tables if table.parts[:-1] in of_others]
     tables = [table for table in tables if table.parts[:-1] not in of_others]
     if not tables:
         return None
-    metadata = _read(tables, options)
+    metadata = _read(tables, beside, options)
     advice = f"To leave the metadata out, ask for only {medium!r} with {option('columns')}"
     rows: dict[tuple[str, ...], int] = {}
     for parts, row in _files_named(metadata, folder, advice):

@@ -14,21 +14,18 @@ from typing import IO
 import numpy as np
 
 from tf_serialize._base.text import option
-from tf_serialize._columns.arrays import ArraySlicer, SparseSlicer
+from tf_serialize._columns.arrays import slicer_of
 from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions, common_rows
+from tf_serialize._columns.rows import Transposed, snapshot, starts_with_dict
 from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._schema.structure import Tree, Value, check_keys, flatten, select
+from tf_serialize._schema.structure import Value, flatten
 from tf_serialize._sources.sink import Columns, Sink
 
 # Arrays that need converting are converted about this much at a time.
 _SLICE_BYTES = 32 << 20
-
-
-def is_scipy_sparse(value: Value) -> bool:
-    return hasattr(value, "tocsr")
 
 
 def with_fields(_: str, value: Value) -> Value:
@@ -37,22 +34,52 @@ def with_fields(_: str, value: Value) -> Value:
     return value if names is None else {name: value[name] for name in names}
 
 
-def selected_leaves(batch: Value, options: DataOptions) -> tuple[dict[str, Value], Tree]:
-    leaves, tree = flatten(batch, with_fields)
-    check_keys("fill_nulls", options.named_fills, leaves)
-    kept = tree.keep(select("columns", options.columns or leaves, leaves))
-    if kept is None:
-        raise ValueError("there is no feature to write")
-    return flatten(kept.pack(leaves))[0], kept
+def transposed(sink: Sink, rows: Sequence[Value], key: str | None = None) -> Value:
+    """Turns rows, or their values under one key, into one structure with a list at each leaf."""
+    growth = sink.growth
+    known, path = (growth.tree, ()) if key is None else (growth.tree.at(key), (key,))
+    turned = Transposed(rows, known, path)
+    grown = turned.grown_list
+    is_new = grown in growth.features and growth.is_vacant(grown)
+    if grown is not None and sink.num_rows and not is_new and not sink.options.schema.tree:
+        if not sink.can_read_again:
+            raise ValueError(
+                f"the dicts in the list {grown!r} have a field that earlier rows lack, and this "
+                f"source can be read only once; name all the keys with `schema=`"
+            )
+        sink.outdate()
+    return turned.batch
+
+
+def _expanded(sink: Sink, key: str, value: Value) -> Value:
+    """Turns a column whose rows have fields into a dict of columns."""
+    is_python = type(value) is list or (type(value) is np.ndarray and value.dtype == object)
+    was_dict = is_python and sink.growth.tree.at(key).kind == "dict"
+    if was_dict or starts_with_dict(value):
+        return transposed(sink, snapshot(value)[0], key)
+    return with_fields(key, value)
+
+
+def slices(count: int, copied_bytes: int) -> Iterator[range]:
+    """Cuts rows into slices that take little memory to convert."""
+    step = max(count * _SLICE_BYTES // max(copied_bytes, _SLICE_BYTES), 1)
+    return (range(start, min(start + step, count)) for start in range(0, count, step))
 
 
 class Batch:
-    """One batch of arrays. Making it lets the sink's schema grow."""
+    """One batch of arrays or lists.
 
-    def __init__(self, batch: Value, sink: Sink, where: str, num_rows: int | None = None) -> None:
-        leaves, tree = flatten(batch, with_fields)
-        self._sink = sink
-        self._slicers = {key: self._slicer(key, leaves[key]) for key in sink.growth.select(leaves)}
+    Attributes:
+      seen: what it shows of the schema.
+    """
+
+    def __init__(self, batch: Value, sink: Sink, num_rows: int | None = None) -> None:
+        leaves, tree = flatten(batch, functools.partial(_expanded, sink))
+        self._sink, growth = sink, sink.growth
+        self._slicers = {
+            key: slicer_of(key, leaves[key], sink.options, sink.num_rows, growth.filler(key))
+            for key in growth.select(leaves)
+        }
         counts = {key: slicer.num_rows for key, slicer in self._slicers.items()}
         if not counts and num_rows is None:
             # Even where no column is wanted, the rows count.
@@ -62,30 +89,29 @@ class Batch:
         untyped = {key for key, slicer in self._slicers.items() if not slicer.is_typed}
         lists = {key for key, slicer in self._slicers.items() if slicer.holds_lists}
         self.seen = Seen(features, untyped, tree, lists)
-        # The shapes of a batch with no rows say nothing of any other batch.
-        if self.num_rows:
-            sink.observe(self.seen, where)
+        self.masked = [key for key, slicer in self._slicers.items() if slicer.always_masked]
 
-    def _slicer(self, key: str, value: Value) -> ArraySlicer | SparseSlicer:
-        if is_scipy_sparse(value):
-            return SparseSlicer(key, value)
-        sink = self._sink
-        return ArraySlicer(key, value, sink.options, sink.num_rows, sink.growth.filler(key))
+    def observed(self, where: str) -> Batch:
+        """Lets the sink's schema grow. The shapes of a batch with no rows say nothing."""
+        if self.num_rows:
+            self._sink.observe(self.seen, where)
+        return self
 
     def columns(self, rows: range) -> Columns:
         return {key: s.column(rows, self._sink.num_rows) for key, s in self._slicers.items()}
 
+    def copied_bytes(self) -> int:
+        """Returns about how much memory it would take to convert all the rows at once."""
+        copied = sum(slicer.copied_bytes for slicer in self._slicers.values())
+        if self._sink.converts(self.seen.features):
+            copied += 6 * sum(slicer.num_bytes for slicer in self._slicers.values())
+        return copied
+
     def append_to(self, writer: NativeWriter) -> None:
-        count, features, slicers = self.num_rows, self.seen.features, self._slicers
-        copied = sum(slicer.copied_bytes for slicer in slicers.values())
-        if self._sink.converts(features):
-            copied += 6 * sum(slicer.num_bytes for slicer in slicers.values())
-        writer.note_copies(copied)
-        step = max(count * _SLICE_BYTES // max(copied, _SLICE_BYTES), 1)
-        masked = [key for key, slicer in slicers.items() if slicer.always_masked]
-        for start in range(0, count, step):
-            rows = range(start, min(start + step, count))
-            self._sink.append(writer, features, self.columns(rows), len(rows), masked)
+        writer.note_copies(copied := self.copied_bytes())
+        for rows in slices(self.num_rows, copied):
+            columns = self.columns(rows)
+            self._sink.append(writer, self.seen.features, columns, len(rows), self.masked)
 
 
 def arrays_source(
@@ -95,7 +121,7 @@ def arrays_source(
     whole: bool = False,
 ) -> Source:
     """Each batch comes with what messages call it. With `whole`, there is only one."""
-    remaining = (Batch(batch, sink, name) for name, batch in batches)
+    remaining = (Batch(batch, sink).observed(name) for name, batch in batches)
     head = next(remaining)
     preview = sink.trial()
     preview.observe(head.seen, "the data")
@@ -172,7 +198,7 @@ class _Member:
         return taken
 
 
-def _slices(members: dict[str, _Member], rows: int) -> Iterator[dict[str, np.ndarray]]:
+def _batches_of(members: dict[str, _Member], rows: int) -> Iterator[dict[str, np.ndarray]]:
     step = _SLICE_BYTES // (sum(member.row_bytes for member in members.values()) + 1) + 1
     for start in range(0, max(rows, 1), step):
         yield {key: member.take(min(step, rows - start)) for key, member in members.items()}
@@ -181,7 +207,7 @@ def _slices(members: dict[str, _Member], rows: int) -> Iterator[dict[str, np.nda
 def _npy_batches(path: FilePath) -> Iterator[np.ndarray]:
     with _naming(path), path.open("rb") as file:
         member = _Member(file, "it")
-        yield from (batch[""] for batch in _slices({"": member}, member.shape[0]))
+        yield from (batch[""] for batch in _batches_of({"": member}, member.shape[0]))
 
 
 def _npz_batches(path: FilePath, options: DataOptions) -> Iterator[dict[str, np.ndarray]]:
@@ -195,7 +221,7 @@ def _npz_batches(path: FilePath, options: DataOptions) -> Iterator[dict[str, np.
             raise ValueError(
                 f"its arrays differ in length, {counts}; choose some with {option('columns')}"
             )
-        yield from _slices(members, max(counts.values()))
+        yield from _batches_of(members, max(counts.values()))
 
 
 def npz_source(paths: Sequence[FilePath], options: DataOptions) -> Source:

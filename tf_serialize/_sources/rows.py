@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._columns.rows import FIXED_TYPES, Transposed, snapshot
+from tf_serialize._columns.rows import FIXED_TYPES, snapshot
 from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Value
-from tf_serialize._sources.numpy import Batch
+from tf_serialize._sources.numpy import Batch, transposed
 from tf_serialize._sources.sink import Sink
 
 BLOCK_BYTES = 4 << 20
@@ -35,18 +35,7 @@ class Block(NamedTuple):
 
 
 def batch_of(sink: Sink, rows: Sequence[Value], where: str) -> Batch:
-    growth = sink.growth
-    transposed = Transposed(rows, growth.tree)
-    grown = transposed.grown_list
-    is_new = grown in growth.features and growth.is_vacant(grown)
-    if grown is not None and sink.num_rows and not is_new and not sink.options.schema.tree:
-        if not sink.can_read_again:
-            raise ValueError(
-                f"the dicts in the list {transposed.grown_list!r} have a field that earlier rows "
-                f"lack, and this source can be read only once; name all the keys with `schema=`"
-            )
-        sink.outdate()
-    return Batch(transposed.batch, sink, where, len(rows))
+    return Batch(transposed(sink, rows), sink, len(rows)).observed(where)
 
 
 def _check_range(feature: Feature, values: np.ndarray) -> None:

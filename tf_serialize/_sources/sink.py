@@ -24,13 +24,19 @@ from tf_serialize._columns.nulls import fill_value
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rebuild import by_feature, rebuild
 from tf_serialize._columns.source import FirstTry, Redo, Source
+from tf_serialize._columns.sparse import laid_out_as
 from tf_serialize._native.columns import Plan
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.column import Column
-from tf_serialize._schema.declared import Declared
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import SPARSE, Feature
-from tf_serialize._schema.joining import numpy_dtype, reads_shape
+from tf_serialize._schema.joining import (
+    have_one_form,
+    numpy_dtype,
+    reads,
+    reads_shape,
+    with_meaning_of,
+)
 from tf_serialize._schema.record_type import RecordType, describe
 from tf_serialize._schema.structure import Value
 
@@ -51,6 +57,15 @@ def _stored_form(feature: Feature) -> tuple[object, ...]:
     return feature.stored_dtype, exact and feature.dtype, feature.info.get("unit"), keys
 
 
+def filled_too_early(feature: Feature) -> ValueError:
+    key, dtype = feature.key, feature.dtype.name
+    return ValueError(
+        f"the nulls in {key!r} were filled before it turned out to be {dtype}, and this source can "
+        f"be read only once. Say so first with {declaring(key, dtype)}, or give "
+        f"{option('fill_nulls')} a value for it"
+    )
+
+
 class Sink:
     """A source calls `observe` and then `append` for each batch, and `finish` at its end.
 
@@ -62,7 +77,8 @@ class Sink:
         self, options: DataOptions, reopen: Callable[[DataOptions], Source] | None = None
     ) -> None:
         """`reopen` starts the source anew, if that is possible."""
-        self.options, self.growth, self._reopen = options, Growth(options), reopen
+        self.options, self._reopen = options, reopen
+        self.growth: Growth = options.shared_growth or Growth(options)
         self.num_rows = 0
         self.is_sequence = bool(options.sequences) or any(
             f.sequence for f in (*options.schema.features.values(), *options.earlier.values())
@@ -72,6 +88,9 @@ class Sink:
         self._masked: set[str] = set()  # Some row of a batch that has these keys lacks them.
         self._rows_with: Counter[str] = Counter()  # It counts the rows of the batches with a key.
         self._last_seen: Seen | None = None
+        # Other splits may have other keys. These are the ones that this source has or is given.
+        self._keys = set(options.schema.features)
+        self._with_values: set[str] = set()  # Some row has these keys.
         # A run is a stretch of rows in which no feature changes its stored form. Each entry has
         # the run's first row and its features, which are needed to read its records back.
         self._runs: list[tuple[int, dict[str, Feature]]] = [(0, {})]
@@ -85,7 +104,8 @@ class Sink:
     def trial(self) -> Sink:
         """Returns a copy on which batches can be tried out."""
         other = copy.copy(self)
-        other.growth, other._rows_with = copy.copy(self.growth), self._rows_with.copy()
+        for name in ("growth", "_rows_with", "_keys", "_with_values"):
+            setattr(other, name, copy.copy(getattr(self, name)))
         return other
 
     def outdate(self) -> None:
@@ -102,6 +122,7 @@ class Sink:
             return
         self.growth.observe(seen, where, self.num_rows)
         self._last_seen = seen
+        self._keys.update(seen.features)
         if any(feature.sequence for feature in seen.features.values()):
             self.is_sequence = True
 
@@ -112,6 +133,14 @@ class Sink:
             k in known and (f.dtype, f.shape) != (known[k].dtype, known[k].shape)
             for k, f in seen.items()
         )
+
+    def takes_as_is(self, found: Feature) -> bool:
+        """Whether values that are encoded as they are give the records that the schema asks for."""
+        target = self.growth.target(found.key)
+        if len(found.shape) < target.sequence or not have_one_form(found, target):
+            return False
+        found = replace(found, encoding=target.encoding, sequence=target.sequence)
+        return reads(target, with_meaning_of(target, found))
 
     def begin(self, features: Sequence[Feature]) -> bool:
         """Notes that the next rows are written as these features.
@@ -129,12 +158,22 @@ class Sink:
             written.update((f.key, f) for f in changed)
         return not (self._outdated and self.can_read_again)
 
-    def end(self, keys: Collection[str], masked: Collection[str], rows: int) -> None:
-        """Counts written rows. They have these keys, though some lack the `masked` ones."""
+    def end(
+        self,
+        keys: Collection[str],
+        masked: Collection[str],
+        rows: int,
+        vacant: Collection[str] = (),
+    ) -> None:
+        """Counts written rows that have these keys.
+
+        Some of the rows lack the `masked` keys, and all of them lack the `vacant` ones.
+        """
         required = self.options.schema.required.intersection(self.growth.features)
         if lacking := required.difference(keys):
             raise self._forbidden(min(lacking), 0)
         self._masked.update(masked)
+        self._with_values.update(set(keys).difference(vacant))
         self._rows_with.update(dict.fromkeys(keys, rows))
         self.num_rows += rows
 
@@ -168,8 +207,8 @@ class Sink:
         """
         if found.is_flat:
             return None
-        if target.is_sparse_list and found.kind == SPARSE and len(found.unit_shape) == 1:
-            parts, found = [parts[found.values_part]], replace(found, encoding="list")
+        if found.kind == target.kind == SPARSE:
+            found, parts = laid_out_as(target, found, parts)
         if not reads_shape(target, found):
             if SPARSE not in (found.kind, target.kind):
                 return None
@@ -229,7 +268,7 @@ class Sink:
             if key not in self.options.schema.required and self._row_filler(seen[key]) is None
         ]
         worth_writing = self.begin(features)
-        self.end({*fitted, *masked}, [*gaps, *masked], rows)
+        self.end({*fitted, *masked}, [*gaps, *masked], rows, set(masked).difference(fitted))
         if not worth_writing:
             return
         parts = list(itertools.chain.from_iterable(fitted.values()))
@@ -243,12 +282,7 @@ class Sink:
         """In the records, a 0 that filled a null cannot be told from any other."""
         misfilled = self.growth.misfilled()
         if misfilled and not self.can_read_again:
-            key, dtype = misfilled[0].key, misfilled[0].dtype.name
-            raise ValueError(
-                f"the nulls in {key!r} were filled before it turned out to be {dtype}, and this "
-                f"source can be read only once. Say so first with {declaring(key, dtype)}, or "
-                f"give {option('fill_nulls')} a value for it"
-            )
+            raise filled_too_early(misfilled[0])
         if misfilled:
             self.outdate()
 
@@ -259,10 +293,12 @@ class Sink:
         """
         self.growth.check_options()
         self._check_fillers()
-        absent = {key for key in self.growth.features if self._rows_with[key] < self.num_rows}
+        keys = self._keys.union(self._with_values).intersection(self.growth.features)
+        absent = {key for key in keys if self._rows_with[key] < self.num_rows}
         declared = self.options.schema
         masked = (self._masked | absent) - declared.required
-        final = self.growth.record_type(masked, absent if absent_is_empty else ())
+        empty = absent if absent_is_empty else set()
+        final = self.growth.record_type(masked, empty, keys)
         written = [f for _, features in self._runs for f in features.values()]
         same = all(
             f.key in final.features and _stored_form(f) == _stored_form(final.features[f.key])
@@ -274,12 +310,11 @@ class Sink:
             for key in absent.intersection(final.features)
             if self._row_filler(final.features[key]) is not None and not self.growth.is_vacant(key)
         ]
+        self.growth.note_gaps((masked & self._with_values).difference(unfilled), empty)
         if same and not self._outdated and not unfilled:
             return final
         final = final.map(lambda f: replace(f, masked=False) if f.key in unfilled else f)
-        inferred = frozenset(key for key in final.features if not declared.asked_for(key))
-        options = replace(self.options, schema=replace(Declared.exactly(final), inferred=inferred))
-        reopen = self._reopen
+        options, reopen = self.options.settled_as(final), self._reopen
         return Redo(
             lambda records: reopen(options) if reopen else self._from_records(records(), options)
         )

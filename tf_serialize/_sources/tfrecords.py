@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tf_serialize._base.text import option
-from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader, rows_in
+from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
 from tf_serialize._columns.forms import Fillers, with_defaults
 from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
@@ -18,7 +18,6 @@ from tf_serialize._format.shards import ShardFile, count_records, open_records
 from tf_serialize._native.records import Records
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.column import Column
-from tf_serialize._schema.declared import Declared
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.joining import reads
 from tf_serialize._schema.record_type import RecordType
@@ -39,11 +38,8 @@ def _as_offered(feature: Feature, rows: StoredRows, options: DataOptions) -> Fea
     """The options of this write win over those that the feature was stored with."""
     given, feature = options.encodings, feature.unpacked()
     is_chosen = feature.key in given if isinstance(given, Mapping) else given is not None
-    # TFDS has neither our encodings nor feature lists.
-    if is_chosen or options.media_as_bytes:
+    if is_chosen:
         feature = replace(feature, encoding=None)
-    if options.media_as_bytes:
-        feature = replace(feature, sequence=False)
     return replace(feature, masked=False) if feature.key in rows.defaults else feature
 
 
@@ -88,14 +84,12 @@ def append_stored(sink: Sink, writer: NativeWriter, rows: StoredRows, name: str)
         sink.end([feature.key for feature in features], masked, rows.num_rows)
         return
     found = {feature.key: feature.unpacked().with_ragged_batches() for feature in features}
-    starts = range(0, rows.num_rows, rows_in(TASK_BYTES, rows.records, features))
-    batches = ColumnReader(rows.records, features).stream(starts, lambda parts: parts)
-    for start, parts in zip(starts, batches, strict=True):
+    for parts, count in ColumnReader(rows.records, features).chunks(TASK_BYTES, lambda *x: x):
         columns = {
             feature.key: _as_unpacked(feature, with_defaults(own, rows.defaults.get(feature.key)))
             for feature, own in by_feature(features, parts)
         }
-        sink.append(writer, found, columns, min(starts.step, rows.num_rows - start), masked)
+        sink.append(writer, found, columns, count, masked)
 
 
 def _options_that_need_features(options: DataOptions) -> list[str]:
@@ -106,7 +100,7 @@ def _options_that_need_features(options: DataOptions) -> list[str]:
 def _raw_source(rows: StoredRows, options: DataOptions) -> Source:
     if given := _options_that_need_features(options):
         raise ValueError(f"{option(given[0])} does not apply to a Reader with raw=True")
-    if options.earlier or options.media_as_bytes:
+    if options.earlier:
         raise ValueError("this output needs a schema, which a Reader with raw=True does not have")
     return Source(rows.records.copy_to, rows.num_rows)
 
@@ -118,26 +112,39 @@ def stored_source(rows: StoredRows, options: DataOptions) -> Source:
     features = _observed(sink, rows, "the records")
     sink.growth.check_options()
     known = sink.growth.record_type()
-    # Without options, even the kind of batch that the schema was made from stays.
-    is_unchanged = _can_copy(sink, rows, features) and not options.earlier
 
     def write(writer: NativeWriter) -> Outcome:
         append_stored(sink, writer, rows, "the records")
-        return rows.record_type if is_unchanged else sink.finish(absent_is_empty=False)
+        final = sink.finish(absent_is_empty=False)
+        # Without options, even the kind of batch that the schema was made from stays.
+        return (
+            rows.record_type if _can_copy(sink, rows, features) and not options.earlier else final
+        )
 
     return Source(write, rows.num_rows, known)
 
 
-def tfrecord_source(files: Sequence[ShardFile], options: DataOptions) -> Source:
-    needs_schema = _options_that_need_features(options) or options.earlier
-    if needs_schema or infer.stored_catalog(files):
-        catalog = infer.catalog_of(files, Declared(), by_stock_ops=False)
-        record_type, records = catalog.select(options.columns), open_records(files)
-        count = count_records(files) or 0
-        return stored_source(
-            StoredRows(records, count, record_type, not options.columns, {}), options
-        )
-    # These need not even be Examples.
+def _copying(files: Sequence[ShardFile]) -> Source:
+    """The records need not even be Examples."""
     infer.check_files(files)
-    records = open_records(files)
-    return Source(records.copy_to, count_records(files))
+    return Source(open_records(files).copy_to, count_records(files))
+
+
+def tfrecord_sources(splits: Sequence[Sequence[ShardFile]], options: DataOptions) -> list[Source]:
+    """Takes the files of each split. Read one by one, splits with no schema could get several."""
+    is_described = all(map(infer.stored_catalog, splits))
+    needs_schema = is_described or _options_that_need_features(options) or options.earlier
+    if len(splits) == 1 and not needs_schema:
+        return [_copying(splits[0])]
+    try:
+        types = [catalog.select(options.columns) for catalog in infer.catalogs_of_splits(splits)]
+    except ValueError:
+        if needs_schema:
+            raise
+        return list(map(_copying, splits))
+    sources = []
+    for files, record_type in zip(splits, types, strict=True):
+        records, count = open_records(files), count_records(files) or 0
+        rows = StoredRows(records, count, record_type, not options.columns, {})
+        sources.append(stored_source(rows, options))
+    return sources

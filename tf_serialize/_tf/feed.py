@@ -16,7 +16,7 @@ from tf_serialize._schema.structure import Value
 from tf_serialize._tf.encoder import BATCH, SINGLE, Encoder, Inputs
 from tf_serialize._tf.graph import mapped
 from tf_serialize._tf.library import CPU, ops
-from tf_serialize._tf.loop import run, run_stacked
+from tf_serialize._tf.loop import Loop, run, run_stacked
 from tf_serialize._tf.masked import unmasked
 from tf_serialize._tf.ranks import Ranks
 from tf_serialize._tf.slices import slices_of
@@ -35,7 +35,6 @@ class Feed:
     Attributes:
       places: for each key, the place of its value among an element's flattened leaves.
       rows: the ops' attribute for one element.
-      convert: what happens to the values before they are encoded.
       may_join: whether one call of the encoder may take several elements.
       replaces_map: whether this does the work of a map of the user's, which is left out.
     """
@@ -44,7 +43,6 @@ class Feed:
     places: Mapping[str, int]
     encoder: Encoder
     rows: str
-    convert: Callable[[Inputs], Inputs] = dict
     may_join: bool = True
     replaces_map: bool = False
 
@@ -52,11 +50,12 @@ class Feed:
         leaves = tf.nest.flatten(element)
         return {key: leaves[place] for key, place in self.places.items()}
 
-    def inputs(self, values: Mapping[str, Value]) -> Inputs:
-        return self.convert({key: unmasked(key, value) for key, value in values.items()})
+
+def _inputs(values: Mapping[str, Value]) -> Inputs:
+    return {key: unmasked(key, value) for key, value in values.items()}
 
 
-def _can_stack(feed: Feed) -> bool:
+def can_stack(feed: Feed) -> bool:
     """Whether `Dataset.batch` takes the rows, and a batch of them gives the same records."""
     if feed.rows != SINGLE or not feed.may_join:
         return False
@@ -83,24 +82,31 @@ def _without_unused_leaves(feed: Feed) -> Feed:
     return replace(feed, dataset=dataset, places=places)
 
 
-def _write_features(feed: Feed, handle: int) -> None:
-    """Encodes the features straight into frames."""
-
-    def write(values: Mapping[str, Value], rows: str = BATCH) -> tf.Tensor:
-        arguments = feed.encoder.arguments(feed.inputs(values), rows)
-        return ops.tfs_write_examples(writer=handle, **arguments)
-
+def for_each_element(
+    feed: Feed, write: Callable[[Mapping[str, Value], str], tf.Tensor | int], loop: Loop
+) -> None:
+    """Gives `write` the values by key, as batches where it can, and says which they are."""
     slices = slices_of(feed.dataset) if feed.may_join else None
-    if slices and (feed.rows == BATCH if slices.batched else _can_stack(feed)):
-        slices.feed(feed.places, write)
+    if slices and (feed.rows == BATCH if slices.batched else can_stack(feed)):
+        slices.feed(feed.places, lambda batch: write(batch, BATCH))
         return
     if feed.rows == SINGLE:
         feed = _without_unused_leaves(feed)
-    if _can_stack(feed):
-        run_stacked(feed.dataset, lambda batch: write(feed.picked(batch)))
+    if can_stack(feed):
+        run_stacked(feed.dataset, lambda batch: write(feed.picked(batch), BATCH), loop)
     else:
         # The writer gathers single rows into blocks, so nothing need be padded.
-        run(feed.dataset, lambda element: write(feed.picked(element), feed.rows))
+        loop(feed.dataset, lambda element: write(feed.picked(element), feed.rows))
+
+
+def _write_features(feed: Feed, handle: int) -> None:
+    """Encodes the features straight into frames."""
+
+    def write(values: Mapping[str, Value], rows: str) -> tf.Tensor:
+        arguments = feed.encoder.arguments(_inputs(values), rows)
+        return ops.tfs_write_examples(writer=handle, **arguments)
+
+    for_each_element(feed, write, run)
 
 
 def write_records(records: Value, handle: int) -> tf.Tensor:
@@ -140,6 +146,13 @@ def _count(dataset: tf.data.Dataset, rows_each: int | None) -> int | None:
     return elements * rows_each if elements >= 0 and rows_each is not None else None
 
 
+def count_of(feed: Feed) -> int | None:
+    """Returns the number of records, if the Dataset knows it."""
+    specs = list(feed.picked(feed.dataset.element_spec).values())
+    shape = values_spec(specs[0]).shape if specs else tf.TensorShape(None)
+    return _count(feed.dataset, 1 if feed.rows == SINGLE else shape[0])
+
+
 def records_source(records: tf.data.Dataset, encoder: Encoder | None, stored: StoredType) -> Source:
     """Writes a Dataset of records. `encoder` is the one that made them, if that is known."""
     found = encoder.record_type if encoder else None
@@ -163,7 +176,7 @@ def feed_source(feed: Feed, stored: StoredType = lambda found: found) -> Source:
     if feed.encoder.unranked:
         # Only the records show the ranks, so they must be made before they are written.
         def serialize(element: Value) -> tf.Tensor:
-            return feed.encoder.serialize(feed.inputs(feed.picked(element)), feed.rows)
+            return feed.encoder.serialize(_inputs(feed.picked(element)), feed.rows)
 
         return records_source(mapped(feed.dataset, serialize), feed.encoder, stored)
     known = stored(feed.encoder.record_type)
@@ -172,8 +185,4 @@ def feed_source(feed: Feed, stored: StoredType = lambda found: found) -> Source:
         _run_writer(writer, partial(_write_features, feed), feed.replaces_map)
         return known
 
-    rows_each = 1
-    if feed.rows != SINGLE:
-        first, *_ = feed.picked(feed.dataset.element_spec).values()
-        rows_each = values_spec(first).shape[0]
-    return Source(write, _count(feed.dataset, rows_each), known)
+    return Source(write, count_of(feed), known)

@@ -1,4 +1,4 @@
-"""Writes every element of a Dataset. The whole loop runs inside TensorFlow."""
+"""Writes every element of a Dataset, in a loop inside TensorFlow or in Python."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ from tf_serialize._tf.library import CPU
 from tf_serialize._tf.specs import values_spec
 
 # This writes an element, and returns how many bytes that took.
-Write = Callable[[Value], tf.Tensor]
+Write = Callable[[Value], tf.Tensor | int]
+# This calls a Write with each element.
+Loop = Callable[[tf.data.Dataset, Write], None]
 
 # Larger batches are no faster, and are much slower for strings of tens of kilobytes.
 _BATCH_BYTES = 2 << 20
@@ -27,7 +29,7 @@ _STACK = 8
 def run(dataset: tf.data.Dataset, write: Write) -> None:
     @no_autograph
     def reducer(_: tf.Tensor, element: Value) -> tf.Tensor:
-        state = write(element)
+        state = tf.convert_to_tensor(write(element))
         # With any other shape than that of the first state, `reduce` would trace this again.
         state.set_shape([])
         return state
@@ -36,7 +38,13 @@ def run(dataset: tf.data.Dataset, write: Write) -> None:
         dataset.reduce(tf.constant(0, tf.int64), reducer)
 
 
-def _run_in_adaptive_batches(rows: tf.data.Dataset, write: Write) -> None:
+def run_eagerly(dataset: tf.data.Dataset, write: Write) -> None:
+    with tf.device(CPU):
+        for element in dataset:
+            write(element)
+
+
+def _run_in_adaptive_batches(rows: tf.data.Dataset, write: Write, loop: Loop) -> None:
     """Sizes each batch by the bytes of the one before, starting small."""
     specs = tf.nest.flatten(rows.element_spec)
     stack = _STACK if all(isinstance(spec, tf.TensorSpec) for spec in specs) else 1
@@ -48,7 +56,7 @@ def _run_in_adaptive_batches(rows: tf.data.Dataset, write: Write) -> None:
         return window.rebatch(_MAX_ADAPTIVE_ROWS) if stack > 1 else window.batch(_MAX_ADAPTIVE_ROWS)
 
     def write_and_adapt(batch: Value) -> tf.Tensor:
-        fitting = count * _BATCH_BYTES // tf.maximum(write(batch), 1)
+        fitting = count * _BATCH_BYTES // tf.maximum(tf.cast(write(batch), tf.int64), 1)
         most = tf.minimum(2 * count, _MAX_ADAPTIVE_ROWS // stack)
         return count.assign(tf.clip_by_value(fitting, 1, most))
 
@@ -62,14 +70,14 @@ def _run_in_adaptive_batches(rows: tf.data.Dataset, write: Write) -> None:
     in_step = tf.data.Options()
     in_step.experimental_optimization.inject_prefetch = False
     in_step.experimental_slack = False
-    run(batches.with_options(in_step), write_and_adapt)
+    loop(batches.with_options(in_step), write_and_adapt)
 
 
-def run_stacked(rows: tf.data.Dataset, write: Write) -> None:
+def run_stacked(rows: tf.data.Dataset, write: Write, loop: Loop = run) -> None:
     """Gives `write` batches of the rows, each of about the same size in bytes."""
     specs = [values_spec(spec) for spec in tf.nest.flatten(rows.element_spec)]
     if all(isinstance(spec, tf.TensorSpec) and spec.dtype != tf.string for spec in specs):
         row_bytes = sum(spec.shape.num_elements() * spec.dtype.size for spec in specs)
-        run(rows.batch(min(_BATCH_BYTES // (row_bytes + 1) + 1, _MAX_BATCH_ROWS)), write)
+        loop(rows.batch(min(_BATCH_BYTES // (row_bytes + 1) + 1, _MAX_BATCH_ROWS)), write)
     else:
-        _run_in_adaptive_batches(rows, write)
+        _run_in_adaptive_batches(rows, write, loop)

@@ -58,7 +58,3 @@ def unmasked(key: str, value: Value) -> Column[AnyTensor]:
         (value.values, value.present) if isinstance(value, Masked) else to_tensor(key, value)
     )
     return Column(values, present=present)
-
-
-def masked(column: Column[AnyTensor]) -> AnyTensor | Masked:
-    return column.values if column.present is None else Masked(column.values, column.present)

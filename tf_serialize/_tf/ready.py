@@ -9,7 +9,9 @@ import tensorflow as tf
 
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Source
-from tf_serialize._tf.declared import type_of_ready_records
+from tf_serialize._schema.feature import Feature, known_size
+from tf_serialize._schema.record_type import RecordType, describe
+from tf_serialize._schema.structure import check_keys
 from tf_serialize._tf.encoder import AUTO, BATCH, SINGLE, Encoder
 from tf_serialize._tf.evidence import NO_EVIDENCE
 from tf_serialize._tf.feed import Feed, feed_source, records_source
@@ -25,7 +27,7 @@ _HAS_SCALAR = (
 def _is_batched(origin: Origin, records: tf.data.Dataset, options: DataOptions) -> bool | None:
     """Whether the values that a call was given are batches, by the evidence or else the option."""
     if origin.batched is None:
-        return False if options.batched is None and options.rows_by_default else options.batched
+        return options.batched
     if options.batched and not origin.call.has_evidence and origin.added_rank <= 0:
         # No later step batches the records, so the option speaks of the map's input. It outweighs
         # the steps before the map, as it does for a Dataset of features.
@@ -62,6 +64,33 @@ def _with_rank(records: tf.data.Dataset, rank: int, problem: str) -> tf.data.Dat
     return mapped(records, check)
 
 
+def _check_declared(found: Feature, given: Feature) -> None:
+    sizes = [known_size(feature.shape) for feature in (found, given) if feature.is_flat]
+    differ = len(set(sizes)) > 1 and found.encoding == given.encoding
+    if differ or found.stored_dtype != given.stored_dtype:
+        raise ValueError(
+            f"feature {found.key!r} is {describe(found)}, but in the schema it is {describe(given)}"
+        )
+
+
+def _stored_type(known: RecordType | None, options: DataOptions) -> RecordType | None:
+    """Returns the type to store with the records. `known` is the one that their map gave them."""
+    if declared := options.schema:
+        if not declared.is_whole:
+            raise ValueError(
+                "ready records are not converted, so `schema` must describe them whole"
+            )
+        for key, found in known.features.items() if known else ():
+            _check_declared(found, declared.features.get(key, found))
+        known = declared.record_type
+    if not options.class_names:
+        return known
+    if known is None:
+        raise ValueError("nothing is known of these records, so `class_names` needs a `schema`")
+    check_keys("class_names", options.class_names, known.features)
+    return known.map(options.with_class_names)
+
+
 def ready_source(records: tf.data.Dataset, options: DataOptions) -> Source:
     origins, rank = origins_of(records), records.element_spec.shape.rank
     if None in origins and rank is not None and options.batched not in (None, rank > 0):
@@ -69,7 +98,7 @@ def ready_source(records: tf.data.Dataset, options: DataOptions) -> Source:
             f"batched={options.batched}, but this Dataset yields "
             f"{'batches of' if rank else 'single'} records. Leave the option out"
         )
-    stored = partial(type_of_ready_records, options=options)
+    stored = partial(_stored_type, options=options)
     encoders: list[Encoder | None] = []
     # Where the kernel looks for a scalar, only the rank of the records shows what it has found.
     # This holds the rank that they must then have, with the message for any other.

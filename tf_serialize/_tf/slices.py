@@ -26,7 +26,7 @@ class Slices:
     batched: bool
 
     def feed(
-        self, places: Mapping[str, int], write: Callable[[dict[str, Value]], tf.Tensor]
+        self, places: Mapping[str, int], write: Callable[[dict[str, Value]], tf.Tensor | int]
     ) -> None:
         """Gives batches of the leaves at `places` to `write`, which returns their size in bytes."""
         leaves = {key: self.leaves[place] for key, place in places.items()}

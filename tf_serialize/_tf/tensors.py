@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
 
 from tf_serialize._columns import nulls
 from tf_serialize._columns.lists import column_of_ragged, fold_uniform, split_lists
-from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.ragged import Ragged
 from tf_serialize._schema.column import Column
-from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import MAX_DEPTH, Value
 from tf_serialize._tf.graph import AnyTensor
 
@@ -48,9 +45,9 @@ def _array_or_rows(value: object) -> np.ndarray | list:
     return array
 
 
-def _column_of(key: str, value: Value, fill: nulls.Fill) -> Column[np.ndarray]:
+def _column_of(key: str, value: Value) -> Column[np.ndarray]:
     if isinstance(value, Ragged):
-        return column_of_ragged(key, value, fill)
+        return column_of_ragged(key, value)
     if isinstance(value, str | bytes | int | float | complex):
         return Column(split_lists(key, [value])[0].values.reshape(()))
     if not isinstance(value, list | tuple):
@@ -59,14 +56,14 @@ def _column_of(key: str, value: Value, fill: nulls.Fill) -> Column[np.ndarray]:
         value = _array_or_rows(value)
     present = None
     if isinstance(value, np.ndarray):
-        value, present = nulls.split_mask(key, value, 0, fill)
+        value, present = nulls.split_mask(key, value)
         if value.dtype != object or not value.size:
             return Column(value, (), present)
         if not value.ndim:
-            return _column_of(key, value.item(), fill)
+            return _column_of(key, value.item())
         if present is not None:
             value = [row if there else None for row, there in zip(value, present, strict=True)]
-    column = fold_uniform(split_lists(key, value, fill)[0])
+    column = fold_uniform(split_lists(key, value)[0])
     return column if column.present is not None else Column(column.values, column.offsets, present)
 
 
@@ -85,21 +82,7 @@ def to_tensor(key: str, value: Value) -> tuple[AnyTensor, tf.Tensor | None]:
             return tf.convert_to_tensor(value), None
         except (TypeError, ValueError, tf.errors.InvalidArgumentError) as error:
             raise TypeError(f"feature {key!r} cannot be made one tensor: {error}") from error
-    return _as_tensor(key, _column_of(key, value, nulls.no_fill))
-
-
-def filled_tensor(key: str, value: Value, options: DataOptions) -> tuple[Column, Mapping[str, str]]:
-    """As `to_tensor`, for one of `write`'s features. It also returns the unit of any times."""
-    if _holds(value, tf.is_tensor):
-        return Column(to_tensor(key, value)[0]), {}
-    column = _column_of(key, value, functools.partial(options.fill_for, key))
-    is_scalars = not column.offsets and column.values.ndim == 1
-    if is_scalars and column.present is not None:
-        named = options.named_fills.get(key)
-        whole = nulls.filled(key, column.values, ~column.present, lambda _: named)
-        column = column if whole is None else Column(whole)
-    tensor, present = _as_tensor(key, column)
-    return Column(tensor, present=present), Feature.of_numpy(key, column.values.dtype).info
+    return _as_tensor(key, _column_of(key, value))
 
 
 def has_no_type(value: Value) -> bool:

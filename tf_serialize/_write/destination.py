@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from tf_serialize._base.text import option
 from tf_serialize._commit.transaction import Transaction
@@ -29,12 +30,52 @@ class Written(NamedTuple):
     record_type: RecordType | None
 
 
-class Destination:
+class Destination(abc.ABC):
+    """A claimed path. Sources stage their shards there, and one commit makes them all appear.
+
+    Making one refuses a write that could not be committed.
+
+    Attributes:
+      names: the splits that are written, or `WHOLE`.
+    """
+
     def __init__(
         self, transaction: Transaction, options: FileOptions, names: Sequence[str]
     ) -> None:
-        """Claims the outputs with these names, and refuses a write that could not be committed."""
-        self._transaction, self.layout, self.names = transaction, transaction.layout, names
+        self._transaction, self.layout = transaction, transaction.layout
+        self.options, self.names = options, names
+
+    @property
+    def earlier_type(self) -> RecordType | None:
+        """The type of the records that an append adds to."""
+        return None
+
+    @abc.abstractmethod
+    def staging(self, names: Sequence[str]) -> Staging:
+        """Says where one source, which fills these splits, stages its files."""
+
+    @abc.abstractmethod
+    def check(self, names: Sequence[str], record_type: RecordType | None) -> None:
+        """Refuses records of this type, if it is known, before they are written."""
+
+    @abc.abstractmethod
+    def commit(self, sources: Sequence[Written]) -> object: ...
+
+    def _scratch(self) -> FilePath:
+        needs_scratch = self.options.shuffle or self.options.splits
+        return self._transaction.scratch() if needs_scratch else self.layout.folder
+
+
+_Kind = TypeVar("_Kind", bound=Destination)
+
+
+class Outputs(Destination):
+    """An output with a manifest, or one for each split."""
+
+    def __init__(
+        self, transaction: Transaction, options: FileOptions, names: Sequence[str]
+    ) -> None:
+        super().__init__(transaction, options, names)
         layout = self.layout
         # A claim makes the folders above it, so this is found first.
         self._nearest = layout.folder
@@ -61,6 +102,8 @@ class Destination:
                 f"{layout.path} holds the splits {', '.join(splits)}; pass "
                 f"{option('overwrite', True)} to replace them"
             )
+        if not self._listed.names and WHOLE not in names:
+            root.check_hides_nothing()
         self._removes_others = self._overlaps and not options.append
         for name, output in self._outputs.items():
             if name in names or self._removes_others:
@@ -89,7 +132,6 @@ class Destination:
 
     @property
     def earlier_type(self) -> RecordType | None:
-        """The type of the records that an append adds to."""
         bases = [self._outputs[name].base for name in self.names]
         types = [base.record_type for base in bases if base and base.record_type]
         # A split that was appended to on its own may know more classes than the others.
@@ -97,11 +139,9 @@ class Destination:
 
     def staging(self, names: Sequence[str]) -> Staging:
         outputs = {name: self._outputs[name] for name in sorted(names)}
-        places = {name: output.place() for name, output in outputs.items()}
+        areas = {name: output.area() for name, output in outputs.items()}
         rows = sum(output.base.num_records for output in outputs.values() if output.base)
-        needs_scratch = self.options.shuffle or self.options.splits
-        scratch = self._transaction.scratch() if needs_scratch else self.layout.folder
-        return Staging(self.options, places, scratch, rows)
+        return Staging(self.options, areas, self._scratch(), rows)
 
     def share(self) -> None:
         """Lets other users write the shards, if they may write to the path."""
@@ -109,7 +149,6 @@ class Destination:
             output.workspace.share(self._nearest)
 
     def check(self, names: Sequence[str], record_type: RecordType | None) -> None:
-        """Refuses records of this type, if it is known, before they are written."""
         if self._rule:
             self._rule.check(record_type)
         for name in names if record_type else ():
@@ -154,8 +193,11 @@ def _checked_layout(path: FilePath, options: FileOptions) -> Layout:
 
 @contextlib.contextmanager
 def open_destination(
-    path: FilePath, options: FileOptions, own_splits: Sequence[str] = ()
-) -> Iterator[Destination]:
+    kind: Callable[[Transaction, FileOptions, Sequence[str]], _Kind],
+    path: FilePath,
+    options: FileOptions,
+    own_splits: Sequence[str] = (),
+) -> Iterator[_Kind]:
     """Claims a path. Unless the block commits, nothing is changed there.
 
     `own_splits` are those that the source already has.
@@ -167,4 +209,4 @@ def open_destination(
         raise ValueError(f"the source has the splits {', '.join(own_splits)}, so {advice}")
     names = list(own_splits or options.splits or [WHOLE])
     with Transaction(layout, options.sync) as transaction:
-        yield Destination(transaction, options, names)
+        yield kind(transaction, options, names)

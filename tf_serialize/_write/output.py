@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
 from tf_serialize._base.text import option
 from tf_serialize._commit.transaction import Change, Transaction
+from tf_serialize._find import kinds
 from tf_serialize._format import manifest as manifests
 from tf_serialize._format.layout import SHARD_NAME, Layout, counted_tags
 from tf_serialize._format.manifest import Manifest
+from tf_serialize._fs.paths import FilePath, for_each
 from tf_serialize._native.writer import MAX_SHARDS
 from tf_serialize._schema.joining import appended
 from tf_serialize._schema.record_type import RecordType
 from tf_serialize._write.options import FileOptions
-from tf_serialize._write.staging import Place, Staged
+from tf_serialize._write.staging import Staged, StagingArea
+
+
+def _holds_records(path: FilePath) -> bool:
+    with contextlib.suppress(FileNotFoundError, PermissionError):
+        return (kinds.kind_by_name(path.name) or kinds.kind_by_content(path)) == kinds.RECORDS
+    return False
 
 
 class Output:
@@ -40,6 +49,7 @@ class Output:
                     f"{layout.path} holds shards, but no manifest; pass "
                     f"{option('overwrite', True)} to replace them"
                 )
+            self.check_hides_nothing()
         elif old.layout != layout:
             raise FileExistsError(
                 f"{layout.manifest_path} belongs to {old.layout.path}, and {layout.path} would "
@@ -51,11 +61,27 @@ class Output:
                 f"{layout.path} exists; pass {option('overwrite', True)} to replace it{adding}"
             )
 
-    def place(self) -> Place:
+    def check_hides_nothing(self) -> None:
+        """Refuses a folder with other records, since a reader goes by the manifest alone."""
+        if self.old or self.layout.is_single_file or not self.layout.folder.exists():
+            return
+        files = [
+            self.layout.folder / name
+            for name, is_folder in self.layout.folder.entries()
+            if not (is_folder or name.startswith(".") or self.layout.token_in(name))
+        ]
+        for file, is_records in zip(files, for_each(_holds_records, files), strict=True):
+            if is_records:
+                raise FileExistsError(
+                    f"{file} holds records, which an output in its folder would hide from every "
+                    "reader. Move it, or choose another path"
+                )
+
+    def area(self) -> StagingArea:
         self.workspace.begin()
         token = self.workspace.token if self.workspace.names_shards else None
         first_shard = len(self.base.shards) if self.base else 0
-        return Place(self.layout, self.workspace.folder, token, first_shard)
+        return StagingArea(self.layout, self.workspace.folder, token, first_shard)
 
     def joined_type(self, added: RecordType | None) -> RecordType | None:
         """Returns the output's type once records of this type are in it."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from tf_serialize._format.shards import ShardFile, open_records
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.uploader import Uploader
 from tf_serialize._native import writer as native
+from tf_serialize._native.records import RecordSet
 from tf_serialize._native.writer import COMPRESSIONS, NativeWriter, ShardSummary
 from tf_serialize._write.options import FileOptions
 
@@ -22,7 +23,7 @@ from tf_serialize._write.options import FileOptions
 SHUFFLE_BYTES = 128 << 20
 
 
-class Place(NamedTuple):
+class StagingArea(NamedTuple):
     """Where the files for one output are staged."""
 
     layout: Layout
@@ -71,31 +72,31 @@ class Staging:
 
     options: FileOptions  # They have been `checked`.
     # By the name of the split, in sorted order. There are several if the options have splits.
-    places: Mapping[str, Place]
+    areas: Mapping[str, StagingArea]
     scratch: FilePath  # A local folder, for a shuffle's buckets.
     first_row: int = 0
     # The names of staged files start with this, which differs for each try at the same output.
     attempt: str = ""
     partition: int | None = None
 
-    def _tag(self, place: Place, shard: int) -> str | None:
+    def _tag(self, area: StagingArea, shard: int) -> str | None:
         """The names of an output's shards sort in their order."""
-        if place.token is None:
+        if area.token is None:
             return None
-        position = f"{place.first_shard + shard:05}"
+        position = f"{area.first_shard + shard:05}"
         if self.partition is not None:
-            position = f"{place.first_shard:05}-{self.partition:05}-{shard:05}"
-        return f"{position}-{place.token}{digest(self.attempt)[:6]}"
+            position = f"{area.first_shard:05}-{self.partition:05}-{shard:05}"
+        return f"{position}-{area.token}{digest(self.attempt)[:6]}"
 
-    def _path(self, place: Place, shard: int, kind: str) -> FilePath:
-        if tag := self._tag(place, shard):
-            return place.layout.folder / place.layout.file_name(tag, kind, self.options.compression)
-        return place.work_folder / f"{self.attempt}{shard}.{kind}"
+    def _path(self, area: StagingArea, shard: int, kind: str) -> FilePath:
+        if tag := self._tag(area, shard):
+            return area.layout.folder / area.layout.file_name(tag, kind, self.options.compression)
+        return area.work_folder / f"{self.attempt}{shard}.{kind}"
 
     def open_writer(self, max_threads: int = 0) -> NativeWriter:
         options = self.options
-        places = {f"{place.work_folder}/{self.attempt}": place for place in self.places.values()}
-        prefixes = list(map(os.fsencode, places))
+        areas = {f"{area.work_folder}/{self.attempt}": area for area in self.areas.values()}
+        prefixes = list(map(os.fsencode, areas))
         settings = native.Options(
             prefix=prefixes[0],
             num_shards=options.num_shards or 0,
@@ -111,16 +112,16 @@ class Staging:
             scratch=os.fsencode(f"{self.scratch}/{self.attempt}"),
         )
         if options.splits:
-            fractions = [options.splits[name] for name in self.places]
+            fractions = [options.splits[name] for name in self.areas]
             settings.set_splits(prefixes, fractions, options.split_by)
 
         def path_of(name: str) -> FilePath:
             """C++ names a file with a prefix, the shard's number, a dot and the file's kind."""
             stem, _, kind = name.rpartition(".")
             prefix = stem.rstrip("0123456789")
-            return self._path(places[prefix], int(stem.removeprefix(prefix)), kind)
+            return self._path(areas[prefix], int(stem.removeprefix(prefix)), kind)
 
-        is_local = all(place.work_folder.is_local for place in places.values())
+        is_local = all(area.work_folder.is_local for area in areas.values())
         return NativeWriter(settings, None if is_local else Uploader(path_of))
 
     def close(self, writer: NativeWriter, unshuffled: bool = False) -> dict[str, Staged]:
@@ -128,31 +129,38 @@ class Staging:
         if isinstance(writer.files, Uploader):
             writer.files.finish()
         written, kinds = {}, ("shard", "seek", "index")
-        for split, (name, place) in enumerate(self.places.items()):
+        for split, (name, area) in enumerate(self.areas.items()):
             summaries, size = writer.shards(split)
             shards = [
-                StagedShard(
-                    summary, {k: self._path(place, n, k) for k in kinds}, self._tag(place, n)
-                )
+                StagedShard(summary, {k: self._path(area, n, k) for k in kinds}, self._tag(area, n))
                 for n, summary in enumerate(summaries)
             ]
             written[name] = Staged(shards, size)
         return written
 
-    def first_try(self, writer: NativeWriter) -> FirstTry:
-        """Closes the writer, and opens what it wrote."""
-        options, written = self.options, self.close(writer, unshuffled=True)
-        files: list[ShardFile] = []
-        for staged in written.values():
+    def for_attempt(self, name: str) -> Staging:
+        """Returns the staging for another try at the same outputs."""
+        return replace(self, attempt=f"{self.attempt}{name}-")
+
+    def unshuffled(self) -> Staging:
+        return replace(self, options=replace(self.options, shuffle=False))
+
+    def records_of(self, written: Iterable[Staged]) -> RecordSet:
+        options, files = self.options, []
+        for staged in written:
             size = staged.uncompressed_bytes // len(staged.shards)
             for number, (summary, paths, _) in enumerate(staged.shards):
                 file = ShardFile(paths["shard"], options.compression, None, summary, size)
                 file.seek_path = paths["seek"].text
                 file.dealt_to = (options.num_shards or 0) if number == 0 else 0
                 files.append(file)
-        if options.shuffle or not options.splits:
-            return FirstTry(open_records(files), lambda rows: rows)
-        counts = [staged.num_records for staged in written.values()]
-        return FirstTry(
-            open_records(files), _finder(self.scratch / f"{self.attempt}splits", counts)
-        )
+        return open_records(files)
+
+    def first_try(self, writer: NativeWriter) -> FirstTry:
+        """Closes the writer, and opens what it wrote."""
+        written = self.close(writer, unshuffled=True).values()
+        if self.options.shuffle or not self.options.splits:
+            return FirstTry(self.records_of(written), lambda rows: rows)
+        counts = [staged.num_records for staged in written]
+        find = _finder(self.scratch / f"{self.attempt}splits", counts)
+        return FirstTry(self.records_of(written), find)

@@ -2,72 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import fields
+from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any
 
-from tf_serialize._base.optional import is_instance
-from tf_serialize._base.progress import progress_bar
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._columns.source import Redo, Source
 from tf_serialize._format import manifest as stored
 from tf_serialize._format.shards import count_records, shards_of
 from tf_serialize._fs.storage import AnyPath, StorageOptions, to_path
-from tf_serialize._native.writer import NativeWriter
 from tf_serialize._read.schema import declared_in, public_manifest, stored_manifest
 from tf_serialize._schema.encodings import Encodings
-from tf_serialize._schema.structure import Value, flatten
-from tf_serialize._sources import holds_arrow, looked_into, open_source, splits_in
-from tf_serialize._sources.numpy import selected_leaves
-from tf_serialize._write.destination import WHOLE, Destination, Written, open_destination
+from tf_serialize._schema.structure import Value
+from tf_serialize._sources import looked_into, splits_in
+from tf_serialize._write.destination import WHOLE, Outputs, open_destination
+from tf_serialize._write.draining import appending, drain, drain_splits, source_of
 from tf_serialize._write.options import DEFAULT_SHARD_BYTES, FileOptions
-from tf_serialize._write.staging import Staging
 
 if TYPE_CHECKING:
     from tf_serialize._tf.graph import Dataset
 
 
-def _needs_the_ops(value: object) -> bool:
-    is_composite = is_instance(value, "tensorflow", "RaggedTensor", "SparseTensor")
-    return is_composite or is_instance(value, "tf_serialize._tf.masked", "Masked")
+def sorted_options(
+    given: Mapping[str, Value], caller: str, lacks: Collection[str] = ()
+) -> tuple[DataOptions, FileOptions]:
+    """Divides `write`'s options into those for the data and those for the files.
 
+    It refuses one that is misspelt, or that the `caller` `lacks`.
+    """
+    known = set(inspect.signature(write).parameters).difference(["data", "path", *lacks])
+    if unknown := given.keys() - known:
+        name = min(unknown)
+        nearest = "".join(f". Did you mean {n!r}?" for n in get_close_matches(name, known, 1))
+        raise TypeError(f"{caller} has no option {name!r}{nearest}")
 
-def holds_composite_tensors(data: Value) -> bool:
-    return any(map(_needs_the_ops, flatten(data)[0].values())) and not holds_arrow(data)
+    def given_for(kind: type) -> dict[str, Value]:
+        return {field.name: given[field.name] for field in fields(kind) if field.name in given}
 
-
-def source_of(data: Value, options: DataOptions) -> Source:
-    if is_instance(data, "tensorflow", "data.Dataset"):
-        from tf_serialize._tf.source import dataset_source
-
-        return dataset_source(data, options)
-    if options.batched is not False and holds_composite_tensors(data):
-        from tf_serialize._tf.source import tensors_source
-
-        return tensors_source(*selected_leaves(data, options), options)
-    return open_source(data, options)
-
-
-def drain(
-    source: Source, staging: Staging, progress: bool | None, writer: NativeWriter | None = None
-) -> Written:
-    """Stages all of the source, and releases the writer."""
-    writer, shuffles = writer or staging.open_writer(), bool(staging.options.shuffle)
-    try:
-        with progress_bar(progress, source.num_records, writer.progress, shuffles=shuffles):
-            outcome = source.write(writer)
-            if not isinstance(outcome, Redo):
-                staged = staging.close(writer)
-                return Written({name: [own] for name, own in staged.items()}, outcome)
-            again = outcome.source(lambda: staging.first_try(writer))
-    finally:
-        writer.release()
-    return drain(again, replace(staging, attempt=f"{staging.attempt}again-"), progress)
-
-
-def appending(options: DataOptions, destination: Destination) -> DataOptions:
-    earlier = destination.earlier_type
-    return replace(options, earlier=earlier.features) if earlier else options
+    for_data = given_for(DataOptions) | {"schema": declared_in(given.get("schema"))}
+    return DataOptions(**for_data), FileOptions(**given_for(FileOptions))
 
 
 def results(manifests: Mapping[str, stored.Manifest]) -> Any:
@@ -143,41 +117,19 @@ def write(
       The manifest, with `num_records`, `files` and `schema`. With `splits`, or a source that has
       splits, it is a dict of manifests.
     """
-    file_options = FileOptions(
-        num_shards=num_shards,
-        shard_bytes=shard_bytes,
-        compression=compression,
-        compression_level=compression_level,
-        index=index,
-        overwrite=overwrite,
-        sync=sync,
-        single_file=single_file,
-        shuffle=shuffle,
-        seed=seed,
-        splits=splits,
-        split_by=split_by,
-        append=append,
-    )
-    options = DataOptions(
-        batched=batched,
-        encodings=encodings,
-        sequences=sequences,
-        columns=columns,
-        fill_nulls=fill_nulls,
-        csv_options=csv_options,
-        schema=declared_in(schema),
-        class_names=class_names or {},
-    )
+    given = {name: value for name, value in locals().items() if name not in ("data", "path")}
+    options, file_options = sorted_options(given, "write")
     output = to_path(path, storage_options)
     data = looked_into(data, options, storage_options)
     own_splits = splits_in(data) or {}
-    with open_destination(output, file_options, list(own_splits)) as destination:
-        options, written = appending(options, destination), []
-        parts = [([name], part) for name, part in own_splits.items()]
-        for names, part in parts or [(list(destination.names), data)]:
-            source = source_of(part, options)
-            destination.check(names, source.record_type)
-            written.append(drain(source, destination.staging(names), progress))
+    with open_destination(Outputs, output, file_options, list(own_splits)) as destination:
+        options = appending(options, destination)
+        if own_splits:
+            written = drain_splits(own_splits, options, destination, progress)
+        else:
+            source = source_of(data, options)
+            destination.check(destination.names, source.record_type)
+            written = [drain(source, destination.staging(destination.names), progress)]
         return results(destination.commit(written))
 
 
@@ -186,6 +138,7 @@ def write_to(path: AnyPath, **options: Value) -> Callable[[Dataset], Dataset]:
 
     `apply` then returns the output's records, read from the files, one split after the other.
     """
+    sorted_options(options, "write_to")
 
     def apply(dataset: Dataset) -> Dataset:
         from tf_serialize._tf import records

@@ -12,20 +12,18 @@ from types import TracebackType
 
 from tf_serialize._base.optional import no_autograph
 from tf_serialize._base.progress import progress_bar
-from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Outcome, Redo, Source
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import AnyPath, to_path
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._read.schema import declared_in
 from tf_serialize._schema.encodings import Encodings
 from tf_serialize._schema.structure import Value
 from tf_serialize._sources import append_batch
 from tf_serialize._sources.rows import RowBuffer
 from tf_serialize._sources.sink import Sink
-from tf_serialize._write.destination import open_destination
-from tf_serialize._write.options import FileOptions
-from tf_serialize._write.write import appending, drain, holds_composite_tensors, results
+from tf_serialize._write.destination import Outputs, open_destination
+from tf_serialize._write.draining import appending, drain
+from tf_serialize._write.write import results, sorted_options
 
 
 def _discard_unclosed(path: FilePath, cleanup: ExitStack, pid: int) -> None:
@@ -57,19 +55,11 @@ class Writer:
         sequences: Iterable[str] = (),
         **options: Value,
     ) -> None:
-        progress = bool(options.pop("progress", False))
-        columns, fill_nulls = options.pop("columns", None), options.pop("fill_nulls", None)
-        data = DataOptions(
-            encodings=encodings,
-            sequences=sequences,
-            columns=columns,
-            fill_nulls=fill_nulls,
-            schema=declared_in(schema),
-            class_names=options.pop("class_names", None),
-        )
-        output = to_path(path, options.pop("storage_options", None))
+        given = {"schema": schema, "encodings": encodings, "sequences": sequences, **options}
+        data, files = sorted_options(given, "Writer", lacks=("batched", "csv_options"))
+        output, progress = to_path(path, given.get("storage_options")), bool(given.get("progress"))
         with ExitStack() as stack:
-            destination = stack.enter_context(open_destination(output, FileOptions(**options)))
+            destination = stack.enter_context(open_destination(Outputs, output, files))
             destination.check(
                 destination.names, data.schema.record_type if data.schema.is_whole else None
             )
@@ -120,12 +110,7 @@ class Writer:
 
         def append() -> None:
             self._rows.flush()
-            if holds_composite_tensors(batch):
-                from tf_serialize._tf.declared import as_arrays
-
-                append_batch(self._sink, self._native, as_arrays(batch), "this batch")
-            else:
-                append_batch(self._sink, self._native, batch, "this batch")
+            append_batch(self._sink, self._native, batch, "this batch")
 
         with self._lock:
             self._check_open()

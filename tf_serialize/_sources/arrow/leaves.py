@@ -173,6 +173,8 @@ def _descend(leaf: Leaf, hint: _Hint) -> Iterator[Leaf]:
             yield from _descend(into(kind.value_type, Step(dims=tuple(kind.shape))), None)
     elif getattr(kind, "extension_name", None) == _PERIOD:
         yield replace(leaf, is_period=True)
+    elif isinstance(kind, pa.Bool8Type):
+        yield into(pa.bool_(), None)
     elif isinstance(kind, pa.BaseExtensionType):
         yield from _descend(into(kind.storage_type, None), hint)
     elif types.is_dictionary(kind) or types.is_run_end_encoded(kind):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 
@@ -85,9 +84,6 @@ def _to_stored(leaf: Leaf, array: pa.Array) -> pa.Array:
 
 def fill_scalar(leaf: Leaf, value: object) -> pa.Scalar:
     """Returns the value that `fill_nulls` gives for a leaf, in the leaf's stored type."""
-    if isinstance(value, time) and types.is_time(leaf.type):
-        # NumPy has no times of day, so they count from midnight.
-        value = datetime.combine(date.min, value) - datetime.min
     feature = leaf.feature()
     filler = fill_value("fill_nulls", leaf.key, value, numpy_dtype(feature))
     return pa.array(filler.astype(feature.dtype.numpy).reshape(1), leaf.stored_type)[0]

@@ -1,41 +1,38 @@
 """Arrow data in memory: tables, frames, arrays and readers.
 
-The encoder takes a batch either as Arrow or as NumPy. So NumPy arrays and lists that lie beside
-Arrow columns are taken apart as they would be alone, and then become Arrow columns too.
+The encoder takes a batch either as Arrow or as NumPy. Arrow never infers a type here. Python
+objects and unusual arrays are taken apart as they would be alone, and their batch goes as NumPy.
 """
 
 from __future__ import annotations
 
+import collections
 import contextlib
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
-from datetime import date, datetime, timedelta
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from tf_serialize._base.optional import is_instance
 from tf_serialize._base.text import option
-from tf_serialize._columns.arrays import ArraySlicer
 from tf_serialize._columns.arrow_out import as_arrow
-from tf_serialize._columns.nulls import as_array, is_pandas_array
+from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions, common_rows
-from tf_serialize._columns.ragged import Ragged
-from tf_serialize._columns.scalars import SCALAR_TYPES
-from tf_serialize._columns.source import Source
+from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.column import Column
+from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Tree, Value, flatten
-from tf_serialize._sources.arrow.leaves import leaves_of
-from tf_serialize._sources.arrow.source import Stream, append_stream, streams_source
-from tf_serialize._sources.numpy import with_fields
+from tf_serialize._sources.arrow.source import BatchWriter, Stream, append_stream, streams_source
+from tf_serialize._sources.numpy import Batch, slices, with_fields
 from tf_serialize._sources.sink import Sink
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _Batches: TypeAlias = pa.Table | pa.RecordBatch | pa.RecordBatchReader
+_Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def _is_pandas_frame(data: Value) -> bool:
@@ -99,106 +96,96 @@ def _converting(key: str) -> Iterator[None]:
         ) from error
 
 
-def _as_lists(row: Value) -> Value:
-    """Arrow takes only arrays of one dimension."""
-    return list(map(_as_lists, row)) if getattr(row, "ndim", 0) > 1 else row
-
-
-def _keeps_times(given: Value, converted: Value) -> bool:
-    if isinstance(converted, dict):
-        return all(_keeps_times(given.get(name), item) for name, item in converted.items())
-    if isinstance(converted, list):
-        return all(map(_keeps_times, given, converted))
-    return not isinstance(converted, date | timedelta) or bool(converted == given)
-
-
-def _inferred_by_arrow(key: str, rows: list[Value], nan_is_null: bool = False) -> pa.Array:
-    """Arrow gives all times the type of the first, and so would cut a datetime to a date."""
-    with _converting(key):
-        array = pa.array(rows, from_pandas=nan_is_null)
-        has_times = re.search(r"(timestamp|date32|duration)\[", str(array.type))
-        if has_times and not _keeps_times(rows, array.to_pylist()):
-            raise ValueError("its times differ in their type, zone or unit")
-    return array
-
-
-def _from_numpy(key: str, value: Value, options: DataOptions) -> pa.Array:
-    """Takes an array, a list or a `Ragged`."""
-    has_objects = isinstance(value, np.ndarray) and value.dtype == object
-    is_python = has_objects or isinstance(value, list)
-    try:
-        slicer = ArraySlicer(key, value, options, 0)
-    except TypeError:
-        if not is_python:
-            raise
-        slicer = None
-    # Only Arrow has types for dicts, for times of day, and for a column with no value.
-    if slicer is None or (is_python and not slicer.is_typed):
-        return _inferred_by_arrow(key, value.tolist() if has_objects else value)
-    feature, column = slicer.feature, slicer.column(range(slicer.num_rows), 0)
-    values = column.values
-    if values.dtype.kind in "mM":
-        values = np.where(np.isnat(values), 0, values.astype(np.int64))
-    elif not values.dtype.isnative:
-        values = values.astype(values.dtype.newbyteorder("="))
-    with _converting(key):
-        if 0 in values.shape[1:]:
-            raise ValueError("it has a dimension of size 0")
-        array = as_arrow(feature, replace(column, values=values), large=True)
-        found = leaves_of(pa.schema({key: array.type}))[key].feature()
-        if found.dtype is not feature.dtype or bool(found.info) != bool(feature.info):
-            raise ValueError(f"Arrow has no type for {column.values.dtype}")
-    return array
-
-
-def _from_objects(key: str, series: pd.Series, options: DataOptions) -> pa.Array:
-    """NaN is missing, as in pandas, but it is a value where the rows are lists or arrays."""
-    kinds = set(map(type, series.dropna().tolist()))
-    are_scalars = all(issubclass(kind, SCALAR_TYPES) for kind in kinds)
-    has_times = any(issubclass(kind, datetime | np.datetime64 | np.timedelta64) for kind in kinds)
-    if are_scalars and len(kinds) <= 1 and not has_times:
+def _from_objects(key: str, series: pd.Series) -> pa.Array | list[Value]:
+    """NaN is missing, as in pandas, but it is a value inside a row's list, array or dict."""
+    if set(map(type, series.dropna().tolist())) in (set(), {str}, {bytes}):
         with _converting(key):
             return pa.array(series)
     gaps = series.isna().tolist()
-    rows = [None if gap else row for row, gap in zip(series.tolist(), gaps, strict=True)]
-    shapes = {getattr(row, "shape", ()) for row in rows}
-    is_one_array = len(shapes) == 1 and len(shapes.pop()) > 1
-    if are_scalars or is_one_array:
-        return _from_numpy(key, rows, options)
-    has_lists = any(issubclass(kind, list | np.ndarray) for kind in kinds)
-    return _inferred_by_arrow(key, list(map(_as_lists, rows)), nan_is_null=not has_lists)
+    return [None if gap else row for row, gap in zip(series.tolist(), gaps, strict=True)]
 
 
-def _column(key: str, value: Value, options: DataOptions) -> pa.Array | pa.ChunkedArray:
+def _column(key: str, value: Value) -> Value:
+    """Returns an Arrow column if the value has, or can be given, the same type there."""
     is_series = hasattr(value, "iloc")
     if is_series and value.dtype == object:
-        return _from_objects(key, value, options)
-    if isinstance(value, list | Ragged):
-        return _from_numpy(key, value, options)
-    is_array = isinstance(value, np.ndarray) or is_instance(value, "tensorflow", "Tensor")
-    if is_array or (is_pandas_array(value) and not is_series):
-        return _from_numpy(key, as_array(value), options)
+        return _from_objects(key, value)
+    if is_series and isinstance(value.dtype, np.dtype) and value.dtype.kind == "c":
+        return value.to_numpy()
+    if type(value) is np.ndarray and value.ndim and value.size:
+        is_plain = value.dtype.isnative and value.dtype.char in "?bBhHiIlLqQefd"
+        return as_arrow(Feature.of_numpy(key, value.dtype), Column(value)) if is_plain else value
     with _converting(key):
         if not is_series and hasattr(value, "__arrow_c_stream__"):
             return pa.chunked_array(value)
         if is_series or hasattr(value, "__arrow_c_array__"):
             return pa.array(value)
-    raise TypeError(
-        f"feature {key!r} is a {type(value).__name__}, which cannot be written beside Arrow or "
-        "pandas data; give all the features as NumPy arrays or tensors"
-    )
+    return value
 
 
-def _from_structure(data: Value, options: DataOptions) -> tuple[pa.Table, Tree]:
+class _Mixed(NamedTuple):
+    """Columns by key, of which only some are Arrow's."""
+
+    columns: dict[str, Value]
+    tree: Tree
+
+
+class _MixedBatch:
+    """Writes Arrow columns and the others together. Making it lets the sink's schema grow."""
+
+    def __init__(self, data: _Mixed, sink: Sink, name: str) -> None:
+        self._sink = sink
+        self._table = pa.table({k: c for k, c in data.columns.items() if isinstance(c, _Column)})
+        self._arrow = BatchWriter(_stream(name, self._table, None), sink)
+        others = {key: c for key, c in data.columns.items() if not isinstance(c, _Column)}
+        self._others = Batch(others, sink)
+        counts = dict.fromkeys(self._table.column_names, self._table.num_rows)
+        self.num_rows = common_rows(counts | dict.fromkeys(others, self._others.num_rows))
+        sink.observe(self._joined(data, self._arrow.seen, self._others.seen), name)
+
+    @staticmethod
+    def _joined(data: _Mixed, a: Seen, b: Seen) -> Seen:
+        """Describes the features of both in the structure and the order that they were given."""
+        features = collections.defaultdict(lambda: None, {**a.features, **b.features})
+        parts = {name: tree.pack(features) for name, tree in (*a.tree.children, *b.tree.children)}
+        structure = data.tree.pack(collections.defaultdict(lambda: None, parts))
+        # The fields of a bare column keep their `x/`.
+        is_bare = data.tree.kind == "feature" and isinstance(structure, dict)
+        places = {
+            key: place
+            for place, name in enumerate(data.columns)
+            for key in flatten({name: parts.get(name)})[0]
+        }
+        ordered = sorted(filter(None, features.values()), key=lambda feature: places[feature.key])
+        tree = flatten(parts if is_bare else structure)[1]
+        return Seen({f.key: f for f in ordered}, {*a.untyped, *b.untyped}, tree, b.lists)
+
+    def append_to(self, writer: NativeWriter) -> None:
+        count, others = self.num_rows, self._others
+        # As Python objects, Arrow's strings take several times their size.
+        copied = 6 * self._table.nbytes + others.copied_bytes()
+        writer.note_copies(copied)
+        for rows in slices(count, copied):
+            features, columns = others.seen.features, others.columns(rows)
+            if self._arrow.seen.features:
+                (batch,) = self._table[rows.start : rows.stop].combine_chunks().to_batches()
+                own_features, own = self._arrow.columns(batch)
+                features, columns = {**features, **own_features}, {**columns, **own}
+            self._sink.append(writer, features, columns, len(rows), others.masked)
+
+
+def _from_structure(data: Value, options: DataOptions) -> tuple[pa.Table | _Mixed, Tree]:
     leaves, tree = flatten(data, lambda key, value: _with_columns(value, f"{key}/", options))
     options.check_columns(leaves)
-    columns = {key: _column(key, leaves[key], options) for key in options.top_level(leaves)}
+    columns = {key: _column(key, leaves[key]) for key in options.top_level(leaves)}
+    if not all(isinstance(column, _Column) for column in columns.values()):
+        return _Mixed(columns, tree), tree
     if columns:
         common_rows({key: len(column) for key, column in columns.items()})
     return pa.table(columns), tree
 
 
-def _as_batches(data: Value, options: DataOptions) -> tuple[_Batches, Tree | None]:
+def _as_batches(data: Value, options: DataOptions) -> tuple[_Batches | _Mixed, Tree | None]:
     """Returns a table, a record batch or a reader, and the structure that its columns had."""
     if isinstance(data, _Batches):
         return data, None
@@ -224,11 +211,30 @@ def _stream(name: str, data: _Batches, tree: Tree | None) -> Stream:
 
 
 def append_object(sink: Sink, writer: NativeWriter, data: Value, name: str) -> None:
-    append_stream(sink, writer, _stream(name, *_as_batches(data, sink.options)))
+    table, tree = _as_batches(data, sink.options)
+    if isinstance(table, _Mixed):
+        _MixedBatch(table, sink, name).append_to(writer)
+    else:
+        append_stream(sink, writer, _stream(name, table, tree))
+
+
+def _mixed_source(data: _Mixed, options: DataOptions) -> Source:
+    sink = Sink(options)
+    batch = _MixedBatch(data, sink, "the table")
+    sink.growth.check_options()
+
+    def write(writer: NativeWriter) -> Outcome:
+        writer.expect_lasting_batches()
+        batch.append_to(writer)
+        return sink.finish(absent_is_empty=False)
+
+    return Source(write, batch.num_rows, sink.growth.record_type())
 
 
 def object_source(data: Value, options: DataOptions) -> Source:
     table, tree = _as_batches(data, options)
+    if isinstance(table, _Mixed):
+        return _mixed_source(table, options)
     # A DuckDB relation gives its columns as attributes, so only Polars is asked for its height.
     count = data.height if is_instance(data, "polars", "DataFrame") else None
     if is_in_memory := isinstance(table, pa.Table | pa.RecordBatch):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -35,13 +35,19 @@ def _spells(text: str, value: Value) -> bool:
 
 
 class Partitions:
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self, paths: Sequence[str], of_all_splits: Iterable[str]) -> None:
         self._paths = paths
         self._texts = found = [_named_in(path) for path in paths]
+        as_text = {
+            name
+            for path in of_all_splits
+            for name, text in _named_in(path).items()
+            if text != _NULL and not _INTEGER.fullmatch(text)
+        }
         self.columns: dict[str, pa.Array] = {}  # With a value for each path.
         for name in dict.fromkeys(name for values in found for name in values):
             texts = [None if values.get(name) == _NULL else values.get(name) for values in found]
-            numeric = all(text is None or _INTEGER.fullmatch(text) for text in texts)
+            numeric = name not in as_text
             self.columns[name] = pa.array(texts, pa.string()).cast("int64" if numeric else "string")
 
     def _check(self, number: int, name: str, value: Value) -> None:

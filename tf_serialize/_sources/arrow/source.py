@@ -22,7 +22,6 @@ from tf_serialize._schema.column import Column
 from tf_serialize._schema.declared import Declared
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
-from tf_serialize._schema.joining import reads, with_meaning_of
 from tf_serialize._schema.structure import Tree, Value, flatten
 from tf_serialize._sources.arrow.leaves import Leaf, is_ready, leaves_of
 from tf_serialize._sources.arrow.lower import (
@@ -75,11 +74,7 @@ def _leaves(stream: Stream, options: DataOptions) -> dict[str, Leaf]:
     leaves = leaves_of(stream.schema)
     for key in leaves.keys() & options.schema.features.keys():
         leaves[key] = replace(leaves[key], asked=options.schema.asked_for(key))
-    if not options.media_as_bytes:
-        return leaves
-    kept = [leaf for leaf in leaves.values() if not leaf.optional]
-    kept = [replace(x, path=x.path[:-1]) if "media" in x.info else x for x in kept]
-    return {leaf.key: leaf for leaf in kept}
+    return leaves
 
 
 def _tree(leaves: Iterable[Leaf], outer: Tree | None) -> Tree:
@@ -99,13 +94,6 @@ def declared_by(schema: pa.Schema) -> Declared:
     )
     features = {key: leaf.feature() for key, leaf in leaves.items()}
     return Declared(features, tree=_tree(leaves.values(), None), required=frozenset(required))
-
-
-def _needs_no_cast(found: Feature, target: Feature) -> bool:
-    if found.dtype is not target.dtype or len(found.shape) < target.sequence:
-        return False
-    found = replace(found, encoding=target.encoding, sequence=target.sequence)
-    return not target.stores_shape and reads(target, with_meaning_of(target, found))
 
 
 class BatchWriter:
@@ -141,6 +129,12 @@ class BatchWriter:
             if pa.types.is_dictionary(field.type) and field.name in leaves
         }
 
+    def _needs_no_cast(self, found: Feature) -> bool:
+        target = self._sink.growth.target(found.key)
+        # C++ reads a column as the target's dtype, and makes no shapes of its own.
+        is_plain = found.dtype is target.dtype and not target.stores_shape
+        return is_plain and self._sink.takes_as_is(found)
+
     def _prepare(self) -> None:
         """Decides how each column is written, for the schema as it is now."""
         growth, leaves = self._sink.growth, self._leaves
@@ -149,7 +143,7 @@ class BatchWriter:
         stays_arrow = (
             bool(leaves)
             and not unfilled
-            and all(_needs_no_cast(f, targets[key]) for key, f in self.seen.features.items())
+            and all(map(self._needs_no_cast, self.seen.features.values()))
         )
         ready = [
             k
@@ -200,10 +194,6 @@ class BatchWriter:
         column, has_filled = unpack(leaf, batch.column(leaf.path[0]), first_row, fill, fill_rows)
         if has_filled and not leaf.optional:
             self._sink.growth.filler(leaf.key)(default_fill(filled_as.dtype.numpy))
-        if leaf.info.get("media") == "Image":
-            images = (image.as_py() for image in column.values if image.is_valid)
-            rows = f"rows {first_row} to {first_row + batch.num_rows - 1}"
-            self._sink.options.check_images(leaf.key, images, lambda _: rows)
         return column
 
     def _in_numpy(
@@ -214,6 +204,7 @@ class BatchWriter:
 
     def columns(self, batch: pa.RecordBatch) -> tuple[dict[str, Feature], Columns]:
         """Returns what `Sink.append` takes."""
+        self._note_categories(batch)
         features, columns = dict(self.seen.features), self._in_numpy(batch)
         for key, column in columns.items():
             # Where there was nothing to fill, the values have kept their type.
@@ -266,7 +257,9 @@ class BatchWriter:
         if missing & sink.options.schema.required:
             # This finds the row, and raises the error.
             sink.fitted(self.seen.features, self._in_numpy(batch), batch.num_rows)
-        sink.end(self._leaves, missing, batch.num_rows)
+        tops = {key: self._leaves[key].path[0] for key in missing & self._leaves.keys()}
+        vacant = [key for key, top in tops.items() if batch[top].null_count == batch.num_rows]
+        sink.end(self._leaves, missing, batch.num_rows, vacant)
 
 
 def _batches(stream: Stream, names: list[str]) -> Iterator[pa.RecordBatch]:

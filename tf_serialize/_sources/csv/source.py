@@ -118,55 +118,96 @@ def _stream(
         return Stream(file.path, named(result.to_arrow_table()).schema, read)
 
 
-def _opened(paths: Sequence[FilePath], options: DataOptions) -> list[CsvFile]:
+def _opened(splits: Sequence[Sequence[FilePath]], options: DataOptions) -> list[list[CsvFile]]:
     given = _normalize(options.csv_options)
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
     db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     # That optimizer makes a join of `NOT IN`, and after a join the rows come in any order.
     db.execute("SET disabled_optimizers = 'in_clause'")
-    return [CsvFile(db, LocalText(path, given.get("encoding")), given) for path in paths]
+    encoding = given.get("encoding")
+    return [[CsvFile(db, LocalText(path, encoding), given) for path in paths] for paths in splits]
 
 
-def _streams(files: Sequence[CsvFile], options: DataOptions) -> tuple[list[Stream], list[_Group]]:
-    """Returns a stream for each group of files. No group has files of two folders."""
-    first, given = files[0], _normalize(options.csv_options)
-    names = options.top_level(first.cells)
+def _shared_names(files: Sequence[CsvFile], options: DataOptions) -> list[str]:
+    first, names = files[0], options.top_level(files[0].cells)
     for file in files:
         if odd := set(names).symmetric_difference(options.top_level(file.cells)):
             raise ValueError(
                 f"only one of {first.path} and {file.path} has the column {min(odd)!r}; choose the "
                 f"ones that they share with {option('columns')}"
             )
+    return names
+
+
+class _Split(NamedTuple):
+    """The surveyed files of one split. No group has files of two folders."""
+
+    groups: list[_Group]
+    names: list[str]
+    vacant: set[str]  # These columns have no value here.
+
+
+def _surveyed_split(
+    files: Sequence[CsvFile],
+    columns: dict[str, Column],
+    readings: dict[str, str],
+    options: DataOptions,
+) -> _Split:
+    """Adds what the files hold to `columns`, which all the splits share."""
+    first, names = files[0], _shared_names(files, options)
     # What is declared or stored as text must keep its spelling, such as the 0 of 1.50.
     known = {**options.earlier, **options.schema.features}
-    text = {key for key, f in known.items() if f.dtype is DType.string}
-    untyped = (
-        [] if given.get("all_varchar") else [n for n in names if n not in {*first.types, *text}]
-    )
+    typed = {*first.types, *(key for key, f in known.items() if f.dtype is DType.string)}
+    is_all_text = _normalize(options.csv_options).get("all_varchar")
+    untyped = [] if is_all_text else [name for name in names if name not in typed]
     declared = {key: feature.dtype for key, feature in options.schema.features.items()}
-    readings = all_readings({file.delimiter for file in files}, given)
-    columns = start_columns(first, untyped, readings, declared)
+    columns |= start_columns(first, [n for n in untyped if n not in columns], readings, declared)
+    own = {name: columns[name] for name in untyped}
+    before = {name: column.counts.copy() for name, column in own.items()}
     alike = (list(group) for _, group in itertools.groupby(files, lambda file: file.form))
-    groups = [group for each in alike for group in _surveyed(each, columns)]
-    _warn_of_passed_over(files, groups)
-    chosen = choose_readings(first, columns)
+    groups = [group for each in alike for group in _surveyed(each, own)]
+    added = {name: column.counts - before[name] for name, column in own.items()}
     # A delimiter at the end of each line makes a column with no name and no cells.
-    empty = first.unnamed & {name for name, column in columns.items() if not column.counts["cells"]}
-    names = [name for name in names if name not in empty]
-    vacant = {name for name, c in columns.items() if name in known and not c.counts["values"]}
-    return [_stream(group.file, names, chosen, vacant) for group in groups], groups
+    empty = first.unnamed & {name for name, counts in added.items() if not counts["cells"]}
+    vacant = {name for name, counts in added.items() if name in known and not counts["values"]}
+    return _Split(groups, [name for name in names if name not in empty], vacant)
 
 
-def csv_tables(paths: Sequence[FilePath], options: DataOptions) -> list[pa.Table]:
-    """Reads files whole, with one type for each column. Each lies in a folder of its own."""
-    streams, _ = _streams(_opened(paths, options), options)
+def _streams(
+    splits: Sequence[Sequence[CsvFile]], options: DataOptions
+) -> list[tuple[list[Stream], list[_Group]]]:
+    """Returns a stream for each group of each split's files. A column has one type in them all."""
+    files, columns = list(itertools.chain(*splits)), dict[str, Column]()
+    readings = all_readings({file.delimiter for file in files}, _normalize(options.csv_options))
+    surveyed = [_surveyed_split(own, columns, readings, options) for own in splits]
+    _warn_of_passed_over(files, [group for split in surveyed for group in split.groups])
+    chosen = choose_readings(files[0], columns)
+    return [
+        ([_stream(group.file, names, chosen, vacant) for group in groups], groups)
+        for groups, names, vacant in surveyed
+    ]
+
+
+def csv_tables(
+    paths: Sequence[FilePath], beside: Sequence[FilePath], options: DataOptions
+) -> list[pa.Table]:
+    """Reads files whole, each of which lies in a folder of its own.
+
+    The files `beside` them may have other columns, and only help to choose the types.
+    """
+    streams, _ = _streams(_opened([paths, *([path] for path in beside)], options), options)[0]
     return [pa.Table.from_batches(s.read(s.schema.names), s.schema) for s in streams]
 
 
-def csv_source(paths: Sequence[FilePath], partitions: Partitions, options: DataOptions) -> Source:
-    files = _opened(paths, options)
-    options.check_columns([*files[0].cells, *partitions.columns])
-    streams, groups = _streams(files, options)
-    firsts = list(itertools.accumulate((group.num_files for group in groups[:-1]), initial=0))
-    count = sum(group.num_rows for group in groups)
-    return streams_source(partitions.added_to(streams, firsts), options, count)
+def csv_sources(
+    splits: Sequence[Sequence[FilePath]], partitions: Sequence[Partitions], options: DataOptions
+) -> list[Source]:
+    """Returns a source for each split's files."""
+    opened, sources = _opened(splits, options), []
+    for files, added in zip(opened, partitions, strict=True):
+        options.check_columns([*files[0].cells, *added.columns])
+    for (streams, groups), added in zip(_streams(opened, options), partitions, strict=True):
+        firsts = list(itertools.accumulate((group.num_files for group in groups[:-1]), initial=0))
+        count = sum(group.num_rows for group in groups)
+        sources.append(streams_source(added.added_to(streams, firsts), options, count))
+    return sources
