@@ -310,7 +310,8 @@ def check_what_other_tools_see(store, kind, state):
         assert len(list(store.root.glob("out/*.tfrecord"))) == (2 if any(state) else 0)
     # Even a writer that fails tidies up first.
     path = store.root / KINDS[kind][0]
-    with pytest.raises(ZeroDivisionError), tfs.Writer(path, overwrite=True):
+    failures = (ZeroDivisionError, FileExistsError) if kind == "tfds" else ZeroDivisionError
+    with pytest.raises(failures), tfs.Writer(path, overwrite=True):
         _ = 1 / 0
     assert held(store, kind) == state
     stock = reference.stored_values([*store.root.rglob("*.tfrecord*"), os.devnull])

@@ -70,6 +70,11 @@ class Tree:
         return {"namedtuple": self.name, "fields": list(items), "items": list(items.values())}
 
 
+def or_none(values: Mapping[str, Value]) -> Mapping[str, Value]:
+    """Lets `Tree.pack` put None in place of the keys that `values` lacks."""
+    return collections.defaultdict(lambda: None, values)
+
+
 def join_trees(a: Tree, b: Tree, vacant: Collection[str] = ()) -> Tree | None:
     """Returns the structure that holds the features of both, or None if there is none.
 

@@ -19,7 +19,7 @@ from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.rows import has_scalar
 from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._find.contents import Contents, look
-from tf_serialize._find.kinds import CSV, JSON
+from tf_serialize._find.kinds import CSV
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import StorageOptions, to_paths
 from tf_serialize._native.writer import NativeWriter

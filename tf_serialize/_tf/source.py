@@ -6,7 +6,6 @@ over them stays in the graph. Otherwise they go through the sink, which costs ab
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -18,7 +17,7 @@ from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.feature import SPARSE, Feature
 from tf_serialize._schema.record_type import RecordType
-from tf_serialize._schema.structure import Tree, Value, flatten, select
+from tf_serialize._schema.structure import Tree, Value, flatten, or_none, select
 from tf_serialize._sources.numpy import Batch
 from tf_serialize._sources.rows import RowBuffer
 from tf_serialize._sources.sink import Sink
@@ -126,7 +125,7 @@ def _write_through_sink(feed: Feed, sink: Sink, writer: NativeWriter) -> Outcome
     assert tree
 
     def packed(values: Mapping[str, Value]) -> Value:
-        return tree.pack(collections.defaultdict(lambda: None, values))
+        return tree.pack(or_none(values))
 
     def write(values: Mapping[str, Value], mode: str) -> int:
         before = writer.progress()[1]

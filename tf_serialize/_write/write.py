@@ -40,7 +40,8 @@ def sorted_options(
     def given_for(kind: type) -> dict[str, Value]:
         return {field.name: given[field.name] for field in fields(kind) if field.name in given}
 
-    for_data = given_for(DataOptions) | {"schema": declared_in(given.get("schema"))}
+    for_data = given_for(DataOptions)
+    for_data["schema"] = declared_in(given.get("schema"))
     return DataOptions(**for_data), FileOptions(**given_for(FileOptions))
 
 

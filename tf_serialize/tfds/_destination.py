@@ -108,17 +108,17 @@ class TfdsDestination(Destination):
         self, features: tfds.features.FeaturesDict, splits: Sequence[tfds.core.SplitInfo]
     ) -> dict[str, FilePath]:
         """Has TFDS write its own files. It looks for its info first, so that comes last."""
-        path = self.layout.path
-        version = path.name if tfds.core.Version.is_valid(path.name) else "1.0.0"
+        local, files = self._transaction.scratch() / "metadata", {}
+        version = self.layout.path.name
+        version = version if tfds.core.Version.is_valid(version) else "1.0.0"
         identity = tfds.core.DatasetIdentity(
-            self._dataset, tfds.core.Version(version), path.text, ""
+            self._dataset, tfds.core.Version(version), local.text, ""
         )
         info = tfds.core.DatasetInfo(
             builder=identity, features=features, supervised_keys=self._supervised_keys
         )
         info.set_file_format("tfrecord")
         info.set_splits(tfds.core.SplitDict(splits))
-        local, files = self._transaction.scratch() / "metadata", {}
         os.mkdir(local.text)
         info.write_to_directory(local.text)
         for name in sorted(local.names(), key=lambda name: name == INFO_NAME):

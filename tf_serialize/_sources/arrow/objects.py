@@ -6,7 +6,6 @@ objects and unusual arrays are taken apart as they would be alone, and their bat
 
 from __future__ import annotations
 
-import collections
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -23,7 +22,7 @@ from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import Feature
-from tf_serialize._schema.structure import Tree, Value, flatten
+from tf_serialize._schema.structure import Tree, Value, flatten, or_none
 from tf_serialize._sources.arrow.source import BatchWriter, Stream, append_stream, streams_source
 from tf_serialize._sources.numpy import Batch, slices, with_fields
 from tf_serialize._sources.sink import Sink
@@ -146,9 +145,9 @@ class _MixedBatch:
     @staticmethod
     def _joined(data: _Mixed, a: Seen, b: Seen) -> Seen:
         """Describes the features of both in the structure and the order that they were given."""
-        features = collections.defaultdict(lambda: None, {**a.features, **b.features})
+        features = or_none({**a.features, **b.features})
         parts = {name: tree.pack(features) for name, tree in (*a.tree.children, *b.tree.children)}
-        structure = data.tree.pack(collections.defaultdict(lambda: None, parts))
+        structure = data.tree.pack(or_none(parts))
         # The fields of a bare column keep their `x/`.
         is_bare = data.tree.kind == "feature" and isinstance(structure, dict)
         places = {
