@@ -20,6 +20,7 @@ from tf_serialize._format import saved_scan
 from tf_serialize._format.shards import ShardFile, open_records, with_survey
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.library import data_loss
+from tf_serialize._native.passes import stretches
 from tf_serialize._native.records import RecordSet
 from tf_serialize._native.scan import LOSSY_JOINS, RISKY_JOINS, Scanned
 from tf_serialize._native.writer import ShardSummary
@@ -28,9 +29,9 @@ _FRAME_BYTES = 16
 
 
 def _index_lines(records: RecordSet, count: int) -> Iterator[bytes]:
-    offset, step = 0, records.rows_in(TASK_BYTES)
-    for first in range(0, count, step):
-        for record in records.records(range(first, min(first + step, count))):
+    offset = 0
+    for rows in stretches(records, TASK_BYTES, range(count)):
+        for record in records.records(rows):
             yield b"%d %d\n" % (offset, len(record) + _FRAME_BYTES)
             offset += len(record) + _FRAME_BYTES
 

@@ -17,6 +17,7 @@ from tf_serialize._native.passes import Crew, Order, Pass, stretches
 from tf_serialize._native.records import Records
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import SPARSE, VARYING, ZLIB, Feature, known_size
+from tf_serialize._schema.structure import Value
 
 _Result = TypeVar("_Result")
 # It gets the columns of several batches and the rows of each, and returns a result for each.
@@ -117,12 +118,12 @@ class ColumnReader:
     def chunks(
         self,
         size: int,
-        finish: Callable[[list[Column], int], _Result],
+        finish: Callable[[list[Column], int], Value] = lambda *chunk: chunk,
         most_rows: int = sys.maxsize,
-    ) -> Generator[_Result, None, None]:
+    ) -> Generator[Value, None, None]:
         """Yields what `finish` makes of about `size` bytes at a time, in the written order.
 
-        It gets the columns and their number of rows.
+        It gets the columns and their number of rows. By default, that pair is yielded.
         """
         room, done = _room(size, self._features), 0
 
@@ -130,24 +131,13 @@ class ColumnReader:
             rest, most = range(done, len(self._records)), min(room.rows, most_rows)
             return (Cuts.of(r, len(r)) for r in source.stretches(rest, room.record_bytes, most))
 
-        def finish_one(columns: list[Column], bounds: list[range]) -> list[_Result]:
+        def finish_one(columns: list[Column], bounds: list[range]) -> list[Value]:
             nonlocal done
             result = finish(columns, len(bounds[0]))
             done += len(bounds[0])
             return [result]
 
         return self._results(Order(), tasks, finish_one)
-
-    def stream(
-        self, rows: range, finish: Callable[[list[Column]], _Result]
-    ) -> Generator[_Result, None, None]:
-        """Yields what `finish` makes of each `rows.step` rows, in the written order."""
-        cuts = Cuts(rows, rows.stop)
-        return self._results(
-            Order(),
-            lambda _, done: (cuts.part(number, 1) for number in range(done, len(rows))),
-            lambda columns, _: [finish(columns)],
-        )
 
     def batches(
         self, order: Order, cuts: Cuts, finish: _Finish[_Result]

@@ -26,6 +26,7 @@ from tf_serialize._columns.rebuild import by_feature, rebuild
 from tf_serialize._columns.source import FirstTry, Redo, Source
 from tf_serialize._columns.sparse import laid_out_as
 from tf_serialize._native.columns import Plan
+from tf_serialize._native.views import Selected
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.dtypes import DType
@@ -42,6 +43,8 @@ from tf_serialize._schema.structure import Value
 
 # The columns of a batch by key. A sparse or a decoded feature has one for each of its parts.
 Columns = Mapping[str, Column[np.ndarray] | Sequence[Column[np.ndarray]]]
+# So many rows of a first try are looked up at a time.
+_FOUND_ROWS = 1 << 20
 # The encoder needs a feature even for empty records. It gets this one, which every row lacks.
 _NOTHING = Feature("", DType.bool)
 
@@ -326,7 +329,7 @@ class Sink:
         options = replace(options, class_names={})
 
         def write(writer: NativeWriter) -> RecordType:
-            sink, step = Sink(options), records.rows_in(TASK_BYTES)
+            sink = Sink(options)
             ends = [first for first, _ in self._runs[1:]] + [self.num_rows]
             for (first, written), end in zip(self._runs, ends, strict=True):
                 seen = {
@@ -334,14 +337,12 @@ class Sink:
                     for key, f in written.items()
                     if key in options.schema.features
                 }
-                reader = ColumnReader(
-                    records, list(seen.values()) or [replace(_NOTHING, masked=True)]
-                )
-                for start in range(first, end, step):
-                    rows = range(start, min(start + step, end))
-                    places = find(rows)
-                    parts = by_feature(seen.values(), reader.read(places) if seen else [])
-                    sink.append(writer, seen, {f.key: own for f, own in parts}, len(rows))
+                features = list(seen.values()) or [replace(_NOTHING, masked=True)]
+                for start in range(first, end, _FOUND_ROWS):
+                    found = Selected(records, find(range(start, min(start + _FOUND_ROWS, end))))
+                    for parts, rows in ColumnReader(found, features).chunks(TASK_BYTES):
+                        columns = {f.key: own for f, own in by_feature(seen.values(), parts)}
+                        sink.append(writer, seen, columns, rows)
             return options.schema.record_type
 
         return Source(write, self.num_rows)

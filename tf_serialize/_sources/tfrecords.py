@@ -84,7 +84,7 @@ def append_stored(sink: Sink, writer: NativeWriter, rows: StoredRows, name: str)
         sink.end([feature.key for feature in features], masked, rows.num_rows)
         return
     found = {feature.key: feature.unpacked().with_ragged_batches() for feature in features}
-    for parts, count in ColumnReader(rows.records, features).chunks(TASK_BYTES, lambda *x: x):
+    for parts, count in ColumnReader(rows.records, features).chunks(TASK_BYTES):
         columns = {
             feature.key: _as_unpacked(feature, with_defaults(own, rows.defaults.get(feature.key)))
             for feature, own in by_feature(features, parts)

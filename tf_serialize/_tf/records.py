@@ -13,6 +13,7 @@ import tensorflow as tf
 from tf_serialize._base.optional import no_autograph
 from tf_serialize._format.shards import ShardFile, count_records, open_records, record_bytes
 from tf_serialize._fs.storage import stock_ops_open, storage_of
+from tf_serialize._native.passes import stretches
 from tf_serialize._tf.chunks import ALL_OPEN_FILES_BYTES, Group, Groups
 from tf_serialize._tf.evidence import marked
 from tf_serialize._tf.graph import mapped
@@ -156,9 +157,8 @@ def written_records(files: Sequence[ShardFile]) -> tf.data.Dataset:
             return chunks_in_order(files, chunk_size(record_bytes(files))).unbatch()
 
     def chunks() -> Iterator[list[bytes]]:
-        opened, count = open_records(files), count_records(files) or 0
-        step = opened.rows_in(8 * _CHUNK_BYTES)
-        return (opened.records(range(n, min(n + step, count))) for n in range(0, count, step))
+        opened = open_records(files)
+        return map(opened.records, stretches(opened, 8 * _CHUNK_BYTES))
 
     spec = tf.TensorSpec([None], tf.string)
     return marked(tf.data.Dataset.from_generator(chunks, output_signature=spec), True).unbatch()

@@ -66,7 +66,7 @@ def converted(rows: StoredRows, checks: Mapping[str, ImageCheck]) -> Source | No
     def write(writer: NativeWriter) -> Outcome:
         sink = Sink(DataOptions(schema=Declared.exactly(final)))
         reader = ColumnReader(rows.records, list(features.values()))
-        for parts, count in reader.chunks(TASK_BYTES, lambda *chunk: chunk):
+        for parts, count in reader.chunks(TASK_BYTES):
             read: dict[str, Value] = {
                 f.key: rebuild(f, own) for f, own in by_feature(features.values(), parts)
             }
