@@ -350,6 +350,8 @@ def test_what_a_transform_returns_is_stacked_padded_and_labelled(tmp_path):
         (lambda x: np.zeros([2] * int(x % 2)), "different ranks"),
         (lambda x: np.uint64(2**63) if x else np.int64(-1), "int64 and uint64"),
         (lambda x: b"a" if x else 1, "no one dtype"),
+        (lambda x: 2**53 + 1 if x else 0.5, "9007199254740993, which float64 would round"),
+        (lambda x: [2**53 + 1, 0.5], "9007199254740993.* would round"),
     ],
 )
 def test_a_transform_whose_rows_make_no_batch(readers, result, message):
@@ -373,6 +375,8 @@ def test_an_error_in_a_transform_names_the_row_and_comes_at_its_batch(readers, n
     batches = iter(tfs.Loader(reader, 5, transform=fail, **options))
     assert rows_of(itertools.islice(batches, 2)) == order[:10]
     with pytest.raises(RuntimeError, match=f"row {number} of the Reader: StopIteration: no"):
+        next(batches)
+    with pytest.raises(RuntimeError, match=f"row {number} of the Reader"):
         next(batches)
 
 
@@ -468,6 +472,8 @@ def test_a_pass_goes_on_in_a_forked_child_and_imports_no_framework(large, transf
 def test_a_pickled_loader_goes_on_where_it_was(readers):
     loader = tfs.Loader(readers["view"], 100, shuffle=True, transform=with_noise, shard=(1, 2))
     batches = iter(loader)
+    looked = next(batches)
+    np.testing.assert_equal(next(iter(pickle.loads(pickle.dumps(loader)))), looked)
     next(batches)
     copy = pickle.loads(pickle.dumps(loader))
     assert copy.state_dict() == loader.state_dict()

@@ -6,12 +6,66 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tf_serialize._columns.cast import MisfitError, cast
 from tf_serialize._columns.nulls import fill_value
 from tf_serialize._columns.ragged import Ragged
-from tf_serialize._schema.structure import Value
+from tf_serialize._columns.rows import FIXED_TYPES, field, keys_in_order
+from tf_serialize._columns.scalars import scalars_array
+from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.structure import Tree, Value, flatten
 
 # It stands for zero, or the empty string, until the dtype is known.
 PLAIN_FILLER: Value = object()
+# An int may be too large for int64, and times may differ in their units.
+_PLAIN_NUMBERS = FIXED_TYPES - {type(None), int, np.datetime64, np.timedelta64}
+
+
+class OtherStructureError(Exception):
+    """The row with this number has another structure than those before it."""
+
+    def __init__(self, row: int) -> None:
+        self.row = row
+
+
+def _transposed(values: Sequence[Value]) -> Value:
+    """Returns the rows' common structure. A row that lacks a part of it has None there."""
+    kinds = {kind: issubclass(kind, dict | tuple) and kind for kind in set(map(type, values))}
+    if not any(kinds.values()):
+        return list(values)
+
+    def form(value: Value) -> object:
+        return kinds[type(value)], isinstance(value, tuple) and len(value)
+
+    first = next(value for value in values if value is not None)
+    if len(kinds) > 1 or not isinstance(first, dict):
+        for row, value in enumerate(values):
+            if value is not None and form(value) != form(first):
+                raise OtherStructureError(row)
+    if isinstance(first, dict):
+        names = keys_in_order(values)
+        return {name: _transposed(field(values, name)) for name in names}
+    fields = zip(*(value or (None,) * len(first) for value in values), strict=True)
+    return getattr(type(first), "_make", tuple)(map(_transposed, fields))
+
+
+def by_key(rows: Sequence[Value]) -> tuple[dict[str, Sequence[Value]], Tree]:
+    """Returns each row's value under every key, and the structure of their batch."""
+    return flatten(_transposed(rows))
+
+
+def _check_exact(key: str, values: np.ndarray, dtype: np.dtype) -> None:
+    """Refuses integers that these floats would round."""
+    try:
+        if values.dtype == object:
+            scalars_array(key, values.ravel().tolist())
+        else:
+            found, target = (Feature.of_numpy(key, each) for each in (values.dtype, dtype))
+            cast(values.ravel(), found, target, is_asked=False)
+    except MisfitError as misfit:
+        raise ValueError(
+            f"`transform` gave {key!r} both integers and floats, and {misfit.problem}, which "
+            f"{dtype.name} would round. Give it one dtype"
+        ) from None
 
 
 def _as_array(key: str, value: Value) -> np.ndarray:
@@ -23,6 +77,9 @@ def _as_array(key: str, value: Value) -> np.ndarray:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"`transform` made no array of {key!r}: {error}") from None
+    is_list = isinstance(value, list)
+    if is_list and array.dtype.kind == "f" and (np.abs(array) >= 2**53).any():
+        _check_exact(key, np.array(value, object), array.dtype)
     # NumPy's own strings would lose their trailing NULs.
     return np.array(value, object) if array.dtype.kind in "SU" else array
 
@@ -35,11 +92,17 @@ def _common_dtype(key: str, arrays: Sequence[np.ndarray]) -> np.dtype:
     if len(kinds) > 1 and (common.kind == "O" or (common.kind == "f" and "f" not in kinds)):
         names = " and ".join(sorted(dtype.name for dtype in dtypes))
         raise TypeError(f"`transform` gave {key!r} as {names}, which no one dtype holds")
+    if common.kind in "fc":
+        for array in filter(lambda array: array.dtype.kind in "iu", arrays):
+            _check_exact(key, array, common)
     return common
 
 
 def collate(key: str, values: Sequence[Value], filler: Value) -> np.ndarray | None:
     """A value is None where its row lacks the key. Without a filler, the rows must be alike."""
+    kinds = set(map(type, values))
+    if len(kinds) == 1 and kinds <= _PLAIN_NUMBERS:
+        return np.array(values)
     arrays = {row: _as_array(key, value) for row, value in enumerate(values) if value is not None}
     if not arrays:
         return None

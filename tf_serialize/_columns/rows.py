@@ -97,7 +97,7 @@ def starts_with_dict(values: Value) -> bool:
     return False
 
 
-def _keys_in_order(dicts: Sequence[Value]) -> dict[str, Value]:
+def keys_in_order(dicts: Sequence[Value]) -> dict[str, Value]:
     """Returns a dict that has every key, in the order in which they first appear."""
     filled = list(filter(None, dicts))
     count = len(set().union(*filled))
@@ -110,7 +110,7 @@ def _keys_in_order(dicts: Sequence[Value]) -> dict[str, Value]:
     return merged
 
 
-def _field(rows: Sequence[Value], name: str) -> list[Value]:
+def field(rows: Sequence[Value], name: str) -> list[Value]:
     try:
         return list(map(operator.itemgetter(name), rows))
     except (KeyError, TypeError):
@@ -149,7 +149,7 @@ class Transposed:
         in_lists, kinds = items is not values, all_kinds - {type(None)}
         before = dict(known.children)
         if kinds == {dict} or (not kinds and known.kind == "dict"):
-            names = _keys_in_order(items)
+            names = keys_in_order(items)
             if in_lists and known.kind != "none" and not names.keys() <= before.keys():
                 self.grown_list = "/".join(path)
             columns = {}
@@ -157,7 +157,7 @@ class Transposed:
                 if in_lists:
                     inner = [_inside_lists(lambda d, name=name: d.get(name), v) for v in values]  # type: ignore[misc]
                 else:
-                    inner = _field(values, name)
+                    inner = field(values, name)
                 inside = (*path, check_key(name, path))
                 columns[name] = self._columns(inner, before.get(name, Tree("none")), inside)
             return columns

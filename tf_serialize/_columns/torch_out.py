@@ -32,3 +32,15 @@ def _as_tensor(key: str, value: Value) -> Value:
 
 def as_tensors(batch: Mapping[str, Value]) -> dict[str, Value]:
     return {key: _as_tensor(key, value) for key, value in batch.items()}
+
+
+def row_as_tensors(value: Value) -> Value:
+    """Converts the numbers in one row, and leaves all else as it is."""
+    if isinstance(value, dict):
+        return {name: row_as_tensors(item) for name, item in value.items()}
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(row_as_tensors, value))
+    if isinstance(value, Ragged):
+        return list(map(row_as_tensors, value))
+    is_array = isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "SUmM"
+    return _as_tensor("", np.asarray(value)) if is_array else value

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
-import itertools
-import types
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 
-from tf_serialize._base.text import as_seed, counted, whole_number
+from tf_serialize._base.text import as_seed, whole_number
 from tf_serialize._columns.decoding import Cuts
 from tf_serialize._columns.forms import check_pad
 from tf_serialize._native.passes import Order, Steps
 from tf_serialize._read.element import Pad
+from tf_serialize._read.progress import Position, Progress
 from tf_serialize._read.reader import Reader, element_of
-from tf_serialize._read.state import Identity, Place, from_state, identity_of, to_state
-from tf_serialize._read.steps import Shard, as_shard, own_shard, plan_steps
-from tf_serialize._read.transform import Transform, TransformedPass
+from tf_serialize._read.row_functions import Collate, RowFunctions, RowPass, Transform
+from tf_serialize._read.state import Identity, from_state, identity_of, to_state
+from tf_serialize._read.steps import Shard, given_shard, own_shard, plan_steps
+from tf_serialize._read.trainers import TrainerHooks
 from tf_serialize._schema.structure import Value
 
 
-class Loader:
+class Loader(TrainerHooks):
     """Gives a trainer whole batches, which C++ threads prepare ahead. It needs no processes.
 
-    Each pass over it is one epoch, and a finished pass moves on to the next. An epoch is one
+    Each pass over it is a new epoch, however it ends. An epoch is one
     sequence of rows, and a step of all the workers together is the next rows of it.
 
     Args:
@@ -42,6 +40,8 @@ class Loader:
       shard: `(i, n)` makes this worker i of n. By default that comes from `torch.distributed` or
         JAX, if one is set up when a pass starts.
       drop_remainder: leaves out the rows that do not fill a batch of every worker.
+      collate: `collate(rows)` makes the batch of a list of rows. It runs on threads, after
+        `transform`, and takes the place of `label` and `pad`.
     """
 
     def __init__(
@@ -57,6 +57,7 @@ class Loader:
         tensors: str = "numpy",
         shard: Shard | None = None,
         drop_remainder: bool = False,
+        collate: Collate | None = None,
     ) -> None:
         if not isinstance(reader, Reader):
             raise TypeError(f"a Loader takes a tfs.Reader, not a {type(reader).__name__}")
@@ -64,28 +65,30 @@ class Loader:
             raise ValueError(f'`tensors` is "numpy" or "torch", not {tensors!r}')
         if transform is not None and not callable(transform):
             raise TypeError(f"`transform` is a function of (row, rng), not {transform!r}")
+        if collate is not None and not callable(collate):
+            raise TypeError(f"`collate` is a function of a list of rows, not {collate!r}")
+        if collate is not None and (label is not None or pad):
+            raise ValueError("`collate` makes the whole batch, so `label` and `pad` do not apply")
         check_pad(pad)
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._shuffle, self._seed = bool(shuffle), as_seed(seed)
-        self._shard = None if shard is None else as_shard(shard)
-        self._drop_remainder, self._transform = bool(drop_remainder), transform
-        self._rows = len(reader)
-        self._element = element_of(reader, label, pad, is_transformed=transform is not None)
+        self._shard = given_shard(shard)
+        self._drop_remainder, self._rows = bool(drop_remainder), len(reader)
+        has_functions, convert_row = transform is not None or collate is not None, None
+        self._element = element_of(reader, label, pad, is_transformed=has_functions)
         if tensors == "torch":
-            from tf_serialize._columns.torch_out import as_tensors
+            from tf_serialize._columns.torch_out import as_tensors, row_as_tensors
 
             self._element = dataclasses.replace(self._element, convert=as_tensors)
-        if transform is None:
+            convert_row = row_as_tensors
+        self._functions = RowFunctions(transform, collate, convert_row) if has_functions else None
+        if not has_functions:
             self._element.check()
         self._plan(0)
-
-        self._next = Place(0, 0)  # Where a new pass begins.
-        self._reached = Place(0, 0)  # Where the last batch that was handed out ends.
-        self._loaded: Place | None = None  # A loaded place, until its epoch has been finished.
-        self._num_loads = 0
+        self._progress = Progress(Position(0), Position(0))
 
     def _plan(self, start: int) -> tuple[Steps, Cuts]:
-        shard = self._shard or own_shard()
+        shard = own_shard(self._shard)
         return plan_steps(self._rows, start, self._batch_size, shard, self._drop_remainder)
 
     def __len__(self) -> int:
@@ -93,66 +96,17 @@ class Loader:
         return len(self._plan(0)[1].starts)
 
     def __iter__(self) -> Iterator[Value]:
-        """Makes a pass. If it is left early, the next one begins where it began."""
-        # Keras takes any generator for all its epochs, and would then train on only the first two
-        # batches in each epoch but the first. It refuses other iterators.
-        return itertools.chain(self._pass())
+        """Makes a pass, which begins when its first batch is asked for."""
+        return _Pass(self)
 
-    def _pass(self) -> Iterator[Value]:
-        (epoch, start), num_loads = self._next, self._num_loads
-        steps, cuts = self._plan(start)
-        order = Order(self._shuffle, self._seed, epoch, steps=steps)
-        if self._transform is None:
-            batches = self._element.batches(order, cuts)
-        else:
-            batches = TransformedPass(self._element, self._transform, order).batches(cuts)
-
-        step_rows, last = steps.batch_size * steps.num_workers, len(cuts.starts)
-        with contextlib.closing(batches):
-            for count, batch in enumerate(batches, 1):
-                if count < last:
-                    self._reached = Place(epoch, start + count * step_rows)
-                else:
-                    # A trainer that knows the length may never ask for more than this batch.
-                    self._reached = Place(epoch, self._rows)
-                    self._next, self._loaded = Place(epoch + 1, 0), None
-                yield batch
-                if self._num_loads != num_loads:
-                    raise RuntimeError("a state was loaded during this pass; begin a new pass")
-        # The loop's own `set_epoch` may have come first.
-        if self._next in (Place(epoch, start), Place(epoch + 1, 0)):
-            self._next = self._reached = Place(epoch + 1, 0)
-            self._loaded = None
+    def _batches(self, order: Order, cuts: Cuts) -> Generator[Value, None, None]:
+        if self._functions is None:
+            return self._element.batches(order, cuts)
+        return RowPass(self._element, self._functions, order).batches(cuts)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next pass. A state that was loaded for that epoch is kept."""
-        place = Place(whole_number("epoch", epoch, 0), 0)
-        if self._loaded is not None and self._loaded.epoch == place.epoch:
-            place = self._loaded
-        self._next = self._reached = place
-
-    batch_sampler = None  # Lightning expects it of whatever has a `sampler`.
-
-    @property
-    def sampler(self) -> types.SimpleNamespace:
-        """Lightning tells a loader each epoch's number only by calling `sampler.set_epoch`."""
-        return types.SimpleNamespace(set_epoch=self._follow_trainer)
-
-    def _follow_trainer(self, epoch: int) -> None:
-        loaded, reached = self._loaded, self._reached
-        if loaded and loaded.epoch == reached.epoch and 0 < loaded.position < self._rows:
-            if reached == loaded:
-                # Lightning counts an epoch that `max_steps` cut short as finished, but on a resume
-                # it takes only the batches that the epoch had left. So the loaded place must stay.
-                return
-            if epoch != reached.epoch:
-                warnings.warn(
-                    "the trainer ended the resumed epoch with "
-                    f"{counted(self._rows - reached.position, 'row')} left. Lightning counts an "
-                    "epoch's batches itself, so resume with the same global batch as before",
-                    stacklevel=2,
-                )
-        self.set_epoch(epoch)
+        self._progress.set_epoch(whole_number("epoch", epoch, 0))
 
     @functools.cached_property
     def _identity(self) -> Identity:
@@ -160,17 +114,56 @@ class Loader:
 
     def state_dict(self) -> dict[str, Value]:
         """Returns JSON values that say how far training has come. All workers give the same."""
-        return to_state(self._reached, self._identity)
+        return to_state(self._progress.reached, self._identity)
 
     def load_state_dict(self, state: Mapping[str, Value]) -> None:
         """Makes the next pass go on from there, with any number of workers and any batch size."""
-        place = from_state(state, self._identity)
-        self._reached = self._loaded = place
-        self._next = place if place.position < self._rows else Place(place.epoch + 1, 0)
-        self._num_loads += 1
+        self._progress = from_state(state, self._identity)
 
     def __getstate__(self) -> dict[str, Value]:
-        """A copy goes on after the last batch that was handed out."""
-        is_within_epoch = self._reached.position < self._rows
-        place = {"_next": self._reached, "_loaded": self._reached} if is_within_epoch else {}
-        return vars(self) | place
+        """A copy goes on after the last batch that was handed out, unless that was only a look."""
+        progress = self._progress
+        if progress.is_spent:
+            reached = progress.reached
+            progress = Progress(reached, reached, is_spent=reached.rows == self._rows)
+        return vars(self) | {"_progress": dataclasses.replace(progress, may_look=True)}
+
+
+class _Pass(Iterator[Value]):
+    """One pass of a Loader. After an error it tries the same batch again, and so never ends early.
+
+    It is no generator, since Keras would take one for all its epochs, and repeat its first batches.
+    """
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self._progress: Progress | None = None
+        self._batches: Iterator[Value] | None = None
+        self._count = 0  # The batches that have been handed out.
+
+    def _begin(self) -> None:
+        loader = self._loader
+        epoch, start = loader._progress.next_start
+        steps, self._cuts = loader._plan(start)
+        self._order = Order(loader._shuffle, loader._seed, epoch, steps=steps)
+        self._progress = loader._progress
+        self._note = self._progress.begin_pass(loader._rows)
+
+    def __next__(self) -> Value:
+        if self._progress is None:
+            self._begin()
+        loader, steps, total = self._loader, self._order.steps, len(self._cuts.starts)
+        if self._count < total and self._progress is not loader._progress:
+            raise RuntimeError("a state was loaded during this pass; begin a new pass")
+        if self._count >= total:
+            if self._count == total:
+                self._count, self._batches = total + 1, None
+                self._note(None)
+            raise StopIteration
+        batches, self._batches = self._batches, None
+        batches = batches or loader._batches(self._order, self._cuts.part(self._count))
+        batch = next(batches)
+        self._batches, self._count = batches, self._count + 1
+        end = steps.start + self._count * steps.batch_size * steps.num_workers
+        self._note(end if self._count < total else loader._rows)
+        return batch

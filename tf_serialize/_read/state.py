@@ -1,4 +1,4 @@
-"""A Loader's saved state: where it stands, and what that place is a place in."""
+"""A Loader's saved state: its position, and a fingerprint of the data."""
 
 from __future__ import annotations
 
@@ -14,16 +14,15 @@ import numpy as np
 from tf_serialize._native.passes import Order, Pass
 from tf_serialize._native.records import Records, RecordSet
 from tf_serialize._native.views import View
+from tf_serialize._read.progress import Position, Progress
 from tf_serialize._schema.structure import Value
 from tf_serialize._tfds_folder.folder import NO_CHECKSUM
 
 _VERSION = 1
+# A state from an epoch's last batch names the next epoch, and has this for its order. A loop that
+# counts the epochs itself may still call `set_epoch` with the old one, and must then get no rows.
+_AFTER_LAST_BATCH = "none yet"
 _HASHED_ROWS = 1 << 16
-
-
-class Place(NamedTuple):
-    epoch: int
-    position: int  # How many rows of the epoch all the workers together have been given.
 
 
 class Identity(NamedTuple):
@@ -77,8 +76,12 @@ def identity_of(records: Records, shuffle: bool, seed: int) -> Identity:
     return Identity(len(records), shuffle, seed, data, _digest(_recipe(records)), order)
 
 
-def to_state(place: Place, identity: Identity) -> dict[str, Value]:
-    state = {"version": _VERSION, **place._asdict(), **identity._asdict()}
+def to_state(reached: Position, identity: Identity) -> dict[str, Value]:
+    """Every state has the same keys, since `torch.distributed.checkpoint` loads them one by one."""
+    epoch, position = reached
+    if position == identity.rows:
+        epoch, position, identity = epoch + 1, 0, identity._replace(order=_AFTER_LAST_BATCH)
+    state = {"version": _VERSION, "epoch": epoch, "position": position, **identity._asdict()}
     return state | {"checksum": _digest(state)}
 
 
@@ -90,7 +93,7 @@ def _check_whole(state: Mapping[str, Value]) -> None:
             f"the state has the version {state['version']!r}, so it is damaged, or from a later "
             "release of tf_serialize"
         )
-    names = ("version", *Place._fields, *Identity._fields)
+    names = ("version", "epoch", "position", *Identity._fields)
     if lacking := [name for name in (*names, "checksum") if name not in state]:
         raise ValueError(f"the state is damaged, or is not a Loader's: it has no {lacking[0]!r}")
     try:
@@ -101,11 +104,11 @@ def _check_whole(state: Mapping[str, Value]) -> None:
         raise ValueError(f"the state is damaged: its checksum does not fit its values, {state}")
 
 
-def from_state(state: Mapping[str, Value], own: Identity) -> Place:
+def from_state(state: Mapping[str, Value], own: Identity) -> Progress:
     """Refuses a state whose position would mean other rows here."""
     _check_whole(state)
     saved = Identity(*(state[name] for name in Identity._fields))
-    place = Place(*(operator.index(state[name]) for name in Place._fields))
+    position = Position(operator.index(state["epoch"]), operator.index(state["position"]))
     differences = [
         f"it has {name}={state[name]}, but this Loader has {name}={getattr(own, name)}"
         for name in ("seed", "shuffle")
@@ -117,11 +120,14 @@ def from_state(state: Mapping[str, Value], own: Identity) -> Place:
         differences.append("it belongs to another view of the same files")
     if saved.rows != own.rows:
         differences.append(f"it has {saved.rows:,} rows, but this Loader has {own.rows:,}")
-    if not differences and saved.order != own.order and 0 < place.position < own.rows:
+    if not differences and saved.order != own.order and 0 < position.rows < own.rows:
         differences.append(
             "it was saved within an epoch, and the rows were shuffled in another way there. That "
             "happens when files move between a disk and an object store"
         )
     if differences:
         raise ValueError(f"the state does not fit this Loader: {'; '.join(differences)}")
-    return place
+    if saved.order != _AFTER_LAST_BATCH:
+        return Progress(position, position)
+    end = Position(position.epoch - 1, own.rows)
+    return Progress(end, end, is_spent=True)

@@ -20,8 +20,14 @@ def as_shard(shard: Shard) -> Shard:
     return whole_number("shard[0]", shard[0], 0, count - 1), count
 
 
-def own_shard() -> Shard:
+def given_shard(shard: Shard | None) -> Shard | None:
+    return None if shard is None else as_shard(shard)
+
+
+def own_shard(given: Shard | None) -> Shard:
     """Asks only a framework that the program has imported, and never starts one of its devices."""
+    if given:
+        return given
     torch, jax = sys.modules.get("torch.distributed"), sys.modules.get("jax")
     if torch and torch.is_available() and torch.is_initialized():
         return torch.get_rank(), torch.get_world_size()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,6 +40,11 @@ class Tree:
         if self.kind == "tuple":
             return tuple(items.values())
         return self.namedtuple(*items.values())
+
+    def pack_each(self, rows: Sequence[Mapping[str, Value]]) -> list[Value]:
+        """Packs many rows, each of which has just this tree's keys, in their order."""
+        is_flat = self.kind == "dict" and all(c.kind == "feature" for _, c in self.children)
+        return list(map(dict, rows) if is_flat else map(self.pack, rows))
 
     def keep(self, keys: Collection[str]) -> Tree | None:
         """Returns the part that leads to `keys`. A tuple that loses an item becomes a dict."""
@@ -110,22 +115,19 @@ def structure_from_json(node: Any) -> Value:
 
 
 def flatten(
-    structure: Value,
-    expand: Callable[[str, Value], Value] | None = None,
-    keeps_none: bool = False,
+    structure: Value, expand: Callable[[str, Value], Value] | None = None
 ) -> tuple[dict[str, Value], Tree]:
     """Returns the values by key, and the tree that puts them back.
 
     A user's data comes with `expand`, which may turn a leaf such as a table into a dict. The values
-    are then in the order in which they were given. Otherwise each dict's keys are sorted. With
-    `keeps_none`, None is a value like any other.
+    are then in the order in which they were given. Otherwise each dict's keys are sorted.
     """
     leaves: dict[str, Value] = {}
 
     def walk(node: Value, path: tuple[str, ...]) -> Tree:
         if len(path) > MAX_DEPTH:
             raise ValueError(f"feature {'/'.join(path)!r} is nested more than {MAX_DEPTH} deep")
-        if (node is None and not keeps_none) or type(node).__name__ == "NoneTensorSpec":
+        if node is None or type(node).__name__ == "NoneTensorSpec":
             return Tree("none")
         key = "/".join(path) if path else "x"
         if expand and not isinstance(node, Mapping | tuple):

@@ -1,0 +1,58 @@
+"""How far a Loader has come, and the one rule for where its next pass begins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Position(NamedTuple):
+    epoch: int
+    rows: int = 0  # How many of the epoch's rows all the workers together have been given.
+
+
+@dataclass
+class Progress:
+    """Every pass is a new epoch, however it ends. Only a first pass of one batch does not count.
+
+    Attributes:
+      start: where the current epoch's pass begins. It is within the epoch only after a load.
+      reached: the end of the last batch that was handed out.
+      is_spent: whether the current epoch has had its pass.
+      may_look: whether no batch has been handed out since the Loader was made or loaded.
+    """
+
+    start: Position
+    reached: Position
+    is_spent: bool = False
+    may_look: bool = True
+
+    @property
+    def next_start(self) -> Position:
+        return Position(self.start.epoch + 1) if self.is_spent else self.start
+
+    def set_epoch(self, epoch: int) -> None:
+        """A position that was loaded for this epoch stays, until a pass has gone on to its end."""
+        if epoch != self.start.epoch:
+            self.start = Position(epoch)
+        self.reached, self.is_spent = self.start, False
+
+    def begin_pass(self, epoch_rows: int) -> Callable[[int | None], None]:
+        """Returns a function to call with the end of each batch, and with None after the last."""
+        began, counts = self.next_start, False
+
+        def note(rows: int | None) -> None:
+            nonlocal counts
+            is_look, self.may_look = self.may_look and rows is not None, False
+            # The loop may have chosen another epoch meanwhile.
+            if not (counts or is_look) and self.next_start == began:
+                counts, self.start, self.is_spent = True, began, True
+            if counts and rows in (None, epoch_rows) and self.start == began:
+                self.start = Position(began.epoch)
+            if rows is not None:
+                self.reached = Position(began.epoch, rows)
+            elif self.next_start == Position(began.epoch + 1):
+                self.reached = self.next_start
+
+        return note

@@ -1,0 +1,218 @@
+"""Runs a Loader's functions of rows, `transform` and `collate`, on threads."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import hashlib
+import operator
+import os
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence, Set
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random.bit_generator import ISpawnableSeedSequence
+
+from tf_serialize._base.ahead import across_forks, ahead
+from tf_serialize._columns.collate import PLAIN_FILLER, OtherStructureError, by_key, collate
+from tf_serialize._columns.decoding import ColumnReader, Cuts
+from tf_serialize._columns.forms import as_batches, as_rows, fillers_for
+from tf_serialize._columns.rebuild import by_feature
+from tf_serialize._columns.rows import FIXED_TYPES
+from tf_serialize._native.library import num_threads
+from tf_serialize._native.passes import Order, Pass
+from tf_serialize._read.element import Element
+from tf_serialize._schema.column import Column, slice_rows
+from tf_serialize._schema.feature import DENSE
+from tf_serialize._schema.structure import Tree, Value, select, split_label
+
+Transform = Callable[[Value, np.random.Generator], Value]
+Collate = Callable[[list[Value]], Value]
+
+_IMMUTABLE = FIXED_TYPES | {str, bytes}
+# So many rows of a pass are made on one thread, to see whether `transform` reuses its arrays.
+_WATCHED_ROWS = 4
+
+
+class RowFunctions(NamedTuple):
+    transform: Transform | None = None
+    collate: Collate | None = None
+    # It makes another kind of arrays of a row, before `collate` gets that.
+    convert: Callable[[Value], Value] | None = None
+
+
+class _RowSeed(ISpawnableSeedSequence):
+    """Seeds the generator of one row. NumPy's own seeding takes longer than a small transform."""
+
+    def __init__(self, entropy: bytes) -> None:
+        self._entropy, self._num_children = entropy, 0
+
+    def generate_state(self, n_words: int, dtype: Value = np.uint32) -> np.ndarray:
+        size = n_words * np.dtype(dtype).itemsize
+        return np.frombuffer(hashlib.shake_128(self._entropy).digest(size), dtype)
+
+    def spawn(self, n_children: int) -> list[_RowSeed]:
+        numbers = range(self._num_children, self._num_children + n_children)
+        self._num_children += n_children
+        return [_RowSeed(b"%s/%d" % (self._entropy, number)) for number in numbers]
+
+
+def _kept(value: Value, own: Set[int]) -> Value:
+    """Copies what a transform may change in its next call. The row's `own` values, by id, stay."""
+    kind = type(value)
+    if kind is dict:
+        return {k: v if type(v) in _IMMUTABLE else _kept(v, own) for k, v in value.items()}
+    if kind in _IMMUTABLE or id(value) in own:
+        return value
+    if isinstance(value, np.ndarray | bytearray):
+        return copy.copy(value)
+    if isinstance(value, Mapping):
+        return _kept(dict(value), own)
+    if isinstance(value, list | tuple):
+        is_flat = _IMMUTABLE.issuperset(map(type, value))
+        items = value if is_flat else (_kept(item, own) for item in value)
+        return getattr(kind, "_make", list if isinstance(value, list) else tuple)(items)
+    return value.clone() if hasattr(value, "clone") else value
+
+
+def _differ(returned: Value, kept: Value) -> bool:
+    """Whether a transform has changed what it returned earlier, of which `kept` is the copy."""
+    if returned is kept:
+        return False
+    if isinstance(kept, dict):
+        return kept.keys() != returned.keys() or any(_differ(returned[k], kept[k]) for k in kept)
+    if isinstance(kept, list | tuple):
+        return len(kept) != len(returned) or any(map(_differ, returned, kept))
+    # NaN differs from itself.
+    return bool(np.asarray((returned != kept) & ((returned == returned) | (kept == kept))).any())
+
+
+def _cut(columns: Sequence[Column], bounds: Sequence[range]) -> list[list[Column]]:
+    return [[slice_rows(column, rows.start, rows.stop) for column in columns] for rows in bounds]
+
+
+class RowPass:
+    """One pass of one worker. A thread makes one whole batch at a time."""
+
+    def __init__(self, element: Element, functions: RowFunctions, order: Order) -> None:
+        self._element, self._functions, self._order = element, functions, order
+        self._records = element.records_for(order)
+        self._type = element.type_before_transform()
+        self._defaults = fillers_for(self._type.features, None, element.defaults)
+        self._pass = Pass(self._records, order)
+        self._has_stopped = False
+        # What `transform` returned for the first rows, each with its copy.
+        self._watched: list[tuple[Value, Value]] = []
+
+    def batches(self, cuts: Cuts) -> Generator[Value, None, None]:
+        try:
+            yield from across_forks(lambda done: self._batches_here(cuts.part(done)))
+        finally:
+            self._has_stopped = True
+
+    def _batches_here(self, cuts: Cuts) -> Generator[Value, None, None]:
+        reader = ColumnReader(self._records, list(self._type.features.values()))
+        with contextlib.closing(reader.batches(self._order, cuts, _cut)) as decoded:
+            tasks = ((cuts.turns_of(number), columns) for number, columns in enumerate(decoded))
+            while self._functions.transform and len(self._watched) < _WATCHED_ROWS:
+                if (task := next(tasks, None)) is None:
+                    return
+                yield self._batch(*task)
+            # A function that fills one buffer in every call is not safe on two threads.
+            reuses_memory = any(_differ(*pair) for pair in self._watched)
+            yield from self._on_threads(tasks, 1 if reuses_memory else num_threads())
+
+    def _on_threads(
+        self, tasks: Iterator[tuple[range, Sequence[Column]]], count: int
+    ) -> Iterator[Value]:
+        process, pool = os.getpid(), ThreadPoolExecutor(count, "tf_serialize")
+        try:
+            for batch in ahead((pool.submit(self._batch, *task) for task in tasks), count + 1):
+                yield batch.result()
+        finally:
+            if os.getpid() == process:
+                pool.shutdown(wait=False, cancel_futures=True)
+
+    def _failure(self, function: str, turns: range, error: Exception) -> RuntimeError:
+        numbers = [str(self._number_of(turn)) for turn in turns[:4]] + ["..."] * (len(turns) > 4)
+        rows = f"row {numbers[0]}" if len(turns) == 1 else f"the rows {', '.join(numbers)}"
+        return RuntimeError(
+            f"`{function}` failed on {rows} of the Reader: {type(error).__name__}: {error}"
+        )
+
+    def _number_of(self, turn: int) -> int:
+        row = self._pass.row_at(turn)
+        return self._element.records.row_of_shuffled(row) if self._order.shuffle else row
+
+    def _batch(self, turns: range, columns: Sequence[Column]) -> Value:
+        given = as_rows(self._type.features, columns, self._defaults)
+        rows = self._type.tree.pack_each(given)
+        transform, own_collate, convert = self._functions
+        if transform:
+            rows = self._transformed(transform, turns, given, rows)
+        if own_collate:
+            try:
+                return own_collate(list(map(convert, rows)) if convert else rows)
+            except Exception as error:
+                raise self._failure("collate", turns, error) from error
+        try:
+            values, tree = by_key(rows)
+        except OtherStructureError as error:
+            problem = TypeError("it returned another structure than for the row before")
+            raise self._failure("transform", turns[error.row :][:1], problem) from None
+        return self._joined(columns, given, values, tree)
+
+    def _transformed(
+        self,
+        transform: Transform,
+        turns: range,
+        given: Sequence[Mapping[str, Value]],
+        rows: Sequence[Value],
+    ) -> list[Value]:
+        made: list[Value] = []
+        entropy, watched = b"%d %d %%d" % (self._order.seed, self._order.epoch), self._watched
+        for position, values, row in zip(self._pass.positions(turns), given, rows, strict=True):
+            if self._has_stopped:
+                raise CancelledError
+            own = set(map(id, values.values()))
+            rng = np.random.Generator(np.random.PCG64(_RowSeed(entropy % position)))  # type: ignore[arg-type]
+            try:
+                result = transform(row, rng)
+                if result is None:
+                    raise TypeError(
+                        "it returned None, and not a row. To drop rows, use `Reader.select`"
+                    )
+                made.append(_kept(result, own))
+            except Exception as error:
+                raise self._failure("transform", turns[len(made) :][:1], error) from error
+            if len(watched) < _WATCHED_ROWS:
+                # `collate` may change the row that it gets.
+                watched.append((result, _kept(result, own)))
+        return made
+
+    def _joined(
+        self,
+        columns: Sequence[Column],
+        given: Sequence[Mapping[str, Value]],
+        made: Mapping[str, Sequence[Value]],
+        tree: Tree,
+    ) -> Value:
+        pad = self._element.pad
+        fillers = dict.fromkeys(made, PLAIN_FILLER) if pad is True else {}
+        if isinstance(pad, Mapping):
+            fillers = {key: v for name, v in pad.items() for key in select("pad", name, made)}
+
+        batch: dict[str, Value] = {}
+        # A feature that came back as it was keeps its form, whatever this batch happens to hold.
+        for feature, parts in by_feature(self._type.features.values(), columns):
+            key, old = feature.key, map(operator.itemgetter(feature.key), given)
+            # The rows of a dense sequence are a copy, which `transform` may have changed in place.
+            is_copy = feature.sequence and feature.kind == DENSE
+            if key in made and not is_copy and all(map(operator.is_, old, made[key])):
+                own = {key: fillers[key]} if key in fillers and pad is not True else pad is True
+                filler = fillers_for({key: feature}, own, self._element.defaults)
+                batch |= as_batches({key: feature}, parts, [range(len(given))], filler)[0]
+        for key in made.keys() - batch.keys():
+            batch[key] = collate(key, made[key], fillers.get(key))
+        return split_label(tree, made, self._element.label)(self._element.convert(batch))
