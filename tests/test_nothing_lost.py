@@ -145,15 +145,13 @@ def test_each_of_arrows_times_can_be_filled(out, filler):
 
 
 @pytest.mark.parametrize("nest", [list, lambda times: [{"t": time} for time in times]])
-@pytest.mark.parametrize(
-    "other",
-    [datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1, tzinfo=datetime.timezone.utc)],
-)
-def test_times_nested_in_a_frame_are_not_given_the_type_of_the_first(out, nest, other):
-    time = datetime.datetime(2020, 1, 1, 5)
-    refused(pd.DataFrame({"v": [nest([other, time])]}), out, "'v' .*times differ")
-    refused(pd.DataFrame({"v": [nest([pd.Timestamp(1)])]}), out, "'v' .*times differ")
-    assert back(pd.DataFrame({"v": [nest([time, time]), None]}), out)[0]
+def test_times_nested_in_a_frame_are_not_given_the_type_of_the_first(out, nest):
+    day, time = datetime.datetime(2020, 1, 1), datetime.datetime(2020, 1, 1, 5)
+    zoned = day.replace(tzinfo=datetime.timezone.utc)
+    refused(pd.DataFrame({"v": [nest([zoned, time])]}), out, "'v(/t)?', row 0: .*other values")
+    for given, times in [([day.date(), time], [day, time]), ([pd.Timestamp(1)],) * 2]:
+        row = column(pd.DataFrame({"v": [nest(given), None]}), out)[0]
+        assert (row["t"] if isinstance(row, dict) else row) == times
 
 
 @pytest.mark.parametrize("unit", ["s", "ms"])
