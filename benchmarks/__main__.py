@@ -15,6 +15,7 @@ from benchmarks import (
     datasets,
     encode,
     float64,
+    grouping,
     indexed,
     loader,
     many,
@@ -38,6 +39,7 @@ PARTS = [
     "feeding",
     "loader",
     "views",
+    "grouping",
     "encode",
     "write",
     "sources",
@@ -131,6 +133,8 @@ def main() -> None:
             rates = {name: {"view": ratio, "rival": 1.0} for name, ratio in ratios.items()}
             bars = {"Reader.batches of the view": "view", "what it is measured against": "rival"}
             panels.append(chart.Panel("Views, shuffled", rates, bars, "rival"))
+        if "grouping" in parts:
+            grouping.measure(scale, folder)
         if "encode" in parts:
             rates = {w.name: encode.measure(w, w.columns(scale)) for w in chosen}
             print_ratios("Encode", rates, "tfx-bsl")

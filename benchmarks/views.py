@@ -24,7 +24,7 @@ def _ragged(values: np.ndarray, lengths: np.ndarray) -> tfs.Ragged:
     return tfs.Ragged(values, np.concatenate([[0], np.cumsum(lengths)]))
 
 
-def _documents(count: int) -> tfs.Ragged:
+def documents_of(count: int) -> tfs.Ragged:
     """The median document has 400 tokens, and one in twenty more than 2,048."""
     rng = np.random.default_rng(0)
     lengths = rng.lognormal(6, 1, count).astype(np.int64) + 1
@@ -52,6 +52,11 @@ def _windows(scale: float, folder: Path) -> list[list[str]]:
 
     windows = tf.data.TFRecordDataset(reader.files).map(frames, tf.data.AUTOTUNE).unbatch()
     _require(np.array_equal(view[:999]["signal"], next(iter(windows.batch(999)))), "windows")
+    firsts = [
+        np.sort(np.concatenate([b["signal"][:, 0] for b in batches]))
+        for batches in (view.batches(4096), view.dataset(4096, shuffle=True))
+    ]
+    _require(np.array_equal(firsts[0], firsts[1]), "shuffled windows")
     few = len(view) // 4 // BATCH
     stock = windows.shuffle(10_000).batch(BATCH).take(few).prefetch(tf.data.AUTOTUNE)
     rates = best_rates(
@@ -73,7 +78,7 @@ def _windows(scale: float, folder: Path) -> list[list[str]]:
 
 
 def _pack(scale: float, folder: Path) -> list[list[str]]:
-    documents = _documents(int(150_000 * scale))
+    documents = documents_of(int(150_000 * scale))
     tfs.write({"tokens": documents}, folder / "out")
     reader, tokens = tfs.Reader(folder / "out"), len(documents.values)
     view = reader.pack("tokens", LENGTH)

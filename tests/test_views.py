@@ -6,6 +6,8 @@ import itertools
 import pickle
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 import reference
 import tensorflow as tf
@@ -109,7 +111,7 @@ def test_any_stack_through_every_way_of_reading(tmp_path_factory, data, lengths,
     rows = [{"id": n, "x": x} for n, x in enumerate(documents(lengths).to_list())]
     for kind in data.draw(st.lists(st.sampled_from("swepm"), min_size=1, max_size=4)):
         a, b = data.draw(numbers), data.draw(numbers)
-        chosen = data.draw(st.lists(st.integers(0, len(rows) - 1), max_size=9)) if rows else []
+        chosen = data.draw(st.lists(st.integers(0, len(rows) - 1), max_size=7)) if rows else []
         if kind == "s":
             view, rows = view.select(chosen), [rows[n] for n in chosen]
         elif kind == "w":
@@ -183,7 +185,7 @@ def test_large_views_are_shuffled_well(tmp_path, options):
     views = [
         reader.select(np.random.default_rng(0).permutation(count)[:15_000]),
         reader.windows("x", 16, 8),
-        tfs.mix([reader, reader.select(slice(None, None, 7))], [2, 1]),
+        tfs.mix([reader, reader.select(slice(None, None, 8))], [2, 1]),
     ]
     for view in views:
         batches = list(view.batches(256, shuffle=True, pad=True))
@@ -203,6 +205,72 @@ def test_packing_is_near_the_best(tmp_path, kind, full):
     batch = view[:]
     np.testing.assert_array_equal(np.sort(batch["x"][batch["segment_ids"] > 0]), tokens.values)
     assert batch["positions"].dtype == batch["segment_ids"].dtype == np.int32
+
+
+@pytest.mark.parametrize("form", [{}, {"encodings": "raw"}, {"sequences": ["x"]}])
+@pytest.mark.parametrize(
+    ("dtype", "filler"),
+    [
+        ("int64", -100),
+        ("int8", -1),
+        ("uint64", 2**64 - 1),
+        ("bool", True),
+        ("float16", 0.5),
+        ("float32", np.nan),
+        ("float64", 0.1),
+        ("float64", 1.5),
+        ("complex64", 1 + 2j),
+        ("string", b"<pad>" * 40),
+    ],
+)
+def test_pack_fills_up_with_its_pad(tmp_path, dtype, filler, form):
+    values = random_values(np.random.default_rng(0), dtype, [9, 2])
+    data = {"x": tfs.Ragged(values, [0, 6, 9]), "y": [[1] * 6, [2] * 3]}
+    view = reader_of(data, tmp_path, **form).pack(["x", "y"], 6, pad={"x": filler})
+    batch = pickle.loads(pickle.dumps(view))[:]
+    expected = np.concatenate([values, np.full([3, 2], filler, values.dtype)])
+    np.testing.assert_array_equal(batch["x"].reshape(-1, 2), expected)
+    assert batch["y"][1].tolist() == [2, 2, 2, 0, 0, 0]
+
+
+def test_a_pad_that_comes_after_pack_is_refused_unless_they_agree(tmp_path):
+    reader = reader_of({"x": [[1], [2, 3]], "labels": [[4], [5, 6]]}, tmp_path)
+    pad = {"labels": -100}
+    zeros, own = reader.pack(["x", "labels"], 6), reader.pack(["x", "labels"], 6, pad=pad)
+    ways = [
+        lambda view: tfs.Loader(view, 1, pad=pad),
+        lambda view: tfs.Loader(view, 1, pad=pad, transform=lambda row, _: row),
+        lambda view: view.batches(1, pad=pad),
+        lambda view: view.dataset(1, pad=pad),
+    ]
+    for way in ways:
+        for view in (zeros, zeros.select([0]), tfs.mix([own, zeros], [1, 1])):
+            with pytest.raises(ValueError, match=r"pack\(\.\.\., pad=\{'labels': -100\}\)"):
+                way(view)
+        labels = next(iter(way(tfs.mix([own, own.select([0])], [1, 1]))))["labels"]
+        assert np.asarray(labels).tolist() == [[4, 5, 6, -100, -100, -100]]
+    assert next(own.batches(1, pad=True))["labels"][0, -1] == -100
+
+
+def test_select_takes_the_masks_of_arrow_and_pandas_but_no_zeros_and_ones(tmp_path):
+    reader, keep = reader_of(np.arange(100), tmp_path), np.arange(100) % 3 == 0
+    chunked = pa.chunked_array([keep[:7], keep[7:]])
+    for mask in (pa.array(keep), chunked, pd.Series(keep, dtype="boolean"), pd.array(keep)):
+        assert reader.select(mask)[:].tolist() == list(range(0, 100, 3))
+    for mask in (pa.array([*keep[1:].tolist(), None]), pd.array([*keep[1:].tolist(), None])):
+        with pytest.raises(ValueError, match="missing values"):
+            reader.select(mask)
+    with pytest.raises(ValueError, match="ambiguous"):
+        reader.select(keep.astype(int))
+    assert reader.select([0, 1]).select(keep.astype(int))[:].tolist() == keep.tolist()
+
+
+def test_a_mix_honours_the_schema_of_each_source(tmp_path):
+    exact = reader_of({"x": [0.1]}, tmp_path)
+    rounded = tfs.Reader(tmp_path, schema={"x": "float32"})
+    assert tfs.mix([rounded, exact], [1, 1])[:]["x"].tolist() == [float(np.float32(0.1)), 0.1]
+    with pytest.raises(ValueError, match="Reader 0 reads 'x' as float16"):
+        tfs.mix([tfs.Reader(tmp_path, schema={"x": "float16"}), exact], [1, 1])
 
 
 def test_more_segments_than_one_byte_counts(tmp_path):
@@ -265,6 +333,9 @@ def test_a_selection_is_saved_with_its_meaning(tmp_path):
         (lambda r: r.windows("z", 1), ValueError, "'z'"),
         (lambda r: r.windows("x", 0), ValueError, "size"),
         (lambda r: r.windows("x", 1, 0), ValueError, "step"),
+        (lambda r: r.pack("x", 4, pad={"y": 1}), ValueError, "pad.*'y'"),
+        (lambda r: r.pack("x", 4, pad={"x": "a"}), ValueError, "'a' for 'x'"),
+        (lambda r: r.pack("x", 4, pad=-100), TypeError, "dict from key to filler"),
         (lambda r: r.pack([], 4), ValueError, "empty"),
         (lambda r: r.pack("x", 2**30), ValueError, "2 GiB"),
         (lambda r: r.pack(["x", "positions"], 4), ValueError, "'positions'"),

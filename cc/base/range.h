@@ -28,6 +28,13 @@ inline Range PartOf(int64_t total, int64_t part, int64_t num_parts) {
           static_cast<int64_t>(wide * (part + 1) / num_parts)};
 }
 
+// Which of those parts has this number.
+inline int64_t PartHolding(int64_t total, int64_t number, int64_t num_parts) {
+  return (static_cast<__int128_t>(number + 1) * num_parts - 1) / total;
+}
+
+inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
 }  // namespace tfs
 
 #endif  // TFS_CC_BASE_RANGE_H_

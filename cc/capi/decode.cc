@@ -63,6 +63,7 @@ class StoppableSink : public RecordSink {
 }  // namespace
 
 struct ExportedPass : Exported<Pass> {};
+struct ExportedLengths : Exported<const std::vector<int32_t>> {};
 struct ExportedCrew : Exported<Crew> {};
 
 struct ExportedDecoder : Exported<Decoding> {
@@ -99,15 +100,28 @@ struct ExportedCounts {
   int64_t step_offsets;
 };
 
-// `steps` has the members of Steps, in their order.
+// Keeps a copy of the length of each row, for all the passes that group by it.
+TFS_EXPORT void tfs_lengths_create(const int32_t* lengths, int64_t count, ExportedLengths** out,
+                                   ExportedStatus* status) {
+  Report(status, [&] {
+    *out = new ExportedLengths{{std::make_shared<std::vector<int32_t>>(lengths, lengths + count)}};
+    return Status();
+  });
+}
+
+TFS_EXPORT void tfs_lengths_delete(ExportedLengths* lengths) { DeleteUnlessForked(lengths); }
+
+// `steps` has the members of Steps, in their order. `lengths` may be null.
 TFS_EXPORT void tfs_pass_create(int64_t handle, int64_t shuffle, uint64_t seed, uint64_t epoch,
                                 int64_t part, int64_t num_parts, const int64_t* steps,
-                                int64_t reads_ahead, ExportedPass** out, ExportedStatus* status) {
+                                const ExportedLengths* lengths, int64_t reads_ahead,
+                                ExportedPass** out, ExportedStatus* status) {
   Report(status, [&] {
     std::shared_ptr<const Records> set;
     TFS_RETURN_IF_ERROR(FindRecords(handle, &set));
     OrderOptions options = {shuffle != 0, seed, epoch, part, num_parts};
     options.steps = {steps[0], steps[1], steps[2], steps[3], steps[4]};
+    if (lengths != nullptr) options.lengths = lengths->shared;
     *out = new ExportedPass{{std::make_shared<Pass>(std::move(set), options, reads_ahead != 0)}};
     return Status();
   });

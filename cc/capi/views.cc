@@ -11,7 +11,10 @@ namespace tfs {
 struct ExportedViewKey {
   const char* name;
   const char* stored_key;
-  int64_t name_size, stored_key_size, is_list, is_exact, values_per_item, raw_width;
+  const char* filler;
+  const char* exact_filler;
+  int64_t name_size, stored_key_size, filler_size, exact_filler_size;
+  int64_t is_list, is_exact, values_per_item, raw_width;
 };
 
 namespace {
@@ -28,7 +31,8 @@ Recipe RecipeOf(const ExportedViewKey* keys, int64_t count) {
     }
     recipe.cut.push_back({std::string(key->name, key->name_size), std::move(stored),
                           key->is_list != 0, key->is_exact != 0, key->values_per_item,
-                          key->raw_width});
+                          key->raw_width, std::string(key->filler, key->filler_size),
+                          std::string(key->exact_filler, key->exact_filler_size)});
   }
   return recipe;
 }

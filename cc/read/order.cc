@@ -24,6 +24,15 @@ constexpr int64_t kMinPartBlocks = 8;
 // A worker may read a single lane of each window, so a lane must be worth a read.
 constexpr uint64_t kMinLaneBytes = 64 << 10;
 constexpr int kMaxLaneBits = 7;
+// To reach more signals at a time, a shuffle reads up to so many bytes for each byte of crops. It
+// goes further the more they overlap, since it would otherwise stay longer with the same signals.
+constexpr double kFewestCropReads = 1.5, kMostCropReads = 4, kCropReadsPerGrowth = 1.0 / 3;
+
+// So many batches are sorted by length together. They are fewer if the memory has no room for them
+// and single rows are costly to read.
+constexpr int64_t kGroupBatches = 64, kMinGroupBatches = 16;
+// One batch of a group in so many comes from its pool.
+constexpr int64_t kBatchesPerPooled = 16;
 
 enum Key : uint64_t {
   kRecords,
@@ -34,9 +43,10 @@ enum Key : uint64_t {
   kWindows,
   kVariants,
   kLanes,
+  kCells,
+  kRepeats,
+  kGroups,
 };
-
-int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 int64_t RecordsIn(const Records& set, uint64_t bytes) {
   return std::max<uint64_t>(bytes / set.record_bytes(), 1);
@@ -93,8 +103,11 @@ Order::Order(const Records& set, const OrderOptions& options)
       key_(Derive(options.seed, options.epoch)),
       part_(PartOf(set.size(), options.part, options.num_parts)) {
   options.shuffle ? PlanBlocks() : PlanInOrder();
-  // Only a window of blocks has a bearing on the order. Any other is sized for one worker.
-  if (num_strata_ == 0) window_size_ *= options.steps.num_workers;
+  is_mixed_ = num_strata_ != 0;
+  if (options.shuffle) PlanPlacement();
+  if (options.shuffle && options.lengths) PlanGroups();
+  // Only a mixed window has a bearing on the order. Any other is sized for one worker.
+  if (!is_mixed_) window_size_ *= options.steps.num_workers;
   turns_ = Turns(options.steps, part_.size(), lane_bits_);
   size_ = turns_.CountBefore(part_.size());
 }
@@ -116,6 +129,12 @@ void Order::PlanBlocks() {
                              : std::clamp(part_size * set_.record_bytes() / kWindowBlocks,
                                           kMinBlockBytes, kBlockBytes);
   if (set_.is_remote()) block_bytes = std::max(block_bytes, kRemoteBlockBytes);
+  if (set_.crop_growth() != 0) {
+    // A window of crops grows until it reaches all the signals, or has no more room.
+    const double reaching = static_cast<double>(set_.size()) / MostStrands() * set_.record_bytes();
+    const uint64_t window_bytes = std::min<double>(reaching, kMaxWindowBytes);
+    block_bytes = std::max(block_bytes, window_bytes / kWindowBlocks);
+  }
   block_size_ = std::min(RecordsIn(set_, block_bytes), DivideUp(part_size, kMinPartBlocks));
   if (block_size_ == 1) {
     window_size_ = RecordsIn(set_, set_.is_remote() ? kRemoteReadBytes : kInOrderWindowBytes);
@@ -129,13 +148,71 @@ void Order::PlanBlocks() {
   while (lane_bits_ < kMaxLaneBits && 2 << lane_bits_ <= most_lanes) ++lane_bits_;
 }
 
+int64_t Order::MostStrands() const {
+  const double growth = set_.crop_growth();
+  const double reads = std::clamp(kCropReadsPerGrowth * growth, kFewestCropReads, kMostCropReads);
+  return std::clamp<double>(reads * growth, 1, set_.size() + 1);
+}
+
+// Each epoch cuts its blocks elsewhere, so that the same records do not always stay together.
+int64_t Order::Rotation() const {
+  const int64_t rotation = Below(Derive(key_, kRotation), set_.size());
+  // Across dealt files, that would split every block in two.
+  return set_.widest_deal() > 1 ? rotation - rotation % block_size_ : rotation;
+}
+
+void Order::PlanPlacement() {
+  is_woven_ = num_strata_ != 0 && MostStrands() > 1 && set_.size() / block_size_ > num_strata_;
+  if (!is_woven_ && !set_.repeats_vary()) return;
+  Placement& placement = placement_.emplace();
+  placement.block_size = block_size_;
+  placement.repeats_key = Derive(VariantKey(), kRepeats);
+  if (!is_woven_) return;
+  placement.num_strata = num_strata_;
+  placement.most_strands = MostStrands();
+  placement.rotation = Rotation();
+  placement.cells_key = Derive(key_, kCells);
+}
+
+// Nothing here depends on how many workers share a step.
+void Order::PlanGroups() {
+  const int64_t batch = std::min<__int128_t>(
+      static_cast<__int128_t>(options_.steps.batch_size) * options_.steps.num_workers,
+      set_.size() + 1);
+  const uint64_t single_bytes = set_.is_remote() ? kRemoteBlockBytes : GapBytes(set_);
+  const bool singles_are_cheap = !is_mixed_ || single_bytes <= 4 * set_.record_bytes();
+  const int64_t room = RecordsIn(set_, kMaxWindowBytes) / batch;
+  int64_t batches = std::max(window_size_ / batch, kGroupBatches);
+  if (!singles_are_cheap) batches = std::max(std::min(batches, room), kMinGroupBatches);
+  int64_t pooled = DivideUp(batches, kBatchesPerPooled);
+  if (!singles_are_cheap) {
+    // Reading the pooled rows may cost half as much as reading the group.
+    pooled = std::min<int64_t>(pooled, batches * set_.record_bytes() / 2 / single_bytes);
+  }
+  grouping_.emplace(Grouping::Sizes{set_.size(), batch, batches, pooled}, Derive(key_, kGroups),
+                    [this](Range draws) { return Draw(draws); });
+  for (const int64_t size : {block_size_, num_strata_, batch, batches, pooled}) {
+    groups_signature_ = Derive(groups_signature_, size);
+  }
+  lane_bits_ = 0;
+  // A group that has no room is read in parts, as any heavy window is.
+  is_mixed_ = is_mixed_ && (batches <= room || !singles_are_cheap);
+  window_size_ = is_mixed_ ? std::min(batches * batch, RecordsIn(set_, kMaxWindowBytes))
+                           : RecordsIn(set_, kRemoteReadBytes);
+}
+
 int64_t Order::usual_window_size() const {
   const int64_t workers = options_.steps.num_workers;
-  return window_size_ / (num_strata_ == 0 ? workers : std::min(workers, turns_.num_lanes()));
+  const int64_t shares = is_mixed_ && !grouping_ ? std::min(workers, turns_.num_lanes()) : workers;
+  return std::max<int64_t>(window_size_ / shares, 1);
 }
 
 uint64_t Order::signature() const {
-  return num_strata_ == 0 ? 0 : Derive(Derive(block_size_, window_size_), lane_bits_);
+  uint64_t signature = is_mixed_ ? Derive(Derive(block_size_, window_size_), lane_bits_) : 0;
+  if (grouping_) signature = groups_signature_;
+  if (is_woven_) signature = Derive(Derive(signature, kCells), MostStrands());
+  if (options_.shuffle && set_.repeats_vary()) signature = Derive(signature, kRepeats);
+  return signature;
 }
 
 int64_t Order::BlockAt(int64_t draw) const {
@@ -156,10 +233,8 @@ int64_t Order::BlockAt(int64_t draw) const {
 // `draws` count the records of the whole epoch's blocks, in the order in which those are drawn.
 void Order::SelectBlocks(Range draws, Selection* selection) const {
   const int64_t total = set_.size();
-  // Each epoch cuts its blocks elsewhere, so that the same records do not always stay together.
-  int64_t rotation = Below(Derive(key_, kRotation), total);
-  // Across dealt files, that would split every block in two.
-  if (set_.widest_deal() > 1) rotation -= rotation % block_size_;
+  // Woven blocks are rotated by their placement.
+  const int64_t rotation = is_woven_ ? 0 : Rotation();
   while (draws.size() > 0) {
     const int64_t draw = draws.begin / block_size_, within = draws.begin % block_size_;
     // What is left over after the whole blocks comes last.
@@ -224,15 +299,47 @@ Selection Order::SelectLanes(Range positions) const {
   return selection;
 }
 
+int64_t Order::SingleAt(int64_t draw) const {
+  return Permute(Derive(key_, kRecords), set_.size(), draw);
+}
+
 Selection Order::SelectSingles(Range positions) const {
   Selection selection;
   turns_.ForEach(positions, [&](int64_t position) {
     if (options_.variant != 0) position = Permute(VariantKey(), part_.size(), position);
-    const int64_t place = Permute(Derive(key_, kRecords), set_.size(), part_.begin + position);
+    const int64_t place = SingleAt(part_.begin + position);
     selection.places.push_back({place, place + 1});
   });
   selection.size = selection.places.size();
   return selection;
+}
+
+std::vector<Grouping::Drawn> Order::Draw(Range draws) const {
+  Selection selection;
+  if (num_strata_ != 0) SelectBlocks(draws, &selection);
+  for (int64_t draw = draws.begin; num_strata_ == 0 && draw < draws.end; ++draw) {
+    const int64_t place = SingleAt(draw);
+    selection.places.push_back({place, place + 1});
+  }
+  const std::vector<int32_t>& lengths = *options_.lengths;
+  std::vector<Grouping::Drawn> drawn;
+  drawn.reserve(draws.size());
+  for (const Range places : selection.places) {
+    std::vector<int64_t> placed;
+    if (placement_) placed = placement_->RowsAt(set_, places);
+    for (int64_t i = 0; i < places.size(); ++i) {
+      const int64_t row = set_.RowOf(places.begin + i);
+      drawn.push_back({row, lengths[placement_ ? placed[i] : row]});
+    }
+  }
+  return drawn;
+}
+
+Selection Order::SelectGroup(Range positions) const {
+  const std::vector<int64_t> all = grouping_->RowsOf(positions);
+  std::vector<int64_t> rows;
+  turns_.ForEach(positions, [&](int64_t at) { rows.push_back(all[at - positions.begin]); });
+  return SelectRows(set_, rows.data(), rows.size(), Gaps::kByMean);
 }
 
 Selection Order::SelectInOrder(Range positions) const {
@@ -261,6 +368,7 @@ Selection Order::SelectInOrder(Range positions) const {
 
 // The positions of the window that holds this turn, those of other workers too.
 Range Order::PositionsAround(int64_t turn) const {
+  if (grouping_) return grouping_->GroupAt(turns_.PositionAt(turn));
   const int64_t begin = turns_.PositionAt(turn) / window_size_ * window_size_;
   return {begin, std::min(begin + window_size_, part_.size())};
 }
@@ -273,12 +381,14 @@ Range Order::WindowAt(int64_t turn) const {
 Selection Order::Select(Range window) const {
   const Range positions = PositionsAround(window.begin);
   if (!options_.shuffle) return SelectInOrder(positions);
+  if (grouping_) return SelectGroup(positions);
   return num_strata_ == 0 ? SelectSingles(positions) : SelectLanes(positions);
 }
 
 int64_t Order::RowAt(int64_t turn) const {
   const Range window = WindowAt(turn);
-  return RowsOf(set_, Select(window))[turn - window.begin];
+  const int64_t row = RowsOf(set_, Select(window))[turn - window.begin];
+  return placement_ ? placement_->RowsAt(set_, {row, row + 1})[0] : row;
 }
 
 }  // namespace tfs

@@ -3,9 +3,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <optional>
 #include <vector>
 
 #include "cc/frame/seek_index.h"
+#include "cc/read/grouping.h"
+#include "cc/read/placement.h"
 #include "cc/read/records.h"
 #include "cc/read/turns.h"
 
@@ -21,6 +25,9 @@ struct OrderOptions {
   uint64_t variant = 0;
   // The workers that share the part step by step, and the one whose records are wanted.
   Steps steps = {};
+  // With a length for each row, a shuffle gives each step rows of about one length. There must be
+  // only one part, and the first step must begin at a multiple of a step's rows.
+  std::shared_ptr<const std::vector<int32_t>> lengths = nullptr;
 };
 
 // What to read, and in which order to give it out.
@@ -58,13 +65,16 @@ std::vector<int64_t> RowsOf(const Records& set, Selection selection);
 class Order {
  public:
   Order(const Records& set, const OrderOptions& options);
+  Order(const Order&) = delete;
 
   int64_t size() const { return size_; }
   const Turns& turns() const { return turns_; }
+  // If there is one, the places of a selection are those of the set in this placement.
+  const std::optional<Placement>& placement() const { return placement_; }
   // About how many of a window's records the worker reads.
   int64_t usual_window_size() const;
   // What a window weighs for all the workers if it is mixed in memory, and otherwise 0.
-  uint64_t mixed_bytes() const { return num_strata_ == 0 ? 0 : window_size_ * set_.record_bytes(); }
+  uint64_t mixed_bytes() const { return is_mixed_ ? window_size_ * set_.record_bytes() : 0; }
   // It differs between two orders of the same records and options, as on a disk and in a store.
   uint64_t signature() const;
 
@@ -77,12 +87,19 @@ class Order {
  private:
   void PlanInOrder();
   void PlanBlocks();
+  void PlanPlacement();
+  void PlanGroups();
+  int64_t MostStrands() const;
+  int64_t Rotation() const;
+  int64_t SingleAt(int64_t draw) const;
+  std::vector<Grouping::Drawn> Draw(Range draws) const;
   Range PositionsAround(int64_t turn) const;
   int64_t BlockAt(int64_t draw) const;
   uint64_t VariantKey() const;
   void SelectBlocks(Range draws, Selection* selection) const;
   Selection SelectLanes(Range positions) const;
   Selection SelectSingles(Range positions) const;
+  Selection SelectGroup(Range positions) const;
   Selection SelectInOrder(Range positions) const;
 
   const Records& set_;
@@ -93,6 +110,11 @@ class Order {
   int64_t block_size_ = 1;
   int64_t num_strata_ = 0;  // 0 if records are so large that each is drawn on its own.
   int lane_bits_ = 0;
+  bool is_mixed_ = false;
+  bool is_woven_ = false;
+  std::optional<Placement> placement_;
+  std::optional<Grouping> grouping_;
+  uint64_t groups_signature_ = 0;
   Turns turns_;
   int64_t size_ = 0;
 };

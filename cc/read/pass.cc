@@ -25,8 +25,9 @@ uint64_t HeavyBytes(const Order& order, uint64_t window_bytes) {
 }  // namespace
 
 Pass::Pass(std::shared_ptr<const Records> set, const OrderOptions& options, bool reads_ahead)
-    : set_(std::move(set)),
-      order_(*set_, options),
+    : given_(std::move(set)),
+      order_(*given_, options),
+      set_(order_.placement() ? given_->Placed(*order_.placement()) : given_),
       window_bytes_(order_.usual_window_size() * set_->record_bytes()),
       heavy_bytes_(HeavyBytes(order_, window_bytes_)),
       reads_ahead_(reads_ahead && !set_->is_remote() && order_.usual_window_size() > 1 &&

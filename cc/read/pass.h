@@ -37,7 +37,7 @@ class Pass {
 
   // Gives the sink the records at these turns, which lie below size().
   Status Read(Range turns, RecordSink& sink, HeldWindows* held);
-  // Gives the sink any rows of the set.
+  // Gives the sink any rows of the set. The pass must not be shuffled.
   Status ReadRows(const int64_t* rows, size_t count, RecordSink& sink, HeldWindows* held);
 
  private:
@@ -80,8 +80,9 @@ class Pass {
   void BeginAhead(int64_t turn);
   Entry Acquire(Range turns);
 
-  const std::shared_ptr<const Records> set_;
+  const std::shared_ptr<const Records> given_;
   const Order order_;
+  const std::shared_ptr<const Records> set_;  // As the order has placed it.
   const uint64_t window_bytes_;
   const uint64_t heavy_bytes_;  // A window of more is read in parts.
   const bool reads_ahead_;

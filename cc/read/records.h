@@ -2,6 +2,7 @@
 #define TFS_CC_READ_RECORDS_H_
 
 #include <cstdint>
+#include <memory>
 
 #include "cc/base/bytes.h"
 #include "cc/base/range.h"
@@ -9,6 +10,8 @@
 #include "cc/frame/weight.h"
 
 namespace tfs {
+
+struct Placement;
 
 // Numbered records, which a pass can read in any order: those of files, or those of a view.
 //
@@ -29,6 +32,17 @@ class Records {
   int64_t widest_deal() const { return widest_deal_; }
   // Whether the frames that Read() gives have CRCs, which are then still to be checked.
   bool has_crcs() const { return has_crcs_; }
+
+  // If the rows are crops of longer ones: their bytes, for each byte that they are cut from.
+  // Otherwise 0.
+  double crop_growth() const { return crop_growth_; }
+  // Whether a shuffled epoch chooses the rows that are repeated once more than the others.
+  bool repeats_vary() const { return repeats_vary_; }
+  // The row that such an epoch, which has this key, reads for this one.
+  virtual int64_t StandIn(int64_t row, uint64_t /*key*/) const { return row; }
+  // Returns the records as a shuffle has placed them. Only a view has crops or repeats, so files
+  // are never asked.
+  virtual std::shared_ptr<const Records> Placed(const Placement&) const { return nullptr; }
 
   virtual int64_t PlaceOf(int64_t row) const { return row; }
   virtual int64_t RowOf(int64_t place) const { return place; }
@@ -68,6 +82,8 @@ class Records {
   uint64_t record_bytes_ = 0;
   uint64_t restart_bytes_ = 0;
   int64_t widest_deal_ = 1;
+  double crop_growth_ = 0;
+  bool repeats_vary_ = false;
   bool is_remote_ = false;
   bool has_crcs_ = false;
 };

@@ -13,7 +13,8 @@ Status Select(SharedRecords base, std::vector<int64_t> rows, SharedRecords* view
 // `count` rows of `base`, each `step` after the one before. It takes no memory for them.
 Status Slice(SharedRecords base, int64_t first, int64_t step, int64_t count, SharedRecords* view);
 
-// `size` rows: all of `base` as often as fits, and then rows from all over it.
+// `size` rows: all of `base` as often as fits, which is at least once, and then rows from all over
+// it. Each epoch of a shuffle chooses those anew.
 Status Repeat(SharedRecords base, int64_t size, SharedRecords* view);
 
 // All the rows of both, each in its order. Any stretch holds their shares to within one row.

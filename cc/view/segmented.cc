@@ -1,5 +1,7 @@
 #include "cc/view/segmented.h"
 
+#include <numeric>
+
 #include "cc/frame/crc32c.h"
 #include "cc/read/weigh.h"
 #include "cc/view/base_rows.h"
@@ -9,6 +11,8 @@ namespace {
 
 // So much of the base is held at a time, however little of it the rows take.
 constexpr uint64_t kHeldBytes = 8 << 20;
+// Crops need each row only once. Where small reads are cheap, the rows then stay in the cache.
+constexpr uint64_t kCachedBytes = 256 << 10;
 constexpr int64_t kSampledRows = 8;
 // Windows that overlap much are far larger than their row. A shuffle then takes only a part of them
 // at a time, since it would otherwise have room for few rows.
@@ -53,7 +57,7 @@ class LengthSink : public RecordSink {
   int32_t* next_;
 };
 
-class SegmentedView : public Records {
+class SegmentedView : public View {
  public:
   SegmentedView(SharedRecords base, Recipe recipe, std::unique_ptr<Segmenter> segmenter)
       : base_(std::move(base)),
@@ -62,6 +66,7 @@ class SegmentedView : public Records {
         counting_(Splicer::Counting(recipe_.adds_segment_keys ? recipe_.length : 0)) {
     size_ = segmenter_->size();
     is_remote_ = base_->is_remote();
+    repeats_vary_ = recipe_.cut.empty() && base_->repeats_vary();
   }
 
   // The order of a shuffle follows from these sizes, so they depend only on the data.
@@ -77,7 +82,12 @@ class SegmentedView : public Records {
     }
     record_bytes_ = samples == 0 ? kFrameOverhead : bytes / samples;
     const double base_bytes = std::max<double>(base_->size(), 1) * base_->record_bytes();
-    const double growth = std::min(size_ / base_bytes * record_bytes_, kMostGrowth);
+    const double own_growth = size_ / base_bytes * record_bytes_;
+    const double growth = std::min(own_growth, kMostGrowth);
+    crop_growth_ = base_->crop_growth();
+    if (segmenter_->makes_crops() && !recipe_.cut.empty()) {
+      crop_growth_ = std::max(crop_growth_, 1.0) * own_growth;
+    }
     restart_bytes_ = std::max<double>({static_cast<double>(ScaledRestartBytes(*base_, growth)),
                                        growth * base_->record_bytes(),
                                        segmenter_->RowsThatShareReads() * record_bytes_});
@@ -90,13 +100,26 @@ class SegmentedView : public Records {
     return Weight::Of(places.size(), record_bytes_);
   }
 
-  Status Read(Range places, Buffer* memory, const char** frames) const override {
-    Framer framer(memory);
-    memory->Reserve(places.size() * record_bytes_ + kReadSlack);
-    Pass pass(base_, {}, false);
-    FindingSink sink(recipe_);
-    while (places.size() > 0) TFS_RETURN_IF_ERROR(ReadSome(pass, sink, framer, &places));
-    framer.Finish(frames);
+  Weight WeighRows(const Rows& rows) const override {
+    if (recipe_.cut.empty()) return WeighGathered(*base_, rows);
+    return Weight::Of(rows.size(), record_bytes_);
+  }
+
+  int64_t StandIn(int64_t row, uint64_t key) const override {
+    return repeats_vary_ ? base_->StandIn(row, key) : row;
+  }
+
+  // It works in rising order, in which neighbours share their reads, and cuts move forward.
+  Status Make(const Rows& rows, Framer& framer) const override {
+    if (std::is_sorted(rows.begin(), rows.end())) return MakeSorted(rows, framer);
+    std::vector<size_t> numbers(rows.size());
+    std::iota(numbers.begin(), numbers.end(), 0);
+    std::sort(numbers.begin(), numbers.end(),
+              [&](size_t a, size_t b) { return rows[a] < rows[b]; });
+    Rows sorted;
+    for (const size_t number : numbers) sorted.push_back(rows[number]);
+    TFS_RETURN_IF_ERROR(MakeSorted(sorted, framer));
+    framer.Reorder(numbers);
     return {};
   }
 
@@ -109,7 +132,7 @@ class SegmentedView : public Records {
   }
 
  private:
-  // What some consecutive rows of the view are made from.
+  // What some rows of the view are made from.
   struct Makings {
     std::vector<Segment> segments;
     std::vector<size_t> ends;   // In `segments`, for each row of the view.
@@ -117,14 +140,38 @@ class SegmentedView : public Records {
     Weight weight;
   };
 
-  // Takes as many of the first of these rows as can be held at once.
-  Makings MakingsOf(Range places) const {
-    const size_t most_rows = 1 + kHeldBytes / base_->record_bytes();
+  // The memory of the base's rows.
+  struct Held {
+    HeldWindows windows;
+    std::deque<Buffer> made;
+    std::vector<std::shared_ptr<const LongRows::Row>> long_rows;
+  };
+
+  Status MakeSorted(const Rows& own, Framer& framer) const {
+    Pass pass(base_, {}, false);
+    FindingSink sink(recipe_);
+    Splicer splicer(recipe_, counting_);
+    for (Range left = {0, static_cast<int64_t>(own.size())}; left.size() > 0;) {
+      const Makings makings = MakingsOf(own, left);
+      TFS_RETURN_IF_ERROR(MakeSome(makings, &own[left.begin], pass, sink, splicer, framer));
+      left.begin += makings.ends.size();
+    }
+    return {};
+  }
+
+  // Takes as many of the first of these `numbers` in `own` as can be held at once.
+  Makings MakingsOf(const Rows& own, Range numbers) const {
+    const bool stays_in_cache = segmenter_->makes_crops() && base_->restart_bytes() == 0 &&
+                                base_->widest_deal() == 1 && !is_remote_;
+    const size_t most_rows =
+        1 + (stays_in_cache ? kCachedBytes : kHeldBytes) / base_->record_bytes();
     Makings makings;
     auto& [segments, ends, rows, weight] = makings;
-    for (int64_t place = places.begin; place < places.end && rows.size() <= most_rows; ++place) {
+    for (int64_t number = numbers.begin; number < numbers.end; ++number) {
       const size_t first = segments.size();
-      segmenter_->AppendSegments(place, &segments);
+      segmenter_->AppendSegments(own[number], &segments);
+      // Stopping within a row of the base would have it read twice.
+      if (rows.size() >= most_rows && segments.back().row != rows.back()) break;
       ends.push_back(segments.size());
       for (size_t i = first; i < segments.size(); ++i) {
         if (rows.empty() || rows.back() != segments[i].row) rows.push_back(segments[i].row);
@@ -132,31 +179,46 @@ class SegmentedView : public Records {
     }
     std::sort(rows.begin(), rows.end());
     rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
-    weight = WeighCopies(*base_, rows.data(), rows.size());
+    weight = WeighGathered(*base_, rows);
     const int64_t count = ends.size();
     if (count == 1 || weight.Fits(2 * kHeldBytes)) return makings;
-    return MakingsOf({places.begin, places.begin + count / 2});
+    return MakingsOf(own, {numbers.begin, numbers.begin + count / 2});
   }
 
-  // Makes the first of these rows, and takes them from `places`. It reads each base row once.
-  Status ReadSome(Pass& pass, FindingSink& sink, Framer& framer, Range* places) const {
-    const auto [segments, ends, rows, weight] = MakingsOf(*places);
-    HeldWindows held;
-    std::vector<std::shared_ptr<const LongRows::Row>> held_long;
+  // Gives the sink some rows of the base, and keeps their memory in `held`.
+  Status Find(Rows rows, Pass& pass, FindingSink& sink, Held* held) const {
+    const auto* const view = dynamic_cast<const View*>(base_.get());
+    if (view == nullptr) return pass.ReadRows(rows.data(), rows.size(), sink, &held->windows);
+    std::vector<const char*> frames(rows.size());
+    TFS_RETURN_IF_ERROR(view->ReadRows(rows, &held->made.emplace_back(), frames.data()));
+    for (size_t i = 0, refused = 0; i < rows.size(); ++i) {
+      const std::string_view record(frames[i] + kFrameHeader,
+                                    FrameSize(frames[i]) - kFrameOverhead);
+      if (const Status status = sink.Add(&record, 1, &refused); !status.ok()) {
+        return view->Blame(rows[i], status);
+      }
+    }
+    return {};
+  }
+
+  // Makes the rows from `own` on that these are the makings of. It reads each base row once.
+  Status MakeSome(const Makings& makings, const int64_t* own, Pass& pass, FindingSink& sink,
+                  Splicer& splicer, Framer& framer) const {
+    const auto& [segments, ends, rows, weight] = makings;
+    Held held;
     sink.Start(rows.size());
     size_t done = 0;
     for (size_t i = 0; weight.largest > kHeldBytes && !recipe_.cut.empty() && i < rows.size();
          ++i) {
       const double bytes = WeighCopies(*base_, {rows[i], rows[i] + 1}).own;
       if (bytes <= kHeldBytes) continue;
-      TFS_RETURN_IF_ERROR(pass.ReadRows(rows.data() + done, i - done, sink, &held));
-      TFS_RETURN_IF_ERROR(long_rows_.Get(rows[i], bytes, &held_long.emplace_back()));
-      sink.Borrow(held_long.back()->found);
+      TFS_RETURN_IF_ERROR(Find({rows.begin() + done, rows.begin() + i}, pass, sink, &held));
+      TFS_RETURN_IF_ERROR(long_rows_.Get(rows[i], bytes, &held.long_rows.emplace_back()));
+      sink.Borrow(held.long_rows.back()->found);
       done = i + 1;
     }
-    TFS_RETURN_IF_ERROR(pass.ReadRows(rows.data() + done, rows.size() - done, sink, &held));
+    TFS_RETURN_IF_ERROR(Find({rows.begin() + done, rows.end()}, pass, sink, &held));
 
-    Splicer splicer(recipe_, counting_);
     std::vector<FoundSegment> found;
     size_t next = 0;
     for (const size_t end : ends) {
@@ -165,9 +227,9 @@ class SegmentedView : public Records {
         found.push_back(sink.With(segments[next], row - rows.begin()));
       }
       if (const Status status = splicer.Splice(found, framer); !status.ok()) {
-        return Blame(places->begin, status);
+        return Blame(*own, status);
       }
-      ++places->begin;
+      ++own;
     }
     return {};
   }

@@ -35,6 +35,7 @@ class WindowSegmenter : public Segmenter {
 
   int64_t size() const override { return windows_before_.back(); }
   double RowsThatShareReads() const override { return 1; }
+  bool makes_crops() const override { return true; }
 
   void AppendSegments(int64_t window, std::vector<Segment>* segments) const override {
     const int64_t row = RowHolding(windows_before_, window);

@@ -25,6 +25,8 @@ class Segmenter {
   virtual void AppendSegments(int64_t row, std::vector<Segment>* segments) const = 0;
   // About how many consecutive rows draw on one stretch of the base.
   virtual double RowsThatShareReads() const = 0;
+  // Whether a shuffle should give its rows as random crops.
+  virtual bool makes_crops() const { return false; }
 };
 
 using Lengths = std::vector<int32_t>;

@@ -21,6 +21,11 @@ void AppendCopies(int32_t value, int64_t count, std::string* out) {
   for (int64_t i = 0; value != 0 && i < count; ++i) Store(value, first + i * sizeof(value));
 }
 
+void AppendCopies(std::string_view value, uint64_t count, std::string* out) {
+  if (value.size() == 1) out->append(count, value[0]);
+  for (uint64_t i = 0; value.size() > 1 && i < count; ++i) *out += value;
+}
+
 Range ValuesOf(const Segment& segment, const CutKey& key) {
   return {segment.items.begin * key.values_per_item, segment.items.end * key.values_per_item};
 }
@@ -72,7 +77,7 @@ Status Splicer::AddValues(size_t number, const std::vector<FoundSegment>& segmen
   const StoredList& first = segments[0].lists[number];
   const bool holds_strings = first.kind == StoredList::kBytes && first.width == 0;
   Entry& entry = NextEntry(key.name, first.kind, !holds_strings);
-  bool has_exact = false;
+  bool has_exact = filler != 0 && !key.exact_filler.empty();
   for (const FoundSegment& found : segments) {
     StoredList& list = found.lists[number];
     std::string_view& piece = entry.pieces.emplace_back(list.values);
@@ -84,11 +89,16 @@ Status Splicer::AddValues(size_t number, const std::vector<FoundSegment>& segmen
     }
     has_exact |= !list.exact.empty();
   }
-  const uint64_t zeros = filler * key.values_per_item;
-  const uint64_t bytes = zeros * (holds_strings ? 2 : std::max<int64_t>(first.width, 1));
-  if (bytes > kMaxRecordBytes) return InvalidArgument("a row would be past the limit of 2 GiB");
-  entry.made.assign(bytes, 0);
-  for (uint64_t i = 0; holds_strings && i < zeros; ++i) entry.made[2 * i] = kField1;
+  if (filler != 0) {
+    const std::string zero =
+        holds_strings ? std::string{kField1, 0} : std::string(std::max<int64_t>(first.width, 1), 0);
+    const std::string& value = key.filler.empty() ? zero : key.filler;
+    const uint64_t count = filler * key.values_per_item;
+    if (count > kMaxRecordBytes / value.size()) {
+      return InvalidArgument("a row would be past the limit of 2 GiB");
+    }
+    AppendCopies(value, count, &entry.made);
+  }
   if (has_exact) AddExactValues(number, segments, filler);
   return {};
 }
@@ -112,7 +122,11 @@ void Splicer::AddExactValues(size_t number, const std::vector<FoundSegment>& seg
       entry.made.append(bytes, Store(ToFloat64(Load<uint32_t>(list.values.data(), i)), bytes));
     }
   }
-  entry.made.append(filler * key.values_per_item * sizeof(double), 0);
+  char rounded[sizeof(double)];
+  Store(key.filler.empty() ? 0.0 : ToFloat64(Load<uint32_t>(key.filler.data())), rounded);
+  const std::string_view value =
+      key.exact_filler.empty() ? std::string_view(rounded, sizeof(rounded)) : key.exact_filler;
+  AppendCopies(value, filler * key.values_per_item, &entry.made);
 }
 
 // They are raw, since decoding them as varints would take longer than the tokens do.

@@ -14,7 +14,7 @@ namespace tfs {
 struct Recipe {
   std::vector<CutKey> cut;
   std::vector<KeptKey> kept;  // They come from the first segment's row.
-  int64_t length = 1;         // The items of each cut key. Zeros fill up what the segments leave.
+  int64_t length = 1;         // The items of each cut key. Fillers make up what the segments leave.
   bool adds_segment_keys = false;  // They are `segment_ids` and `positions`.
 };
 

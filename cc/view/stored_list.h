@@ -23,6 +23,10 @@ struct CutKey {
   bool is_exact = false;
   int64_t values_per_item = 1;
   int64_t raw_width = 0;  // The bytes of a value, if the encoding is raw.
+  // One stored value that fills a row up, or nothing for zeros. A float64 that rounding changes has
+  // its exact bytes too.
+  std::string filler = {};
+  std::string exact_filler = {};
 };
 
 // A key that a view's records take over as it is.

@@ -13,6 +13,7 @@
 namespace tfs {
 
 using SharedRecords = std::shared_ptr<const Records>;
+using Rows = std::vector<int64_t>;
 
 // Far more than any training reads, and small enough that no product of sizes overflows.
 inline constexpr int64_t kMaxViewRows = int64_t{1} << 40;
@@ -28,7 +29,9 @@ class Framer : public RecordSink {
   bool keeps_views() const override { return false; }
 
   // Adds these rows of `base`, which may repeat.
-  Status Gather(const SharedRecords& base, const std::vector<int64_t>& rows);
+  Status Gather(const SharedRecords& base, const Rows& rows);
+  // Gives the records that were added last a new order: the i-th of them goes to `numbers[i]`.
+  void Reorder(const std::vector<size_t>& numbers);
 
   // Sets a pointer to each frame, in the order in which they were added.
   void Finish(const char** frames);
@@ -37,6 +40,27 @@ class Framer : public RecordSink {
   Buffer& memory_;
   std::vector<size_t> starts_;
 };
+
+// A view makes any rows at once, so those that draw on one row of its base share its read.
+class View : public Records, public std::enable_shared_from_this<View> {
+ public:
+  // Adds these rows, which may repeat, to the framer.
+  virtual Status Make(const Rows& rows, Framer& framer) const = 0;
+  virtual Weight WeighRows(const Rows& rows) const = 0;
+
+  Weight Weigh(Range places) const override { return WeighRows(RowsIn(places)); }
+  Status Read(Range places, Buffer* memory, const char** frames) const final {
+    return ReadRows(RowsIn(places), memory, frames);
+  }
+  Status ReadRows(const Rows& rows, Buffer* memory, const char** frames) const;
+  SharedRecords Placed(const Placement& placement) const final;
+
+ protected:
+  static Rows RowsIn(Range range);
+};
+
+// The weight of any rows of files or of a view, once they have been gathered.
+Weight WeighGathered(const Records& base, const Rows& rows);
 
 // What to take for `restart_bytes` in a view, one of whose bytes stands for 1 / `scale` of `base`.
 uint64_t ScaledRestartBytes(const Records& base, double scale);

@@ -13,8 +13,16 @@ from tf_serialize._native.records import Records
 
 _OUT = POINTER(c_void_p)
 _create = fallible(
-    "tfs_pass_create", c_int64, c_int64, *[c_uint64] * 2, *[c_int64] * 2, c_void_p, c_int64, _OUT
+    "tfs_pass_create",
+    *[c_int64] * 2,
+    *[c_uint64] * 2,
+    *[c_int64] * 2,
+    *[c_void_p] * 2,
+    c_int64,
+    _OUT,
 )
+_create_lengths = fallible("tfs_lengths_create", c_void_p, c_int64, _OUT)
+_delete_lengths = declare("tfs_lengths_delete", None, c_void_p)
 _delete = declare("tfs_pass_delete", None, c_void_p)
 _signature = declare("tfs_pass_signature", c_uint64, c_void_p)
 _positions = fallible("tfs_pass_positions", c_void_p, c_int64, c_int64, c_void_p)
@@ -40,6 +48,18 @@ class Steps(NamedTuple):
     num_workers: int = 1
 
 
+class Lengths:
+    """A length for each row, by which a shuffle groups the rows."""
+
+    def __init__(self, lengths: np.ndarray) -> None:
+        self._lengths = np.ascontiguousarray(lengths, np.int32)
+        self.pointer = owned_pointer(self, _delete_lengths)
+        _create_lengths(self._lengths.ctypes.data, len(lengths), self.pointer)
+
+    def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
+        return Lengths, (self._lengths,)
+
+
 class Order(NamedTuple):
     """Which rows a pass gives, and in which order. cc/read/order.h describes the shuffle."""
 
@@ -49,6 +69,7 @@ class Order(NamedTuple):
     part: int = 0
     num_parts: int = 1
     steps: Steps = Steps()
+    lengths: Lengths | None = None
 
 
 class Pass:
@@ -56,8 +77,9 @@ class Pass:
 
     def __init__(self, records: Records, order: Order, reads_ahead: bool = False) -> None:
         self.pointer = owned_pointer(self, _delete)
-        *options, steps = order
-        _create(records.handle, *options, (c_int64 * len(steps))(*steps), reads_ahead, self.pointer)
+        *options, steps, lengths = order
+        arrays = (c_int64 * len(steps))(*steps), lengths and lengths.pointer
+        _create(records.handle, *options, *arrays, reads_ahead, self.pointer)
 
     def signature(self) -> int:
         """It differs where the same records are shuffled in another way, as in an object store."""

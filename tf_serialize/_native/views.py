@@ -43,14 +43,22 @@ class Key(NamedTuple):
     raw_width: int = 0
 
 
+class Filler(NamedTuple):
+    """What fills up a packed key, as CutKey in cc/view/stored_list.h has it."""
+
+    stored: bytes = b""
+    exact: bytes = b""
+
+
 class _KeyStruct(ctypes.Structure):
-    _fields_ = (("texts", c_char_p * 2), ("numbers", c_int64 * 6))
+    _fields_ = (("texts", c_char_p * 4), ("numbers", c_int64 * 8))
 
 
-def _structs(keys: Sequence[Key]) -> ctypes.Array[_KeyStruct]:
+def _structs(keys: Sequence[Key], fillers: Sequence[Filler] = ()) -> ctypes.Array[_KeyStruct]:
     structs = (_KeyStruct * len(keys))()
-    for struct, (name, stored_key, *numbers) in zip(structs, keys, strict=True):
-        texts = name.encode(), stored_key.encode()
+    each = zip(structs, keys, fillers or [Filler()] * len(keys), strict=True)
+    for struct, (name, stored_key, *numbers), filler in each:
+        texts = name.encode(), stored_key.encode(), *filler
         struct.texts[:] = texts
         struct.numbers[:] = [*map(len, texts), *numbers]
     return structs
@@ -145,8 +153,20 @@ class Interleaved(View):
 
 class Segmented(View):
     def __init__(
-        self, base: Records, keys: list[Key], lengths: np.ndarray, how: int, length: int, step: int
+        self,
+        base: Records,
+        keys: list[Key],
+        lengths: np.ndarray,
+        how: int,
+        length: int,
+        step: int,
+        fillers: Sequence[Filler] = (),
     ) -> None:
-        described = _structs(keys), len(keys), lengths.ctypes.data, how, length, step
+        described = _structs(keys, fillers), len(keys), lengths.ctypes.data, how, length, step
         _segments(base.handle, *described, handle := c_int64())
         super().__init__(handle, [base], keys, lengths, how, length, step)
+        self._fillers = fillers
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        # The fillers move no row, so they are not among the arguments that a Loader's state checks.
+        return Segmented, (*self.bases, *self.arguments, self._fillers)

@@ -9,12 +9,20 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from tf_serialize._base.text import as_seed, whole_number
 from tf_serialize._columns.decoding import Cuts
 from tf_serialize._columns.forms import check_pad
-from tf_serialize._native.passes import Order, Steps
+from tf_serialize._native.passes import Lengths, Order
 from tf_serialize._read.element import Pad
+from tf_serialize._read.grouping import lengths_of
 from tf_serialize._read.progress import Position, Progress
 from tf_serialize._read.reader import Reader, element_of
 from tf_serialize._read.row_functions import Collate, RowFunctions, RowPass, Transform
-from tf_serialize._read.state import Identity, from_state, identity_of, to_state
+from tf_serialize._read.state import (
+    Identity,
+    from_state,
+    identity_of,
+    order_difference,
+    order_of,
+    to_state,
+)
 from tf_serialize._read.steps import Shard, given_shard, own_shard, plan_steps
 from tf_serialize._read.trainers import TrainerHooks
 from tf_serialize._schema.structure import Value
@@ -42,6 +50,8 @@ class Loader(TrainerHooks):
       drop_remainder: leaves out the rows that do not fill a batch of every worker.
       collate: `collate(rows)` makes the batch of a list of rows. It runs on threads, after
         `transform`, and takes the place of `label` and `pad`.
+      group_by_length: the key of a list or a string. Each step then has rows of about one length.
+        It needs `shuffle`, and reads all the rows once to measure them.
     """
 
     def __init__(
@@ -58,6 +68,7 @@ class Loader(TrainerHooks):
         shard: Shard | None = None,
         drop_remainder: bool = False,
         collate: Collate | None = None,
+        group_by_length: str | None = None,
     ) -> None:
         if not isinstance(reader, Reader):
             raise TypeError(f"a Loader takes a tfs.Reader, not a {type(reader).__name__}")
@@ -69,6 +80,8 @@ class Loader(TrainerHooks):
             raise TypeError(f"`collate` is a function of a list of rows, not {collate!r}")
         if collate is not None and (label is not None or pad):
             raise ValueError("`collate` makes the whole batch, so `label` and `pad` do not apply")
+        if group_by_length is not None and not shuffle:
+            raise ValueError("`group_by_length` changes the order, so it needs shuffle=True")
         check_pad(pad)
         self._batch_size = whole_number("batch_size", batch_size, 1)
         self._shuffle, self._seed = bool(shuffle), as_seed(seed)
@@ -84,16 +97,35 @@ class Loader(TrainerHooks):
         self._functions = RowFunctions(transform, collate, convert_row) if has_functions else None
         if not has_functions:
             self._element.check()
-        self._plan(0)
+        self._grouped_by = group_by_length
+        self._lengths: Lengths | None = None
+        if group_by_length is not None:
+            self._lengths = lengths_of(self._element, group_by_length)
         self._progress = Progress(Position(0), Position(0))
+        self._order = self._describe(self._plan()[0])  # The order that the progress counts in.
 
-    def _plan(self, start: int) -> tuple[Steps, Cuts]:
+    def _plan(self, epoch: int = 0, start: int = 0) -> tuple[Order, Cuts]:
         shard = own_shard(self._shard)
-        return plan_steps(self._rows, start, self._batch_size, shard, self._drop_remainder)
+        steps, cuts = plan_steps(self._rows, start, self._batch_size, shard, self._drop_remainder)
+        return Order(self._shuffle, self._seed, epoch, steps=steps, lengths=self._lengths), cuts
+
+    def _describe(self, order: Order) -> str:
+        return order_of(self._element.records, order, self._grouped_by)
+
+    def _plan_next(self) -> tuple[Order, Cuts]:
+        """The number of workers may have changed since the state was loaded, or the copy made."""
+        order, cuts = self._plan(*self._progress.next_start)
+        own = self._describe(order)
+        if own != self._order and 0 < order.steps.start < self._rows:
+            raise ValueError(
+                f"the state does not fit this Loader: {order_difference(self._order, own)}"
+            )
+        self._order = own
+        return order, cuts
 
     def __len__(self) -> int:
         """The batches of a whole epoch, which are equally many for every worker."""
-        return len(self._plan(0)[1].starts)
+        return len(self._plan()[1].starts)
 
     def __iter__(self) -> Iterator[Value]:
         """Makes a pass, which begins when its first batch is asked for."""
@@ -114,11 +146,16 @@ class Loader(TrainerHooks):
 
     def state_dict(self) -> dict[str, Value]:
         """Returns JSON values that say how far training has come. All workers give the same."""
-        return to_state(self._progress.reached, self._identity)
+        return to_state(self._progress.reached, self._identity._replace(order=self._order))
 
     def load_state_dict(self, state: Mapping[str, Value]) -> None:
-        """Makes the next pass go on from there, with any number of workers and any batch size."""
-        self._progress = from_state(state, self._identity)
+        """Makes the next pass go on from there, with any number of workers and any batch size.
+
+        With `group_by_length`, their product must stay the same within an epoch.
+        """
+        order = self._describe(self._plan()[0])
+        self._progress = from_state(state, self._identity._replace(order=order))
+        self._order = order
 
     def __getstate__(self) -> dict[str, Value]:
         """A copy goes on after the last batch that was handed out, unless that was only a look."""
@@ -143,9 +180,7 @@ class _Pass(Iterator[Value]):
 
     def _begin(self) -> None:
         loader = self._loader
-        epoch, start = loader._progress.next_start
-        steps, self._cuts = loader._plan(start)
-        self._order = Order(loader._shuffle, loader._seed, epoch, steps=steps)
+        self._order, self._cuts = loader._plan_next()
         self._progress = loader._progress
         self._note = self._progress.begin_pass(loader._rows)
 

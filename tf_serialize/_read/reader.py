@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 _ARROW_BATCH_BYTES = 8 << 20
 # A row in Python takes far more memory than its record.
 _MAX_TASK_ROWS = 1024
+_HALF_FLOATS = (DType.float16, DType.bfloat16)
 _RAW_RECORDS = RecordType.of(Feature("x", DType.string, packing=Packing(RECORD)))
 
 
@@ -94,6 +95,9 @@ class Reader:
         self._defaults = dict(given.defaults)
         self._is_whole = columns is None and not given
         self._records: Records = open_records(files)
+        self._pack_fillers: views.PackFillers = ()
+        # Only the decoder rounds to these, so a wider dtype in a mix would undo it.
+        self._halves = {k for k, f in given.features.items() if f.dtype in _HALF_FLOATS}
         if given.tensors:
             self._catalog = with_tensors(self._catalog, given.tensors, files, self._records)
         self._prepare()
@@ -160,6 +164,7 @@ class Reader:
                 for key, value in self._defaults.items()
                 if key in features and features[key].masked
             }
+            view._pack_fillers = tuple(pair for pair in self._pack_fillers if pair[0] in features)
             view._is_whole = False
         view._prepare()
         return view
@@ -174,14 +179,7 @@ class Reader:
         chosen: range | np.ndarray
         if isinstance(rows, slice):
             chosen = range(self._size)[rows]
-        elif np.ma.is_masked(rows):
-            raise ValueError("`rows` has missing values; say what they mean with its `filled`")
-        elif (given := np.asarray(rows)).dtype == bool:
-            if given.shape != (self._size,):
-                raise ValueError(
-                    f"the mask has the shape {given.shape}, but the Reader has "
-                    f"{counted(self._size, 'row')}"
-                )
+        elif (given := views.as_mask_or_numbers(rows, self._size)).dtype == bool:
             chosen = np.flatnonzero(given)
         else:
             chosen = self._rows(given)
@@ -197,10 +195,16 @@ class Reader:
         """
         return self._view(*views.windows(self._records, self._type_to_cut(), keys, size, step))
 
-    def pack(self, keys: str | Iterable[str], length: int, split: bool = False) -> Reader:
+    def pack(
+        self,
+        keys: str | Iterable[str],
+        length: int,
+        split: bool = False,
+        pad: Mapping[str, Value] | None = None,
+    ) -> Reader:
         """Returns a view that has only `keys`, joined into rows of `length`, and two added keys.
 
-        `segment_ids` counts the segments of a row from 1, and is 0 where zeros fill the row up.
+        `segment_ids` counts the segments of a row from 1, and is 0 where the row is filled up.
         `positions` counts from 0 in each segment.
 
         Args:
@@ -208,8 +212,14 @@ class Reader:
           length: the length of every row of the view.
           split: lays the rows end to end, and cuts them anywhere. Otherwise only a row that is
             longer than `length` is cut.
+          pad: a dict from key to filler, such as `{"labels": -100}`. Other keys get zeros.
         """
-        return self._view(*views.packed(self._records, self._type_to_cut(), keys, length, split))
+        records, record_type, fillers = views.packed(
+            self._records, self._type_to_cut(), keys, length, split, pad
+        )
+        view = self._view(records, record_type)
+        view._pack_fillers += fillers
+        return view
 
     def _packed_rows(self, columns: list[Column]) -> list[Value]:
         return list(map(self._type.tree.pack, as_rows(self._type.features, columns, self._fillers)))
@@ -384,13 +394,20 @@ def mix(readers: Iterable[Reader], weights: Iterable[float]) -> Reader:
     types = {name: reader._catalog.select(reader._columns) for name, reader in sources.items()}
     joined, parts = Catalog(types).select(), []
     for name, reader in sources.items():
-        # What a Reader leaves out must not come back because another has that key.
-        hides_keys = not reader._is_whole and len(types[name].features) < len(joined.features)
-        parts.append(
-            views.with_only(reader._records, types[name]) if hides_keys else reader._records
-        )
+        own = types[name].features
+        for key in reader._halves & own.keys():
+            if joined.features[key].dtype is not own[key].dtype:
+                raise ValueError(
+                    f"the `schema` of {name} reads {key!r} as {own[key].dtype.name}, but the mix "
+                    f"has {joined.features[key].dtype.name}. Give every Reader that schema"
+                )
+        records = reader._records
+        parts.append(records if reader._is_whole else views.as_source(records, types[name], joined))
     first = next(iter(sources.values()))
-    return first._view(views.mixed(parts, list(filter(None, shares))), joined)
+    view = first._view(views.mixed(parts, list(filter(None, shares))), joined)
+    view._pack_fillers = tuple(f for reader in sources.values() for f in reader._pack_fillers)
+    view._halves = {key for reader in sources.values() for key in reader._halves}
+    return view
 
 
 def arrow_batches(reader: Reader) -> pa.RecordBatchReader:
@@ -403,5 +420,6 @@ def element_of(
 ) -> Element:
     if reader._is_raw and not is_transformed:
         _refuse_for_raw(label=label, pad=pad)
+    views.check_packed_fillers(reader._pack_fillers, pad)
     names = label if isinstance(label, str | None) else as_names(label)
     return Element(reader._records, reader._catalog, reader._columns, reader._defaults, names, pad)

@@ -22,6 +22,7 @@ _VERSION = 1
 # A state from an epoch's last batch names the next epoch, and has this for its order. A loop that
 # counts the epochs itself may still call `set_epoch` with the old one, and must then get no rows.
 _AFTER_LAST_BATCH = "none yet"
+_GROUPED = ", by "
 _HASHED_ROWS = 1 << 16
 
 
@@ -69,11 +70,35 @@ def _recipe(value: object) -> object:
     return None if isinstance(value, Records) else value
 
 
+def order_of(records: Records, order: Order, grouped_by: str | None) -> str:
+    """Describes the order within an epoch. A grouped one depends on the global batch."""
+    signature = Pass(records.for_shuffling() if order.shuffle else records, order).signature()
+    if grouped_by is None:
+        return f"{signature:x}"
+    rows = order.steps.batch_size * order.steps.num_workers
+    return f"{signature:x}{_GROUPED}{grouped_by!r} in global batches of {rows}"
+
+
+def order_difference(saved: str, own: str) -> str:
+    """Says why a position within an epoch of one order means nothing in another."""
+    old, new = (order.partition(_GROUPED)[2] for order in (saved, own))
+    if old == new:
+        return (
+            "it was saved within an epoch, and the rows were shuffled in another way there. That "
+            "happens when files move between a disk and an object store, and for `windows` and "
+            "`mix` between releases"
+        )
+    old, new = (f"grouped by {how}" if how else "not grouped" for how in (old, new))
+    return (
+        f"it was saved within an epoch whose rows were {old}, but here they are {new}. Finish the "
+        "epoch with the same `group_by_length`, and the same batch size times workers"
+    )
+
+
 def identity_of(records: Records, shuffle: bool, seed: int) -> Identity:
-    read = records.for_shuffling() if shuffle else records
-    order = f"{Pass(read, Order(shuffle)).signature():x}"
+    """The order is left open, since it can depend on the workers."""
     data = _digest(list(_contents(records)))
-    return Identity(len(records), shuffle, seed, data, _digest(_recipe(records)), order)
+    return Identity(len(records), shuffle, seed, data, _digest(_recipe(records)), "")
 
 
 def to_state(reached: Position, identity: Identity) -> dict[str, Value]:
@@ -121,10 +146,7 @@ def from_state(state: Mapping[str, Value], own: Identity) -> Progress:
     if saved.rows != own.rows:
         differences.append(f"it has {saved.rows:,} rows, but this Loader has {own.rows:,}")
     if not differences and saved.order != own.order and 0 < position.rows < own.rows:
-        differences.append(
-            "it was saved within an epoch, and the rows were shuffled in another way there. That "
-            "happens when files move between a disk and an object store"
-        )
+        differences.append(order_difference(saved.order, own.order))
     if differences:
         raise ValueError(f"the state does not fit this Loader: {'; '.join(differences)}")
     if saved.order != _AFTER_LAST_BATCH:

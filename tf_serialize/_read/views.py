@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
-from tf_serialize._base.text import whole_number
+from tf_serialize._base.text import counted, whole_number
+from tf_serialize._columns.forms import fillers_for
+from tf_serialize._columns.nulls import fill_value
 from tf_serialize._native import views
 from tf_serialize._native.records import Records
+from tf_serialize._read.element import Pad
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import BYTES, DENSE, SPARSE, Feature, known_size
 from tf_serialize._schema.record_type import RecordType, describe
-from tf_serialize._schema.structure import as_names, select
+from tf_serialize._schema.structure import Value, as_names, select
+
+# The keys that `pack` has filled up, each with its filler. In a mix, a key can have several.
+PackFillers = tuple[tuple[str, np.ndarray], ...]
 
 _SEGMENT_KEYS = ("segment_ids", "positions")
 _MAX_ROW_BYTES = 2**31 - 1
 # Weights such as 0.1 and 1/3 are taken for the fractions that they stand for.
 _FINEST_SHARE = 10**12
+# From so many rows on, a 0 or a 1 for each is hardly ever meant as their numbers.
+_MANY_ROWS = 8
 
 
 def _cut_key(feature: Feature) -> views.Key:
@@ -54,6 +63,26 @@ def _kept_keys(feature: Feature) -> list[views.Key]:
     if feature.is_exact_float64:
         keys.append(feature.exact_key)
     return [views.Key(key, key, feature.sequence) for key in keys]
+
+
+def _varint(number: int) -> bytes:
+    number %= 2**64
+    groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7)]
+    return bytes([group | 0x80 for group in groups[:-1]] + groups[-1:])
+
+
+def _stored_filler(feature: Feature, key: views.Key, filler: np.ndarray) -> views.Filler:
+    """Returns the bytes that one such value has in the feature's list."""
+    if key.raw_width:
+        return views.Filler(filler.tobytes())
+    if feature.dtype is DType.string:
+        return views.Filler(b"\x0a" + _varint(len(filler.item())) + filler.item())
+    if feature.stored_dtype is DType.int64:
+        return views.Filler(_varint(int(filler)))
+    with np.errstate(over="ignore"):
+        rounded = filler.astype(np.float32)
+    is_changed = key.is_exact and rounded.astype(filler.dtype).tobytes() != filler.tobytes()
+    return views.Filler(rounded.tobytes(), filler.tobytes() if is_changed else b"")
 
 
 def _of_length(feature: Feature, length: int) -> Feature:
@@ -103,8 +132,13 @@ def windows(
 
 
 def packed(
-    base: Records, record_type: RecordType, keys: str | Iterable[str], length: int, split: bool
-) -> tuple[Records, RecordType]:
+    base: Records,
+    record_type: RecordType,
+    keys: str | Iterable[str],
+    length: int,
+    split: bool,
+    pad: Pad,
+) -> tuple[Records, RecordType, PackFillers]:
     length = whole_number("length", length, 1, _MAX_ROW_BYTES)
     features = _chosen(record_type, keys)
     cut = list(map(_cut_key, features))
@@ -122,13 +156,68 @@ def packed(
     packed_type = RecordType.of(structure)
     _check_row_size(packed_type.features.values(), length)
     how = views.END_TO_END if split else views.BEST_FIT
-    records = views.Segmented(base, cut, _lengths(base, features, cut), how, length, 0)
-    return records, packed_type
+    fillers = dict(fillers_for(packed_type.features, True, {}))
+    fillers |= fillers_for(kept.features, pad, {})
+    stored = [_stored_filler(f, key, fillers[f.key]) for f, key in zip(features, cut, strict=True)]
+    records = views.Segmented(base, cut, _lengths(base, features, cut), how, length, 0, stored)
+    return records, packed_type, tuple(fillers.items())
 
 
-def with_only(base: Records, record_type: RecordType) -> Records:
-    """Each row is one window of no key, in which these features repeat."""
-    kept = [key for feature in record_type.features.values() for key in _kept_keys(feature)]
+def check_packed_fillers(fillers: PackFillers, pad: Pad) -> None:
+    """Refuses a `pad` that would do nothing, since `pack` has already put in another filler."""
+    for name, wanted in pad.items() if isinstance(pad, Mapping) else ():
+        for key, used in fillers:
+            if not f"{key}/".startswith(f"{name}/"):
+                continue
+            with contextlib.suppress(ValueError):
+                given = wanted.encode() if isinstance(wanted, str) else wanted
+                # Unlike the values, these are equal for NaN.
+                if repr(fill_value("pad", key, given, used.dtype).item()) == repr(used.item()):
+                    continue
+            way_out = f"Give the filler to `pack` itself: pack(..., pad={{{key!r}: {wanted!r}}})"
+            raise ValueError(
+                f"`pad` has {wanted!r} for {key!r}, but `pack` has already filled that up with "
+                f"{used.item()!r}. {'That cannot be changed' if key in _SEGMENT_KEYS else way_out}"
+            )
+
+
+def as_mask_or_numbers(rows: Value, size: int) -> np.ndarray:
+    """Returns the argument of `select` as an array. A mask has one bool for each of `size` rows."""
+    given = np.asarray(rows)
+    is_masked = isinstance(rows, np.ma.MaskedArray) and np.ma.is_masked(rows)
+    # A mask of Arrow or pandas turns into objects if any of its values is missing.
+    kinds = set(map(type, given.flat)) if given.dtype == object else set()
+    if is_masked or kinds > {bool}:
+        raise ValueError(
+            "`rows` has missing values; say what they mean with `filled`, `fill_null` or `fillna`"
+        )
+    if given.dtype == bool and given.shape != (size,):
+        raise ValueError(
+            f"the mask has the shape {given.shape}, but the Reader has {counted(size, 'row')}"
+        )
+    is_like_mask = given.dtype.kind in "iu" and given.shape == (size,) and size >= _MANY_ROWS
+    if is_like_mask and 0 <= given.min() <= given.max() <= 1:
+        raise ValueError(
+            f"`rows` has a 0 or a 1 for each of the {size:,} rows, which is ambiguous. For a mask, "
+            "pass bools. For copies of rows 0 and 1, use select([0, 1]).select(rows)"
+        )
+    return given
+
+
+def as_source(base: Records, own: RecordType, joined: RecordType) -> Records:
+    """Returns records of which a mix reads only what their Reader's `columns` and `schema` let it.
+
+    What a Reader leaves out must not come back because another has that key. That holds for the
+    exact values of a float64 too, if it is read as float32.
+    """
+    own_keys, all_keys = (
+        {key for feature in each.features.values() for key in _kept_keys(feature)}
+        for each in (own, joined)
+    )
+    if all_keys <= own_keys:
+        return base
+    # Windows of size 1 that cut no key drop all but the keys that they keep.
+    kept = [key for feature in own.features.values() for key in _kept_keys(feature)]
     return views.Segmented(base, kept, np.ones(len(base), np.int32), views.WINDOWS, 1, 1)
 
 
