@@ -61,7 +61,7 @@ $(VENV)/.installed: pyproject.toml | compiler
 # PyTorch is pinned so that pip takes a CPU build of that version wherever it is offered one.
 $(VENV)/.heavy: $(VENV)/.installed
 	$(BIN)/pip install -q 'tf_serialize[tfds,spark,s3,gcs,azure]' torch==2.13.0 grain \
-	  gcp-storage-emulator paramiko asyncssh jax orbax-checkpoint lightning accelerate
+	  gcp-storage-emulator paramiko asyncssh jax orbax-checkpoint lightning accelerate transformers
 	touch $@
 
 $(AZURITE):

@@ -102,6 +102,11 @@ def test_only_one_layer_and_the_tfds_integration_import_tensorflow():
     }
 
 
+def test_a_loader_imports_keras_only_when_it_is_asked_to():
+    code = "import sys, tf_serialize as tfs; tfs.Loader; print('keras' in sys.modules)"
+    assert reference.run_python(code).stdout == "False\n"
+
+
 def test_no_other_module_reaches_into_a_schema():
     users = [path for path in PACKAGE.rglob("*.py") if "._record_type" in path.read_text()]
     assert users == [PACKAGE / "_read/schema.py"]

@@ -150,106 +150,84 @@ def test_any_number_of_gloo_workers_reach_the_same_weights_also_after_a_kill(
                 assert_trained_on(result["weights"], steps)
 
 
-TRAINERS = """
-import json, os, sys
-os.environ |= {"KERAS_BACKEND": "torch", "ACCELERATE_USE_CPU": "true", "WORLD_SIZE": "2"}
-os.environ |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "5052", "LOCAL_WORLD_SIZE": "2"}
-import accelerate, keras, lightning, pytest, torch, torch._dynamo, tf_serialize as tfs
-from lightning.pytorch.callbacks import ModelCheckpoint
-from lightning.pytorch.plugins.environments import LightningEnvironment
-
-guide, reader, seen = json.loads(sys.argv[1]), tfs.Reader("train"), {}
-Trainer = lightning.Trainer
-# With an environment given, Lightning does not look for a cluster.
-lightning.Trainer = lambda **options: Trainer(
-    plugins=[LightningEnvironment()], logger=False, enable_progress_bar=False, **options
-)
-
-def note(module, inputs):
-    if type(module) is torch.nn.Linear:
-        key = name if torch.is_grad_enabled() else f"{name}, validation"
-        seen.setdefault(key, []).append(inputs[0][:, 0].tolist())
-
-def fit(new_name, checkpoint=None, batch_size=16, **options):
-    global name
-    name = new_name
-    loader = tfs.Loader(reader, batch_size, shuffle=True, tensors="torch")
-    trainer = lightning.Trainer(devices=2, strategy="ddp", **options)
-    trainer.fit(Regression(), loader, validation, ckpt_path=checkpoint)
-    return trainer
-
-def work(rank):
-    global name
-    os.environ["RANK"] = os.environ["LOCAL_RANK"] = str(rank)
-    store = f"file://{os.getcwd()}/store"
-    torch.distributed.init_process_group("gloo", store, rank=rank, world_size=2)
-    exec(guide["Keras"][0], globals())
-    seen["Keras"] = model.weights[0].numpy().tolist()
-    for refused in (loader, iter(loader)):
-        try:
-            model.fit(refused, epochs=2, shuffle=False, verbose=0)
-        except ValueError as error:
-            seen.setdefault("refusals", []).append(str(error))
-
-    torch.nn.modules.module.register_module_forward_pre_hook(note)
-    for name in ("PyTorch", "Several workers", "Accelerate"):
-        exec(guide[name][0], globals())
-    loader.set_epoch(0)
-    list(zip(range(3), loader))
-    accelerator.save_state("within")
-    accelerator.wait_for_everyone()
-    for saved in ("checkpoint", "within"):
-        accelerator.load_state(saved)
-        seen[f"Accelerate, {saved}"] = [x[:, 0].tolist() for x, _ in loader]
-
-    name = "Lightning"
-    exec(guide[name][0], globals())
-    fit("after an epoch", trainer.checkpoint_callback.best_model_path, max_epochs=3)
-    each_step = ModelCheckpoint("steps", "{step}", save_top_k=-1, every_n_train_steps=1)
-    fit("saving", max_epochs=2, callbacks=[each_step])
-    fit("within an epoch", "steps/step=9.ckpt", max_epochs=3)
-    fit("after a last batch", "steps/step=14.ckpt", max_epochs=3)
-    with pytest.warns(UserWarning, match="ended the resumed epoch with 11 rows left"):
-        fit("larger batches", "steps/step=9.ckpt", 32, max_epochs=3)
-    stopped = fit("stopping", max_steps=9)
-    fit("after max_steps", stopped.checkpoint_callback.best_model_path, max_steps=14)
-    fit("limited", max_epochs=2, limit_train_batches=2)
-    with open(f"seen-{rank}.json", "w") as file:
-        json.dump(seen, file)
-    torch.distributed.destroy_process_group()
-
-torch.multiprocessing.start_processes(work, nprocs=2, start_method="fork")
-"""
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """Returns the Reader, and what each of the two processes saw in each run."""
+    folder = tmp_path_factory.mktemp("trainers")
+    tfs.write((X, Y), folder / "train")
+    options = {"env": isolated.without_tensorflow(folder), "cwd": folder}
+    isolated.run_python(ROOT / "tests/trainer_runs.py", json.dumps(guide()), **options)
+    logs = [(folder / f"seen-{rank}.jsonl").read_text().splitlines() for rank in range(2)]
+    results = [{k: v for line in log for k, v in json.loads(line).items()} for log in logs]
+    return tfs.Reader(folder / "train"), results
 
 
-def test_the_guide_on_pytorch_keras_lightning_and_accelerate_in_two_processes(
-    reader, options, tmp_path
-):
-    isolated.run(TRAINERS, json.dumps(guide()), **options)
-    results = results_of(tmp_path, "seen", 2)
+# These share one launch.
+trainers = pytest.mark.xdist_group("trainers")
+
+
+@trainers
+@pytest.mark.parametrize(("name", "saved"), [("Trainer", 9), ("Lightning", 10), ("Accelerate", 9)])
+def test_a_killed_trainer_resumes_to_the_weights_of_an_unbroken_run(runs, name, saved):
+    _, results = runs
+    for result in results:
+        assert result[f"{name}, resumed"] == result[f"{name}, whole"][saved:] != []
+        assert result[f"{name}, resumed, weights"] == results[0][f"{name}, whole, weights"]
+
+
+@trainers
+def test_trainer_takes_each_text_of_a_packed_view_in_each_epoch(runs):
+    reader, results = runs
+    packed = tfs.Reader(Path(reader.files[0]).parents[1] / "tokens").pack("input_ids", 32)
+    rows = sorted(packed[:]["input_ids"].tolist())
+    steps = list(zip(*(result["Trainer, whole"] for result in results), strict=True))
+    assert len(rows) == 28 and len(steps) == 14
+    for epoch in (steps[:7], steps[7:]):
+        assert sorted(row for step in epoch for batch in step for row in batch) == rows
+
+
+@trainers
+def test_accelerate_updates_on_an_epochs_last_batch(runs):
+    reader, results = runs
+    batches = [result["Accelerate, whole"] for result in results]
+    assert joined(batches) == steps_of(reader, 32, 3)
+    inputs, weights = np.c_[X, np.ones(ROWS)], np.array(results[0]["Accelerate, start"])
+    for first in (0, 7, 14):
+        for steps in ([0, 1], [2, 3], [4, 5], [6]):
+            each = [[NUMBERS[v] for v in own[first + step]] for own in batches for step in steps]
+            slopes = [2 * inputs[r].T @ (inputs[r] @ weights - Y[r, 0]) / len(r) for r in each]
+            weights = weights - 0.1 * sum(slopes) / 4
+    np.testing.assert_allclose(results[0]["Accelerate, whole, weights"], weights, rtol=1e-5)
+
+
+@trainers
+def test_the_guide_on_pytorch_keras_and_lightning_in_two_processes(runs):
+    reader, results = runs
     steps = steps_of(reader, 32, 3)
     assert len(steps) == 21 and steps[:7] != steps[7:14]
     assert sorted(row for step in steps[:7] for row in step) == list(range(ROWS))
     in_order = [list(range(ROWS))[first : first + 32] for first in range(0, ROWS, 32)]
     expected = {
-        "PyTorch": steps[:14],
         "Several workers": steps[:14],
-        "Accelerate": steps[:14],
-        "Accelerate, checkpoint": steps[14:],
-        "Accelerate, within": steps[3:7],
         "Lightning": steps[:14],
         # The sanity check takes two batches.
         "Lightning, validation": in_order[:2] + in_order * 2,
+        "Lightning, whole": steps,
         "after an epoch": steps[14:],
-        "within an epoch": steps[9:],
         "after a last batch": steps[14:],
-        "after max_steps": steps[9:14],
-        "limited": steps[:2] + steps[7:9],
+        "after a last batch, by steps": steps[14:],
+        "larger batches": steps_of(reader, 64, 3)[6:],
+        "larger batches, validation": [list(range(ROWS))] * 2,
+        "smaller batches": steps_of(reader, 16, 2)[13 + 8 :],
+        "smaller batches, validation": [list(range(ROWS))],
+        "limited": steps[:2] + steps[7:9] + steps[14:16],
     }
-    assert {name: joined(result[name] for result in results) for name in expected} == expected
+    expected |= {f"after {n} steps, {v}": steps[n:16] for n in (7, 9) for v in (True, False)}
+    for name, wanted in expected.items():
+        assert joined(result[name] for result in results) == wanted, name
     for result in results:
+        assert joined([result["tensor parallel"]]) == steps[:7]
         assert_trained_on(result["Keras"], steps_of(reader, 32, 2, drop_remainder=True))
-        assert [text.split(":")[0] for text in result["refusals"]] == ["Unrecognized data type"] * 2
 
 
 JAX = """
@@ -258,9 +236,16 @@ reader = tfs.Reader("train")
 early = tfs.Loader(reader, 16, shuffle=True)
 {distribute}
 {keras}
-seen = dict(keras=model.weights[0].value.addressable_data(0).tolist(), loss=loss)
+seen = dict(keras=model.weights[0].value.addressable_data(0).tolist())
+seen["loss"] = history.history["val_loss"][-1]
 {jax}
 seen |= dict(jax=weights.addressable_data(0).tolist(), early=[x[:, 0].tolist() for x, _ in early])
+mesh = jax.sharding.Mesh(np.reshape(jax.devices(), (1, 2)), ("data", "model"))
+divided = jax.device_put(np.zeros(2), jax.NamedSharding(mesh, jax.P("model")))
+try:
+    len(early)
+except ValueError as error:
+    seen["refusal"] = str(error)
 with open("seen-%d.json" % jax.process_index(), "w") as file:
     json.dump(seen, file)
 """
@@ -272,13 +257,13 @@ def test_the_guide_on_jax_and_keras_in_two_processes(reader, options, tmp_path):
     isolated.run(isolated.TWO_JAX_PROCESSES, code, tmp_path, **options)
     results = results_of(tmp_path, "seen", 2)
     assert joined(result["early"] for result in results) == steps_of(reader, 32, 1)
-    steps = steps_of(reader, 32, 3, drop_remainder=True)
-    trained, evaluated = steps[:12], np.concatenate(steps[12:])
+    trained, evaluated = steps_of(reader, 32, 2, drop_remainder=True), slice(192)
     loss = np.mean((X[evaluated] @ weights_after(trained) - Y[evaluated]) ** 2)
     for result in results:
         assert_trained_on(result["jax"], trained)
         assert_trained_on(result["keras"], trained)
         assert result["loss"] == pytest.approx(loss, rel=1e-4)
+        assert "divided into groups" in result["refusal"]
 
 
 TENSORS = """

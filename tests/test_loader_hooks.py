@@ -1,7 +1,9 @@
-"""What Keras and Lightning rely on in a Loader, checked without them."""
+"""What trainers rely on in a Loader, checked without them."""
 
 import inspect
 import itertools
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,13 +25,6 @@ def epoch_of(reader, epoch):
     return rows_of(reader.batches(40, shuffle=True, epoch=epoch))
 
 
-def resumed(reader, num_batches):
-    first, second = (tfs.Loader(reader, 8, shuffle=True) for _ in range(2))
-    rows_of(first, num_batches)
-    second.load_state_dict(first.state_dict())
-    return second
-
-
 def test_a_pass_is_no_generator_which_keras_would_take_for_all_epochs(reader):
     assert not inspect.isgenerator(iter(tfs.Loader(reader, 8)))
 
@@ -42,23 +37,39 @@ def test_the_sampler_sets_the_epoch_of_a_pass_that_has_given_nothing_yet(reader)
         assert rows_of(batches, 2) == epoch_of(reader, epoch)[:16]
 
 
-@pytest.mark.filterwarnings("error")
-def test_the_sampler_finishes_a_loaded_epoch_whatever_the_trainer_calls_it(reader):
-    loader = resumed(reader, 2)
-    loader.sampler.set_epoch(1)
-    assert rows_of(loader) == epoch_of(reader, 0)[16:]
-    loader.sampler.set_epoch(2)
-    assert rows_of(loader) == epoch_of(reader, 2)
-
-    finished = resumed(reader, 5)
-    finished.sampler.set_epoch(3)
-    assert rows_of(finished) == epoch_of(reader, 3)
+def test_a_loader_is_no_dataset(reader):
+    loader = tfs.Loader(reader, 8)
+    assert not hasattr(loader, "dataset")
+    with pytest.raises(TypeError, match="Trainer as `train_dataset`"):
+        loader[0]
 
 
-def test_a_trainer_that_cuts_a_resumed_epoch_short_is_warned_once(reader):
-    loader = resumed(reader, 2)
-    with pytest.warns(UserWarning, match="ended the resumed epoch with 16 rows left") as caught:
-        for epoch in range(3):
-            loader.sampler.set_epoch(epoch)
-            first = rows_of(loader, 1)
-    assert len(caught) == 1 and first == epoch_of(reader, 2)[:8]
+@pytest.mark.parametrize(
+    ("client", "is_tpu", "rows"), [(None, False, 40), ("joined", False, 10), (None, True, 10)]
+)
+def test_the_share_under_a_jax_without_is_initialized(reader, monkeypatch, client, is_tpu, rows):
+    def started(answer):
+        assert client or is_tpu, "this would start JAX's devices"
+        return answer
+
+    modules = {
+        "jax": SimpleNamespace(
+            process_index=lambda: started(3), process_count=lambda: started(4), live_arrays=list
+        ),
+        "jax._src.distributed": SimpleNamespace(global_state=SimpleNamespace(client=client)),
+        "jax._src.cloud_tpu_init": SimpleNamespace(running_in_cloud_tpu_vm=is_tpu),
+    }
+    expected = rows_of(tfs.Loader(reader, 5, shard=(3, 4) if rows == 10 else (0, 1)))
+    for name, module in modules.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    assert rows_of(tfs.Loader(reader, 5)) == expected and len(expected) == rows
+
+
+def test_a_keras_that_shares_no_gradients_is_refused(reader, monkeypatch):
+    from tf_serialize._read import keras_batches
+
+    monkeypatch.setattr(keras_batches, "_VERSION", (3, 15))
+    monkeypatch.setattr(keras_batches.keras.backend, "backend", lambda: "torch")
+    assert len(tfs.Loader(reader, 8).to_keras()) == 5
+    with pytest.raises(ValueError, match=r"shares no gradients.*3\.16"):
+        tfs.Loader(reader, 8, shard=(0, 2)).to_keras()

@@ -18,15 +18,26 @@ class Progress:
 
     Attributes:
       start: where the current epoch's pass begins. It is within the epoch only after a load.
-      reached: the end of the last batch that was handed out.
       is_spent: whether the current epoch has had its pass.
       may_look: whether no batch has been handed out since the Loader was made or loaded.
+      is_read_ahead: whether Keras is within a pass, at a place that only it knows.
     """
 
     start: Position
-    reached: Position
+    _reached: Position
     is_spent: bool = False
     may_look: bool = True
+    is_read_ahead: bool = False
+
+    @property
+    def reached(self) -> Position:
+        """The end of the last batch that was handed out."""
+        if self.is_read_ahead:
+            raise RuntimeError(
+                "Keras reads ahead, so the Loader's position within a pass is unknown. Save the "
+                "state in `on_epoch_end`, or after `set_epoch` if the pass was cut short"
+            )
+        return self._reached
 
     @property
     def next_start(self) -> Position:
@@ -36,7 +47,7 @@ class Progress:
         """A position that was loaded for this epoch stays, until a pass has gone on to its end."""
         if epoch != self.start.epoch:
             self.start = Position(epoch)
-        self.reached, self.is_spent = self.start, False
+        self._reached, self.is_spent, self.is_read_ahead = self.start, False, False
 
     def begin_pass(self, epoch_rows: int) -> Callable[[int | None], None]:
         """Returns a function to call with the end of each batch, and with None after the last."""
@@ -51,8 +62,8 @@ class Progress:
             if counts and rows in (None, epoch_rows) and self.start == began:
                 self.start = Position(began.epoch)
             if rows is not None:
-                self.reached = Position(began.epoch, rows)
+                self._reached, self.is_read_ahead = Position(began.epoch, rows), False
             elif self.next_start == Position(began.epoch + 1):
-                self.reached = self.next_start
+                self._reached = self.next_start
 
         return note

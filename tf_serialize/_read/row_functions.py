@@ -31,6 +31,7 @@ Transform = Callable[[Value, np.random.Generator], Value]
 Collate = Callable[[list[Value]], Value]
 
 _IMMUTABLE = FIXED_TYPES | {str, bytes}
+_LIKE_PYTHONS = {np.bool_, np.int64, np.float64}
 # So many rows of a pass are made on one thread, to see whether `transform` reuses its arrays.
 _WATCHED_ROWS = 4
 
@@ -86,6 +87,16 @@ def _differ(returned: Value, kept: Value) -> bool:
         return len(kept) != len(returned) or any(map(_differ, returned, kept))
     # NaN differs from itself.
     return bool(np.asarray((returned != kept) & ((returned == returned) | (kept == kept))).any())
+
+
+def with_python_scalars(row: Value) -> Value:
+    """Gives a dict's bool, int64 and float64 scalars as Python's, which stack to the same dtypes.
+
+    Hugging Face's collators choose a label's dtype by its type, and misjudge those of NumPy.
+    """
+    if type(row) is not dict:
+        return row
+    return {key: v.item() if type(v) in _LIKE_PYTHONS else v for key, v in row.items()}
 
 
 def _cut(columns: Sequence[Column], bounds: Sequence[range]) -> list[list[Column]]:
@@ -153,7 +164,7 @@ class RowPass:
             rows = self._transformed(transform, turns, given, rows)
         if own_collate:
             try:
-                return own_collate(list(map(convert, rows)) if convert else rows)
+                return own_collate(list(map(convert or with_python_scalars, rows)))
             except Exception as error:
                 raise self._failure("collate", turns, error) from error
         try:

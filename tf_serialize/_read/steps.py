@@ -9,6 +9,7 @@ import numpy as np
 from tf_serialize._base.text import counted, whole_number
 from tf_serialize._columns.decoding import Cuts
 from tf_serialize._native.passes import Steps, part_size
+from tf_serialize._schema.structure import Value
 
 Shard = tuple[int, int]
 
@@ -20,20 +21,61 @@ def as_shard(shard: Shard) -> Shard:
     return whole_number("shard[0]", shard[0], 0, count - 1), count
 
 
-def given_shard(shard: Shard | None) -> Shard | None:
+def given_shard(shard: Value) -> Shard | None:
+    """Takes None, a pair, or a process group of PyTorch."""
+    if (torch := _torch_distributed()) and isinstance(shard, torch.ProcessGroup):
+        return shard.rank(), shard.size()
     return None if shard is None else as_shard(shard)
 
 
+def _torch_distributed() -> Value:
+    torch = sys.modules.get("torch.distributed")
+    return torch if torch and torch.is_available() and torch.is_initialized() else None
+
+
+def _jax_of_several_processes() -> Value:
+    """Asking for JAX's processes starts its devices, so it is left out where there is just one."""
+    if "jax" not in sys.modules or "torch_xla" in sys.modules:
+        return None
+    # JAX has no public way to tell a TPU host, nor before 0.5.1 one for `initialize`. The hosts of
+    # a TPU pod find each other without that call.
+    is_joined = sys.modules["jax._src.distributed"].global_state.client is not None
+    is_tpu = sys.modules["jax._src.cloud_tpu_init"].running_in_cloud_tpu_vm
+    jax = sys.modules["jax"]
+    return jax if (is_joined or is_tpu) and jax.process_count() > 1 else None
+
+
+def _divides_processes(mesh: Value) -> bool:
+    """Whether the processes of a JAX mesh differ along another axis than its first."""
+    processes = np.vectorize(lambda device: device.process_index)(mesh.devices)
+    return any(np.ptp(part) for part in np.atleast_1d(processes))
+
+
 def own_shard(given: Shard | None) -> Shard:
-    """Asks only a framework that the program has imported, and never starts one of its devices."""
+    """Returns the given shard, or this process's rank in a framework that the program imported."""
     if given:
         return given
-    torch, jax = sys.modules.get("torch.distributed"), sys.modules.get("jax")
-    if torch and torch.is_available() and torch.is_initialized():
-        return torch.get_rank(), torch.get_world_size()
-    if jax and jax.distributed.is_initialized():
-        return jax.process_index(), jax.process_count()
-    return 0, 1
+    if (data := sys.modules.get("torch.utils.data")) and data.get_worker_info():
+        raise ValueError(
+            "a Loader cannot tell its share of the rows in a DataLoader's worker. It needs no "
+            "workers, so use it in place of the DataLoader, or pass `shard`"
+        )
+    if torch := _torch_distributed():
+        shard = torch.get_rank(), torch.get_world_size()
+        groups = torch.distributed_c10d._world.pg_group_ranks.values()
+        is_divided = any(len(ranks) < shard[1] for ranks in groups)
+    elif jax := _jax_of_several_processes():
+        shard = jax.process_index(), jax.process_count()
+        meshes = {getattr(array.sharding, "mesh", None) for array in jax.live_arrays()} - {None}
+        is_divided = any(map(_divides_processes, meshes))
+    else:
+        return 0, 1
+    if is_divided:
+        raise ValueError(
+            "the processes are divided into groups, so a Loader cannot tell which of them need the "
+            "same rows. Pass `shard`: this process's data-parallel group, or its (rank, size) there"
+        )
+    return shard
 
 
 def plan_steps(
