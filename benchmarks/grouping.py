@@ -1,8 +1,9 @@
-"""A Loader's `group_by_length`, against its plain shuffle."""
+"""A Loader's `group_by_length`, against its plain shuffle. It can be run alone."""
 
 from __future__ import annotations
 
 import functools
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -61,3 +62,8 @@ def measure(scale: float, folder: Path) -> None:
     ]
     print_table("group_by_length, on log-normal lengths", header, table)
     clear(folder)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        measure(1.0, Path(temporary))

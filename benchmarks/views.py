@@ -1,10 +1,11 @@
-"""Views, against tf.data and against reading their base."""
+"""Views, against tf.data and against reading their base. Run alone, it measures `windows`."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import gc
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +19,7 @@ from benchmarks.read import draining
 from benchmarks.workloads import Columns
 
 SIZE, STEP, BATCH, LENGTH = 256, 64, 256, 2048
+HEADER = ["view", "a second", "ratio", "against"]
 
 
 def _ragged(values: np.ndarray, lengths: np.ndarray) -> tfs.Ragged:
@@ -146,7 +148,7 @@ def measure(tabular: Columns, scale: float, folder: Path) -> dict[str, float]:
     for part in (_windows, _pack, lambda _, own: _select_and_mix(tabular, own)):
         rows += part(scale, folder)
         clear(folder)
-    print_table("Views, shuffled", ["view", "a second", "ratio", "against"], rows)
+    print_table("Views, shuffled", HEADER, rows)
     header = ["view", "seconds", "at ten times the rows", "bytes a row"]
     print_table("Making a view", header, _making(scale, folder))
     clear(folder)
@@ -155,3 +157,8 @@ def measure(tabular: Columns, scale: float, folder: Path) -> dict[str, float]:
         f"{name.split()[0].rstrip(',')}\nto {rival}": float(ratio)
         for name, _, ratio, rival in charted
     }
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        print_table("Windows, shuffled", HEADER, _windows(1.0, Path(temporary)))
