@@ -1,4 +1,4 @@
-"""A Loader's `group_by_length`, against its plain shuffle. It can be run alone."""
+"""What `group_by_length` and `transform` cost a shuffled Loader. It can be run alone."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def _padding(loader: tfs.Loader, lengths: np.ndarray) -> float:
     return 1 - int(lengths.sum()) / cells
 
 
-def measure(scale: float, folder: Path) -> None:
+def _grouping(scale: float, folder: Path) -> None:
     documents = documents_of(int(300_000 * scale))
     lengths = np.diff(documents.row_splits)
     tfs.write({"id": np.arange(len(lengths)), "tokens": documents}, folder / "out")
@@ -62,6 +62,23 @@ def measure(scale: float, folder: Path) -> None:
     ]
     print_table("group_by_length, on log-normal lengths", header, table)
     clear(folder)
+
+
+def _transform(scale: float, folder: Path) -> None:
+    rows = int(200_000 * scale)
+    x = np.random.default_rng(0).random((rows, 4), np.float32)
+    tfs.write({"x": x, "id": np.arange(rows)}, folder / "out")
+    loader = tfs.Loader(tfs.Reader(folder / "out"), 256, shuffle=True, transform=lambda row, _: row)
+    if not all(np.array_equal(batch["x"], x[batch["id"]]) for batch in loader):
+        raise SystemExit("a Loader gave wrong rows")
+    (rate,) = best_rates({"": Contender(rows, functools.partial(drain, loader))}).values()
+    print_table("A transform that does nothing, on narrow rows", ["rows/s"], [[f"{rate:,.0f}"]])
+    clear(folder)
+
+
+def measure(scale: float, folder: Path) -> None:
+    _grouping(scale, folder)
+    _transform(scale, folder)
 
 
 if __name__ == "__main__":

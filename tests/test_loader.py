@@ -446,6 +446,23 @@ def test_ctrl_c_stops_the_threads_and_an_open_pass_does_not_spoil_the_exit(large
     assert (result.stdout, result.stderr) == ("interrupted\n", "")
 
 
+IN_A_CYCLE = """
+import gc, sys, tf_serialize as tfs
+for _ in range(50):
+    cycle = [iter(tfs.Loader(tfs.Reader(sys.argv[1]), 8, shuffle=True))]
+    cycle.append(cycle)
+    next(cycle[0])
+    del cycle
+    gc.collect()
+print(len(tfs._native.passes.Crew._running))
+"""
+
+
+def test_an_open_pass_may_be_collected_as_part_of_a_cycle(tmp_path):
+    tfs.write(np.zeros((20_000, 300), np.float32), tmp_path)
+    assert reference.run_python(IN_A_CYCLE, str(tmp_path)).stdout == "0\n"
+
+
 FORKED = """
 import itertools, os, sys, tf_serialize as tfs
 transform = eval(sys.argv[2])

@@ -228,19 +228,16 @@ def check_collators():
         (transformers.DataCollatorForLanguageModeling(tokenizer, False), {"input_ids": uneven}),
         (transformers.DataCollatorForSeq2Seq(tokenizer), {"input_ids": even, "labels": uneven}),
         (transformers.DataCollatorWithFlattening(), {"input_ids": uneven, "labels": uneven}),
-    ]
-    of_python_scalars = [
         (default, {"input_ids": even, "label": [True, False, True]}),
         (padding(tokenizer), {"input_ids": even, "label": [0.5, 0.0, 1.0]}),
     ]
-    for number, (collator, columns) in enumerate(cases + of_python_scalars):
+    for number, (collator, columns) in enumerate(cases):
         tfs.write(columns, f"rows{number}")
         rows = tfs.Reader(f"rows{number}")
         expected = collator([{key: v[row] for key, v in columns.items()} for row in range(3)])
         routes = [tfs.Loader(rows, 3, collate=collator, tensors=t) for t in ("numpy", "torch")]
-        if number < len(cases):
-            # Trainer reads through a DataLoader.
-            routes.append(torch.utils.data.DataLoader(rows, 3, collate_fn=collator))
+        # Trainer reads through a DataLoader.
+        routes.append(torch.utils.data.DataLoader(rows, 3, collate_fn=collator))
         for (batch,) in routes:
             torch.testing.assert_close(dict(batch), dict(expected), rtol=0, atol=0)
 

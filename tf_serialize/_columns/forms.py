@@ -15,6 +15,7 @@ from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Value, select
 
 Fillers = Mapping[str, np.ndarray]
+_LIKE_PYTHONS = {np.bool_, np.int64, np.float64}
 
 
 def check_pad(pad: object) -> None:
@@ -135,3 +136,13 @@ def as_rows(
             each = ([slice_rows(c, i, i + 1) for c in own] for i in range(count_rows(own[0])))
             columns.append([_rows(rebuild(feature, row, single=True))[0] for row in each])
     return [dict(zip(features, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def with_python_scalars(row: Value) -> Value:
+    """Gives a dict's bool, int64 and float64 scalars as Python's, which stack to the same dtypes.
+
+    Hugging Face's collators choose a label's dtype by its type, and misjudge those of NumPy.
+    """
+    if type(row) is not dict:
+        return row
+    return {key: v.item() if type(v) in _LIKE_PYTHONS else v for key, v in row.items()}

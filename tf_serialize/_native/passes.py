@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from ctypes import POINTER, c_int64, c_uint64, c_void_p
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -116,6 +116,10 @@ def stretches(records: Records, size: int, rows: range | None = None) -> Iterato
 class Crew:
     """C++ threads that decode without the GIL. See cc/base/crew.h."""
 
+    # The garbage collector frees the parts of a cycle in any order. This keeps a crew, and what its
+    # threads use, out of that until `stop`.
+    _running: ClassVar[set[Crew]] = set()
+
     def __init__(self, num_threads: int) -> None:
         # What the threads write into must live until they have been stopped.
         self.in_use: set[object] = set()
@@ -123,7 +127,9 @@ class Crew:
         # An iterator may be closed at exit, when this module has been cleared.
         self._stop = _stop_crew
         _create_crew(num_threads, self.pointer)
+        self._running.add(self)
 
     def stop(self) -> None:
         self._stop(self.pointer)
         self.in_use.clear()
+        self._running.discard(self)

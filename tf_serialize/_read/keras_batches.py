@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import weakref
 from collections.abc import Iterator, Mapping
 
 import keras
@@ -66,8 +65,6 @@ class KerasBatches(keras.utils.PyDataset):
         self._is_looking = self._is_within_epoch = False
         self._steps: dict[int, int] = {}  # From Keras' index to the step of the pass.
         self._batches: dict[Position, Iterator[Value]] = {}  # One iterator, by where it stands.
-        # Keras keeps this object in a cycle. The iterator must stop before its parts are freed.
-        weakref.finalize(self, self._batches.clear).atexit = False
         self._refuse_unjoined_processes()
 
     def _refuse_unjoined_processes(self) -> None:

@@ -1,4 +1,4 @@
-"""The Loader class: epochs of batches for PyTorch and JAX, which resume on any workers."""
+"""The Loader class: epochs of batches for PyTorch, JAX and Keras, which resume on any workers."""
 
 from __future__ import annotations
 
@@ -45,8 +45,8 @@ class Loader(TrainerHooks):
       transform: `transform(row, rng)` returns a new row, and runs on threads. `label` and `pad`
         then apply to the new rows.
       tensors: "numpy", or "torch" for tensors of numbers and lists of strings.
-      shard: `(i, n)` makes this worker i of n. By default that comes from `torch.distributed` or
-        JAX, if one is set up when a pass starts.
+      shard: `(i, n)` makes this worker i of n, and so does a process group of PyTorch. By default
+        that comes from `torch.distributed` or JAX, if one is set up when a pass starts.
       drop_remainder: leaves out the rows that do not fill a batch of every worker.
       collate: `collate(rows)` makes the batch of a list of rows. It runs on threads, after
         `transform`, and takes the place of `label` and `pad`.
@@ -102,10 +102,13 @@ class Loader(TrainerHooks):
         if group_by_length is not None:
             self._lengths = lengths_of(self._element, group_by_length)
         self._progress = Progress(Position(0), Position(0))
-        self._order = self._describe(self._plan()[0])  # The order that the progress counts in.
+        # The order that the progress counts in. To ask JAX for the shard would start its devices.
+        self._order = self._describe(self._plan(shard=self._shard or (0, 1))[0])
 
-    def _plan(self, epoch: int = 0, start: int = 0) -> tuple[Order, Cuts]:
-        shard = own_shard(self._shard)
+    def _plan(
+        self, epoch: int = 0, start: int = 0, shard: Shard | None = None
+    ) -> tuple[Order, Cuts]:
+        shard = shard or own_shard(self._shard)
         steps, cuts = plan_steps(self._rows, start, self._batch_size, shard, self._drop_remainder)
         return Order(self._shuffle, self._seed, epoch, steps=steps, lengths=self._lengths), cuts
 

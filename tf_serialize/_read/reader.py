@@ -14,7 +14,7 @@ import numpy as np
 from tf_serialize._base.optional import require
 from tf_serialize._base.text import as_seed, counted, whole_number
 from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader, Cuts
-from tf_serialize._columns.forms import as_batches, as_rows, fillers_for
+from tf_serialize._columns.forms import as_batches, as_rows, fillers_for, with_python_scalars
 from tf_serialize._find import infer
 from tf_serialize._find.contents import find_records
 from tf_serialize._format.shards import open_records
@@ -245,7 +245,8 @@ class Reader:
 
     def __getitems__(self, indices: Sequence[int]) -> list[Value]:
         """Returns a list of rows, which are read together. PyTorch's DataLoader calls this."""
-        return self._packed_rows(self._reader.read(self._rows(indices)))
+        rows = self._packed_rows(self._reader.read(self._rows(indices)))
+        return list(map(with_python_scalars, rows))
 
     def __iter__(self) -> Iterator[Value]:
         chunks = self._reader.chunks(

@@ -17,7 +17,7 @@ from numpy.random.bit_generator import ISpawnableSeedSequence
 from tf_serialize._base.ahead import across_forks, ahead
 from tf_serialize._columns.collate import PLAIN_FILLER, OtherStructureError, by_key, collate
 from tf_serialize._columns.decoding import ColumnReader, Cuts
-from tf_serialize._columns.forms import as_batches, as_rows, fillers_for
+from tf_serialize._columns.forms import as_batches, as_rows, fillers_for, with_python_scalars
 from tf_serialize._columns.rebuild import by_feature
 from tf_serialize._columns.rows import FIXED_TYPES
 from tf_serialize._native.library import num_threads
@@ -31,7 +31,6 @@ Transform = Callable[[Value, np.random.Generator], Value]
 Collate = Callable[[list[Value]], Value]
 
 _IMMUTABLE = FIXED_TYPES | {str, bytes}
-_LIKE_PYTHONS = {np.bool_, np.int64, np.float64}
 # So many rows of a pass are made on one thread, to see whether `transform` reuses its arrays.
 _WATCHED_ROWS = 4
 
@@ -50,8 +49,8 @@ class _RowSeed(ISpawnableSeedSequence):
         self._entropy, self._num_children = entropy, 0
 
     def generate_state(self, n_words: int, dtype: Value = np.uint32) -> np.ndarray:
-        size = n_words * np.dtype(dtype).itemsize
-        return np.frombuffer(hashlib.shake_128(self._entropy).digest(size), dtype)
+        # The words have 4 or 8 bytes.
+        return np.frombuffer(hashlib.shake_128(self._entropy).digest(8 * n_words), dtype, n_words)
 
     def spawn(self, n_children: int) -> list[_RowSeed]:
         numbers = range(self._num_children, self._num_children + n_children)
@@ -87,16 +86,6 @@ def _differ(returned: Value, kept: Value) -> bool:
         return len(kept) != len(returned) or any(map(_differ, returned, kept))
     # NaN differs from itself.
     return bool(np.asarray((returned != kept) & ((returned == returned) | (kept == kept))).any())
-
-
-def with_python_scalars(row: Value) -> Value:
-    """Gives a dict's bool, int64 and float64 scalars as Python's, which stack to the same dtypes.
-
-    Hugging Face's collators choose a label's dtype by its type, and misjudge those of NumPy.
-    """
-    if type(row) is not dict:
-        return row
-    return {key: v.item() if type(v) in _LIKE_PYTHONS else v for key, v in row.items()}
 
 
 def _cut(columns: Sequence[Column], bounds: Sequence[range]) -> list[list[Column]]:
