@@ -120,7 +120,7 @@ def test_a_csv_column_that_is_text_stays_text(cli):
     for text in ("code\nA1\n", "code\n1.50\n"):
         Path("day.csv").write_text(text)
         assert cli("convert", "day.csv", "out", "--append")[0] == 0
-    assert tfs.Reader("out")[:]["code"].tolist() == [b"A1", b"1.50"]
+    assert tfs.Reader("out")[:]["code"].tolist() == ["A1", "1.50"]
 
 
 @pytest.mark.parametrize(

@@ -155,7 +155,8 @@ def test_any_nesting_with_nulls_slices_and_chunks(tmp_path_factory, table):
     expected = list(expected_rows(table))
     assert write(table, path, fill_nulls=True) == expected
     if has_null_inside_a_list(table):
-        with pytest.raises(ValueError, match="fill_nulls"):
+        # The column is refused, or becomes JSON with a warning, which these tests make an error.
+        with pytest.raises((ValueError, UserWarning), match="fill_nulls"):
             write(table, path)
     else:
         assert write(table, path) == expected
@@ -395,7 +396,7 @@ def test_errors_name_the_file_or_column_and_leave_nothing(tmp_path):
         (tmp_path / "*.parquet", r"'b' is string \(\) in .*2.parquet, but int64.*`columns`"),
         (tmp_path / "cut", "cut cannot be read"),
         (odd, "'gap' has the unsupported type.*`columns`"),
-        (pd.DataFrame({"mixed": [1, "a"]}), "'mixed', row 1: .*schema="),
+        (pd.DataFrame({"mixed": [1, b"a"]}), "'mixed', row 1: .*schema="),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             tfs.write(source, tmp_path / "out")

@@ -307,7 +307,7 @@ def test_floats_as_programs_print_them_are_exact(column, form):
 def test_a_number_that_float64_would_change_is_refused(column, cell):
     with pytest.raises(ValueError, match=f"'a' has the number {cell}.*`schema`"):
         column(["0.5", cell])
-    assert column(["0.5", cell], schema={"a": "string"}) == [b"0.5", cell.encode()]
+    assert column(["0.5", cell], schema={"a": "string"}) == ["0.5", cell]
     assert column(["0.5", cell], schema={"a": "float64"}, encodings="raw") == [0.5, float(cell)]
 
 
@@ -321,7 +321,7 @@ def test_a_number_that_float64_would_change_is_refused(column, cell):
     ],
 )
 def test_codes_and_long_ids_are_text(column, cells):
-    assert column(cells) == [cell.encode() for cell in cells]
+    assert column(cells) == cells
 
 
 def test_signs_and_gaps_in_numbers(column):
@@ -497,7 +497,7 @@ def test_other_forms_that_pandas_excel_and_powershell_write(tmp_path, name, opti
 
     pd.DataFrame({"id": [1], "name": ["é😀"]}).to_csv(tmp_path / name, index=False, **options)
     tfs.write(tmp_path / name, tmp_path / "out")
-    assert tfs.Reader(tmp_path / "out")[0] == {"id": 1, "name": "é😀".encode()}
+    assert tfs.Reader(tmp_path / "out")[0] == {"id": 1, "name": "é😀"}
 
 
 def test_the_line_of_powershell_and_the_empty_part_of_spark(tmp_path):
@@ -506,4 +506,4 @@ def test_the_line_of_powershell_and_the_empty_part_of_spark(tmp_path):
     text = '#TYPE System.Management.Automation.PSCustomObject\r\n"name"\r\n"é"\r\n'
     (tmp_path / "in/part-00001-ab-c000.csv").write_bytes(text.encode("utf-16"))
     tfs.write(tmp_path / "in", tmp_path / "out")
-    assert tfs.Reader(tmp_path / "out")[:]["name"].tolist() == ["é".encode()]
+    assert tfs.Reader(tmp_path / "out")[:]["name"].tolist() == ["é"]

@@ -161,7 +161,7 @@ def test_convert_takes_a_schema(cli):
     with open("t.csv", "w") as file:
         file.write("n,price\n1,1.50\n")
     assert cli("convert", "t.csv", "a", "--schema", "n=uint8,price=string")[0] == 0
-    assert tfs.Reader("a")[0] == {"n": 1, "price": b"1.50"}
+    assert tfs.Reader("a")[0] == {"n": 1, "price": "1.50"}
     with open("schema.json", "w") as file:
         file.write(FORMS["Schema"].to_json())
     pq.write_table(pa.table(DATA), "t.parquet")

@@ -207,7 +207,7 @@ def test_an_output_can_be_read_as_float32(tmp_path):
 
 def test_another_tools_key_of_that_name_can_be_declared(tmp_path):
     reference.stock_write(tmp_path / "x", [reference.example({"x": 1.5, "x/float64": b"own"})])
-    reader = tfs.Reader(tmp_path / "x", schema={"x/float64": "string"})
+    reader = tfs.Reader(tmp_path / "x", schema={"x/float64": str})
     assert reader.to_arrow().to_pylist() == [{"x": 1.5, "x/float64": "own"}]
 
 

@@ -57,9 +57,9 @@ def test_as_people_save_it(convert, tmp_path, name, data):
 
 def test_kinds_widen_and_lists_of_objects_are_lists(convert):
     data = b'{"v": 12, "o": []}\n{"v": 0.25, "o": null}\n{"v": "x", "o": [{"a": 1}]}\n{"v": true}'
-    with pytest.raises(ValueError, match=r"line 3: .*schema=\{'v': 'string'\}"):
-        convert(data)
-    assert convert(data, schema={"v": "string"}) == [
+    with pytest.warns(UserWarning, match="'v' is stored as JSON"):
+        assert [row["v"] for row in convert(data)] == [[b"12"], [b"0.25"], [b'"x"'], [b"true"]]
+    assert convert(data, schema={"v": "string"}, overwrite=True) == [
         {"v": [b"12"], "o/a": []},
         {"v": [b"0.25"]},
         {"v": [b"x"], "o/a": [1]},
@@ -74,16 +74,14 @@ def test_kinds_widen_and_lists_of_objects_are_lists(convert):
         (b'{"v": 1}, {"v": 2}', "not a JSON object"),
         (b"[1]", "not a JSON object"),
         (b'{"v": "\xe9"}', "not UTF-8"),
-        (b'{"v": [1]}', "'v'"),
-        (b'{"v": 123456789012345678901234567890}', "'v'.*neither int64 nor uint64"),
         (b'{"w": [1, null]}', "'w'.*fill_nulls"),
         (b'{"w": 1e400}', "'w'"),
         (b'{"w": 1e-400}', "'w'"),
         (b'{"w": 0.1234567890123456789}', "'w'"),
         (b'{"w": {"a": 1, "a": 2}}', "the key 'a' 2 times"),
-        (b'{"w": ' + b"[" * 100_000, "recursion|not JSON"),
+        (b'{"w": ' + b"[" * 100_000, "nested more than 32 deep|not JSON"),
     ],
-    ids=range(12),
+    ids=range(10),
 )
 @pytest.mark.usefixtures("no_garbage_collection")
 def test_a_bad_line_is_named(convert, tmp_path, line, message):

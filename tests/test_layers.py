@@ -126,7 +126,7 @@ assert main(["convert", "dealt", "6.tfrecord"]) == main(["verify", "dealt"]) == 
 assert main(["inspect", "dealt"]) == main(["inspect", "dealt", "--code"]) == 0
 assert main(["convert", "dealt", "x.parquet"]) == main(["inspect", "dealt", "--row", "1"]) == 0
 reader = tfs.Reader("dealt")
-assert reader[2]["s"] == b"c" and len(next(reader.batches(9, shuffle=True))["i"]) == 3
+assert reader[2]["s"] == "c" and len(next(reader.batches(9, shuffle=True))["i"]) == 3
 print("=====")
 assert main(["inspect", "dealt", "--json"]) == 0
 """

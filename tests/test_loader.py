@@ -323,7 +323,7 @@ def test_what_a_transform_returns_is_stacked_padded_and_labelled(tmp_path):
 
     loader = tfs.Loader(reader, 2, transform=change, label="target", pad={"new": 7})
     (features, labels), _ = loader
-    assert labels.tolist() == [10, 20] and features["name"].tolist() == [b"aa", b"b\0b\0"]
+    assert labels.tolist() == [10, 20] and features["name"].tolist() == ["aa", "b\0b\0"]
     assert features["new"]["square"].tolist() == [[[1, 7], [7, 7]], [[1, 1], [1, 1]]]
     assert features["new"]["square"].dtype == np.uint8
     assert features["new"]["maybe"].tolist() == [0.5, 7]

@@ -62,7 +62,7 @@ def test_splits_share_their_class_numbers(folder, tmp_path):
     assert class_names(manifests["train"]) == class_names(manifests["val"]) == ["a", "b"]
     assert tfs.Reader(tmp_path / "out/val")[0]["label"] == 1
     assert tfs.Reader(tmp_path / "out/test")[0] == {
-        "image": {"bytes": b"test/4.png", "path": b"test/4.png"}
+        "image": {"bytes": b"test/4.png", "path": "test/4.png"}
     }
 
 
@@ -206,14 +206,14 @@ def test_nested_metadata_grows_and_a_bad_row_is_named(folder, tmp_path):
     rows = [{"boxes": []}, {"boxes": [{"x": 1}]}, {"boxes": [{"x": 0.5, "name": "a"}], "n": 1}]
     rows = [{"file_name": f"{number}.png", **row} for number, row in enumerate(rows, 1)]
     table.write_text("\n".join(map(json.dumps, rows)))
-    with pytest.raises(ValueError, match="fill_nulls"):
-        written(tmp_path)
-    found = written(tmp_path, fill_nulls=True)
+    with pytest.warns(UserWarning, match="'boxes' is stored as JSON"):
+        assert [json.loads(r["boxes"][0]) for r in written(tmp_path)] == [r["boxes"] for r in rows]
+    found = written(tmp_path, fill_nulls=True, overwrite=True)
     assert [row["boxes/x"] for row in found] == [[], [1.0], [0.5]]
     assert [row["boxes/name"] for row in found] == [[], [b""], [b"a"]]
-    table.write_text("\n".join(json.dumps({"n": "a", **row}) for row in rows))
-    with pytest.raises(ValueError, match=r"metadata\.jsonl, row 3: .*'n'"):
-        written(tmp_path, fill_nulls=True, overwrite=True)
+    table.write_text("\n".join(json.dumps(row | {"m": row.get("n") and [1, None]}) for row in rows))
+    with pytest.raises(ValueError, match=r"metadata\.jsonl, row 3: .*'m'"):
+        written(tmp_path, fill_nulls={"boxes/name": ""}, overwrite=True)
 
 
 def test_metadata_takes_the_options_of_csv(folder, tmp_path):

@@ -67,7 +67,6 @@ def test_decimals(out):
 @pytest.mark.parametrize(
     "values",
     [
-        (2**53 + 1, 0.5),
         (datetime.datetime(2020, 1, 1), datetime.timedelta(1)),
         (datetime.timedelta(1), 5),
         (np.datetime64("2500-01-01", "s"), np.datetime64(1, "ns")),
@@ -75,8 +74,7 @@ def test_decimals(out):
             datetime.datetime(2020, 1, 1),
             datetime.datetime(2020, 1, 1, tzinfo=datetime.timezone.utc),
         ),
-        (2**63, -1),
-        (1, "1"),
+        (1, b"1"),
     ],
 )
 def test_values_with_no_common_type_are_refused_in_any_order(out, blocks, given_as, values):
@@ -84,9 +82,18 @@ def test_values_with_no_common_type_are_refused_in_any_order(out, blocks, given_
         refused(given_as(rows(*order)), out, r"'v'.*row \d|row \d.*'v'")
 
 
+@pytest.mark.parametrize(
+    "values", [(2**53 + 1, 0.5), (2**63, -1), (1, "1"), (True, 2), (False, 0.5)]
+)
+def test_values_that_only_json_holds_together_are_kept_in_any_order(out, blocks, values):
+    for order in (values, values[::-1]):
+        with pytest.warns(UserWarning, match="'v' is stored as JSON"):
+            assert repr(list(back(rows(*order), out))) == repr(rows(*order))
+
+
 def test_values_with_a_common_type(out, blocks):
-    flags = back(rows(np.True_, np.uint64(2**64 - 1)), out)[:]["v"]
-    assert flags.dtype == np.uint64 and flags.tolist() == [1, 2**64 - 1]
+    counts = back(rows(np.uint8(1), np.uint64(2**64 - 1)), out)[:]["v"]
+    assert counts.dtype == np.uint64 and counts.tolist() == [1, 2**64 - 1]
     times = [np.datetime64("2500-01-01", "D"), np.datetime64("2001-02-03T04:05:06.007", "ms")]
     assert column(iter(rows(*times)), out) == [time.astype("M8[ms]").item() for time in times]
 
@@ -151,7 +158,7 @@ def test_times_nested_in_a_frame_are_not_given_the_type_of_the_first(out, nest):
     refused(pd.DataFrame({"v": [nest([zoned, time])]}), out, "'v(/t)?', row 0: .*other values")
     for given, times in [([day.date(), time], [day, time]), ([pd.Timestamp(1)],) * 2]:
         row = column(pd.DataFrame({"v": [nest(given), None]}), out)[0]
-        assert (row["t"] if isinstance(row, dict) else row) == times
+        assert row == nest(times)
 
 
 @pytest.mark.parametrize("unit", ["s", "ms"])

@@ -120,7 +120,8 @@ NAT, DAY = np.datetime64("NaT", "D"), np.datetime64(3, "D")
     ],
 )
 def test_a_null_inside_a_row_is_named_or_filled(written, rows, fill, expected):
-    with pytest.raises(ValueError, match=r"'a', row 2: .*fill_nulls"):
+    # Where nothing shows that it is a list of numbers, it becomes JSON with a warning.
+    with pytest.raises((ValueError, UserWarning), match=r"'a'(, row 2:| is stored as).*fill_nulls"):
         written({"a": rows})
     records = [reference.example({} if row is None else {"a": row}) for row in expected]
     assert written({"a": rows}, fill_nulls=fill) == records
@@ -211,7 +212,7 @@ def test_npy_and_npz_files(tmp_path, written):
     [
         ({"a": np.zeros(2), "b": np.zeros(3)}, "'a' has 2 rows, but feature 'b' has 3"),
         ({"a": np.zeros(2, np.longdouble)}, "'a' has the unsupported dtype"),
-        ({"a": objects("x", 1)}, "'a', row 1: it is int64.*other values are string"),
+        ({"a": objects(b"x", 1)}, "'a', row 1: it is int64.*other values are string"),
         ({"a": np.array(["\ud800"])}, "'a' holds text"),
         ({"a": 1}, "'a' is a scalar.*a list of them"),
         ([[1, 2], [3]], "could be rows or batches"),

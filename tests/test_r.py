@@ -67,6 +67,14 @@ def test_what_r_has_and_python_lacks(run_r, tmp_path):
         tfs$write(tfs_table(exact), "exact")
         stopifnot(identical(tfs_frame("exact")[names(exact)], exact))
 
+        stopifnot(identical(tfs$Reader("all.tfrecord")[2L]$name, "é"))
+        chat <- list(list(role = "user", content = "é"), list(role = "tool", content = "b"))
+        rows <- list(list(id = 1L, chat = chat, any = list(a = 1L)))
+        tfs$write(rows, "chats", schema = list(any = "json"))
+        stopifnot(identical(tfs$Reader("chats")[0L]$chat, chat))
+        stopifnot(identical(tfs_frame("chats")$chat[[1]], chat))
+        stopifnot(identical(tfs_frame("chats")$any, '{"a":1}'))
+
         failure <- tryCatch(tfs_table(list(day = Sys.Date())), error = conditionMessage)
         stopifnot(grepl("'day' holds Date", failure))
         """

@@ -229,7 +229,7 @@ def test_damage_met_while_reading_names_the_file(tmp_path, options, shuffle):
         (lambda text: text.replace("int64", "int32"), "checksum"),
         (lambda text: re.sub('part-[^"]*', "../precious", text), "lists '../precious'"),
         (lambda text: re.sub('part-[^"]*', "notes", text), "lists 'notes'"),
-        (lambda text: json.dumps(json.loads(text) | {"format_version": 4}), "Upgrade"),
+        (lambda text: json.dumps(json.loads(text) | {"format_version": 99}), "Upgrade"),
     ],
 )
 def test_bad_manifest_is_refused_and_nothing_is_deleted(tmp_path, damage, message):

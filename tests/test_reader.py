@@ -45,12 +45,12 @@ def reader(tmp_path_factory):
 
 def test_a_row(reader):
     first, second, last = reader[0], reader[np.int32(1)], reader[-1]
-    assert type(first["id"]) is np.uint8 and (first["name"], last["name"]) == ("é".encode(), b"")
+    assert type(first["id"]) is np.uint8 and (first["name"], last["name"]) == ("é", "")
     assert [row["blob"] for row in reader] == TABLE["blob"].to_pylist()
     assert second["name"] is second["tags"] is second["in"]["xy"] is None
     np.testing.assert_array_equal(first["tags"], np.int64([1, 2]), strict=True)
     np.testing.assert_array_equal(last["in"]["xy"], np.float32([5, 6]), strict=True)
-    assert first["deep"].to_list() == [[b"a"], []] and len(last["tags"]) == 0
+    assert first["deep"].to_list() == [["a"], []] and len(last["tags"]) == 0
     assert [row["id"] for row in reader.__getitems__([2, 0, 2])] == [2, 0, 2]
 
 
@@ -154,13 +154,14 @@ def test_pad(reader, form):
             next(iter(getattr(reader, form)(size, **options))),
         )
 
+    a, empty, asked = ("a", "", "?") if form == "batches" else (b"a", b"", b"?")
     batch = first(pad=True)
     assert all(type(value) is np.ndarray for value in tf.nest.flatten(batch))
-    assert batch["tags"].tolist() == [[1, 2], [0, 0], [0, 0]] and batch["name"][1] == b""
-    assert batch["deep"][0].tolist() == [[b"a", b""], [b"", b""]]
+    assert batch["tags"].tolist() == [[1, 2], [0, 0], [0, 0]] and batch["name"][1] == empty
+    assert batch["deep"][0].tolist() == [[a, empty], [empty, empty]]
     assert first(1, pad=True)["deep"].shape == (1, 2, 1)
     batch = first(pad={"tags": -1, "name": "?", "in": np.inf})
-    assert batch["tags"].tolist() == [[1, 2], [-1, -1], [-1, -1]] and batch["name"][1] == b"?"
+    assert batch["tags"].tolist() == [[1, 2], [-1, -1], [-1, -1]] and batch["name"][1] == asked
     assert batch["in"]["xy"].tolist() == [[1, 2], [np.inf] * 2, [5, 6]]
     assert not isinstance(batch["deep"], np.ndarray)
 

@@ -2,6 +2,7 @@
 
 import datetime
 import itertools
+import json
 import struct
 from decimal import Decimal
 from fractions import Fraction
@@ -32,6 +33,7 @@ KINDS = {
     "decimal": st.decimals(-99, 99, places=2) | st.sampled_from([Decimal(2**53 + 1)]),
 }
 REFUSALS = (ValueError, TypeError)
+pytestmark = pytest.mark.filterwarnings("ignore:.*is stored as JSON")
 
 
 def meaning(value):
@@ -84,7 +86,10 @@ def outcome(data, path, **options):
     except REFUSALS as error:
         assert "'v'" in str(error)
         return None
-    return meaning(tfs.Reader(path).to_arrow()["v"].to_pylist())
+    column = tfs.Reader(path).to_arrow()["v"]
+    if column.type == pa.json_():
+        return meaning([text and json.loads(text) for text in column.to_pylist()])
+    return meaning(column.to_pylist())
 
 
 @settings(max_examples=settings().max_examples * 3)
@@ -120,7 +125,10 @@ def test_the_end_of_a_block_changes_nothing(tmp_path_factory, values):
             patch.setattr(row_source, "BLOCK_BYTES", size)
             kept = outcome(given_as(as_rows(values)), folder, overwrite=True)
         results.append(kept and (kept, tfs.Reader(folder).schema.to_json()))
-    assert results == results[:1] * 4
+    # A stream cannot go back to make JSON of its earlier blocks.
+    if results[0] and results[1] is None and '"json"' in results[0][1]:
+        del results[1]
+    assert results == results[:1] * len(results)
     assert results[0] is None or results[0][0] == meaning(values)
 
 

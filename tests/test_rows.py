@@ -118,7 +118,7 @@ LEAVES = {
     "int": st.integers(-5, 300),
     "big": st.sampled_from([0, 2**64 - 1]),
     "float": st.floats(width=32, allow_nan=False),
-    "flag": st.booleans() | st.integers(0, 3),
+    "flag": st.booleans(),
     "text": st.text("aé", max_size=2),
     "blob": st.text("a", max_size=2) | st.binary(max_size=2),
     "number": st.integers(0, 9) | st.just(0.5) | st.just(0.1),
@@ -186,9 +186,8 @@ def test_a_change_of_kind(out, request, blocks):
     expected = reference.examples({"v": [1.0, 2.0, 0.5]})
     assert records(rows, out) == records(iter(rows), out) == expected
     rows[2] = {"v": "x"}
-    for attempt in (write, added):
-        with pytest.raises(ValueError, match=r"row 2: .*'v'.*schema=\{'v': 'string'\}"):
-            attempt(rows, out)
+    with pytest.warns(UserWarning, match="'v' is stored as JSON"):
+        assert records(rows, out) == reference.examples({"v": ["1", "2", '"x"']})
     spelled = records(iter(rows), out, schema={"v": "string"})
     assert spelled == reference.examples({"v": ["1", "2", "x"]})
 
@@ -200,10 +199,9 @@ def test_integers_may_follow_floats_in_any_source(out):
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
-        ({"v": [1]}, r"row 2: the column 'v' is int64 \(1,\)"),
+        ({"v": [b"1"]}, r"row 2: the column 'v' is string \(1,\)"),
         ({"v": object()}, "row 2: feature 'v' holds object"),
-        ({"v": 2**64}, "'v', row 2: it holds 18446744073709551616"),
-        ({"v": {"w": 1}}, "row 2: .*another structure"),
+        ({"v": {"w": b"1"}}, "row 2: .*'v'"),
         ({"v": 1, "l": [1, None]}, "'l', row 2: .*fill_nulls"),
         ({"v": 1, 5: 1}, "row 2: the key 5"),
         ((1, 2), "row 2: .*another structure"),
@@ -251,7 +249,7 @@ def test_arrow_batches_and_files_grow_too(out, tmp_path):
         pq.write_table(table, tmp_path / f"{number}.parquet")
     for source in (iter(tables), tables, tmp_path / "*.parquet"):
         assert records(source, out) == list(map(reference.example, rows))
-        assert tfs.Reader(out)[:]["late"].tolist() == [None, b"x"]
+        assert tfs.Reader(out)[:]["late"].tolist() == [None, "x"]
     frames = [pd.DataFrame({"v": [1]}), pd.DataFrame({"v": [None, 0.5]})]
     assert records(frames, out) == list(map(reference.example, [{"v": 1.0}, {}, {"v": 0.5}]))
 
@@ -363,7 +361,7 @@ NAN = float("nan")
         ([[1, None], [0.5]], [[1.0, NAN], [0.5]]),
         ([[0.5], [1, None], [None]], [[0.5], [1.0, NAN], [NAN]]),
         ([[None], [1, None], [None]], [[0], [1, 0], [0]]),
-        ([[None], ["a", None], [None]], [[b""], [b"a", b""], [b""]]),
+        ([[None], ["a", None], [None]], [[""], ["a", ""], [""]]),
         ([[True, None], [None]], [[True, False], [False]]),
     ],
 )

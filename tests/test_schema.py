@@ -173,8 +173,8 @@ def test_dense_batch_of_unequal_records_is_refused():
 @pytest.mark.usefixtures("no_garbage_collection")
 def test_newer_and_damaged_json_are_refused():
     document = json.loads(schema_of({"a": [1]}).to_json())
-    with pytest.raises(ValueError, match=r"format version 4.*Upgrade"):
-        tfs.Schema.from_json(json.dumps(document | {"format_version": 4}))
+    with pytest.raises(ValueError, match=r"format version 99.*Upgrade"):
+        tfs.Schema.from_json(json.dumps(document | {"format_version": 99}))
     feature = document["features"]["a"]
     for change in [{"dtype": "resource"}, {"shape": [-1]}, {"kind": "ragged"}, {"colour": 1}]:
         with pytest.raises(ValueError, match="damaged"):

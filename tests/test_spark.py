@@ -234,3 +234,19 @@ def test_ml_vectors_are_stored_as_their_fields(spark, write, tmp_path):
         {"v/type": [1], "v/values": [1, 2]},
         {"v/type": [0], "v/size": [2], "v/indices": [1], "v/values": [3]},
     ]
+
+
+def test_a_column_becomes_json_for_one_odd_row_in_one_partition(spark, write, tmp_path):
+    content = "IF(id = 35, NULL, CAST(id AS STRING))"
+    frame = spark.range(0, 40, numPartitions=4).selectExpr(
+        "id",
+        f"array(named_struct('role', 'user', 'content', {content})) AS messages",
+        "array(named_struct('n', id)) AS tidy",
+    )
+    with pytest.warns(UserWarning, match="'messages' is stored as JSON") as caught:
+        write(frame, tmp_path / "out", metadata={"day": 1})
+    assert sum("as JSON" in str(each.message) for each in caught) == 1
+    write(frame.where("id < 2"), tmp_path / "out", append=True)
+    reader, rows = tfs.Reader(tmp_path / "out"), [row.asDict(True) for row in frame.collect()]
+    assert list(reader) == rows + rows[:2] and reader.metadata == {"day": 1}
+    assert len(list((tmp_path / "out").glob("*.tfrecord"))) == len(reader.files)

@@ -134,10 +134,10 @@ def test_splits_of_other_messages_are_copied(tmp_path):
 
 
 def test_splits_that_fit_no_one_type_are_refused(tmp_path):
-    folder = folder_of(tmp_path, test_jsonl=[{"x": 1}], train_jsonl=[{"x": [1]}])
-    with pytest.raises(
-        ValueError, match=r"the split 'train': .*train.jsonl.*'x' is .* split 'test'"
-    ):
+    (folder := tmp_path / "in").mkdir()
+    np.savez(folder / "test.npz", x=[1])
+    np.savez(folder / "train.npz", x=[[1]])
+    with pytest.raises(ValueError, match=r"'x' is .*train.npz, but .*test.npz"):
         tfs.write(folder, tmp_path / "out")
     assert os.listdir(tmp_path) == ["in"]
 

@@ -31,7 +31,7 @@ def test_saved_model_of_format_1():
     assert model.serialize(tf.constant([[0, 7]])).numpy().tolist() == [reference.example(expected)]
 
 
-@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4"])
 def test_reader_opens_each_format(version):
     path = V1.with_name(version) / "output"
     features, label = tfs.Reader(path)[[2, 0, 1]]
@@ -63,7 +63,7 @@ def test_restart_points_of_format_2():
     assert reader.to_arrow()["text"][699].as_py() == "699 " * 250
 
 
-@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4"])
 def test_each_format_can_be_appended_to(tmp_path, version):
     out = shutil.copytree(V1.with_name(version) / "output", tmp_path / "out")
     before = tfs.Reader(out).to_arrow().to_pylist()
@@ -90,6 +90,24 @@ def test_what_format_3_added():
     assert reader.schema.class_names == {"label": ["cat", "dog"]}
     exact = [list(record) for record in reference.stored_values(reader.files)]
     assert ["price/float64" in keys for keys in exact] == [True, False]
+
+
+def test_a_list_of_dicts_of_format_3_stays_a_dict_of_lists_and_takes_appends(tmp_path):
+    out = shutil.copytree(V1.with_name("v3") / "chats", tmp_path / "out")
+    tfs.write([{"id": 1, "messages": [{"role": "tool", "content": "é"}]}], out, append=True)
+    assert [{k: v.tolist() for k, v in row["messages"].items()} for row in tfs.Reader(out)] == [
+        {"role": ["user", "assistant"], "content": ["hi", "hello"]},
+        {"role": ["tool"], "content": ["é"]},
+    ]
+
+
+def test_what_format_4_added():
+    reader = tfs.Reader(V1.with_name("v4") / "chats.tfrecord")
+    assert list(reader) == [
+        {"messages": [{"role": "user", "content": "é"}], "counts": {3: 1}, "any": {"a": [None]}},
+        {"messages": [], "counts": {}, "any": "b"},
+    ]
+    assert reader.metadata == {"tokenizer": "gpt2"}
 
 
 @pytest.mark.parametrize("is_committed", [False, True])

@@ -119,7 +119,7 @@ def test_a_source_that_fails_changes_nothing(store, name):
 def test_a_schema_that_grows_after_records_have_gone_up(store, name):
     rows = [{"id": n, "words": ["late"] * (n == 19_999)} for n in range(20_000)]
     manifest = store.write(iter(rows), name)
-    assert store.reader(name)[-2:]["words"].to_list() == [[], [b"late"]]
+    assert store.reader(name)[-2:]["words"].to_list() == [[], ["late"]]
     assert (manifest.num_records, len(store.names())) == (20_000, 3)
 
 

@@ -137,7 +137,7 @@ def test_a_member_that_cannot_be_decoded_can_be_kept(tmp_path):
     with pytest.raises(ValueError, match=r"in\.tar, a\.cls: .*schema=\{'cls': 'string'\}"):
         tfs.write(tmp_path / "in.tar", tmp_path / "out")
     tfs.write(tmp_path / "in.tar", tmp_path / "out", schema={"cls": "string"})
-    assert tfs.Reader(tmp_path / "out")[0]["cls"] == b"cat"
+    assert tfs.Reader(tmp_path / "out")[0]["cls"] == "cat"
 
 
 def test_a_tar_that_is_cut_anywhere_is_refused(rows_of):

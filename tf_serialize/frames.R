@@ -42,7 +42,7 @@
     return(rows)
   }
   values <- vector_of(array$drop_null())
-  if (grepl("string$", reticulate::py_str(array$type))) values <- as.character(values)
+  if (grepl("string$|^extension<arrow.json>$", reticulate::py_str(array$type))) values <- as.character(values)
   values[match(seq_along(missing), which(!missing))]
 }
 

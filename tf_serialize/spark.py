@@ -9,14 +9,18 @@ import pickle
 import re
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from tf_serialize._base.optional import require
+from tf_serialize._columns.growth import Growth
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Source
 from tf_serialize._fs.storage import AnyPath, to_path
+from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Value
+from tf_serialize._sources.sink import TooLateForJsonError, json_warning
 from tf_serialize._write.destination import Outputs, Written, open_destination
 from tf_serialize._write.draining import appending, drain
 from tf_serialize._write.options import FileOptions
@@ -36,6 +40,14 @@ from tf_serialize._sources.arrow.source import Stream, streams_source  # noqa: E
 __all__ = ["write"]
 
 _PARTITION_ROWS = 10**11
+
+
+class _Report(NamedTuple):
+    """What a task tells the driver."""
+
+    partition: int
+    written: Written
+    json_reasons: Mapping[str, str]  # The columns that it has found no form as tensors for.
 
 
 def _write_partition(
@@ -61,7 +73,11 @@ def _write_partition(
         yield first
         yield from remaining
 
-    source = streams_source([Stream("the partition", first.schema, read)], options, None)
+    growth = Growth(options)
+    options = dataclasses.replace(options, shared_growth=growth)
+    source = streams_source(
+        [Stream("the partition", first.schema, read)], options, None, is_read_once=True
+    )
     number = task.partitionId()
     with tempfile.TemporaryDirectory() as scratch:
         staging = dataclasses.replace(
@@ -72,10 +88,12 @@ def _write_partition(
             attempt=f"{number}-{uuid.uuid4().hex}-",
             partition=number,
         )
-        staged, record_type = drain(source, staging, False, staging.open_writer(task.cpus()))
-    assert record_type
-    missing = [key for key, feature in record_type.features.items() if feature.masked]
-    yield _pa.record_batch({"report": [pickle.dumps((number, staged, missing))]})
+        try:
+            written = drain(source, staging, False, staging.open_writer(task.cpus()))
+            report = _Report(number, written, growth.json_reasons)
+        except TooLateForJsonError as error:
+            report = _Report(number, Written({}, None), growth.json_reasons | error.reasons)
+    yield _pa.record_batch({"report": [pickle.dumps(report)]})
 
 
 def _in_one_order(dataframe: DataFrame) -> DataFrame:
@@ -121,6 +139,27 @@ def _collected(reports: DataFrame) -> list[Value]:
         raise
 
 
+def _written_partitions(
+    dataframe: DataFrame, staging: Staging, names: list[str], options: DataOptions
+) -> tuple[list[Written], DataOptions]:
+    """Runs the job, and again if a column must be JSON. Also returns the options that it took."""
+    while True:
+        task = functools.partial(_write_partition, staging, names, options)
+        # Spark returns one attempt's result for each partition. The files of any other attempt
+        # are never committed, and are cleared away.
+        rows = _collected(dataframe.mapInArrow(task, "report binary"))
+        reports = sorted((pickle.loads(row.report) for row in rows), key=lambda r: r.partition)
+        reasons = {key: why for report in reports for key, why in report.json_reasons.items()}
+        if not reasons:
+            return [report.written for report in reports], options
+        for column, reason in reasons.items():
+            warnings.warn(json_warning(column, reason), stacklevel=3)
+        features = {**options.schema.features, **{key: Feature.of_json(key) for key in reasons}}
+        options = dataclasses.replace(
+            options, schema=dataclasses.replace(options.schema, features=features)
+        )
+
+
 def _quoted(name: str) -> str:
     return f"`{name.replace('`', '``')}`"
 
@@ -156,26 +195,23 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Value:
     output = to_path(path, options.get("storage_options"))
     with open_destination(Outputs, output, file_options) as destination:
         data_options = appending(data_options, destination)
-        record_type = streams_source([no_rows], data_options, 0).record_type
-        assert record_type
-        destination.check(destination.names, record_type)
+        destination.check(destination.names, streams_source([no_rows], data_options, 0).record_type)
         dataframe, files = _arranged(dataframe, destination.options), destination.options
         destination.options = dataclasses.replace(
             files, shuffle=False, num_shards=files.num_shards and 1
         )
         staging = destination.staging(destination.names)
         destination.share()
-        task = functools.partial(_write_partition, staging, names, data_options)
-        # Spark returns one attempt's result for each partition. The files of any other attempt
-        # are never committed, and are cleared away.
-        rows = _collected(dataframe.mapInArrow(task, "report binary"))
+        partitions, data_options = _written_partitions(dataframe, staging, names, data_options)
+        record_type = streams_source([no_rows], data_options, 0).record_type
+        assert record_type
         staged: dict[str, list[Staged]] = {name: [] for name in destination.names}
-        missing = {key for key, feature in record_type.features.items() if feature.masked}
-        for _, report, keys in sorted(
-            (pickle.loads(row.report) for row in rows), key=lambda r: r[0]
-        ):
-            missing.update(keys)
-            for name, (own,) in report.items():
+        types = [record_type, *filter(None, (written.record_type for written in partitions))]
+        missing = {
+            key for each in types for key, feature in each.features.items() if feature.masked
+        }
+        for written in partitions:
+            for name, (own,) in written.staged.items():
                 if own.num_records:
                     staged[name].append(own)
         if not all(staged.values()):

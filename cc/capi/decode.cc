@@ -1,14 +1,16 @@
 // Decodes records into NumPy arrays. That takes up to three steps, because the size of some arrays
-// is known only after decoding, and because bytes objects can be made only with the GIL. The first
+// is known only after decoding, and because str and bytes can be made only with the GIL. The first
 // and the last step run on a crew's threads, or else on the caller's.
 
 #include <unistd.h>
 
 #include <chrono>
+#include <optional>
 
 #include "cc/base/crew.h"
 #include "cc/base/stream_copy.h"
 #include "cc/capi/exports.h"
+#include "cc/capi/text_check.h"
 #include "cc/example/decoder.h"
 #include "cc/read/pass.h"
 #include "cc/registry/registry.h"
@@ -38,6 +40,7 @@ struct Decoding {
   std::unique_ptr<Decoder> decoder;
   std::shared_ptr<Pass> pass;  // It outlives `held`.
   HeldWindows held;
+  std::vector<std::optional<TextCheck>> texts;  // For each column, if it is text.
 };
 
 template <typename Work>
@@ -48,15 +51,21 @@ Status UnlessStopped(Crew* crew, Work&& work) {
 // A decoder writes into Python's arrays, which are gone once its crew has stopped.
 class StoppableSink : public RecordSink {
  public:
-  StoppableSink(Decoder& decoder, Crew* crew) : decoder_(decoder), crew_(crew) {}
+  StoppableSink(Decoding& decoding, Crew* crew) : decoding_(decoding), crew_(crew) {}
 
   Status Add(const std::string_view* records, size_t count, size_t* refused) override {
-    return UnlessStopped(crew_, [&] { return decoder_.Add(records, count, refused); });
+    return UnlessStopped(crew_, [&] {
+      TFS_RETURN_IF_ERROR(decoding_.decoder->Add(records, count, refused));
+      for (std::optional<TextCheck>& text : decoding_.texts) {
+        if (text) TFS_RETURN_IF_ERROR(text->AddRows(count, refused));
+      }
+      return Status();
+    });
   }
-  bool keeps_views() const override { return decoder_.keeps_views(); }
+  bool keeps_views() const override { return decoding_.decoder->keeps_views(); }
 
  private:
-  Decoder& decoder_;
+  Decoding& decoding_;
   Crew* const crew_;
 };
 
@@ -85,6 +94,19 @@ struct ExportedRequest {
   int64_t optional;
   const int64_t* packing;
   int64_t packing_size;
+  int64_t is_text;
+};
+
+// The library does not link to Python, so it is told how Python's strings are made and laid out.
+struct PythonStrings {
+  char* (*new_bytes)(const char* content, size_t size);         // PyBytes_FromStringAndSize
+  char* (*new_str)(const char* utf8, size_t size);              // PyUnicode_FromStringAndSize
+  char* (*new_blank_str)(size_t characters, uint32_t largest);  // PyUnicode_New
+  void (*release)(char* object);                                // Py_DecRef
+  // How far into each kind of object its content starts.
+  int64_t bytes_header;
+  int64_t ascii_header;
+  int64_t str_header;
 };
 
 // The arrays for one column. Those that it does not have are null.
@@ -180,16 +202,20 @@ TFS_EXPORT void tfs_decoder_create(const ExportedRequest* from, int64_t count,
                                    ExportedDecoder** out, ExportedStatus* status) {
   Report(status, [&] {
     std::vector<Request> requests;
-    for (; count > 0; ++from, --count) {
-      requests.push_back({from->feature.ToFeature(), from->size, from->optional != 0});
-      const int64_t* numbers = from->packing;
-      if (!requests.back().packing.Take(numbers, numbers + from->packing_size)) {
+    for (const ExportedRequest* each = from; each != from + count; ++each) {
+      requests.push_back({each->feature.ToFeature(), each->size, each->optional != 0});
+      const int64_t* numbers = each->packing;
+      if (!requests.back().packing.Take(numbers, numbers + each->packing_size)) {
         return InvalidArgument("a column's packing is not valid");
       }
     }
     auto exported = std::make_unique<ExportedDecoder>();
     exported->shared = std::make_shared<Decoding>();
     TFS_RETURN_IF_ERROR(Decoder::Create(requests, &exported->shared->decoder));
+    for (const ColumnBuilder& column : exported->shared->decoder->columns()) {
+      std::optional<TextCheck>& text = exported->shared->texts.emplace_back();
+      if (from++->is_text != 0 && column.codec().is_string()) text.emplace(column);
+    }
     *out = exported.release();
     return Status();
   });
@@ -216,7 +242,7 @@ TFS_EXPORT void tfs_decode(ExportedDecoder* exported, const ExportedCrew* crew,
                            int64_t count, char* const* direct, ExportedCounts* counts,
                            ExportedStatus* status) {
   const auto decode = [=](Decoding& decoding, Crew* its_crew) {
-    StoppableSink sink(*decoding.decoder, its_crew);
+    StoppableSink sink(decoding, its_crew);
     TFS_RETURN_IF_ERROR(rows ? decoding.pass->ReadRows(rows, count, sink, &decoding.held)
                              : decoding.pass->Read({first, first + count}, sink, &decoding.held));
     return UnlessStopped(its_crew, [&] {
@@ -232,6 +258,9 @@ TFS_EXPORT void tfs_decode(ExportedDecoder* exported, const ExportedCrew* crew,
     decoding.held.clear();
     decoding.pass = pass->shared;
     decoding.decoder->Start(count, direct);
+    for (std::optional<TextCheck>& text : decoding.texts) {
+      if (text) text->Start();
+    }
     return exported->Run(crew, false, decode);
   });
 }
@@ -245,43 +274,60 @@ TFS_EXPORT void tfs_decoder_wait(ExportedDecoder* exported, int64_t* has_ended,
   });
 }
 
-// Puts a bytes object in each entry of the arrays for strings. The GIL must be held. The library
-// does not link to Python, so it is given PyBytes_FromStringAndSize and Py_DecRef. Returns
-// how many bytes of values are left for tfs_decoder_finish to copy.
-TFS_EXPORT int64_t tfs_decoder_make_bytes(const ExportedDecoder* exported,
-                                          const ExportedArrays* arrays,
-                                          char* (*new_bytes)(const char*, size_t),
-                                          void (*release)(char*)) {
+// Puts a str or a bytes object in each entry of the arrays for strings. The GIL must be held.
+// Returns how many bytes of values are left for tfs_decoder_finish to copy.
+TFS_EXPORT int64_t tfs_decoder_make_strings(const ExportedDecoder* exported,
+                                            const ExportedArrays* arrays,
+                                            const PythonStrings* python) {
   int64_t left = 0;
+  auto next_text = exported->shared->texts.begin();
   for (const ColumnBuilder& column : exported->shared->decoder->columns()) {
     char** const objects = reinterpret_cast<char**>(arrays++->values);
+    const std::optional<TextCheck>& text = *next_text++;
     if (!column.codec().is_string()) {
       if (!column.request().is_direct()) left += column.num_values() * column.codec().value_width();
       continue;
     }
     for (int64_t i = 0; i < column.num_values(); ++i) {
       const auto string = Load<std::string_view>(column.values(), i);
-      const bool is_short = string.size() <= kMaxBytesWithGil;
-      char* const made = new_bytes(is_short ? string.data() : nullptr, string.size());
+      char* made;
+      if (string.size() <= kMaxBytesWithGil) {
+        made = (text ? python->new_str : python->new_bytes)(string.data(), string.size());
+      } else {
+        made = text ? python->new_blank_str(text->size_of(i).characters, text->size_of(i).largest)
+                    : python->new_bytes(nullptr, string.size());
+        left += string.size();
+      }
       // Python has set MemoryError, which ctypes raises.
       if (made == nullptr) return 0;
-      release(std::exchange(objects[i], made));
-      left += is_short ? 0 : string.size();
+      python->release(std::exchange(objects[i], made));
     }
   }
   return left;
 }
 
-static void CopyOut(const Decoder& decoder, const ExportedArrays* arrays, int64_t bytes_header) {
-  for (const ColumnBuilder& column : decoder.columns()) {
+static void FillLongStrings(const ColumnBuilder& column, const std::optional<TextCheck>& text,
+                            const char* objects, const PythonStrings& python) {
+  for (int64_t i = 0; i < column.num_values(); ++i) {
+    const auto string = Load<std::string_view>(column.values(), i);
+    if (string.size() <= kMaxBytesWithGil) continue;
+    char* const object = Load<char*>(objects, i);
+    if (text && text->size_of(i).characters != string.size()) {
+      DecodeUtf8(string, text->size_of(i), object + python.str_header);
+    } else {
+      StreamCopy(string, object + (text ? python.ascii_header : python.bytes_header));
+    }
+  }
+}
+
+static void CopyOut(const Decoding& decoding, const ExportedArrays* arrays,
+                    const PythonStrings& python) {
+  auto text = decoding.texts.begin();
+  for (const ColumnBuilder& column : decoding.decoder->columns()) {
     const ExportedArrays& out = *arrays++;
     const int64_t count = column.num_values();
-    if (column.codec().is_string()) {
-      for (int64_t i = 0; i < count; ++i) {
-        const auto string = Load<std::string_view>(column.values(), i);
-        if (string.size() > kMaxBytesWithGil)
-          StreamCopy(string, Load<char*>(out.values, i) + bytes_header);
-      }
+    if (const std::optional<TextCheck>& own_text = *text++; column.codec().is_string()) {
+      FillLongStrings(column, own_text, out.values, python);
     } else if (!column.request().is_direct()) {
       Copy({column.values(), static_cast<size_t>(count * column.codec().value_width())},
            out.values);
@@ -292,13 +338,13 @@ static void CopyOut(const Decoder& decoder, const ExportedArrays* arrays, int64_
   }
 }
 
-// Fills the rest of the arrays. A bytes object's content starts `bytes_header` into it.
+// Fills the rest of the arrays.
 TFS_EXPORT void tfs_decoder_finish(ExportedDecoder* exported, const ExportedCrew* crew,
-                                   const ExportedArrays* arrays, int64_t bytes_header,
+                                   const ExportedArrays* arrays, const PythonStrings* python,
                                    ExportedStatus* status) {
-  const auto finish = [=](Decoding& decoding, Crew* its_crew) {
+  const auto finish = [arrays, strings = *python](Decoding& decoding, Crew* its_crew) {
     return UnlessStopped(its_crew, [&] {
-      CopyOut(*decoding.decoder, arrays, bytes_header);
+      CopyOut(decoding, arrays, strings);
       decoding.held.clear();
       decoding.pass.reset();
       return Status();

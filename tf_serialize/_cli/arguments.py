@@ -144,6 +144,7 @@ def _add_convert(parser: argparse.ArgumentParser) -> None:
     add("--splits", type=_fractions, metavar="NAME=FRACTION,...", help="a folder for each split")
     add("--split-by", metavar="KEY", help="keep rows with the same value in one split")
     add("--append", action="store_true", help="add to an earlier output, or start it")
+    add("--metadata", type=_pairs, metavar="KEY=VALUE,...", help="store your own JSON values")
     add("--single-file", action="store_true", help="write one file, whatever OUTPUT is called")
     add("--num-shards", type=int, metavar="N", help="deal the records to N shards")
     add("--shard-bytes", type=_size, metavar="SIZE", help="the most in one shard (default: 256M)")

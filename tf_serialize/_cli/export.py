@@ -51,6 +51,8 @@ def _json_type(kind: pa.DataType) -> pa.DataType:
 
     if pa.types.is_struct(kind):
         return pa.struct([(field.name, _json_type(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_json_type(kind.key_type), _json_type(kind.item_type))
     if pa.types.is_nested(kind):
         return pa.list_(_json_type(kind.value_type), getattr(kind, "list_size", -1))
     if pa.types.is_temporal(kind):
@@ -64,12 +66,13 @@ def _write_json_lines(
     import pyarrow as pa
 
     from tf_serialize._cli.records import json_value
+    from tf_serialize._columns.arrow_values import python_values
 
     plain = pa.schema([(field.name, _json_type(field.type)) for field in schema])
     encode = json.JSONEncoder(ensure_ascii=False, default=json_value).encode
     for batch in batches:
         for start in range(0, batch.num_rows, _JSON_ROWS):
-            rows = batch.slice(start, _JSON_ROWS).cast(plain).to_pylist()
+            rows = python_values(batch.slice(start, _JSON_ROWS).cast(plain).to_struct_array())
             file.write("".join(f"{encode(row)}\n" for row in rows).encode())
 
 

@@ -17,7 +17,13 @@ from tf_serialize._cli.terminal import printable
 from tf_serialize._cli.values import meant_values, tensor_keys
 from tf_serialize._find import infer
 from tf_serialize._find.contents import Contents
-from tf_serialize._format.shards import ShardFile, check_sizes, count_records, open_records
+from tf_serialize._format.shards import (
+    ShardFile,
+    check_sizes,
+    count_records,
+    metadata_of,
+    open_records,
+)
 from tf_serialize._native.scan import KeyCounts
 from tf_serialize._schema.record_type import RecordType
 
@@ -104,6 +110,9 @@ def _print_report(report: dict[str, Any], record_type: RecordType | None) -> Non
     ]
     if record_type:
         lines += ["", *str(record_type).split("\n")]
+    if metadata := report["metadata"]:
+        shown = [(printable(k), json.dumps(v, ensure_ascii=False)) for k, v in metadata.items()]
+        lines += ["", "Metadata", *align(shown)]
     total = max(sum(key["bytes"] for key in report["keys"].values()), 1)
     rows = [("key", "records", "values", "bytes", "share", "")]
     for name, key in report["keys"].items():
@@ -151,6 +160,7 @@ def _describe(
             for file in files
         ],
         "schema": record_type and record_type.to_document(),
+        "metadata": metadata_of(files),
         "keys": {key: _describe_key(found[key], key in tensors) for key in sorted(found)},
         "first_records": sample[: arguments.records],
     }

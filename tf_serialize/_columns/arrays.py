@@ -60,6 +60,9 @@ class ArraySlicer:
         self._key, self._first_row = key, first_row
         self._fill = filler
         self._asked = options.schema.asked_for(key)
+        self._keeps_bools = not (
+            self._asked or key in options.earlier or key in options.class_names
+        )
         column, self.feature = self._take_apart(array)
         self._column = column
         self.num_rows, self.num_bytes = count_rows(column), 8 * column.values.size
@@ -85,7 +88,9 @@ class ArraySlicer:
         return self._of_rows(array.tolist(), may_be_dense=array.ndim > 1)
 
     def _of_rows(self, rows: list[Value], may_be_dense: bool) -> tuple[Column[np.ndarray], Feature]:
-        column, feature = split_lists(self._key, rows, self._fill, self._first_row, self._asked)
+        column, feature = split_lists(
+            self._key, rows, self._fill, self._first_row, self._asked, self._keeps_bools
+        )
         column = fold_uniform(column) if may_be_dense else column
         self.holds_lists = _holds_lists(rows)
         sizes: list[int | None] = [None] * len(column.offsets)
@@ -93,6 +98,17 @@ class ArraySlicer:
             first = 0 if may_be_dense else 1
             sizes[first:] = map(_common_length, column.offsets[first:])
         return column, shaped(feature, (*sizes, *column.values.shape[1:]), not self.holds_lists)
+
+    def unfit_dtypes(self) -> frozenset[DType]:
+        """Returns the wider dtypes that would change some of its integers."""
+        values, unfit = np.ma.getdata(self._column.values), set()
+        if values.dtype.kind in "iu" and values.size:
+            if values.min() < 0:
+                unfit.add(DType.uint64)
+            large = values[(values > 2**53) | (values < -(2**53))].tolist()
+            if any(float(number) != number for number in large):
+                unfit.add(DType.float64)
+        return frozenset(unfit)
 
     @property
     def copied_bytes(self) -> int:

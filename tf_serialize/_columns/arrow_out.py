@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from tf_serialize._columns.rebuild import Rebuilt, by_feature, rebuild
+from tf_serialize._columns.nesting import lists_of_dicts, nested
+from tf_serialize._columns.rebuild import Rebuilt, as_column, by_feature, rebuild
 from tf_serialize._schema.column import Column, count_rows
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
@@ -50,8 +51,8 @@ def _flat_array(feature: Feature, values: np.ndarray, large: bool) -> pa.Array:
         return _times(values, feature.info) if "unit" in feature.info else pa.array(values)
     binary, text = (pa.large_binary(), pa.large_string()) if large else (pa.binary(), pa.string())
     # Arrow would end each of NumPy's fixed-width strings at its first zero byte.
-    strings = pa.array(values.astype(object, copy=False), binary)
-    return strings.cast(text) if feature.text else strings
+    strings = pa.array(values.astype(object, copy=False), text if feature.text else binary)
+    return pa.ExtensionArray.from_storage(pa.json_(text), strings) if feature.is_json else strings
 
 
 def in_lists(array: pa.Array, column: Column, large: bool) -> pa.Array:
@@ -63,6 +64,9 @@ def in_lists(array: pa.Array, column: Column, large: bool) -> pa.Array:
             array = pa.ListArray.from_arrays(pa.array(level, pa.int32()), array)
     if column.present is None or column.present.all():
         return array
+    if isinstance(array, pa.ExtensionArray):
+        storage = in_lists(array.storage, Column(None, (), column.present), large)
+        return pa.ExtensionArray.from_storage(array.type, storage)
     buffers = [pa.array(column.present).buffers()[1], *array.buffers()[1 : array.type.num_buffers]]
     children = [array.values] if pa.types.is_nested(array.type) else None
     return pa.Array.from_buffers(array.type, len(array), buffers, children=children)
@@ -90,6 +94,29 @@ def as_arrow(feature: Feature, column: Rebuilt, large: bool = False) -> pa.Array
     return in_lists(array, column, large)
 
 
+class _Arrays:
+    """Builds lists of structs, and maps."""
+
+    def values(self, feature: Feature, column: Column[np.ndarray]) -> pa.Array:
+        return as_arrow(feature, column)
+
+    def dicts(
+        self, fields: Mapping[str, pa.Array], lacking: Collection[str], count: int
+    ) -> pa.Array:
+        arrays = [pa.nulls(count, a.type) if name in lacking else a for name, a in fields.items()]
+        return pa.StructArray.from_arrays(arrays, list(fields))
+
+    def lists(self, items: pa.Array, offsets: np.ndarray, is_map: bool) -> pa.Array:
+        narrow = pa.array(offsets, pa.int32())
+        if is_map:
+            return pa.MapArray.from_arrays(narrow, *items.flatten())
+        return pa.ListArray.from_arrays(narrow, items)
+
+    def rows(self, runs: Sequence[pa.Array], present: np.ndarray) -> pa.Array:
+        rows = pa.concat_arrays(runs) if len(runs) > 1 else runs[0]
+        return rows if present.all() else rows.take(pa.array(present.cumsum() - 1, mask=~present))
+
+
 def _nested(tree: Tree, arrays: Mapping[str, pa.Array], order: Mapping[str, int]) -> pa.Array:
     """`order` has the place of each key among the columns as they were written."""
     if tree.kind == "feature":
@@ -103,19 +130,22 @@ def _nested(tree: Tree, arrays: Mapping[str, pa.Array], order: Mapping[str, int]
 
 def as_record_batch(record_type: RecordType, parts: Sequence[Column]) -> pa.RecordBatch:
     """A nested dict or tuple becomes a struct."""
-    arrays = {}
-    for feature, own in by_feature(record_type.features.values(), parts):
-        try:
-            arrays[feature.key] = as_arrow(feature, rebuild(feature, own))
-        except pa.ArrowException as error:
-            rows = count_rows(own[0])
-            raise ValueError(
-                f"Arrow cannot hold {rows} rows of {feature.key!r}: {error}"
-            ) from error
+    features = record_type.features
+    columns = {f.key: rebuild(f, own) for f, own in by_feature(features.values(), parts)}
+    order, arrays = {key: feature.position for key, feature in features.items()}, {}
+    try:
+        for key, own in lists_of_dicts(features.values()).items():
+            fields = {f.key: as_column(columns.pop(f.key)) for f in own}
+            arrays[key] = nested(_Arrays(), record_type.tree.at(key), key, own, fields)
+            order[key] = min(feature.position for feature in own)
+        for key, column in columns.items():
+            arrays[key] = as_arrow(features[key], column)
+    except pa.ArrowException as error:
+        rows = count_rows(parts[0])
+        raise ValueError(f"Arrow cannot hold {rows} rows of {key!r}: {error}") from error
     # Keeping all the keys drops the places that hold no feature.
-    tree = record_type.tree.keep(arrays)
+    tree = record_type.tree.with_leaves_at(arrays).keep(arrays)
     assert tree
     if tree.kind == "feature":
         return pa.record_batch(arrays)
-    order = {key: feature.position for key, feature in record_type.features.items()}
     return pa.RecordBatch.from_struct_array(_nested(tree, arrays, order))

@@ -9,6 +9,7 @@ from decimal import Decimal
 import numpy as np
 
 from tf_serialize._base.text import option
+from tf_serialize._columns.json_values import NoTensorFormError
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.joining import joined_values, time_dtype
@@ -21,21 +22,24 @@ class MisfitError(Exception):
     Attributes:
       item: its place along the first dimension of the values.
       accepted_as: the dtype that the user could ask for, to have it written all the same.
+      reason: why the values have no form as tensors, if JSON might hold them.
     """
 
-    def __init__(self, item: int, problem: str, accepted_as: str = "") -> None:
-        self.item, self.problem, self.accepted_as = int(item), problem, accepted_as
+    def __init__(self, item: int, problem: str, accepted_as: str = "", reason: str = "") -> None:
+        self.item, self.problem = int(item), problem
+        self.accepted_as, self.reason = accepted_as, reason
 
     def inside(self, levels: Sequence[np.ndarray]) -> MisfitError:
         """Returns the same error for the outermost list that holds the item."""
         item = self.item
         for level in reversed(levels):
             item = int(np.searchsorted(level, item, side="right")) - 1
-        return MisfitError(item, self.problem, self.accepted_as)
+        return MisfitError(item, self.problem, self.accepted_as, self.reason)
 
     def in_row(self, key: str, row: int, contrast: str = "") -> ValueError:
         advice = f". {declaring(key, self.accepted_as)} accepts that" if self.accepted_as else ""
-        return ValueError(f"feature {key!r}, row {row}: {self.problem}{contrast}{advice}")
+        message = f"feature {key!r}, row {row}: {self.problem}{contrast}{advice}"
+        return NoTensorFormError(message, key, self.reason) if self.reason else ValueError(message)
 
 
 def declaring(key: str, dtype: str) -> str:
@@ -128,6 +132,17 @@ def _spelled(values: np.ndarray, source: Feature) -> np.ndarray:
     return np.char.lower(values.astype(str))
 
 
+def _checked_text(values: np.ndarray) -> np.ndarray:
+    for number, value in enumerate(values.ravel().tolist()):
+        try:
+            if isinstance(value, bytes):
+                value.decode()
+        except UnicodeDecodeError:
+            item = number // (values.size // len(values))
+            raise MisfitError(item, "it is not UTF-8 text", "bytes") from None
+    return values
+
+
 def cast(values: np.ndarray, source: Feature, target: Feature, is_asked: bool) -> np.ndarray:
     """Returns the same values as `target` holds them, or raises MisfitError.
 
@@ -141,7 +156,9 @@ def cast(values: np.ndarray, source: Feature, target: Feature, is_asked: bool) -
     if source.dtype is DType.string:
         if target.dtype is not DType.string:
             raise MisfitError(0, f"it is {describe(source)}")
-        return values
+        if source.is_json != target.is_json and not (source.is_json and is_asked):
+            raise MisfitError(0, f"it is {describe(source)}")
+        return _checked_text(values) if target.text and not source.text else values
     if "unit" in source.info and "unit" in target.info:
         return _times(values, source, target, is_asked)
     if not is_asked and "unit" in target.info:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.rows import FIXED_TYPES, field, keys_in_order
 from tf_serialize._columns.scalars import scalars_array
 from tf_serialize._schema.feature import Feature
-from tf_serialize._schema.structure import Tree, Value, flatten
+from tf_serialize._schema.structure import Tree, Value, flatten, names_in_tuple
 
+# Given a key and each row's value there, it may return what stands for them in the batch.
+Ready = Callable[[str, Sequence[Value]], Value]
 # It stands for zero, or the empty string, until the dtype is known.
 PLAIN_FILLER: Value = object()
 # An int may be too large for int64, and times may differ in their units.
@@ -27,11 +30,27 @@ class OtherStructureError(Exception):
         self.row = row
 
 
-def _transposed(values: Sequence[Value]) -> Value:
+def _fields_of_lists(rows: Sequence[Value]) -> Value:
+    """Turns each row's list of dicts into a list for each field, as a stored one is batched."""
+    lists = [row for row in rows if type(row) is list]
+    if not any(row and type(row[0]) is dict for row in lists):
+        return list(rows)
+    items = list(itertools.chain.from_iterable(lists))
+    if set(map(type, items)) != {dict}:
+        return list(rows)
+    return {
+        name: _fields_of_lists([field(row, name) if type(row) is list else row for row in rows])
+        for name in keys_in_order(items)
+    }
+
+
+def _transposed(values: Sequence[Value], path: tuple[str, ...], ready: Ready) -> Value:
     """Returns the rows' common structure. A row that lacks a part of it has None there."""
+    if (part := ready("/".join(path) or "x", values)) is not None:
+        return part
     kinds = {kind: issubclass(kind, dict | tuple) and kind for kind in set(map(type, values))}
     if not any(kinds.values()):
-        return list(values)
+        return _fields_of_lists(values) if list in kinds else list(values)
 
     def form(value: Value) -> object:
         return kinds[type(value)], isinstance(value, tuple) and len(value)
@@ -43,14 +62,16 @@ def _transposed(values: Sequence[Value]) -> Value:
                 raise OtherStructureError(row)
     if isinstance(first, dict):
         names = keys_in_order(values)
-        return {name: _transposed(field(values, name)) for name in names}
+        return {name: _transposed(field(values, name), (*path, name), ready) for name in names}
     fields = zip(*(value or (None,) * len(first) for value in values), strict=True)
-    return getattr(type(first), "_make", tuple)(map(_transposed, fields))
+    named = zip(names_in_tuple(type(first), len(first), not path), fields, strict=True)
+    parts = (_transposed(own, (*path, name), ready) for name, own in named)
+    return getattr(type(first), "_make", tuple)(parts)
 
 
-def by_key(rows: Sequence[Value]) -> tuple[dict[str, Sequence[Value]], Tree]:
+def by_key(rows: Sequence[Value], ready: Ready) -> tuple[dict[str, Value], Tree]:
     """Returns each row's value under every key, and the structure of their batch."""
-    return flatten(_transposed(rows))
+    return flatten(_transposed(rows, (), ready))
 
 
 def _check_exact(key: str, values: np.ndarray, dtype: np.dtype) -> None:
@@ -119,7 +140,8 @@ def collate(key: str, values: Sequence[Value], filler: Value) -> np.ndarray | No
             f"pad=True or pad={{{key!r}: filler}}"
         )
     if filler is PLAIN_FILLER:
-        filler = b"" if dtype.kind == "O" else 0
+        has_text = any(isinstance(a.flat[0], str) for a in arrays.values() if a.size)
+        filler = "" if has_text else b"" if dtype.kind == "O" else 0
     largest = map(max, zip(*shapes, strict=True))
     batch = np.full((len(values), *largest), fill_value("pad", key, filler, dtype), dtype)
     for row, array in arrays.items():

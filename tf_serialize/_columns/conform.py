@@ -6,31 +6,20 @@ import numpy as np
 
 from tf_serialize._columns.cast import MisfitError, cast, check_classes
 from tf_serialize._columns.lower import lower
+from tf_serialize._columns.nesting import with_levels
 from tf_serialize._columns.nulls import spread
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._schema.column import Column, offsets_of
+from tf_serialize._schema.column import Column, offsets_of, without_missing_rows
 from tf_serialize._schema.feature import SPARSE, Feature
 from tf_serialize._schema.record_type import describe
-
-
-def _without_missing_rows(column: Column[np.ndarray]) -> Column[np.ndarray]:
-    keep, offsets = column.present, []
-    if keep is None:
-        return column
-    for level in column.offsets:
-        offsets.append(offsets_of(np.diff(level)[keep]))
-        keep = np.repeat(keep, np.diff(level))
-    return Column(column.values[keep], tuple(offsets))
 
 
 def _reshaped(
     column: Column[np.ndarray], target: Feature, depth: int, is_asked: bool
 ) -> Column[np.ndarray]:
     """Makes lists of the first `depth` dimensions, and dense dimensions of the others."""
+    column = with_levels(column, len(column.offsets) + column.values.ndim - 1)
     values, offsets = column.values, list(column.offsets)
-    while values.ndim > 1:
-        offsets.append(np.arange(len(values) + 1) * values.shape[1])
-        values = values.reshape(len(values) * values.shape[1], *values.shape[2:])
     rank = len(target.shape)
     if not offsets and rank == 1 and is_asked:
         # An Example does not tell a scalar from a list of one.
@@ -86,12 +75,12 @@ def conform(
     shape = (None,) * len(column.offsets) + column.values.shape[1:]
     is_same = (seen.dtype, seen.info, shape) == (target.dtype, target.info, target.shape)
     is_ready = is_same and len(column.offsets) == depth == target.ragged_rank
-    if is_ready and key not in options.class_names:
+    if is_ready and key not in options.class_names and seen.text >= target.text:
         return column
     asked = options.schema.asked_for(key)
     is_asked = asked is not None and asked.dtype is target.dtype
     try:
-        column = _without_missing_rows(column)
+        column = without_missing_rows(column)
         if SPARSE in (seen.kind, target.kind):
             raise MisfitError(0, f"it is {describe(seen)}")
         seen = options.understood(seen)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from tf_serialize._base.text import option
 from tf_serialize._columns.cast import declaring
+from tf_serialize._columns.json_values import NoTensorFormError
 from tf_serialize._columns.nulls import Filler, default_fill
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._schema import encodings as encoding_rules
@@ -26,7 +27,15 @@ from tf_serialize._schema.joining import (
     with_meaning_of,
 )
 from tf_serialize._schema.record_type import RecordType, describe
-from tf_serialize._schema.structure import Tree, check_keys, flatten, join_trees, select
+from tf_serialize._schema.structure import (
+    MAX_DEPTH,
+    Tree,
+    check_keys,
+    first_clash,
+    flatten,
+    join_trees,
+    select,
+)
 
 
 class Seen(NamedTuple):
@@ -39,6 +48,9 @@ class Seen(NamedTuple):
     tree: Tree
     # The rows of these keys are Python lists. Unlike arrays, those may become ragged at any depth.
     lists: Collection[str] = ()
+    # The keys that hold Python's values of the kinds that JSON has, each with the wider dtypes that
+    # would change some of them.
+    objects: Mapping[str, frozenset[DType]] = {}
 
 
 def _as_far_as_known(feature: Feature) -> Feature:
@@ -66,7 +78,8 @@ def _widened(stored: Feature, known: Feature, new: Feature, is_typed: bool) -> F
     wider = joined_values(known, with_meaning_of(known, new)) if is_typed else None
     # New integers are cast to stored floats, and new floats to stored integers.
     if wider and new.dtype.is_integer == known.dtype.is_integer and reads(wider, stored):
-        known = wider
+        # The rows that are there keep their form.
+        known = replace(wider, text=known.text, within=known.within, maps=known.maps)
     new = new if is_typed else _as_far_as_known(new)
     if have_one_form(known, new) or (not is_typed and len(new.shape) < len(known.shape)):
         wider = joined_shape(known, new, rectangular=stored.ragged_rank <= 1)
@@ -81,6 +94,9 @@ class Growth:
     Attributes:
       features: each feature, without the user's `encodings` and `sequences`. `target` adds those.
       tree: the dicts and tuples in which the features lie.
+      json: the keys of JSON features, each with the number of lists around its values.
+      json_reasons: for those that the user did not ask for, why they are JSON.
+      unwarned: those of these reasons that the user has not been told yet.
       split: the one that is being written, if several share this schema.
       version: counts the changes to any feature, so that a caller can tell when its plan is stale.
     """
@@ -93,6 +109,12 @@ class Growth:
         self.features = {key: declared[key] for key in self.select(declared)}
         self._untyped: set[str] = set()  # No batch has had a value for these keys.
         self.version = 0
+        known = {**options.earlier, **declared}
+        self.json = {key: len(f.shape) for key, f in known.items() if f.is_json}
+        self.json_reasons: dict[str, str] = {}
+        self.unwarned: dict[str, str] = {}
+        # For the keys that have held only Python's values, the dtypes that would change some.
+        self._objects: dict[str, frozenset[DType]] = {}
         self._positions: dict[str, int] = {}  # The keys are numbered as they first appear.
         self._lists: set[str] = set()
         self._categories: dict[str, Categories] = {}
@@ -128,6 +150,10 @@ class Growth:
         self._lists.update(seen.lists)
         for key, found in seen.features.items():
             is_typed = key not in seen.untyped
+            if key in seen.objects and (key in self._objects or key not in self._positions):
+                self._objects[key] = seen.objects[key] | self._objects.get(key, frozenset())
+            else:
+                self._objects.pop(key, None)
             if not declared.tree or key in declared.features:
                 self._observe_feature(found, is_typed, where, row)
                 continue
@@ -139,13 +165,77 @@ class Growth:
                     f"out with {option('columns')}"
                 )
         if not declared.tree and seen.tree != self.tree:
-            joined = join_trees(self.tree, seen.tree, self._untyped | self._left_out)
+            vacant = self._untyped | self._left_out
+            joined = join_trees(self.tree, seen.tree, vacant)
             if joined is None:
-                raise ValueError(
+                key, was, now = first_clash(self.tree, seen.tree, vacant)
+                message = (
                     f"{where} has another structure than the rows before row {row}: "
-                    f"{seen.tree.to_json()} against {self.tree.to_json()}"
+                    f"{repr(key) if key else 'a row'} is {now}, and was {was}"
                 )
+                raise self._conflict(key, message, "it holds a dict in only some places")
             self.tree = joined
+
+    def _inside(self, column: str) -> list[str]:
+        return [key for key in self.features if f"{key}/".startswith(f"{column}/")]
+
+    def json_around(self, key: str) -> str | None:
+        """Returns the key of the JSON feature that holds what a source has under this key."""
+        return next((own for own in self.json if f"{key}/".startswith(f"{own}/")), None)
+
+    def column_of(self, key: str, *others: Feature) -> str:
+        """Returns the smallest column that holds a key: the outermost list around it, or itself."""
+        features = [*others, *map(self.features.__getitem__, self._inside(key))]
+        return min([key, *(f.within[0] for f in features if f.within)], key=len)
+
+    def _conflict(self, key: str, message: str, reason: str, *others: Feature) -> ValueError:
+        """Only Python's own values become JSON. Arrays that disagree are a mistake."""
+        inside = self._inside(key)
+        if key and all(k in self._objects or self.features[k].is_json for k in inside):
+            return NoTensorFormError(message, self.column_of(key, *others), reason)
+        return ValueError(message)
+
+    def lists_at(self, key: str, known: Tree, outer: int) -> tuple[int, int]:
+        """Returns the fewest and the most lists around the dicts at a key that fit earlier rows.
+
+        `known` is what those had there, inside `outer` lists.
+        """
+        if known.kind == "feature" and key in self._untyped:
+            return len(_as_far_as_known(self.features[key]).shape) - outer, MAX_DEPTH
+        if known.kind != "dict" or not key:
+            return 0, MAX_DEPTH
+        features = {**self.options.earlier, **self.features}
+        depths = [f.within.count(key) for k, f in features.items() if k.startswith(f"{key}/")]
+        # An older output, or a schema, may have the fields as plain lists.
+        if depths and self.options.wants_tensors_in(key) and not self.options.schema.inferred:
+            return 0, MAX_DEPTH
+        return min(depths, default=0), max(depths, default=0)
+
+    def has_values_in(self, column: str) -> bool:
+        """Whether any earlier row has had anything but None in a column."""
+        known = self.tree.at(column) if self.tree.children else self.tree
+        is_vacant = known.kind == "feature" and column in self.features and self.is_vacant(column)
+        return known.kind != "none" and not is_vacant
+
+    def make_json(self, column: str, reason: str) -> None:
+        """Replaces the features in a column with one that holds each row's value as JSON."""
+        inside = self._inside(column)
+        if places := [self._positions[key] for key in inside if key in self._positions]:
+            self._positions[column] = min(places)
+        for key in inside:
+            del self.features[key]
+            self._targets.pop(key, None)
+        self._untyped.difference_update(inside)
+        self._fillers = {pair for pair in self._fillers if pair[0] not in inside}
+        for key in self.json.keys() & inside:
+            del self.json[key]
+            self.json_reasons.pop(key, None)
+            self.unwarned.pop(key, None)
+        self.features[column], self._origins[column] = Feature.of_json(column), (self.split, "")
+        self.json[column] = 0
+        self.json_reasons[column] = self.unwarned[column] = reason
+        self.tree = self.tree.with_leaves_at([column])
+        self.version += 1
 
     def _observe_feature(self, found: Feature, is_typed: bool, where: str, row: int) -> None:
         key, declared = found.key, self.options.schema
@@ -160,10 +250,12 @@ class Growth:
         if can_grow and stored:
             known = replace(stored, masked=False) if is_first else self.features[key]
             new = _widened(stored, known, new, is_typed)
+            if key in declared.features and key not in declared.strings and new.text:
+                new = replace(new, text=declared.features[key].text)
         elif can_grow and not is_first:
             new = self._joined(self.features[key], new, is_typed, where, row)
-        if key in declared.features and new.text:
-            # A declared string stops being text as soon as one batch has bytes for it.
+        if key in declared.strings and not stored:
+            # It stops being text as soon as one batch has bytes for it.
             is_bytes = is_typed and found.dtype is DType.string and not found.text
             new = replace(new, text=self.features[key].text and not is_bytes)
 
@@ -194,7 +286,8 @@ class Growth:
             if len(_as_far_as_known(empty).shape) <= len(full.shape):
                 return joined_shape(full, _as_far_as_known(empty), rectangular)
         elif have_one_form(old, new) and (old.kind != SPARSE or _holds_shape(old, new)):
-            if joined := joined_values(old, new):
+            joined = joined_values(old, new)
+            if joined and not self._would_change(old, new, joined):
                 return joined_shape(joined, new, rectangular)
             if (old.dtype is DType.string) != (new.dtype is DType.string):
                 advice = f"Give it one type with {declaring(old.key, 'string')}"
@@ -202,22 +295,33 @@ class Growth:
         earlier = f"before row {row}" if row else f"in {origin}"
         if split not in (None, self.split):
             earlier = f"in the split {split!r}"
-        raise ValueError(
+        message = (
             f"the column {old.key!r} is {describe(new)} in {where}, but {describe(old)} {earlier}. "
             f"{advice}, or leave it out with {option('columns')}"
         )
+        raise self._conflict(old.key, message, "no one dtype and rank hold all its values", new)
+
+    def _would_change(self, old: Feature, new: Feature, joined: Feature) -> bool:
+        """Whether Python's values would not come back as they are, as True would not as 1."""
+        if old.key not in self._objects:
+            return False
+        changes = (old.dtype is DType.bool) != (new.dtype is DType.bool)
+        changes = changes or joined.dtype in self._objects[old.key]
+        return changes and not self.options.wants_tensors_in(old.key)
 
     def filler(self, key: str) -> Filler:
         """Returns what fills the nulls inside this feature's lists in the next batch."""
         fill = functools.partial(self.options.fill_for, key)
         if self.options.fill_nulls is not True:
             return Filler(fill)
-        known = None if key in self._untyped else self.features.get(key)
         return Filler(
-            fill,
-            known or self.options.earlier.get(key),
-            lambda default: self._fillers.add((key, repr(default))),
+            fill, self.typed(key), lambda default: self._fillers.add((key, repr(default)))
         )
+
+    def typed(self, key: str) -> Feature | None:
+        """Returns the feature, if a value, the schema or the output has told its dtype."""
+        known = None if key in self._untyped else self.features.get(key)
+        return known or self.options.earlier.get(key)
 
     def misfilled(self) -> list[Feature]:
         """Returns the features whose dtype has changed so that it asks for another filler."""
@@ -282,7 +386,8 @@ class Growth:
         """
         masked, absent = self._masked.union(masked), self._absent.union(absent)
         is_whole = self.options.schema.tree and not self.options.columns
-        tree = self.tree if is_whole else self.tree.keep(self.features if keys is None else keys)
+        kept = self.features if keys is None else keys
+        tree = self.tree if is_whole else self.tree.keep(kept, self.options.columns is None)
         keys = flatten(tree.pack(self.features))[0] if tree else {}
         if tree is None or not keys:
             raise ValueError("there is no feature to write")

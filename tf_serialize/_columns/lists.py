@@ -10,11 +10,12 @@ import numpy as np
 from tf_serialize._columns import nulls
 from tf_serialize._columns.cast import MisfitError
 from tf_serialize._columns.ragged import Ragged, to_column
+from tf_serialize._columns.rows import check_depth
 from tf_serialize._columns.scalars import scalars_array
 from tf_serialize._schema.column import Column, offsets_of
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.joining import numpy_dtype
-from tf_serialize._schema.structure import MAX_DEPTH, Value
+from tf_serialize._schema.structure import Value
 
 
 def _is_list(item: Value) -> bool:
@@ -29,6 +30,7 @@ def split_lists(
     fill: nulls.Fill = nulls.no_fill,
     first_row: int = 0,
     asked: Feature | None = None,
+    keeps_bools: bool = False,
 ) -> tuple[Column[np.ndarray], Feature]:
     """Takes rows apart, each of which is null, a scalar, an array or a nested list.
 
@@ -48,8 +50,7 @@ def split_lists(
 
     values = there = None
     while values is None and len(items) and all(map(_is_list, items)):
-        if len(lengths) == MAX_DEPTH:
-            raise ValueError(f"feature {key!r} is nested more than {MAX_DEPTH} deep")
+        check_depth(key, items, len(lengths))
         if there is not None and fill(nulls.EMPTY_LIST) is None:
             raise null_inside(~there)
         level = np.fromiter(map(len, items), np.int64, len(items))
@@ -70,7 +71,7 @@ def split_lists(
             else:
                 examples = [fill(nulls.default_fill(asked.dtype.numpy) if asked else nulls.GUESS)]
         try:
-            values, feature = scalars_array(key, examples, asked)
+            values, feature = scalars_array(key, examples, asked, keeps_bools)
         except MisfitError as misfit:
             item = misfit.item if there is None else np.flatnonzero(there)[misfit.item]
             raise misfit.in_row(key, row_of(item)) from None

@@ -10,6 +10,7 @@ import numpy as np
 from tf_serialize._base.optional import is_instance
 from tf_serialize._base.text import option
 from tf_serialize._columns.cast import MisfitError, cast
+from tf_serialize._columns.json_values import NoTensorFormError
 from tf_serialize._columns.scalars import scalars_array
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
@@ -87,10 +88,16 @@ def unmask(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     return array, missing
 
 
+class NullInsideError(NoTensorFormError):
+    """A null lies inside a list. Among plain numbers, that is never a reason for JSON."""
+
+
 def null_inside(key: str, row: int) -> ValueError:
-    return ValueError(
+    return NullInsideError(
         f"feature {key!r}, row {row}: only part of the row is missing, which has no form in an "
-        f"Example; {option('fill_nulls')} puts a value there"
+        f"Example; {option('fill_nulls')} puts a value there",
+        key,
+        "it has nulls or absent keys inside a list",
     )
 
 

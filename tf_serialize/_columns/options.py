@@ -11,7 +11,7 @@ from tf_serialize._schema.declared import Declared
 from tf_serialize._schema.encodings import Encodings
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.record_type import RecordType, describe
-from tf_serialize._schema.structure import Value, as_names, unknown_key
+from tf_serialize._schema.structure import Tree, Value, as_names, unknown_key
 
 
 def _is_within(column: str, name: str) -> bool:
@@ -44,6 +44,7 @@ class DataOptions:
     schema: Declared = field(default_factory=Declared)
     # The features of the output that is appended to.
     earlier: Mapping[str, Feature] = field(default_factory=dict)
+    earlier_tree: Tree = field(default_factory=lambda: Tree("none"))
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # The splits of a write have one schema, so their sinks share this Growth.
     shared_growth: Value = None
@@ -71,6 +72,14 @@ class DataOptions:
         """Returns those of a table's columns that must be read, or all if `columns` names none."""
         known = list(names)
         return list(filter(self.may_want, known)) or known
+
+    def wants_tensors_in(self, column: str) -> bool:
+        """Whether an option, or the output that is appended to, has features inside a column."""
+        named = [*self.earlier, *self.class_names, *self.named_fills, *self.sequences]
+        named += [key for key in self.schema.features if key not in self.schema.inferred]
+        named += list(self.encodings) if isinstance(self.encodings, Mapping) else []
+        named += [name for name in self.columns or () if name.startswith(f"{column}/")]
+        return bool(self.schema.tree) or any(_is_within(name, column) for name in named)
 
     def check_columns(self, names: Collection[str]) -> None:
         """Refuses a misspelt column while a message can still list all of the table's."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tf_serialize._columns.arrow_values import python_values
 from tf_serialize._schema.feature import DENSE, VARYING, Categories, Feature
 from tf_serialize._schema.record_type import RecordType
 from tf_serialize._schema.structure import Value
@@ -40,8 +41,8 @@ def _categorical(series: pd.Series, categories: Categories) -> pd.Series:
 
 
 def _series(column: pa.ChunkedArray, feature: Feature | None) -> pd.Series:
-    if feature is None or pa.types.is_struct(column.type):
-        return _objects(column.to_pylist())
+    if feature is None or feature.is_json or pa.types.is_struct(column.type):
+        return _objects(python_values(column))
     series = column.to_pandas(types_mapper=_nullable if column.null_count else None)
     if feature.kind in (DENSE, VARYING) and len(feature.shape) > 1:
         return _objects([_stacked(row, len(feature.shape)) for row in series])

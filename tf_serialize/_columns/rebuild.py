@@ -14,6 +14,12 @@ from tf_serialize._schema.feature import DENSE, SPARSE, Feature, known_size
 Rebuilt = Column[np.ndarray] | dict[str, Column[np.ndarray]]
 
 
+def as_column(rebuilt: Rebuilt) -> Column[np.ndarray]:
+    """Takes a feature that is known not to be sparse."""
+    assert isinstance(rebuilt, Column)
+    return rebuilt
+
+
 def by_feature(
     features: Iterable[Feature], parts: Sequence[Column]
 ) -> Iterator[tuple[Feature, Sequence[Column]]]:
@@ -94,7 +100,7 @@ def rebuild(feature: Feature, parts: Sequence[Column], single: bool = False) -> 
         # Unchecked, wrong lengths would move values into the next record.
         fits = (lengths.values >= 0).all() and (level >= 0).all()
         fits = fits and (level[lengths.offsets[-1]] == offsets[0]).all()
-        _require(feature, bool(fits), "has row lengths that miss its values")
+        _require(feature, bool(fits), "has row lengths that do not add up to its number of values")
         offsets = (lengths.offsets[-1], level, *offsets[1:])
     if not feature.sequence or feature.kind != DENSE:
         return Column(units.values, stored.offsets[: feature.sequence] + offsets, stored.present)
@@ -103,6 +109,7 @@ def rebuild(feature: Feature, parts: Sequence[Column], single: bool = False) -> 
     there = np.ones(count, bool) if stored.present is None else stored.present
     _require(feature, np.diff(stored.offsets[0]) == steps * there, f"does not have {steps} steps")
     rows = units.values.reshape(there.sum(), steps, *units.values.shape[1:])
-    values = np.full((count, *rows.shape[1:]), b"" if rows.dtype == object else 0, rows.dtype)
+    blank: object = 0 if rows.dtype != object else "" if feature.text else b""
+    values = np.full((count, *rows.shape[1:]), blank, rows.dtype)
     values[there] = rows
     return Column(values, (), stored.present)

@@ -1,11 +1,10 @@
-"""Turns rows, each a dict or tuple of Python values, into a batch of lists."""
+"""Copies and looks into rows, each a dict or tuple of Python values."""
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, time, timedelta
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from tf_serialize._columns.nulls import as_array, is_null
 from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.scalars import SCALAR_TYPES
-from tf_serialize._schema.structure import MAX_DEPTH, Tree, Value, check_key
+from tf_serialize._schema.structure import MAX_DEPTH, Value
 
 _NUMBERS = (int, float, complex, np.number, np.bool_, np.datetime64)
 # The values of these types are small, and cannot change.
@@ -21,6 +20,7 @@ FIXED_TYPES = frozenset(
     {type(None), bool, int, float, *(t for t in np.sctypeDict.values() if issubclass(t, _NUMBERS))}
 )
 _VALUE_BYTES = 16
+_UNUSUAL_DEPTH = 3
 
 
 def snapshot(value: Value, depth: int = 0) -> tuple[Value, int]:
@@ -71,30 +71,38 @@ def has_scalar(value: Value) -> bool:
     return is_plain or is_null(value) or getattr(value, "shape", None) == ()
 
 
-def _innermost(values: Sequence[Value]) -> tuple[Sequence[Value], set[type]]:
-    """Returns what lies inside all the Python lists among the values, and all its types."""
-    kinds = set(map(type, values))
-    while list in kinds:
-        lists = values if len(kinds) == 1 else (v if type(v) is list else (v,) for v in values)
-        values = list(itertools.chain.from_iterable(lists))
-        kinds = set(map(type, values))
-    return values, kinds
+def innermost(value: Value) -> Iterator[Value]:
+    """Yields all that lies inside Python's lists and NumPy's arrays."""
+    pending: list[Iterator[Value]] = [iter([value])]
+    while pending and len(pending) <= MAX_DEPTH + 2:
+        item = next(pending[-1], pending)
+        if item is pending:
+            pending.pop()
+        elif type(item) is list:
+            pending.append(iter(item))
+        elif isinstance(item, np.ndarray):
+            pending.append(item.flat)
+        else:
+            yield item
+
+
+def check_depth(key: str, items: Sequence[Value], depth: int) -> None:
+    """Refuses nesting past the limit, for a walk that has reached these items `depth` lists deep.
+
+    In a list that holds itself twice, each level of such a walk would be twice the last. So at a
+    depth that little data has, this looks ahead, at each list or dict only once.
+    """
+    for _ in range(MAX_DEPTH - depth if depth == _UNUSUAL_DEPTH else 0):
+        unique = {id(item): item for item in items if isinstance(item, list | tuple | dict)}
+        inside = (item.values() if isinstance(item, dict) else item for item in unique.values())
+        items, depth = list(itertools.chain.from_iterable(inside)), depth + 1
+    if depth >= MAX_DEPTH and any(np.iterable(v) and not isinstance(v, str | bytes) for v in items):
+        raise ValueError(f"feature {key!r} is nested more than {MAX_DEPTH} deep")
 
 
 def starts_with_dict(values: Value) -> bool:
-    """Whether the first value inside Python lists, or an array of objects, is a dict."""
-    pending: list[Iterator[Value]] = [iter([values])]
-    while pending and len(pending) <= MAX_DEPTH:
-        value = next(pending[-1], pending)
-        if value is pending:
-            pending.pop()
-        elif type(value) is list:
-            pending.append(iter(value))
-        elif type(value) is np.ndarray and value.dtype == object:
-            pending.append(value.flat)
-        elif not is_null(value):
-            return isinstance(value, Mapping)
-    return False
+    """Whether the first value inside the lists, nulls aside, is a dict."""
+    return isinstance(next(itertools.filterfalse(is_null, innermost(values)), None), Mapping)
 
 
 def keys_in_order(dicts: Sequence[Value]) -> dict[str, Value]:
@@ -115,61 +123,3 @@ def field(rows: Sequence[Value], name: str) -> list[Value]:
         return list(map(operator.itemgetter(name), rows))
     except (KeyError, TypeError):
         return [None if row is None else row.get(name) for row in rows]
-
-
-def _plain_numbers(values: Sequence[Value], kinds: set[type]) -> Value:
-    """Makes an array of values that are all of one Python type, so none is looked at again."""
-    with contextlib.suppress(OverflowError):
-        if kinds in ({int}, {float}):
-            return np.fromiter(values, np.int64 if int in kinds else np.float64, len(values))
-    return values
-
-
-def _inside_lists(change: Callable[[Value], Value], value: Value) -> Value:
-    if type(value) is list:
-        return [_inside_lists(change, item) for item in value]
-    return None if value is None else change(value)
-
-
-class Transposed:
-    """A batch of the same rows: the same dicts and tuples, with a list at each leaf.
-
-    A list of dicts becomes a dict of lists, as in Arrow. `known` is the structure of earlier rows,
-    which tells what an empty list of dicts would have held.
-    """
-
-    def __init__(self, rows: Sequence[Value], known: Tree, path: tuple[str, ...] = ()) -> None:
-        """With a `path`, the rows are the values that stand there."""
-        # The key of a list of dicts that has a field which earlier rows did not have.
-        self.grown_list: str | None = None
-        self.batch = self._columns(rows, known, path)
-
-    def _columns(self, values: Sequence[Value], known: Tree, path: tuple[str, ...]) -> Value:
-        items, all_kinds = _innermost(values)
-        in_lists, kinds = items is not values, all_kinds - {type(None)}
-        before = dict(known.children)
-        if kinds == {dict} or (not kinds and known.kind == "dict"):
-            names = keys_in_order(items)
-            if in_lists and known.kind != "none" and not names.keys() <= before.keys():
-                self.grown_list = "/".join(path)
-            columns = {}
-            for name in names | before if in_lists else names:
-                if in_lists:
-                    inner = [_inside_lists(lambda d, name=name: d.get(name), v) for v in values]  # type: ignore[misc]
-                else:
-                    inner = field(values, name)
-                inside = (*path, check_key(name, path))
-                columns[name] = self._columns(inner, before.get(name, Tree("none")), inside)
-            return columns
-        if not in_lists and len(kinds) == 1 and issubclass(kind := next(iter(kinds)), tuple):
-            sizes = {len(value) for value in values if value is not None}
-            if len(sizes) > 1:
-                raise ValueError(f"the tuples in {'/'.join(path) or 'the rows'} differ in length")
-            fields = zip(*(value or (None,) * min(sizes) for value in values), strict=True)
-            trees = itertools.chain(before.values(), itertools.repeat(Tree("none")))
-            parts = (
-                self._columns(list(f), t, (*path, str(i)))
-                for i, (f, t) in enumerate(zip(fields, trees, strict=False))
-            )
-            return getattr(kind, "_make", tuple)(parts)
-        return values if in_lists else _plain_numbers(values, all_kinds)

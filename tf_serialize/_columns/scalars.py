@@ -10,10 +10,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from numbers import Number
 
 import numpy as np
 
 from tf_serialize._columns.cast import MisfitError, cast, cast_decimals, dtype_of_decimals
+from tf_serialize._columns.json_values import NoTensorFormError
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.joining import joined_values, numpy_dtype
@@ -25,6 +27,8 @@ _MICROSECOND = timedelta(microseconds=1)
 # The kinds of group that NumPy has no dtype for.
 _TEXT, _BYTES, _DECIMAL, _HUGE_INTEGER = "text", "bytes", "decimal", "huge integer"
 _TIME_OF_DAY = "time of day"
+_BOOLS = {bool, np.bool_}
+_MIXED, _INEXACT = "its values differ in their types", "no one dtype holds all its numbers"
 
 
 def _numpy_time(value: date | timedelta) -> Value:
@@ -70,7 +74,9 @@ def _group(
     if kind in (_TEXT, _BYTES):
         return np.array(items, object), Feature(key, DType.string, text=kind == _TEXT)
     if kind == _HUGE_INTEGER and not asked:
-        raise MisfitError(0, f"it holds {items[0]}, which fits neither int64 nor uint64", "string")
+        raise MisfitError(
+            0, f"it holds {items[0]}, which fits neither int64 nor uint64", "string", _INEXACT
+        )
     dtype = dtype_of_decimals(asked)
     return cast_decimals(items, asked), Feature(key, dtype, text=dtype is DType.string)
 
@@ -95,7 +101,9 @@ def _joined(key: str, items: Sequence[Value], asked: Feature | None) -> tuple[np
         try:
             values, feature = _group(key, kind, has_zone, [converted[p] for p in own], asked)
         except MisfitError as misfit:
-            raise MisfitError(own[misfit.item], misfit.problem, misfit.accepted_as) from None
+            raise MisfitError(
+                own[misfit.item], misfit.problem, misfit.accepted_as, misfit.reason
+            ) from None
         if len(places) == 1:
             return values, feature
         groups.append((own, values, feature))
@@ -105,7 +113,7 @@ def _joined(key: str, items: Sequence[Value], asked: Feature | None) -> tuple[np
             if target is None:
                 problem = f"it is {describe(feature)}, but other values are {describe(earlier)}"
                 is_text = DType.string in (feature.dtype, earlier.dtype)
-                raise MisfitError(own[0], problem, "string" if is_text else "")
+                raise MisfitError(own[0], problem, "string" if is_text else "", _MIXED)
 
     assert target
     result = np.empty(len(items), target.dtype.numpy)
@@ -114,7 +122,8 @@ def _joined(key: str, items: Sequence[Value], asked: Feature | None) -> tuple[np
             result[own] = cast(values, feature, target, is_asked=bool(asked))
         except MisfitError as misfit:
             problem = f"{misfit.problem}, but the column is {describe(target.with_shape(()))}"
-            raise MisfitError(own[misfit.item], problem, misfit.accepted_as) from None
+            reason = "" if asked else _INEXACT
+            raise MisfitError(own[misfit.item], problem, misfit.accepted_as, reason) from None
     is_text = target.dtype is DType.string and (_BYTES, False) not in places
     # As times, and not as their counts, a NaT among them is still known to be missing.
     result = result.astype(numpy_dtype(target), copy=False)
@@ -136,11 +145,12 @@ def _plain_numbers(items: Sequence[Value], types: set[type]) -> np.ndarray | Non
 
 
 def scalars_array(
-    key: str, items: Sequence[Value], asked: Feature | None = None
+    key: str, items: Sequence[Value], asked: Feature | None = None, keeps_bools: bool = False
 ) -> tuple[np.ndarray, Feature]:
     """Returns numbers, or objects that are str or bytes, and what they are.
 
     `asked` is the type that the user gave the feature. It raises MisfitError for a value at fault.
+    With `keeps_bools`, True beside numbers is such a value, and otherwise it is 1.
     """
     types = set(map(type, items))
     if not types:
@@ -151,7 +161,13 @@ def scalars_array(
     others = [kind for kind in types if not issubclass(kind, SCALAR_TYPES)]
     if others and any(getattr(i, "shape", None) != () for i in items if type(i) in others):
         names = " and ".join(sorted(kind.__name__ for kind in types))
-        raise TypeError(f"feature {key!r} holds {names}; it must hold all numbers or all strings")
+        message = f"feature {key!r} holds {names}; it must hold all numbers or all strings"
+        if any(issubclass(kind, list | dict) for kind in others):
+            raise NoTensorFormError(message, key, _MIXED)
+        raise TypeError(message)
+    if keeps_bools and types & _BOOLS and any(issubclass(t, Number) for t in types - _BOOLS):
+        item = next(number for number, own in enumerate(items) if type(own) in _BOOLS)
+        raise MisfitError(item, "it is bool, but other values are numbers", "float64", _MIXED)
     # As text, 1 beside 2.5 must still be spelled "1".
     is_spelled = asked is not None and asked.dtype is DType.string
     values = None if is_spelled else _plain_numbers(items, types)

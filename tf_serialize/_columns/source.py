@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,3 +38,4 @@ class Source(NamedTuple):
     num_records: int | None = None
     # The type as far as it is known beforehand. Writing may find that some rows are missing.
     record_type: RecordType | None = None
+    metadata: Mapping[str, Any] = {}  # The user's own, which a copy of an output keeps.

@@ -6,8 +6,9 @@ import functools
 import itertools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from tf_serialize._format import documents, pending
 from tf_serialize._format.documents import Document
@@ -30,6 +31,8 @@ class Manifest:
     compression: str | None
     indexed: bool
     uncompressed_bytes: int
+    # The user's own values, as JSON. As text, no key of theirs can be taken for one of ours.
+    metadata: str = "{}"
     # How the file began from which it was loaded, up to its checksum.
     head: bytes = field(default=b"", compare=False)
     # The files that its commit has not yet moved in, by their final names.
@@ -78,6 +81,7 @@ class Manifest:
                 listed["seek_index"] = _file(names["seek"], shard.seek_size, shard.seek_crc32c)
             shards.append(listed)
         appends = [{"first_shard": n, "order": _ORDERS[dealt]} for n, dealt in self.writes[1:]]
+        optional = {"appends": appends, "metadata": self.metadata}
         return {
             "num_records": self.num_records,
             "uncompressed_bytes": self.uncompressed_bytes,
@@ -86,7 +90,13 @@ class Manifest:
             "index": self.indexed,
             "shards": shards,
             "schema": self.record_type and self.record_type.to_document(),
-        } | ({"appends": appends} if appends else {})
+        } | {name: value for name, value in optional.items() if value not in ([], "{}")}
+
+
+def common_metadata(sources: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Joins the metadata of outputs that are read as one. A key that they differ on is left out."""
+    joined = {key: value for source in sources for key, value in source.items()}
+    return {k: v for k, v in joined.items() if all(own.get(k, v) == v for own in sources)}
 
 
 def _file(name: str, size: int, crc32c: int) -> Document:
@@ -139,6 +149,7 @@ def _from_standing(layout: Layout, standing: pending.Standing) -> Manifest | Non
         document["compression"],
         bool(document["index"]),
         _count(document["uncompressed_bytes"]),
+        json.dumps(dict(**json.loads(document.get("metadata", "{}")))),
         head[0] if head else b"",
         standing.still_staged,
     )

@@ -5,15 +5,16 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
+import json
 import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from tf_serialize._format.manifest import Manifest
+from tf_serialize._format.manifest import Manifest, common_metadata
 from tf_serialize._fs.paths import FilePath, for_each
 from tf_serialize._fs.storage import storage_of
 from tf_serialize._native.library import data_loss, num_threads
@@ -129,6 +130,11 @@ def shards_of(manifest: Manifest) -> list[ShardFile]:
     for group in manifest.dealt_groups:
         files[group.start].dealt_to = len(group)
     return files
+
+
+def metadata_of(files: Sequence[ShardFile]) -> dict[str, Any]:
+    texts = dict.fromkeys(file.manifest.metadata for file in files if file.manifest)
+    return common_metadata([json.loads(text) for text in texts])
 
 
 def count_records(files: Sequence[ShardFile]) -> int | None:

@@ -20,9 +20,16 @@ _create = fallible("tfs_decoder_create", c_void_p, c_int64, POINTER(c_void_p))
 _delete = declare("tfs_decoder_delete", None, c_void_p)
 _decode = fallible("tfs_decode", *[c_void_p] * 4, c_int64, c_int64, c_void_p, c_void_p)
 _wait = fallible("tfs_decoder_wait", c_void_p, POINTER(c_int64))
-_make_bytes = declare("tfs_decoder_make_bytes", c_int64, *[c_void_p] * 4, keeps_gil=True)
-_finish = fallible("tfs_decoder_finish", *[c_void_p] * 3, c_int64)
-_BYTES_FUNCTIONS = (ctypes.pythonapi.PyBytes_FromStringAndSize, ctypes.pythonapi.Py_DecRef)
+_make_strings = declare("tfs_decoder_make_strings", c_int64, *[c_void_p] * 3, keeps_gil=True)
+_finish = fallible("tfs_decoder_finish", *[c_void_p] * 4)
+_MAKERS = ("PyBytes_FromStringAndSize", "PyUnicode_FromStringAndSize", "PyUnicode_New", "Py_DecRef")
+# As PythonStrings in cc/capi/decode.cc. A str's characters, and a zero, are the end of its object.
+_PYTHON_STRINGS = (c_void_p * 7)(
+    *(ctypes.cast(ctypes.pythonapi[name], c_void_p) for name in _MAKERS),
+    BYTES_HEADER,
+    b"ab".decode().__sizeof__() - 3,
+    b"\xe9\xe9".decode("latin-1").__sizeof__() - 3,
+)
 # Copying less than this takes less time than waiting for a thread of the crew.
 _SMALL_COPY_BYTES = 256 << 10
 _NOT_PACKED = (0, 0, 0, 0, 0)
@@ -72,6 +79,7 @@ class _RequestStruct(ctypes.Structure):
         ("optional", c_int64),
         ("packing", POINTER(c_int64)),
         ("packing_size", c_int64),
+        ("is_text", c_int64),
     )
 
 
@@ -104,6 +112,7 @@ class Decoder:
                 optional,
                 (c_int64 * len(packing))(*packing),
                 len(packing),
+                part.text,
             )
             for part, shape, optional, _, packing in requests
         ]
@@ -158,9 +167,9 @@ class Decoding:
             row_offsets, step_offsets, *_ = *column.offsets, None, None
             targets = (column.values, row_offsets, step_offsets, column.present)
             self._arrays[4 * i : 4 * i + 4] = list(map(_address, targets))
-        if _make_bytes(self.decoder.pointer, self._arrays, *_BYTES_FUNCTIONS) < _SMALL_COPY_BYTES:
+        if _make_strings(self.decoder.pointer, self._arrays, _PYTHON_STRINGS) < _SMALL_COPY_BYTES:
             self._crew = None
-        self._run(_finish, self._arrays, BYTES_HEADER)
+        self._run(_finish, self._arrays, _PYTHON_STRINGS)
         self._has_rest = False
 
     def _whole_column(self, i: int) -> Column[np.ndarray]:

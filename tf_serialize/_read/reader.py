@@ -14,10 +14,11 @@ import numpy as np
 from tf_serialize._base.optional import require
 from tf_serialize._base.text import as_seed, counted, whole_number
 from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader, Cuts
-from tf_serialize._columns.forms import as_batches, as_rows, fillers_for, with_python_scalars
+from tf_serialize._columns.forms import RowForm, as_batches, fillers_for, with_python_scalars
 from tf_serialize._find import infer
 from tf_serialize._find.contents import find_records
-from tf_serialize._format.shards import open_records
+from tf_serialize._format.manifest import common_metadata
+from tf_serialize._format.shards import metadata_of, open_records
 from tf_serialize._fs.storage import Paths, to_paths
 from tf_serialize._native.passes import Order, part_size
 from tf_serialize._native.records import Records
@@ -28,7 +29,6 @@ from tf_serialize._read.schema import Schema, declared_for_reading
 from tf_serialize._read.steps import as_shard
 from tf_serialize._read.tensors import with_tensors
 from tf_serialize._schema.catalog import Catalog
-from tf_serialize._schema.column import Column
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import RECORD, Feature, Packing
 from tf_serialize._schema.record_type import RecordType
@@ -98,6 +98,7 @@ class Reader:
         self._pack_fillers: views.PackFillers = ()
         # Only the decoder rounds to these, so a wider dtype in a mix would undo it.
         self._halves = {k for k, f in given.features.items() if f.dtype in _HALF_FLOATS}
+        self._metadata = metadata_of(files)
         if given.tensors:
             self._catalog = with_tensors(self._catalog, given.tensors, files, self._records)
         self._prepare()
@@ -106,10 +107,11 @@ class Reader:
         self._size = len(self._records)
         self._type, _ = self._catalog.for_reading(self._columns, None)
         self._fillers = fillers_for(self._type.features, None, self._defaults)
+        self._row_form = RowForm(self._type, self._fillers)
         self._reader = ColumnReader(self._records, list(self._type.features.values()))
 
     def __getstate__(self) -> dict[str, Value]:
-        prepared = ("_type", "_fillers", "_reader", "schema")
+        prepared = ("_type", "_fillers", "_row_form", "_reader", "schema")
         return {name: value for name, value in vars(self).items() if name not in prepared}
 
     def __setstate__(self, state: dict[str, Value]) -> None:
@@ -119,7 +121,9 @@ class Reader:
     def _stored_rows(self) -> StoredRows:
         """This is how `write` takes a Reader."""
         record_type = None if self._is_raw else self._catalog.select(self._columns)
-        return StoredRows(self._records, self._size, record_type, self._is_whole, self._fillers)
+        return StoredRows(
+            self._records, self._size, record_type, self._is_whole, self._fillers, self._metadata
+        )
 
     @functools.cached_property
     def schema(self) -> Schema:
@@ -127,6 +131,11 @@ class Reader:
         if self._is_raw:
             raise AttributeError("a Reader with raw=True has no schema")
         return Schema(self._catalog.select(self._columns))
+
+    @property
+    def metadata(self) -> dict[str, Value]:
+        """What `write` was given as `metadata`. Of several outputs, what they do not differ on."""
+        return copy.deepcopy(self._metadata)
 
     @property
     def files(self) -> list[str]:
@@ -221,9 +230,6 @@ class Reader:
         view._pack_fillers += fillers
         return view
 
-    def _packed_rows(self, columns: list[Column]) -> list[Value]:
-        return list(map(self._type.tree.pack, as_rows(self._type.features, columns, self._fillers)))
-
     def __getitem__(self, index: SupportsIndex | slice | Sequence[int] | np.ndarray) -> Value:
         rows: range | np.ndarray
         if isinstance(index, slice):
@@ -235,7 +241,7 @@ class Reader:
                 raise IndexError(
                     f"there is no row {row}: the Reader has {counted(self._size, 'row')}"
                 )
-            return self._packed_rows(self._reader.read(np.array([row % self._size])))[0]
+            return self._row_form.rows(self._reader.read(np.array([row % self._size])))[0]
         else:
             rows = self._rows(index)
         (batch,) = as_batches(
@@ -245,12 +251,12 @@ class Reader:
 
     def __getitems__(self, indices: Sequence[int]) -> list[Value]:
         """Returns a list of rows, which are read together. PyTorch's DataLoader calls this."""
-        rows = self._packed_rows(self._reader.read(self._rows(indices)))
+        rows = self._row_form.rows(self._reader.read(self._rows(indices)))
         return list(map(with_python_scalars, rows))
 
     def __iter__(self) -> Iterator[Value]:
         chunks = self._reader.chunks(
-            TASK_BYTES, lambda columns, _: self._packed_rows(columns), _MAX_TASK_ROWS
+            TASK_BYTES, lambda columns, _: self._row_form.rows(columns), _MAX_TASK_ROWS
         )
         return itertools.chain.from_iterable(chunks)
 
@@ -408,6 +414,7 @@ def mix(readers: Iterable[Reader], weights: Iterable[float]) -> Reader:
     view = first._view(views.mixed(parts, list(filter(None, shares))), joined)
     view._pack_fillers = tuple(f for reader in sources.values() for f in reader._pack_fillers)
     view._halves = {key for reader in sources.values() for key in reader._halves}
+    view._metadata = common_metadata([reader._metadata for reader in sources.values()])
     return view
 
 

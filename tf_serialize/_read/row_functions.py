@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import hashlib
+import itertools
 import operator
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence, Set
@@ -17,7 +19,8 @@ from numpy.random.bit_generator import ISpawnableSeedSequence
 from tf_serialize._base.ahead import across_forks, ahead
 from tf_serialize._columns.collate import PLAIN_FILLER, OtherStructureError, by_key, collate
 from tf_serialize._columns.decoding import ColumnReader, Cuts
-from tf_serialize._columns.forms import as_batches, as_rows, fillers_for, with_python_scalars
+from tf_serialize._columns.forms import RowForm, as_batches, fillers_for, with_python_scalars
+from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.rebuild import by_feature
 from tf_serialize._columns.rows import FIXED_TYPES
 from tf_serialize._native.library import num_threads
@@ -30,9 +33,12 @@ from tf_serialize._schema.structure import Tree, Value, select, split_label
 Transform = Callable[[Value, np.random.Generator], Value]
 Collate = Callable[[list[Value]], Value]
 
+_SEQUENCES = (list, tuple, Ragged)
 _IMMUTABLE = FIXED_TYPES | {str, bytes}
 # So many rows of a pass are made on one thread, to see whether `transform` reuses its arrays.
 _WATCHED_ROWS = 4
+# It stands for a feature whose batch is made of the decoded columns.
+_STORED = object()
 
 
 class RowFunctions(NamedTuple):
@@ -59,7 +65,7 @@ class _RowSeed(ISpawnableSeedSequence):
 
 
 def _kept(value: Value, own: Set[int]) -> Value:
-    """Copies what a transform may change in its next call. The row's `own` values, by id, stay."""
+    """Copies what a transform may change in its next call. The rows' `own` values, by id, stay."""
     kind = type(value)
     if kind is dict:
         return {k: v if type(v) in _IMMUTABLE else _kept(v, own) for k, v in value.items()}
@@ -80,10 +86,16 @@ def _differ(returned: Value, kept: Value) -> bool:
     """Whether a transform has changed what it returned earlier, of which `kept` is the copy."""
     if returned is kept:
         return False
-    if isinstance(kept, dict):
+    if isinstance(kept, dict) and isinstance(returned, Mapping):
         return kept.keys() != returned.keys() or any(_differ(returned[k], kept[k]) for k in kept)
-    if isinstance(kept, list | tuple):
+    if isinstance(kept, _SEQUENCES) and isinstance(returned, _SEQUENCES):
         return len(kept) != len(returned) or any(map(_differ, returned, kept))
+    if type(returned) is not type(kept) or getattr(kept, "shape", 0) != getattr(
+        returned, "shape", 0
+    ):
+        return True
+    if type(kept) in _IMMUTABLE and returned == kept:
+        return False
     # NaN differs from itself.
     return bool(np.asarray((returned != kept) & ((returned == returned) | (kept == kept))).any())
 
@@ -99,7 +111,8 @@ class RowPass:
         self._element, self._functions, self._order = element, functions, order
         self._records = element.records_for(order)
         self._type = element.type_before_transform()
-        self._defaults = fillers_for(self._type.features, None, element.defaults)
+        self._form = RowForm(self._type, fillers_for(self._type.features, None, element.defaults))
+        self._json_keys = [k for k, f in self._type.features.items() if f.is_json and not f.within]
         self._pass = Pass(self._records, order)
         self._has_stopped = False
         # What `transform` returned for the first rows, each with its copy.
@@ -146,8 +159,8 @@ class RowPass:
         return self._element.records.row_of_shuffled(row) if self._order.shuffle else row
 
     def _batch(self, turns: range, columns: Sequence[Column]) -> Value:
-        given = as_rows(self._type.features, columns, self._defaults)
-        rows = self._type.tree.pack_each(given)
+        given = self._form.columns(columns)
+        rows = self._form.tree.pack_rows(given, len(turns))
         transform, own_collate, convert = self._functions
         if transform:
             rows = self._transformed(transform, turns, given, rows)
@@ -157,25 +170,25 @@ class RowPass:
             except Exception as error:
                 raise self._failure("collate", turns, error) from error
         try:
-            values, tree = by_key(rows)
+            values, tree = by_key(rows, functools.partial(self._as_given, columns, given))
         except OtherStructureError as error:
             problem = TypeError("it returned another structure than for the row before")
             raise self._failure("transform", turns[error.row :][:1], problem) from None
-        return self._joined(columns, given, values, tree)
+        return self._joined(columns, len(turns), values, tree)
 
     def _transformed(
         self,
         transform: Transform,
         turns: range,
-        given: Sequence[Mapping[str, Value]],
+        given: Mapping[str, Sequence[Value]],
         rows: Sequence[Value],
     ) -> list[Value]:
         made: list[Value] = []
         entropy, watched = b"%d %d %%d" % (self._order.seed, self._order.epoch), self._watched
-        for position, values, row in zip(self._pass.positions(turns), given, rows, strict=True):
+        own = set(map(id, itertools.chain.from_iterable(given.values())))
+        for position, row in zip(self._pass.positions(turns), rows, strict=True):
             if self._has_stopped:
                 raise CancelledError
-            own = set(map(id, values.values()))
             rng = np.random.Generator(np.random.PCG64(_RowSeed(entropy % position)))  # type: ignore[arg-type]
             try:
                 result = transform(row, rng)
@@ -191,12 +204,35 @@ class RowPass:
                 watched.append((result, _kept(result, own)))
         return made
 
-    def _joined(
+    def _as_given(
         self,
         columns: Sequence[Column],
-        given: Sequence[Mapping[str, Value]],
-        made: Mapping[str, Sequence[Value]],
-        tree: Tree,
+        given: Mapping[str, Sequence[Value]],
+        key: str,
+        made: Sequence[Value],
+    ) -> Value:
+        """A feature that came back as it was keeps its form, whatever this batch happens to hold.
+
+        Returns what then stands for it in the batch's structure, and otherwise None.
+        """
+        feature = self._type.features.get(key)
+        is_same = key in given and all(map(operator.is_, given[key], made))
+        if is_same and feature and not feature.is_json:
+            # The rows of a dense sequence are a copy, which `transform` may have changed in place.
+            return None if feature.sequence and feature.kind == DENSE else _STORED
+        # Python's lists and dicts may have been changed in place too, so they are built again.
+        if is_same and not _differ(made, self._form.columns(columns, [key])[key]):
+            stored = dict.fromkeys(self._type.features, _STORED)
+            return _STORED if feature else self._type.tree.at(key).pack(stored)
+        # JSON's lists and dicts stay whole, under whichever key they are returned.
+        for json_key in self._json_keys:
+            pairs = zip(given[json_key], made, strict=True)
+            if any(old is new and isinstance(old, dict | list) for old, new in pairs):
+                return np.fromiter(made, object, len(made))
+        return None
+
+    def _joined(
+        self, columns: Sequence[Column], count: int, made: Mapping[str, Value], tree: Tree
     ) -> Value:
         pad = self._element.pad
         fillers = dict.fromkeys(made, PLAIN_FILLER) if pad is True else {}
@@ -204,15 +240,12 @@ class RowPass:
             fillers = {key: v for name, v in pad.items() for key in select("pad", name, made)}
 
         batch: dict[str, Value] = {}
-        # A feature that came back as it was keeps its form, whatever this batch happens to hold.
         for feature, parts in by_feature(self._type.features.values(), columns):
-            key, old = feature.key, map(operator.itemgetter(feature.key), given)
-            # The rows of a dense sequence are a copy, which `transform` may have changed in place.
-            is_copy = feature.sequence and feature.kind == DENSE
-            if key in made and not is_copy and all(map(operator.is_, old, made[key])):
+            if made.get(key := feature.key) is _STORED:
                 own = {key: fillers[key]} if key in fillers and pad is not True else pad is True
                 filler = fillers_for({key: feature}, own, self._element.defaults)
-                batch |= as_batches({key: feature}, parts, [range(len(given))], filler)[0]
+                batch |= as_batches({key: feature}, parts, [range(count)], filler)[0]
         for key in made.keys() - batch.keys():
-            batch[key] = collate(key, made[key], fillers.get(key))
+            is_ready = isinstance(made[key], np.ndarray)
+            batch[key] = made[key] if is_ready else collate(key, made[key], fillers.get(key))
         return split_label(tree, made, self._element.label)(self._element.convert(batch))

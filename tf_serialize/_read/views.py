@@ -76,7 +76,8 @@ def _stored_filler(feature: Feature, key: views.Key, filler: np.ndarray) -> view
     if key.raw_width:
         return views.Filler(filler.tobytes())
     if feature.dtype is DType.string:
-        return views.Filler(b"\x0a" + _varint(len(filler.item())) + filler.item())
+        content = filler.item().encode() if feature.text else filler.item()
+        return views.Filler(b"\x0a" + _varint(len(content)) + content)
     if feature.stored_dtype is DType.int64:
         return views.Filler(_varint(int(filler)))
     with np.errstate(over="ignore"):
@@ -89,6 +90,11 @@ def _of_length(feature: Feature, length: int) -> Feature:
     shape = (length, *feature.shape[1:])
     plain = replace(feature.unpacked(), masked=False, sequence=False, alias=None)
     return replace(plain, shape=shape, kind=DENSE, ragged_rank=0, splits_dtype=DType.int64)
+
+
+def _as_own_list(feature: Feature) -> Feature:
+    """Takes a field out of its list of dicts."""
+    return replace(feature, within=(), maps=())
 
 
 def _check_row_size(features: Iterable[Feature], length: int) -> None:
@@ -124,11 +130,14 @@ def windows(
     cut = list(map(_cut_key, features))
     changed = {feature.key: _of_length(feature, size) for feature in features}
     _check_row_size(changed.values(), size)
-    others = (feature for key, feature in record_type.features.items() if key not in changed)
+    others = [feature for key, feature in record_type.features.items() if key not in changed]
     kept = [key for feature in others for key in _kept_keys(feature)]
     lengths = _lengths(base, features, cut)
     records = views.Segmented(base, cut + kept, lengths, views.WINDOWS, size, step)
-    return records, record_type.map(lambda feature: changed.get(feature.key, feature))
+    # A list of dicts stays one only if all its fields are cut, or none.
+    torn = {f.within[:1] for f in features} & {f.within[:1] for f in others}
+    windowed = record_type.map(lambda feature: changed.get(feature.key, feature))
+    return records, windowed.map(lambda f: _as_own_list(f) if f.within[:1] in torn else f)
 
 
 def packed(
@@ -143,7 +152,7 @@ def packed(
     features = _chosen(record_type, keys)
     cut = list(map(_cut_key, features))
     kept = record_type.keep([feature.key for feature in features])
-    kept = kept.map(lambda feature: _of_length(feature, length))
+    kept = kept.map(lambda feature: _as_own_list(_of_length(feature, length)))
     structure = kept.tree.pack(kept.features)
     # The added keys need a dict to stand in.
     structure = dict(structure if isinstance(structure, dict) else kept.features)
@@ -170,7 +179,8 @@ def check_packed_fillers(fillers: PackFillers, pad: Pad) -> None:
             if not f"{key}/".startswith(f"{name}/"):
                 continue
             with contextlib.suppress(ValueError):
-                given = wanted.encode() if isinstance(wanted, str) else wanted
+                is_bytes = isinstance(wanted, str) and isinstance(used.item(), bytes)
+                given = wanted.encode() if is_bytes else wanted
                 # Unlike the values, these are equal for NaN.
                 if repr(fill_value("pad", key, given, used.dtype).item()) == repr(used.item()):
                     continue

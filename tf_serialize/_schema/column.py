@@ -45,3 +45,13 @@ def slice_rows(column: Column[np.ndarray], start: int, stop: int) -> Column[np.n
         offsets.append(level[start : stop + 1] - level[start])
         start, stop = level[start], level[stop]
     return Column(column.values[start:stop], tuple(offsets), present)
+
+
+def without_missing_rows(column: Column[np.ndarray]) -> Column[np.ndarray]:
+    keep, offsets = column.present, []
+    if keep is None:
+        return column
+    for level in column.offsets:
+        offsets.append(offsets_of(np.diff(level)[keep]))
+        keep = np.repeat(keep, np.diff(level))
+    return Column(column.values[keep], tuple(offsets))

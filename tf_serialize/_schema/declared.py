@@ -30,6 +30,9 @@ class Declared:
     # The keys that hold results of `tf.io.serialize_tensor`, with their shapes if those are given.
     tensors: Mapping[str, Shape | None] = field(default_factory=dict)
 
+    # The keys whose dtype is the name "string", which leaves open whether they are text or bytes.
+    strings: frozenset[str] = frozenset()
+
     def __bool__(self) -> bool:
         return bool(self.features)
 
@@ -68,6 +71,10 @@ class Declared:
         keeps_info = same or ("names" in found.info and given.dtype.is_integer)
         info = given.info or (found.info if keeps_info else {})
         typed = replace(found, dtype=given.dtype, info=info, text=given.text)
+        if found.key in self.strings and same:
+            typed = replace(typed, text=found.text)
+        if found.is_json and not given.is_json:
+            typed = replace(typed, info={})
         if found.key in self.any_shape or (found.kind == SPARSE and found.shape == given.shape):
             return typed
         return replace(typed, shape=given.shape, kind=given.kind, ragged_rank=given.ragged_rank)
@@ -76,13 +83,18 @@ class Declared:
 def _typed(key: str, dtype: Value) -> Feature:
     """Takes a dtype of NumPy's, TensorFlow's, Arrow's or Python's, or its name."""
     name = str(getattr(dtype, "name", dtype))
+    if name == "json" or getattr(dtype, "extension_name", None) == "arrow.json":
+        return Feature.of_json(key)
     if name in DType.__members__:
         # TensorFlow's strings are bytes.
         return Feature(key, DType[name], text=name == "string" and not hasattr(dtype, "name"))
     try:
         if dtype is None:
             raise TypeError("NumPy would take None for float64")
-        return Feature.of_numpy(key, np.dtype(getattr(dtype, "to_pandas_dtype", lambda: dtype)()))
+        feature = Feature.of_numpy(
+            key, np.dtype(getattr(dtype, "to_pandas_dtype", lambda: dtype)())
+        )
+        return replace(feature, text=True) if name in ("large_string", "string_view") else feature
     except (TypeError, NotImplementedError):
         raise TypeError(
             f"{option('schema')} has {dtype!r} for {key!r}, which is no dtype"
@@ -153,10 +165,13 @@ def from_dict(given: Mapping[str, Value]) -> Declared:
     """Takes a feature spec, or a dict from some of the keys to a dtype or `(dtype, shape)`."""
     if any(map(_is_spec, given.values())):
         return from_specs(given, {})
-    features, any_shape = {}, set()
+    features, any_shape, strings = {}, set(), set()
     tensors: dict[str, Shape | None] = {}
     pending = list(given.items())
     for key, value in pending:
+        dtype = value[0] if isinstance(value, tuple | list) and value else value
+        if isinstance(dtype, str) and dtype == "string":
+            strings.add(key)
         if isinstance(value, Mapping):
             pending += ((f"{key}/{name}", item) for name, item in value.items())
         elif _is_tensor(value):
@@ -168,4 +183,4 @@ def from_dict(given: Mapping[str, Value]) -> Declared:
         else:
             features[key] = _typed(check_key(key), value)
             any_shape.add(key)
-    return Declared(features, frozenset(any_shape), tensors=tensors)
+    return Declared(features, frozenset(any_shape), tensors=tensors, strings=frozenset(strings))

@@ -32,3 +32,7 @@ class DType(enum.Enum):
 
             return np.dtype(ml_dtypes.bfloat16)
         return np.dtype(object if self is DType.string else self.name)
+
+
+# Python's own values have these dtypes.
+PYTHON_DTYPES = (DType.bool, DType.int64, DType.uint64, DType.float64, DType.string)

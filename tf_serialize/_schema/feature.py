@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tf_serialize._schema.dtypes import DType
-from tf_serialize._schema.structure import MAX_DEPTH
+from tf_serialize._schema.structure import MAX_DEPTH, check_key
 
 Shape = tuple[int | None, ...]
 
@@ -27,6 +27,7 @@ CODECS = (None, BYTES, ZLIB, TENSOR, RECORD)
 
 # Where float32 cannot hold a record's float64 values, they also stand under their key plus this.
 EXACT_SUFFIX = "/float64"
+JSON_INFO = {"format": "json"}
 # This keeps the manifest small. The others are found again among the values.
 MAX_UNORDERED_CATEGORIES = 10_000
 
@@ -87,6 +88,9 @@ class Feature:
     packing: Packing | None = None
     # What the source knew beyond the dtype, such as a time's unit or the names of classes.
     info: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    # If it is a field of dicts in lists: for each of its first dimensions, the key of that list.
+    within: tuple[str, ...] = ()
+    maps: tuple[str, ...] = ()  # Those of them that are maps, with the fields "key" and "value".
     # The last three fields change no record, so equality ignores them.
     text: bool = field(default=False, compare=False)  # Whether its strings were text.
     categories: Categories | None = field(default=None, compare=False)
@@ -112,6 +116,10 @@ class Feature:
             problem = "is sparse with the encoding 'list', which can restore only one dimension"
         if problem:
             raise ValueError(f"feature {self.key!r} {problem}")
+
+    @property
+    def is_json(self) -> bool:
+        return self.info == JSON_INFO
 
     @property
     def unit_shape(self) -> Shape:
@@ -234,7 +242,9 @@ class Feature:
             shape = (None, None) if self.sequence else (None,)
             return Feature(key, dtype, shape, encoding=encoding, sequence=self.sequence)
 
-        values = part(self.values_key, self.dtype, self.unpacked().encoding)
+        values = replace(
+            part(self.values_key, self.dtype, self.unpacked().encoding), text=self.text
+        )
         shape = [part(self.shape_key)] if self.stores_shape else []
         return [*map(part, self.lengths_keys + self.indices_keys), values, *shape]
 
@@ -260,6 +270,10 @@ class Feature:
             )
         return cls(key, DType[dtype.name])
 
+    @classmethod
+    def of_json(cls, key: str) -> Feature:
+        return cls(key, DType.string, info=JSON_INFO, text=True)
+
     def with_shape(self, shape: Shape) -> Feature:
         """Returns a feature that is ragged up to its last unknown dimension, or else dense."""
         rank = max((axis + 1 for axis, size in enumerate(shape) if size is None), default=0)
@@ -282,6 +296,8 @@ class Feature:
             "sequence": self.sequence,
             "alias": self.alias,
             "packing": self.packing and self.packing._asdict(),
+            "within": list(self.within),
+            "maps": list(self.maps),
             "text": self.text,
             "info": dict(self.info),
             "categories": self.categories and self.categories._asdict(),
@@ -295,6 +311,8 @@ class Feature:
             fields.get("splits_dtype", "int64")
         ]
         typed = {"dtype": DType[fields["dtype"]], "shape": tuple(fields["shape"])}
+        for name in ("within", "maps"):
+            typed[name] = tuple(map(check_key, fields.get(name, ())))
         if listed := fields.get("categories"):
             typed["categories"] = Categories(tuple(listed["values"]), bool(listed["ordered"]))
         if packed := fields.get("packing"):

@@ -16,7 +16,7 @@ from tf_serialize._base.text import option
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import RAGGED, SPARSE, VARYING, Feature, Shape
 from tf_serialize._schema.record_type import RecordType, describe
-from tf_serialize._schema.structure import join_trees
+from tf_serialize._schema.structure import first_clash, join_trees
 
 Info = Mapping[str, Any]
 
@@ -89,6 +89,8 @@ def joined_values(a: Feature, b: Feature) -> Feature | None:
     categories = a.categories or b.categories
     if a.categories and b.categories:
         categories = a.categories.followed_by(b.categories)
+    if (a.within, a.maps) != (b.within, b.maps):
+        a = replace(a, within=(), maps=())
     return replace(a, dtype=dtype, info=info, text=a.text and b.text, categories=categories)
 
 
@@ -208,8 +210,9 @@ def appended(old: RecordType, new: RecordType, owner: str) -> RecordType:
     features = {key: joined_across(key, outputs) for key in old.features | new.features}
     tree = join_trees(old.tree, new.tree)
     if tree is None:
+        key, was, now = first_clash(old.tree, new.tree)
         raise ValueError(
-            f"the new data has another structure than {owner}: {new.tree.to_json()} against "
-            f"{old.tree.to_json()}"
+            f"the new data has another structure than {owner}: {repr(key) if key else 'a row'} is "
+            f"{now}, and was {was}"
         )
     return RecordType.of(tree.pack(features))

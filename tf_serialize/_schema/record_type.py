@@ -13,7 +13,7 @@ from tf_serialize._schema.encodings import Encodings
 from tf_serialize._schema.feature import SPARSE, Feature
 from tf_serialize._schema.structure import MAX_FEATURES, Tree, flatten, select, structure_from_json
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def check_version(document: object, what: str) -> None:
@@ -134,7 +134,7 @@ class RecordType:
     def __str__(self) -> str:
         rows = [("feature", "dtype", "shape", "kind", "notes")]
         for key, f in self.features.items():
-            traits = {"text": f.text, "masked": f.masked, "sequence": f.sequence}
+            traits = {"text": f.text and not f.is_json, "masked": f.masked, "sequence": f.sequence}
             flags = [
                 f.encoding,
                 f.packing and f.packing.codec,
@@ -144,6 +144,7 @@ class RecordType:
                 f"{len(value)} {name}" if isinstance(value, list) else f"{name}={value!r}"
                 for name, value in f.info.items()
             ]
+            flags += [f"in the {'map' if n in f.maps else 'list'} {n!r}" for n in f.within[-1:]]
             name = key if key and key.isprintable() else repr(key)
             rows.append((name, f.dtype.name, str(f.shape), f.kind, ", ".join(filter(None, flags))))
         title = f"Schema of {'SequenceExample' if self.is_sequence else 'Example'} records"
@@ -151,11 +152,14 @@ class RecordType:
 
 
 def describe(feature: Feature) -> str:
-    notes = {name: value for name, value in feature.info.items() if name != "names"}
     classes = f" with the classes {feature.info['names']}" if "names" in feature.info else ""
     is_sparse, is_raw = feature.kind == SPARSE, feature.encoding == "raw"
     traits = {"sparse": is_sparse, "raw": is_raw, "sequence": feature.sequence}
     words = [name for name, has in traits.items() if has]
     words += [f"{feature.packing.codec}-packed"] if feature.packing else []
-    words += [feature.dtype.name, str(feature.shape), str(notes or "")]
+    words += ["JSON" if feature.is_json else feature.dtype.name, str(feature.shape)]
+    info = feature.info
+    if "unit" in info:
+        words += [f"as a {info['type']} in {info['unit']}", info.get("timezone", "")]
+    words += [f"as {info['media']}"] if "media" in info else []
     return " ".join(words).rstrip() + classes[:200]

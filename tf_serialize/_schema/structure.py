@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tf_serialize._base.text import option
@@ -41,19 +42,47 @@ class Tree:
             return tuple(items.values())
         return self.namedtuple(*items.values())
 
-    def pack_each(self, rows: Sequence[Mapping[str, Value]]) -> list[Value]:
-        """Packs many rows, each of which has just this tree's keys, in their order."""
-        is_flat = self.kind == "dict" and all(c.kind == "feature" for _, c in self.children)
-        return list(map(dict, rows) if is_flat else map(self.pack, rows))
+    def pack_rows(self, columns: Mapping[str, Sequence[Value]], count: int) -> list[Value]:
+        """Returns the structure for each of so many rows. `columns` has their values by key."""
+        if self.kind == "feature":
+            return list(columns[self.name])
+        fields = {name: child.pack_rows(columns, count) for name, child in self.children}
+        if self.kind == "dict":
+            return as_dicts(fields, count)
+        if not fields:
+            return [self.pack({})] * count
+        rows = zip(*fields.values(), strict=True)
+        return list(rows if self.kind == "tuple" else itertools.starmap(self.namedtuple, rows))
 
-    def keep(self, keys: Collection[str]) -> Tree | None:
-        """Returns the part that leads to `keys`. A tuple that loses an item becomes a dict."""
+    def keep(self, keys: Collection[str], and_empty: bool = False) -> Tree | None:
+        """Returns the part that leads to `keys`, `and_empty` dicts and Nones if they are wanted.
+
+        A tuple that loses an item becomes a dict.
+        """
         if not self.children:
-            return self if self.kind == "feature" and self.name in keys else None
-        kept = [(name, part) for name, child in self.children if (part := child.keep(keys))]
+            return self if (self.name in keys if self.kind == "feature" else and_empty) else None
+        kept = [(n, part) for n, child in self.children if (part := child.keep(keys, and_empty))]
         if len(kept) == len(self.children):
             return Tree(self.kind, self.name, tuple(kept), self.namedtuple)
         return Tree("dict", "", tuple(sorted(kept, key=lambda item: item[0]))) if kept else None
+
+    def with_leaves_at(self, keys: Collection[str], prefix: str = "") -> Tree:
+        """Returns the tree with a feature in place of whatever has one of these keys."""
+        children = tuple(
+            (name, Tree("feature", key) if key in keys else child.with_leaves_at(keys, f"{key}/"))
+            for name, child in self.children
+            for key in [prefix + name]
+        )
+        return replace(self, children=children)
+
+    def __str__(self) -> str:
+        """Says in a few words what stands at the top."""
+        if self.kind in ("feature", "none"):
+            return "a plain value" if self.kind == "feature" else "None"
+        if self.kind == "tuple":
+            return f"a tuple of {len(self.children)}"
+        names = [name for name, _ in self.children[:5]] + ["..."] * (len(self.children) > 5)
+        return f"a {self.kind} ({', '.join(names)})"
 
     def at(self, key: str) -> Tree:
         """Returns the part that has this key, or a tree of the kind "none"."""
@@ -73,6 +102,15 @@ class Tree:
         if self.kind == "tuple":
             return {"tuple": list(items.values())}
         return {"namedtuple": self.name, "fields": list(items), "items": list(items.values())}
+
+
+def as_dicts(fields: Mapping[str, Sequence[Value]], count: int) -> list[Value]:
+    """Makes so many dicts of a list for each key. This is twice as quick as `dict(zip(...))`."""
+    dicts: list[Value] = [{} for _ in range(count)]
+    for name, values in fields.items():
+        for own, value in zip(dicts, values, strict=True):
+            own[name] = value
+    return dicts
 
 
 def or_none(values: Mapping[str, Value]) -> Mapping[str, Value]:
@@ -102,6 +140,16 @@ def join_trees(a: Tree, b: Tree, vacant: Collection[str] = ()) -> Tree | None:
     return Tree(a.kind, a.name, tuple(children), a.namedtuple)
 
 
+def first_clash(a: Tree, b: Tree, vacant: Collection[str] = ()) -> tuple[str, Tree, Tree]:
+    """Returns the key at which two trees cannot be joined, and what each has there."""
+    theirs = dict(b.children) if a.kind == b.kind else {}
+    for name, child in a.children:
+        if name in theirs and join_trees(child, theirs[name], vacant) is None:
+            key, *parts = first_clash(child, theirs[name], vacant)
+            return f"{name}/{key}" if key else name, parts[0], parts[1]
+    return "", a, b
+
+
 def structure_from_json(node: Any) -> Value:
     """Returns the structure that `Tree.to_json` describes, with a key at each feature."""
     if node is None or isinstance(node, str):
@@ -114,13 +162,24 @@ def structure_from_json(node: Any) -> Value:
     return kind(*map(structure_from_json, node["items"]))
 
 
+def names_in_tuple(kind: type, size: int, is_at_top: bool) -> Sequence[str]:
+    """Returns what stands for each item of a tuple in a key."""
+    is_keras = is_at_top and size in (2, 3)
+    return getattr(
+        kind, "_fields", _KERAS_NAMES[:size] if is_keras else list(map(str, range(size)))
+    )
+
+
 def flatten(
-    structure: Value, expand: Callable[[str, Value], Value] | None = None
+    structure: Value,
+    expand: Callable[[str, Value], Value] | None = None,
+    whole: Collection[str] = (),
 ) -> tuple[dict[str, Value], Tree]:
     """Returns the values by key, and the tree that puts them back.
 
     A user's data comes with `expand`, which may turn a leaf such as a table into a dict. The values
-    are then in the order in which they were given. Otherwise each dict's keys are sorted.
+    are then in the order in which they were given. Otherwise each dict's keys are sorted. What has
+    one of the keys in `whole` is a leaf, even if it is a dict.
     """
     leaves: dict[str, Value] = {}
 
@@ -130,9 +189,10 @@ def flatten(
         if node is None or type(node).__name__ == "NoneTensorSpec":
             return Tree("none")
         key = "/".join(path) if path else "x"
-        if expand and not isinstance(node, Mapping | tuple):
+        is_leaf = bool(path) and key in whole
+        if expand and (is_leaf or not isinstance(node, Mapping | tuple)):
             node = expand(key, node)
-        if not isinstance(node, Mapping | tuple):
+        if is_leaf or not isinstance(node, Mapping | tuple):
             if key in leaves:
                 raise ValueError(f"two features have the key {key!r}")
             if len(leaves) == MAX_FEATURES:
@@ -144,9 +204,8 @@ def flatten(
             walked = {n: walk(node[n], (*path, n)) for n in (names if expand else sorted(names))}
             return Tree("dict", "", tuple((name, walked[name]) for name in sorted(names)))
         fields = getattr(node, "_fields", None)
-        keras = not path and len(node) in (2, 3)
-        labels = fields or (_KERAS_NAMES if keras else map(str, range(len(node))))
-        children = tuple((n, walk(v, (*path, n))) for n, v in zip(labels, node, strict=False))
+        labels = names_in_tuple(type(node), len(node), not path)
+        children = tuple((n, walk(v, (*path, n))) for n, v in zip(labels, node, strict=True))
         if fields is None:
             return Tree("tuple", "", children)
         return Tree("namedtuple", type(node).__name__, children, type(node))

@@ -25,8 +25,9 @@ from tf_serialize._fs.storage import StorageOptions, to_paths
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.structure import Value, flatten
 from tf_serialize._sources import huggingface
+from tf_serialize._sources.batch import Batch
 from tf_serialize._sources.files import files_sources
-from tf_serialize._sources.numpy import Batch, arrays_source
+from tf_serialize._sources.numpy import arrays_source
 from tf_serialize._sources.rows import rows_source
 from tf_serialize._sources.sink import Sink
 from tf_serialize._sources.tfrecords import append_stored, stored_source
@@ -79,7 +80,7 @@ def append_batch(sink: Sink, writer: NativeWriter, batch: Value, name: str) -> N
     elif holds_arrow(batch):
         _needs_arrow().append_object(sink, writer, batch, name)
     elif _is_batch(batch) or isinstance(batch, list):
-        Batch(batch, sink).observed(name).append_to(writer)
+        Batch.observed(batch, sink, name).append_to(writer)
     else:
         raise TypeError(f"a batch is arrays or Arrow data, not {type(batch).__name__}")
 

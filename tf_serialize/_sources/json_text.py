@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import IO, NamedTuple
 
-from tf_serialize._schema.structure import Value
+from tf_serialize._schema.structure import MAX_DEPTH, Value
 from tf_serialize._sources.rows import Block, Row
 
 # Files that were joined with `cat` have a BOM at the start of each.
@@ -138,7 +138,10 @@ class Objects:
                     f"{window.where(place)}: it is not JSON: {error.msg.removesuffix(' at')} at "
                     f"line {window.line_at(error.pos)}, column {window.column_at(error.pos)}"
                 ) from None
-        except (ValueError, ArithmeticError, RecursionError) as error:
+        except RecursionError:
+            where = window.where(place)
+            raise ValueError(f"{where}: it is nested more than {MAX_DEPTH} deep") from None
+        except (ValueError, ArithmeticError) as error:
             raise ValueError(f"{window.where(place)}: {error}") from None
         if is_last and state not in _ENDS:
             raise ValueError(f"{window.where(place)}: it is cut short, as its array does not end")

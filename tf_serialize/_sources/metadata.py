@@ -17,8 +17,9 @@ from tf_serialize._find.search import Entry
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Value
+from tf_serialize._sources.batch import Batch
 from tf_serialize._sources.json_lines import json_blocks
-from tf_serialize._sources.rows import Row, batch_of, naming_rows
+from tf_serialize._sources.rows import Row, naming_rows
 from tf_serialize._sources.sink import Columns, Sink
 
 _KEY = "file_name"
@@ -94,7 +95,7 @@ class _JsonMetadata(Metadata):
         order = self.order[files]
         rows = [self._rows[number] for number in order]
         with naming_rows(sink, rows, lambda row: self.origins[order[row]][1]):
-            batch = batch_of(sink, rows, "the metadata")
+            batch = Batch.observed(rows, sink, "the metadata", are_rows=True)
             own = batch.columns(range(len(rows)))
             sink.append(writer, {**features, **batch.seen.features}, {**columns, **own}, len(rows))
 

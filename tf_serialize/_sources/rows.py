@@ -16,7 +16,7 @@ from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Value
-from tf_serialize._sources.numpy import Batch, transposed
+from tf_serialize._sources.batch import Batch
 from tf_serialize._sources.sink import Sink
 
 BLOCK_BYTES = 4 << 20
@@ -32,10 +32,6 @@ class Block(NamedTuple):
 
     rows: list[Row]
     name: Callable[[int], str]  # It tells where the row with this number came from.
-
-
-def batch_of(sink: Sink, rows: Sequence[Value], where: str) -> Batch:
-    return Batch(transposed(sink, rows), sink, len(rows)).observed(where)
 
 
 def _check_range(feature: Feature, values: np.ndarray) -> None:
@@ -61,14 +57,15 @@ def _check_each(sink: Sink, rows: Sequence[Value], name: Callable[[int], str]) -
     """Raises the error of the first row that is at fault. It changes only the sink."""
     for number, row in enumerate(rows):
         try:
-            batch = batch_of(sink, [row], "this row")
+            batch = Batch.observed([row], sink, "this row", are_rows=True)
             fitted = sink.fitted(batch.seen.features, batch.columns(range(1)), 1)
             for key, parts in fitted.items():
                 target = sink.growth.target(key)
                 _check_range(target, parts[target.values_part].values)
             sink.end(fitted, (), 1)
         except (TypeError, ValueError) as error:
-            raise type(error)(f"{name(number)}: {error}") from None
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{name(number)}: {error}") from None
 
 
 @contextlib.contextmanager
@@ -94,7 +91,7 @@ def append_rows(
     """`name` tells where each of the rows came from."""
     first = sink.num_rows
     with naming_rows(sink, rows, name or (lambda number: f"row {first + number}")):
-        batch_of(sink, rows, "these rows").append_to(writer)
+        Batch.observed(rows, sink, "these rows", are_rows=True).append_to(writer)
 
 
 def blocks_source(read: Callable[[], Iterable[Block]], name: str, options: DataOptions) -> Source:

@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import copy
 import itertools
+import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from tf_serialize._columns.cast import declaring
 from tf_serialize._columns.conform import conform, stored_columns
 from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
 from tf_serialize._columns.growth import Growth, Seen
+from tf_serialize._columns.json_values import NoTensorFormError, NotJsonError
+from tf_serialize._columns.nesting import check_lengths, with_levels
 from tf_serialize._columns.nulls import fill_value
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.rebuild import by_feature, rebuild
@@ -41,6 +45,7 @@ from tf_serialize._schema.joining import (
 from tf_serialize._schema.record_type import RecordType, describe
 from tf_serialize._schema.structure import Value
 
+_Result = TypeVar("_Result")
 # The columns of a batch by key. A sparse or a decoded feature has one for each of its parts.
 Columns = Mapping[str, Column[np.ndarray] | Sequence[Column[np.ndarray]]]
 # So many rows of a first try are looked up at a time.
@@ -58,6 +63,32 @@ def _stored_form(feature: Feature) -> tuple[object, ...]:
     exact = feature.encoding == "raw" or feature.dtype is DType.uint64
     keys = [part.key for part in feature.parts]
     return feature.stored_dtype, exact and feature.dtype, feature.info.get("unit"), keys
+
+
+def json_warning(column: str, reason: str) -> str:
+    return (
+        f"{column!r} is stored as JSON, since {reason}. {declaring(column, 'json')} says so "
+        f"with no warning. If only nulls are the cause, {option('fill_nulls')} gives tensors"
+    )
+
+
+class TooLateForJsonError(ValueError):
+    """A column would have become JSON, had its source not been one that is read only once."""
+
+    def __init__(self, message: str, column: str = "", reason: str = "") -> None:
+        super().__init__(message)
+        self.reasons = {column: reason}
+
+
+def _check_fields(fields: Sequence[tuple[Feature, Column[np.ndarray]]]) -> None:
+    """Lists that are to be the fields of a list of dicts must agree in their lengths."""
+    levels: dict[tuple[str, int], dict[str, np.ndarray]] = {}
+    for feature, column in fields:
+        if column.present is None or column.present.any():
+            for level, node in enumerate(feature.within):
+                levels.setdefault((node, level), {})[feature.key] = column.offsets[level]
+    for (node, _), own in levels.items():
+        check_lengths(node, own)
 
 
 def filled_too_early(feature: Feature) -> ValueError:
@@ -98,6 +129,7 @@ class Sink:
         # the run's first row and its features, which are needed to read its records back.
         self._runs: list[tuple[int, dict[str, Feature]]] = [(0, {})]
         self._outdated = False
+        self._encoded_rows: int | None = None  # In a trial, the later rows are only counted.
         self._plan: tuple[list[Feature], Plan] | None = None
 
     @property
@@ -109,11 +141,44 @@ class Sink:
         other = copy.copy(self)
         for name in ("growth", "_rows_with", "_keys", "_with_values"):
             setattr(other, name, copy.copy(getattr(self, name)))
+        other._encoded_rows = self.num_rows
         return other
 
     def outdate(self) -> None:
         """Notes that the rows so far would now be written in another way."""
         self._outdated = True
+
+    @property
+    def has_encoded_rows(self) -> bool:
+        return bool(self.num_rows if self._encoded_rows is None else self._encoded_rows)
+
+    def adapting(self, step: Callable[[], _Result]) -> _Result:
+        """Repeats a step that writes nothing, making JSON of each column that stops it."""
+        cause = None
+        while True:
+            try:
+                return step()
+            except NoTensorFormError as error:
+                cause = ValueError(str(error))
+                self._make_json(error.key, error.reason, cause)
+            except NotJsonError as error:
+                raise cause or error from None
+
+    def _make_json(self, column: str, reason: str, cause: ValueError) -> None:
+        growth = self.growth
+        if column in growth.json or self.options.wants_tensors_in(column):
+            raise cause from None
+        if self.has_encoded_rows and growth.has_values_in(column):
+            if not self.can_read_again:
+                message = (
+                    f"{cause}. Earlier rows are encoded already, and this source can be read only "
+                    f"once. To store {column!r} as JSON, say so first with "
+                    f"{declaring(column, 'json')}"
+                )
+                raise TooLateForJsonError(message, column, reason) from None
+            self.outdate()
+        growth.make_json(column, reason)
+        self._last_seen = self.arrow_writer = None
 
     def observe(self, seen: Seen, where: str) -> None:
         """Lets the schema grow to fit a batch, which messages call `where`."""
@@ -141,6 +206,8 @@ class Sink:
         """Whether values that are encoded as they are give the records that the schema asks for."""
         target = self.growth.target(found.key)
         if len(found.shape) < target.sequence or not have_one_form(found, target):
+            return False
+        if target.text and not found.text:
             return False
         found = replace(found, encoding=target.encoding, sequence=target.sequence)
         return reads(target, with_meaning_of(target, found))
@@ -231,7 +298,7 @@ class Sink:
         self, seen: Mapping[str, Feature], columns: Columns, rows: int
     ) -> dict[str, list[Column]]:
         """Returns the stored columns of each feature that any of these rows has."""
-        growth, fitted = self.growth, {}
+        growth, fitted, unchecked = self.growth, {}, []
         for key in dict.fromkeys([*columns, *self.options.named_fills]):
             if key not in growth.features or growth.is_vacant(key):
                 continue
@@ -246,8 +313,11 @@ class Sink:
                 column = rebuild(found, column)
             column = conform(column, found, target, self.num_rows, self.options)
             column = self._completed(column, target)
+            if target.within and found.within != target.within:
+                unchecked.append((target, with_levels(column, len(target.within))))
             if column.present is None or column.present.any():
                 fitted[key] = stored_columns(column, target)
+        _check_fields(unchecked)
         return fitted
 
     def append(
@@ -296,6 +366,8 @@ class Sink:
         """
         self.growth.check_options()
         self._check_fillers()
+        while self.growth.unwarned:
+            warnings.warn(json_warning(*self.growth.unwarned.popitem()), stacklevel=2)
         keys = self._keys.union(self._with_values).intersection(self.growth.features)
         absent = {key for key in keys if self._rows_with[key] < self.num_rows}
         declared = self.options.schema

@@ -131,7 +131,8 @@ def _row(path: FilePath, sample: _Sample, options: DataOptions) -> Row:
         if content is None:
             continue
         asked = options.schema.asked_for(extension)
-        is_string = asked is not None and asked.dtype is DType.string and not asked.shape
+        is_plain = asked is not None and not (asked.shape or asked.is_json)
+        is_string = is_plain and options.schema.features[extension].dtype is DType.string
         try:
             row[extension] = _decoded(extension, content, is_string)
         except (ValueError, ArithmeticError, RecursionError) as error:

@@ -106,7 +106,8 @@ def _in_lists(feature: Feature, stored: _Units, values: AnyTensor, units: tf.Ten
         splits = offsets_of(lengths)
         # Unchecked, wrong lengths would move values into the next record.
         fits = tf.concat([tf.equal(tf.gather(splits, outer), units), lengths >= 0], 0)
-        levels.append(checked(splits, fits, feature.key, "has row lengths that miss its values"))
+        problem = "has row lengths that do not add up to its number of values"
+        levels.append(checked(splits, fits, feature.key, problem))
         units = outer
     return _nest(feature, values, [units, *reversed(levels)], feature.unit_shape)
 

@@ -18,7 +18,7 @@ from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.feature import SPARSE, Feature
 from tf_serialize._schema.record_type import RecordType
 from tf_serialize._schema.structure import Tree, Value, flatten, or_none, select
-from tf_serialize._sources.numpy import Batch
+from tf_serialize._sources.batch import Batch
 from tf_serialize._sources.rows import RowBuffer
 from tf_serialize._sources.sink import Sink
 from tf_serialize._tf.encoder import BATCH, SINGLE, Encoder
@@ -92,12 +92,12 @@ def _seen(features: Mapping[str, Feature], tree: Tree) -> Seen:
 def _fits_as_it_is(sink: Sink, found: Feature, is_ranked: bool) -> bool:
     """Whether the graph can write a feature: no value of it must be cast, checked or filled."""
     options, key = sink.options, found.key
-    if key in options.class_names:
+    if key in options.class_names or sink.growth.json_around(key):
         return False
     if found.masked and (key in options.named_fills or key in options.schema.required):
         return False
     if is_ranked:
-        return sink.takes_as_is(found)
+        return sink.takes_as_is(found) and not sink.growth.target(key).within
     return not (options.shared_growth or key in options.earlier or key in sink.growth.features)
 
 
@@ -130,7 +130,7 @@ def _write_through_sink(feed: Feed, sink: Sink, writer: NativeWriter) -> Outcome
     def write(values: Mapping[str, Value], mode: str) -> int:
         before = writer.progress()[1]
         if mode == BATCH:
-            Batch(packed(values), sink).observed("the Dataset").append_to(writer)
+            Batch.observed(packed(values), sink, "the Dataset").append_to(writer)
         elif rows.add(packed(values)):
             rows.flush()
         return writer.progress()[1] - before
@@ -150,9 +150,10 @@ def _features_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
     found, tree, unranked = feed.encoder.features, feed.encoder.tree, feed.encoder.unranked
     assert tree
     # Only the elements can show a rank that the graph does not know.
-    ranked = {key: feature for key, feature in found.items() if key not in unranked}
-    sink.observe(_seen(ranked, tree), "the Dataset")
-    if not unranked:
+    later = unranked | {key for key in found if sink.growth.json_around(key)}
+    ranked = {key: feature for key, feature in found.items() if key not in later}
+    sink.observe(_seen(ranked, tree.with_leaves_at(sink.growth.json)), "the Dataset")
+    if not later:
         sink.growth.check_options()
 
     def write(writer: NativeWriter) -> Outcome:
@@ -162,7 +163,7 @@ def _features_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
             feed, sink, writer
         )
 
-    return Source(write, count_of(feed), None if unranked else sink.growth.record_type())
+    return Source(write, count_of(feed), None if later else sink.growth.record_type())
 
 
 def dataset_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:

@@ -6,7 +6,7 @@ import abc
 import contextlib
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tf_serialize._base.text import option
 from tf_serialize._commit.transaction import Transaction
@@ -28,6 +28,7 @@ class Written(NamedTuple):
 
     staged: Mapping[str, Sequence[Staged]]
     record_type: RecordType | None
+    metadata: Mapping[str, Any] = {}  # What the source has brought along.
 
 
 class Destination(abc.ABC):
@@ -161,14 +162,14 @@ class Outputs(Destination):
             for name, output in self._outputs.items()
             if name not in self.names
         }
-        for staged, record_type in sources:
+        for staged, record_type, metadata in sources:
             has_rows = any(each.num_records for own in staged.values() for each in own)
             self.check((), record_type)
             for name, own in staged.items():
                 output = self._outputs[name]
                 base = output.base if not has_rows else None
                 joined = base.record_type if base else output.joined_type(record_type)
-                new[name], changes[name] = output.with_shards(own, joined, self.options)
+                new[name], changes[name] = output.with_shards(own, joined, metadata, self.options)
                 if has_rows and not new[name].num_records:
                     warnings.warn(f"the split {name!r} has no rows", stacklevel=2)
         own_change = changes.pop(WHOLE)

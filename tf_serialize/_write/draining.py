@@ -35,7 +35,11 @@ def source_of(data: Value, options: DataOptions) -> Source:
 
 def appending(options: DataOptions, destination: Destination) -> DataOptions:
     earlier = destination.earlier_type
-    return replace(options, earlier=earlier.features) if earlier else options
+    return (
+        replace(options, earlier=earlier.features, earlier_tree=earlier.tree)
+        if earlier
+        else options
+    )
 
 
 def drain(
@@ -47,9 +51,10 @@ def drain(
         with progress_bar(progress, source.num_records, writer.progress, shuffles=shuffles):
             outcome = source.write(writer)
             if not isinstance(outcome, Redo):
-                staged = staging.close(writer)
-                return Written({name: [own] for name, own in staged.items()}, outcome)
+                staged = {name: [own] for name, own in staging.close(writer).items()}
+                return Written(staged, outcome, source.metadata)
             again = outcome.source(lambda: staging.first_try(writer))
+            again = again._replace(metadata=source.metadata)
     finally:
         writer.release()
     return drain(again, staging.for_attempt("again"), progress)
@@ -59,7 +64,12 @@ def staged_rows(written: Written, staging: Staging) -> StoredRows:
     """Opens what one split has staged."""
     ((staged,),) = written.staged.values()
     return StoredRows(
-        staging.records_of([staged]), staged.num_records, written.record_type, True, {}
+        staging.records_of([staged]),
+        staged.num_records,
+        written.record_type,
+        True,
+        {},
+        written.metadata,
     )
 
 
@@ -70,11 +80,13 @@ def _in_final_schema(
     own, growth = written.record_type, options.shared_growth
     if own is None:
         return written
-    masked = [key for key, feature in own.features.items() if feature.masked]
-    if not own.features.keys() <= growth.features.keys():
+    masked = [growth.json_around(k) or k for k, f in own.features.items() if f.masked]
+    # A later split may have made JSON of a column.
+    keys = {growth.json_around(key) or key for key in own.features}
+    if not keys <= growth.features.keys():
         # Ready records bring their own schema, and are never converted.
         return written
-    final = growth.record_type(masked, keys=own.features)
+    final = growth.record_type(masked, keys=keys)
     misfilled = [feature for feature in growth.misfilled() if feature.key in own.features]
     fits = final.features.keys() == own.features.keys()
     if fits and not misfilled and all(reads(f, own.features[k]) for k, f in final.features.items()):

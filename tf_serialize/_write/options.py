@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from tf_serialize._base.text import as_seed, option, whole_number
+from tf_serialize._columns.json_values import NotJsonError, json_texts
 from tf_serialize._find.left_out import is_folder_left_out
 from tf_serialize._format.layout import Layout
 from tf_serialize._fs.paths import FilePath, LocalPath
@@ -18,6 +21,7 @@ DEFAULT_SHARD_BYTES = 256 << 20
 # zlib-ng takes a quarter longer at 6, for files that are hardly smaller.
 _DEFAULT_LEVEL = 5
 _MAX_SPLITS = 256
+_MAX_METADATA_CHARACTERS = 1 << 20
 
 
 def _checked_fractions(splits: object) -> dict[str, float]:
@@ -40,6 +44,24 @@ def _checked_fractions(splits: object) -> dict[str, float]:
     return {name: float(fraction) for name, fraction in splits.items()}
 
 
+def _checked_metadata(metadata: object) -> dict[str, Any]:
+    """Returns a copy, which holds only JSON's own types."""
+    if not isinstance(metadata, Mapping | None):
+        raise TypeError(
+            f"{option('metadata')} is a dict of JSON values, not {type(metadata).__name__}"
+        )
+    try:
+        (text,) = json_texts("", [metadata or {}], 0, 0)
+    except NotJsonError as error:
+        raise ValueError(f"{option('metadata')} cannot be stored, since {error.problem}") from None
+    if len(text) > _MAX_METADATA_CHARACTERS:
+        raise ValueError(
+            f"{option('metadata')} has {len(text):,} characters as JSON; the limit is "
+            f"{_MAX_METADATA_CHARACTERS:,}"
+        )
+    return dict(json.loads(text))
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
     num_shards: int | None = None
@@ -55,6 +77,7 @@ class FileOptions:
     splits: Mapping[str, float] | None = None
     split_by: str | None = None
     append: bool = False
+    metadata: Mapping[str, Any] | None = None
 
     def checked(self, layout: Layout) -> FileOptions:
         """Returns the options as they apply to this path, or says why they cannot."""
@@ -98,6 +121,7 @@ class FileOptions:
             shard_bytes=shard_bytes,
             compression=compression,
             compression_level=level,
+            metadata=_checked_metadata(self.metadata),
         )
 
     def _checked_arrangement(self, layout: Layout) -> FileOptions:

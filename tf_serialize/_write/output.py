@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from tf_serialize._base.text import option
 from tf_serialize._commit.transaction import Change, Transaction
@@ -102,9 +104,13 @@ class Output:
         return None
 
     def with_shards(
-        self, written: Sequence[Staged], record_type: RecordType | None, options: FileOptions
+        self,
+        written: Sequence[Staged],
+        record_type: RecordType | None,
+        metadata: Mapping[str, Any],
+        options: FileOptions,
     ) -> tuple[Manifest, Change]:
-        """`record_type` is that of the whole output."""
+        """`record_type` is that of the whole output, and `metadata` that of the source."""
         base = self.base or Manifest(
             self.layout, None, (), (), (), options.compression, bool(options.index), 0
         )
@@ -119,6 +125,9 @@ class Output:
         manifest = replace(
             base,
             record_type=record_type,
+            metadata=json.dumps(
+                {**metadata, **json.loads(base.metadata), **(options.metadata or {})}
+            ),
             head=b"",
             shards=base.shards + tuple(shard.summary for shard in added),
             tags=base.tags + tuple(tags),

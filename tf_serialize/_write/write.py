@@ -77,6 +77,7 @@ def write(
     splits: Mapping[str, float] | None = None,
     split_by: str | None = None,
     append: bool = False,
+    metadata: Mapping[str, Value] | None = None,
     storage_options: StorageOptions = None,
 ) -> Any:  # A Manifest, or a dict of them. A union would make every caller check which.
     """Writes data as TFRecord files, all or nothing.
@@ -104,7 +105,7 @@ def write(
       progress: whether to show a bar. By default, a long write shows one on a terminal.
       csv_options: arguments for DuckDB's `read_csv`.
       schema: a `Schema`, a `pyarrow.Schema`, a `tf.io` feature spec, or a dict from some of the
-        keys to a dtype or `(dtype, shape)`. A value that does not fit is an error.
+        keys to a dtype, `(dtype, shape)` or "json". A value that does not fit is an error.
       class_names: a dict from the key of an integer feature to the name of each of its classes.
       single_file: writes one file, whatever the path is called.
       shuffle: shuffles all the rows uniformly, however many they are.
@@ -112,6 +113,7 @@ def write(
       splits: a dict from name to fraction. Each split is a folder inside `path`.
       split_by: a scalar feature. Rows with the same value land in the same split.
       append: adds shards to the output at `path`, or starts it.
+      metadata: your own JSON values, which `Reader.metadata` returns.
       storage_options: what fsspec needs for the URLs of the source and the output.
 
     Returns:

@@ -78,7 +78,7 @@ class TfdsDestination(Destination):
 
     def _common_type(self, sources: Sequence[Written]) -> RecordType:
         first = sources[0].record_type
-        for split, (staged, record_type) in zip(self.names, sources, strict=True):
+        for split, (staged, record_type, _) in zip(self.names, sources, strict=True):
             if record_type is None:
                 raise ValueError(
                     f"the split {split!r} holds ready records, whose features are unknown"

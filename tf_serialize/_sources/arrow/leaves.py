@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,9 +12,10 @@ import pyarrow as pa
 from pyarrow import types
 
 from tf_serialize._base.text import option
+from tf_serialize._columns.arrow_values import is_json
 from tf_serialize._columns.cast import dtype_of_decimals
 from tf_serialize._schema.dtypes import DType
-from tf_serialize._schema.feature import Feature, Shape
+from tf_serialize._schema.feature import JSON_INFO, Feature, Shape
 from tf_serialize._schema.joining import shaped
 from tf_serialize._schema.structure import MAX_DEPTH
 
@@ -54,6 +55,11 @@ class Leaf:
     optional: bool = False
     is_period: bool = False
     asked: Feature | None = None  # The type that the user gave it.
+    within: tuple[str, ...] = ()  # As for a Feature.
+    maps: tuple[str, ...] = ()
+    # Whether its values, of any type, are to be turned into JSON.
+    becomes_json: bool = False
+    json_reason: str | None = None  # Why, if the user did not ask for that.
 
     @property
     def key(self) -> str:
@@ -66,7 +72,7 @@ class Leaf:
     @property
     def stored_type(self) -> pa.DataType:
         """The nearest type that the encoder takes."""
-        kind = self.type
+        kind = pa.large_string() if self.becomes_json else self.type
         if self.is_period:
             raise TypeError(
                 f"the column {self.key!r} holds pandas periods, whose numbers mean nothing without "
@@ -99,14 +105,15 @@ class Leaf:
         ]
         # A null row is an empty one, so a ragged feature's rows have no fixed length.
         shape = (None, *shape[1:]) if None in shape else shape
-        info = self.info | _time_info(self.type)
+        info = JSON_INFO if self.becomes_json else self.info | _time_info(self.type)
         # A column of nulls counts as text, so that text which is appended to it stays text.
         text = stored == pa.large_string() or self.type in (
             pa.string(),
             pa.string_view(),
             pa.null(),
         )
-        return shaped(Feature(self.key, dtype, info=info, text=text), shape, rectangular=False)
+        feature = Feature(self.key, dtype, info=info, text=text, within=self.within, maps=self.maps)
+        return shaped(feature, shape, rectangular=False)
 
 
 def _time_info(kind: pa.DataType) -> dict[str, str]:
@@ -156,7 +163,8 @@ def with_files_described(table: pa.Table) -> pa.Table:
     return table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": hints}})})
 
 
-def _descend(leaf: Leaf, hint: _Hint) -> Iterator[Leaf]:
+def _descend(leaf: Leaf, hint: _Hint, json_keys: Mapping[str, int]) -> Iterator[Leaf]:
+    """`json_keys` are those of JSON features, each with the number of lists around its values."""
     kind = leaf.type
     if len(leaf.steps) > MAX_DEPTH:
         raise ValueError(f"the column {leaf.key!r} is nested more than {MAX_DEPTH} deep")
@@ -166,22 +174,30 @@ def _descend(leaf: Leaf, hint: _Hint) -> Iterator[Leaf]:
         steps = (*leaf.steps, step) if step else leaf.steps
         return replace(leaf, type=child, steps=steps, direct=leaf.direct and direct, **changes)
 
-    if isinstance(kind, pa.FixedShapeTensorType):
+    is_bare_dict = types.is_struct(kind) and not kind.num_fields and bool(leaf.shape)
+    is_asked = leaf.key in json_keys and len(leaf.shape) >= json_keys[leaf.key]
+    if is_json(kind) or is_asked or is_bare_dict:
+        yield replace(leaf, becomes_json=True, direct=False)
+    elif isinstance(kind, pa.FixedShapeTensorType):
         if kind.permutation and list(kind.permutation) != sorted(kind.permutation):
             yield leaf
         else:
-            yield from _descend(into(kind.value_type, Step(dims=tuple(kind.shape))), None)
+            yield from _descend(
+                into(kind.value_type, Step(dims=tuple(kind.shape))), None, json_keys
+            )
     elif getattr(kind, "extension_name", None) == _PERIOD:
         yield replace(leaf, is_period=True)
     elif isinstance(kind, pa.Bool8Type):
         yield into(pa.bool_(), None)
     elif isinstance(kind, pa.BaseExtensionType):
-        yield from _descend(into(kind.storage_type, None), hint)
+        yield from _descend(into(kind.storage_type, None), hint, json_keys)
     elif types.is_dictionary(kind) or types.is_run_end_encoded(kind):
-        yield from _descend(into(kind.value_type, None), hint)
+        yield from _descend(into(kind.value_type, None), hint, json_keys)
     elif types.is_map(kind):
         entry = pa.struct([("key", kind.key_type), ("value", kind.item_type)])
-        yield from _descend(into(entry, Step(dims=(None,))), None)
+        yield from _descend(
+            into(entry, Step(dims=(None,)), maps=(*leaf.maps, leaf.key)), None, json_keys
+        )
     elif any(is_kind(kind) for is_kind in _LISTS):
         declared = hint["shape"][0] if tag.startswith("Array") else None
         size = getattr(kind, "list_size", None) or declared or None
@@ -190,10 +206,11 @@ def _descend(leaf: Leaf, hint: _Hint) -> Iterator[Leaf]:
             plain and not leaf.steps and not size
         )
         item = into(kind.value_type, Step(dims=(size,)), direct and kind.value_type != pa.bool_())
-        yield from _descend(item, _hint_of_item(hint))
+        yield from _descend(item, _hint_of_item(hint), json_keys)
     elif types.is_struct(kind):
         # Each of Hugging Face's types for files, such as Image or Nifti, is stored so.
         media = tag not in ("", "None") and _holds_a_file(kind)
+        within = leaf.within + (leaf.key,) * (len(leaf.shape) - len(leaf.within))
         for index, child in enumerate(kind):
             content = media and child.name == "bytes"
             inner = into(
@@ -202,13 +219,14 @@ def _descend(leaf: Leaf, hint: _Hint) -> Iterator[Leaf]:
                 path=(*leaf.path, child.name),
                 info={"media": tag} if content else {},
                 optional=media and not content,
+                within=within,
             )
-            yield from _descend(inner, _hint_of_field(hint, child.name))
+            yield from _descend(inner, _hint_of_field(hint, child.name), json_keys)
     else:
         yield replace(leaf, info={"names": hint["names"]}) if tag == "ClassLabel" else leaf
 
 
-def leaves_of(schema: pa.Schema) -> dict[str, Leaf]:
+def leaves_of(schema: pa.Schema, json_keys: Mapping[str, int] = {}) -> dict[str, Leaf]:
     described = (schema.metadata or {}).get(b"huggingface")
     hints = json.loads(described).get("info", {}).get("features") if described else None
     leaves: dict[str, Leaf] = {}
@@ -216,7 +234,7 @@ def leaves_of(schema: pa.Schema) -> dict[str, Leaf]:
         # Until pandas has registered its types, a file's column has the name only as metadata.
         is_period = (column.metadata or {}).get(b"ARROW:extension:name") == _PERIOD.encode()
         root = Leaf((column.name,), column.type, is_period=is_period)
-        for leaf in _descend(root, (hints or {}).get(column.name)):
+        for leaf in _descend(root, (hints or {}).get(column.name), json_keys):
             if leaves.setdefault(leaf.key, leaf) is not leaf:
                 raise ValueError(f"two columns have the key {leaf.key!r}; rename one")
     return leaves

@@ -15,7 +15,9 @@ from pyarrow import types
 
 from tf_serialize._base.text import option
 from tf_serialize._columns.arrow_out import in_lists
+from tf_serialize._columns.arrow_values import is_json, python_values
 from tf_serialize._columns.cast import MisfitError, cast_decimals
+from tf_serialize._columns.json_values import NotJsonError, json_texts
 from tf_serialize._columns.lower import lower
 from tf_serialize._columns.nulls import default_fill, fill_value
 from tf_serialize._schema.column import Column, offsets_of
@@ -89,6 +91,24 @@ def fill_scalar(leaf: Leaf, value: object) -> pa.Scalar:
     return pa.array(filler.astype(feature.dtype.numpy).reshape(1), leaf.stored_type)[0]
 
 
+def may_become_json(leaf: Leaf) -> bool:
+    """A plain list of numbers is meant for a tensor, so a null in it stays an error."""
+    is_text = leaf.feature().text or leaf.type == pa.bool_()
+    return bool(leaf.within) or (is_text and bool(leaf.shape))
+
+
+def has_nulls_in_lists(array: pa.Array, is_inside: bool = False) -> bool:
+    """It is quick, and may also say so of nulls that belong to other rows."""
+    array = _decode(array)
+    if is_inside and array.null_count:
+        return True
+    if types.is_struct(array.type):
+        return any(
+            has_nulls_in_lists(array.field(i), is_inside) for i in range(array.type.num_fields)
+        )
+    return types.is_nested(array.type) and has_nulls_in_lists(array.values, True)
+
+
 class _Walk:
     """Goes down from a column to one leaf, noting the lists on the way."""
 
@@ -110,11 +130,10 @@ class _Walk:
         if not self.offsets:
             self.present = _valid(array)
         elif self.fill is None:
-            raise self.error(
-                int(np.argmin(_valid(array))),
-                f"a null inside a list has no form in an Example; "
-                f"{option('fill_nulls')} puts a value there",
-            )
+            problem = "a null inside a list has no form in an Example"
+            problem += f"; {option('fill_nulls')} puts a value there"
+            reason = "it has nulls inside a list" if may_become_json(self.leaf) else ""
+            raise self.explained(MisfitError(int(np.argmin(_valid(array))), problem, "", reason))
 
     def into_list(self, array: pa.Array, step: Step) -> pa.Array:
         self.note_nulls(array)
@@ -158,6 +177,20 @@ class _Walk:
         large = pa.large_binary()
         return pc.replace_with_mask(content.cast(large), pa.array(wanted), pa.array(loaded, large))
 
+    def as_json(self, array: pa.Array) -> pa.Array:
+        """Text that is JSON already is checked, and kept as it is."""
+        if is_json(self.leaf.type):
+            values = _decode(array).cast(pa.large_binary()).to_pylist()
+        else:
+            values = python_values(array, self.leaf.type)
+        try:
+            texts = pa.array(
+                json_texts(self.leaf.key, values, 0, 0, self.leaf.json_reason), pa.large_string()
+            )
+        except NotJsonError as error:
+            raise self.error(error.row, error.problem) from None
+        return texts.fill_null("null") if self.offsets else texts
+
     def values(self, array: pa.Array, fill_rows: bool) -> pa.Array:
         for step in self.leaf.steps:
             array = _decode(array)
@@ -165,7 +198,9 @@ class _Walk:
                 array = self.into_list(array, step)
             else:
                 array = self.load_files(array) if step.loads_files else _field(array, step.field)
-        array = _to_stored(self.leaf, _decode(array))
+        array = (
+            self.as_json(array) if self.leaf.becomes_json else _to_stored(self.leaf, _decode(array))
+        )
         if self.offsets:
             self.note_nulls(array)
         if array.null_count and self.fill is not None and (self.offsets or fill_rows):

@@ -24,7 +24,7 @@ from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Tree, Value, flatten, or_none
 from tf_serialize._sources.arrow.source import BatchWriter, Stream, append_stream, streams_source
-from tf_serialize._sources.numpy import Batch, slices, with_fields
+from tf_serialize._sources.batch import Batch, slices, with_fields
 from tf_serialize._sources.sink import Sink
 
 if TYPE_CHECKING:
@@ -136,6 +136,8 @@ class _MixedBatch:
         self._sink = sink
         self._table = pa.table({k: c for k, c in data.columns.items() if isinstance(c, _Column)})
         self._arrow = BatchWriter(_stream(name, self._table, None), sink)
+        for batch in self._table.to_batches():
+            self._arrow.checked(batch)
         others = {key: c for key, c in data.columns.items() if not isinstance(c, _Column)}
         self._others = Batch(others, sink)
         counts = dict.fromkeys(self._table.column_names, self._table.num_rows)
@@ -157,7 +159,7 @@ class _MixedBatch:
         }
         ordered = sorted(filter(None, features.values()), key=lambda feature: places[feature.key])
         tree = flatten(parts if is_bare else structure)[1]
-        return Seen({f.key: f for f in ordered}, {*a.untyped, *b.untyped}, tree, b.lists)
+        return Seen({f.key: f for f in ordered}, {*a.untyped, *b.untyped}, tree, b.lists, b.objects)
 
     def append_to(self, writer: NativeWriter) -> None:
         count, others = self.num_rows, self._others
@@ -195,6 +197,8 @@ def _as_batches(data: Value, options: DataOptions) -> tuple[_Batches | _Mixed, T
     is_column = is_instance(data, "pandas", "Series") or is_instance(data, "polars", "Series")
     if is_column or isinstance(data, Mapping | tuple | pa.Array | pa.ChunkedArray):
         return _from_structure(data, options)
+    if is_instance(data, "polars", "DataFrame"):
+        return pa.table(data), None
     if hasattr(data, "__arrow_c_stream__"):
         return pa.RecordBatchReader.from_stream(data), None
     return pa.record_batch(data), None
@@ -212,14 +216,14 @@ def _stream(name: str, data: _Batches, tree: Tree | None) -> Stream:
 def append_object(sink: Sink, writer: NativeWriter, data: Value, name: str) -> None:
     table, tree = _as_batches(data, sink.options)
     if isinstance(table, _Mixed):
-        _MixedBatch(table, sink, name).append_to(writer)
+        sink.adapting(lambda: _MixedBatch(table, sink, name)).append_to(writer)
     else:
         append_stream(sink, writer, _stream(name, table, tree))
 
 
 def _mixed_source(data: _Mixed, options: DataOptions) -> Source:
     sink = Sink(options)
-    batch = _MixedBatch(data, sink, "the table")
+    batch = sink.adapting(lambda: _MixedBatch(data, sink, "the table"))
     sink.growth.check_options()
 
     def write(writer: NativeWriter) -> Outcome:
@@ -234,8 +238,8 @@ def object_source(data: Value, options: DataOptions) -> Source:
     table, tree = _as_batches(data, options)
     if isinstance(table, _Mixed):
         return _mixed_source(table, options)
-    # A DuckDB relation gives its columns as attributes, so only Polars is asked for its height.
-    count = data.height if is_instance(data, "polars", "DataFrame") else None
-    if is_in_memory := isinstance(table, pa.Table | pa.RecordBatch):
-        count = table.num_rows
-    return streams_source([_stream("the table", table, tree)], options, count, is_in_memory)
+    is_in_memory = isinstance(table, pa.Table | pa.RecordBatch)
+    count = table.num_rows if is_in_memory else None
+    return streams_source(
+        [_stream("the table", table, tree)], options, count, is_in_memory, not is_in_memory
+    )

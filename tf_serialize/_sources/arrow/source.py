@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from tf_serialize._base.text import option
-from tf_serialize._columns.growth import Seen
+from tf_serialize._columns.arrow_values import is_json
+from tf_serialize._columns.growth import Growth, Seen
+from tf_serialize._columns.json_values import NoTensorFormError
 from tf_serialize._columns.nulls import default_fill
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Outcome, Source
@@ -28,6 +31,8 @@ from tf_serialize._sources.arrow.lower import (
     categories_of,
     fill_scalar,
     flat_arrays,
+    has_nulls_in_lists,
+    may_become_json,
     to_numpy,
     unpack,
 )
@@ -70,10 +75,13 @@ def _nest(leaves: Iterable[Leaf]) -> dict[str, Value]:
     return root
 
 
-def _leaves(stream: Stream, options: DataOptions) -> dict[str, Leaf]:
-    leaves = leaves_of(stream.schema)
-    for key in leaves.keys() & options.schema.features.keys():
-        leaves[key] = replace(leaves[key], asked=options.schema.asked_for(key))
+def _leaves(stream: Stream, growth: Growth) -> dict[str, Leaf]:
+    leaves, declared = leaves_of(stream.schema, growth.json), growth.options.schema
+    for key in leaves.keys() & declared.features.keys():
+        leaves[key] = replace(leaves[key], asked=declared.asked_for(key))
+    for key in leaves.keys() & growth.json_reasons.keys():
+        if not is_json(leaves[key].type):
+            leaves[key] = replace(leaves[key], json_reason=growth.json_reasons[key])
     return leaves
 
 
@@ -105,14 +113,15 @@ class BatchWriter:
 
     def __init__(self, stream: Stream, sink: Sink) -> None:
         self.arrow_schema, self._sink, options = stream.schema, sink, sink.options
-        every = _leaves(stream, options)
+        every = _leaves(stream, sink.growth)
         self._leaves = leaves = {key: every[key] for key in sink.growth.select(every)}
         described = {key: leaf.feature() for key, leaf in leaves.items()}
         self._fills = {}
         for key, leaf in leaves.items():
             default = default_fill(described[key].dtype.numpy)
             fill = default if leaf.optional else options.fill_for(key, default)
-            if fill is not None and (leaf.steps or key in options.named_fills):
+            is_filled = leaf.steps or key in options.named_fills
+            if fill is not None and is_filled and (leaf.shape or not leaf.becomes_json):
                 self._fills[key] = fill_scalar(leaf, fill)
         # Only a filler that the user chose tells the type of a column of nulls.
         chosen = self._fills.keys() & options.named_fills.keys()
@@ -122,6 +131,7 @@ class BatchWriter:
             list(dict.fromkeys(leaf.path[0] for leaf in leaves.values())) or stream.schema.names[:1]
         )
         self._version = -1
+        self._odd = [x for k, x in leaves.items() if may_become_json(x) and k not in self._fills]
         # For each categorical column, the dictionary that it had last.
         self._dictionaries: dict[str, pa.Array | None] = {
             field.name: None
@@ -129,10 +139,23 @@ class BatchWriter:
             if pa.types.is_dictionary(field.type) and field.name in leaves
         }
 
+    def checked(self, batch: pa.RecordBatch) -> BatchWriter:
+        """Raises NoTensorFormError if a column of this batch has to become JSON."""
+        suspects = {x.path[0] for x in self._odd}
+        suspects = {name for name in suspects if has_nulls_in_lists(batch.column(name))}
+        for leaf in (leaf for leaf in self._odd if leaf.path[0] in suspects):
+            try:
+                self._unpacked(leaf, batch, self._sink.num_rows)
+            except NoTensorFormError as error:
+                error.key = (*leaf.within, leaf.key)[0]
+                raise
+        return self
+
     def _needs_no_cast(self, found: Feature) -> bool:
         target = self._sink.growth.target(found.key)
         # C++ reads a column as the target's dtype, and makes no shapes of its own.
         is_plain = found.dtype is target.dtype and not target.stores_shape
+        is_plain = is_plain and target.within in (found.within, ())
         return is_plain and self._sink.takes_as_is(found)
 
     def _prepare(self) -> None:
@@ -213,19 +236,17 @@ class BatchWriter:
                 features[key] = filled_as
         return features, columns
 
-    def write(self, writer: NativeWriter, batches: Iterable[pa.RecordBatch]) -> None:
+    def write(self, writer: NativeWriter, batch: pa.RecordBatch) -> None:
         """The sink has observed `seen`."""
-        sink = self._sink
-        if self._version != sink.growth.version:
+        if self._version != self._sink.growth.version:
             self._prepare()
-        for batch in batches:
-            self._note_categories(batch)
-            rows, step = batch.num_rows, self._max_rows
-            if self._converted and rows:
-                size = batch.select(list({leaf.path[0] for leaf, _ in self._converted}))
-                step = min(step, rows * _CONVERTED_BYTES // (size.get_total_buffer_size() + 1) + 1)
-            for start in range(0, rows, step):
-                self._write_slice(writer, batch if step >= rows else batch.slice(start, step))
+        self._note_categories(batch)
+        rows, step = batch.num_rows, self._max_rows
+        if self._converted and rows:
+            size = batch.select(list({leaf.path[0] for leaf, _ in self._converted}))
+            step = min(step, rows * _CONVERTED_BYTES // (size.get_total_buffer_size() + 1) + 1)
+        for start in range(0, rows, step):
+            self._write_slice(writer, batch if step >= rows else batch.slice(start, step))
 
     def _note_categories(self, batch: pa.RecordBatch) -> None:
         for key, last in self._dictionaries.items():
@@ -271,30 +292,40 @@ def _observed(sink: Sink, stream: Stream) -> BatchWriter:
     known = sink.arrow_writer
     if not (
         isinstance(known, BatchWriter)
-        and known.arrow_schema.equals(stream.schema, check_metadata=True)
+        and (known.arrow_schema is stream.schema or known.arrow_schema.equals(stream.schema, True))
     ):
         sink.arrow_writer = known = BatchWriter(stream, sink)
     sink.observe(known.seen, stream.name)
     return known
 
 
+def _fitting(sink: Sink, stream: Stream, batch: pa.RecordBatch) -> BatchWriter:
+    """Returns what writes this batch, once any column of it that must has become JSON."""
+    return sink.adapting(lambda: _observed(sink, stream).checked(batch))
+
+
 def append_stream(sink: Sink, writer: NativeWriter, stream: Stream) -> None:
-    batch_writer = _observed(sink, stream)
-    batch_writer.write(writer, _batches(stream, batch_writer.names))
+    for batch in _batches(stream, _observed(sink, stream).names):
+        _fitting(sink, stream, batch).write(writer, batch)
 
 
 def observed_columns(
     sink: Sink, name: str, batch: pa.RecordBatch
 ) -> tuple[Mapping[str, Feature], Columns]:
     """Returns what `Sink.append` takes, for a caller that has other columns for the same rows."""
-    return _observed(sink, Stream(name, batch.schema, lambda _: [batch])).columns(batch)
+    return _fitting(sink, Stream(name, batch.schema, lambda _: [batch]), batch).columns(batch)
 
 
 def streams_source(
-    streams: Sequence[Stream], options: DataOptions, count: int | None, is_in_memory: bool = False
+    streams: Sequence[Stream],
+    options: DataOptions,
+    count: int | None,
+    is_in_memory: bool = False,
+    is_read_once: bool = False,
 ) -> Source:
     """All the streams' schemas are joined, and the options checked, before anything is written."""
-    sink = Sink(options)
+    reopen = functools.partial(streams_source, streams, count=count, is_in_memory=is_in_memory)
+    sink = Sink(options, None if is_read_once else reopen)
     for stream in streams:
         _observed(sink, stream)
     try:

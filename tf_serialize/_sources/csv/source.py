@@ -94,9 +94,18 @@ def _warn_of_passed_over(files: Sequence[CsvFile], groups: Sequence[_Group]) -> 
 
 
 def _stream(
-    file: CsvFile, names: list[str], chosen: Mapping[str, str | None], vacant: set[str]
+    file: CsvFile,
+    names: list[str],
+    chosen: Mapping[str, str | None],
+    vacant: set[str],
+    as_json: set[str],
 ) -> Stream:
-    """The `vacant` columns have no value, and so get no type."""
+    """The `vacant` columns have no value, and so get no type. The cells of some are JSON."""
+
+    def typed(name: str, column: pa.Array) -> pa.Array:
+        if name in as_json:
+            return column.cast(pa.string()).cast(pa.json_())
+        return pa.nulls(len(column)) if name in vacant else column
 
     def expression(name: str) -> str:
         if file.types.get(name, "VARCHAR").upper() != "VARCHAR" and not chosen.get(name):
@@ -108,7 +117,7 @@ def _stream(
 
     def named(batch: pa.RecordBatch | pa.Table) -> pa.RecordBatch | pa.Table:
         columns = zip(names, batch.columns, strict=True)
-        return batch.from_pydict({n: pa.nulls(len(c)) if n in vacant else c for n, c in columns})
+        return batch.from_pydict({name: typed(name, column) for name, column in columns})
 
     def read(_: list[str]) -> Iterator[pa.RecordBatch]:
         with file.query(f"SELECT {select} FROM {file.table} WHERE {file.filled}") as result:
@@ -182,8 +191,11 @@ def _streams(
     surveyed = [_surveyed_split(own, columns, readings, options) for own in splits]
     _warn_of_passed_over(files, [group for split in surveyed for group in split.groups])
     chosen = choose_readings(files[0], columns)
+    as_json = {
+        key for key, f in {**options.earlier, **options.schema.features}.items() if f.is_json
+    }
     return [
-        ([_stream(group.file, names, chosen, vacant) for group in groups], groups)
+        ([_stream(group.file, names, chosen, vacant, as_json) for group in groups], groups)
         for groups, names, vacant in surveyed
     ]
 
