@@ -24,6 +24,7 @@ from benchmarks import (
     read,
     rows,
     stores,
+    text,
     tfds_folder,
     views,
     write,
@@ -40,6 +41,7 @@ PARTS = [
     "loader",
     "views",
     "grouping",
+    "text",
     "encode",
     "write",
     "sources",
@@ -135,6 +137,8 @@ def main() -> None:
             panels.append(chart.Panel("Views, shuffled", rates, bars, "rival"))
         if "grouping" in parts:
             grouping.measure(scale, folder)
+        if "text" in parts:
+            text.measure(scale, folder)
         if "encode" in parts:
             rates = {w.name: encode.measure(w, w.columns(scale)) for w in chosen}
             print_ratios("Encode", rates, "tfx-bsl")
