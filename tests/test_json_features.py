@@ -308,3 +308,33 @@ def test_a_later_split_makes_json_of_the_earlier_ones_too(tmp_path, streams):
         manifests = tfs.write(source, tmp_path / "out")
     assert len(caught) == 1 and manifests["train"].schema == manifests["test"].schema
     assert {name: list(tfs.Reader(tmp_path / "out", split=name)) for name in splits} == splits
+
+
+@pytest.mark.parametrize("values", [[{"a": 1}, {"a": 2.5}], [{"a": 1}, {"b": 2}], ["s", {}]])
+def test_a_transform_leaves_dicts_whole(tmp_path, values):
+    tfs.write({"id": [0, 1], "j": values}, tmp_path, schema={"j": "json"})
+    (batch,) = tfs.Loader(tfs.Reader(tmp_path), 2, transform=lambda row, rng: row)
+    assert repr(batch["j"].tolist()) == repr(values)
+
+
+def test_json_in_one_output_and_tensors_in_another_are_refused(tmp_path):
+    tfs.write([{"id": 0, "m": TIDY}], tmp_path / "a")
+    tfs.write([{"id": 1, "m": TIDY}], tmp_path / "b", schema={"m": "json"})
+    paths = [tmp_path / "a", tmp_path / "b"]
+    for columns in (None, "m"):
+        with pytest.raises(ValueError, match="'m' is JSON in one output, but tensors"):
+            tfs.Reader(paths, columns=columns)
+    assert tfs.Reader(paths, columns="id")[:]["id"].tolist() == [0, 1]
+    tfs.write(paths[0], tmp_path / "c", schema={"m": "json"})
+    assert [row["m"] for row in tfs.Reader([tmp_path / "c", paths[1]])] == [TIDY, TIDY]
+
+
+@pytest.mark.parametrize(("vacant", "full"), [(None, {"a": 1}), (None, TIDY), ([], TIDY)])
+@pytest.mark.parametrize("names", [("test", "train"), ("train", "test")])
+def test_a_split_that_has_no_dict_in_a_column(tmp_path, vacant, full, names):
+    (tmp_path / "in").mkdir()
+    for name, value in zip(names, (vacant, full), strict=True):
+        (tmp_path / f"in/{name}.jsonl").write_text(json.dumps({"id": 0, "m": value}))
+    tfs.write(tmp_path / "in", tmp_path / "out")
+    found = [tfs.Reader(tmp_path / "out", split=name)[0]["m"] for name in names]
+    assert found == [{"a": None} if isinstance(full, dict) else vacant, full]

@@ -331,10 +331,10 @@ if __name__ == "__main__":
 
     loader = tfs.Loader(tfs.Reader("raw"), 7, shuffle=True, transform=copied, tensors="torch")
     batches = iter(loader)
-    next(batches)
+    next(batches), next(batches)  # One batch would only be a look.
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         rest = pool.apply(rest_of, [loader])
-    assert rest == rest_of(batches) and [kind for kind, _ in rest] == ["Tensor"] * 8
+    assert rest == rest_of(batches) and [kind for kind, _ in rest] == ["Tensor"] * 7
 """
 
 

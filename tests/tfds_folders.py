@@ -38,7 +38,7 @@ def prepare(root, features, splits, name="toy", version="1.0.0", num_shards=None
 
 
 def plain(value):
-    """Turns any form of values into dicts, lists and Python's own scalars."""
+    """Turns any form of values into dicts, lists and Python's own scalars, with text as bytes."""
     if isinstance(value, dict):
         return {name: plain(item) for name, item in value.items()}
     if hasattr(value, "present") and not isinstance(value, tfs.Ragged):
@@ -50,11 +50,11 @@ def plain(value):
         missing = np.ma.getmaskarray(value).reshape(len(value), -1).all(1)
         return [None if gone else plain(row) for row, gone in zip(value.data, missing, strict=True)]
     if hasattr(value, "to_list"):
-        return value.to_list()
+        return plain(value.to_list())
     if hasattr(value, "numpy"):
         return plain(value.numpy())
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+        return plain(value.tolist())
     if isinstance(value, list):
         return list(map(plain, value))
     return value.encode() if isinstance(value, str) else value

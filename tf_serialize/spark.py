@@ -25,7 +25,7 @@ from tf_serialize._write.destination import Outputs, Written, open_destination
 from tf_serialize._write.draining import appending, drain
 from tf_serialize._write.options import FileOptions
 from tf_serialize._write.staging import Staged, Staging
-from tf_serialize._write.write import results, sorted_options
+from tf_serialize._write.write import FOR_SOURCES, results, sorted_options
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -185,7 +185,7 @@ def write(dataframe: DataFrame, path: AnyPath, **options: Value) -> Value:
     Returns:
       The manifest or, with `splits`, a dict of them.
     """
-    data_options, file_options = sorted_options(options, "spark.write", ("batched", "csv_options"))
+    data_options, file_options = sorted_options(options, "spark.write", ("batched", *FOR_SOURCES))
     names = data_options.top_level(dataframe.columns)
     dataframe = dataframe.select(*map(_quoted, names))
     no_rows = Stream("the DataFrame", _arrow_schema(dataframe), lambda _: ())

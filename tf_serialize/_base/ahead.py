@@ -6,6 +6,7 @@ import collections
 import contextlib
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -26,6 +27,15 @@ def ahead(items: Iterable[_Item], count: int) -> Iterator[_Item]:
         yield from taken
         raise
     yield from taken
+
+
+def read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """Takes the next item on a thread, while the last one is worked on. None ends them."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, items, None)
+            yield item
 
 
 def across_forks(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import SupportsIndex
 
@@ -49,3 +50,14 @@ def align(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     padded = ([c + " " * (w - cell_len(c)) for c, w in zip(r, widths, strict=True)] for r in rows)
     return ["  ".join(["", *row]).rstrip() for row in padded]
+
+
+@contextlib.contextmanager
+def prefixing(place: str) -> Iterator[None]:
+    """Puts the place before the message of an error for bad data."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if type(error) not in (TypeError, ValueError):
+            raise
+        raise type(error)(f"{place}: {error}") from error

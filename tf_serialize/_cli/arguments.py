@@ -154,6 +154,7 @@ def _add_convert(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace an earlier output")
     add("--sync", action=switch, help="wait until the files are on the disk (default: yes)")
     add("--progress", action=switch, help="show a bar (default: on a terminal)")
+    add("--text", choices=["lines", "files"], help="read plain text, with a row for each of these")
     add(
         "--csv",
         type=_csv_option,
@@ -180,7 +181,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     def command(name: str, purpose: str, **options: Value) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose, **options)
 
-    purpose = "write Parquet, Arrow, CSV, JSON Lines, NumPy, images or sounds as TFRecord, or back"
+    purpose = "write Parquet, Arrow, CSV, JSON, text, NumPy, images or sounds as TFRecord, or back"
     convert = command("convert", purpose, argument_default=argparse.SUPPRESS)
     _add_convert(convert)
     inspect = command("inspect", "show the schema, the sizes and the first records")

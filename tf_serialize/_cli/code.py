@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tf_serialize._find.zips import refuse_zipped
 from tf_serialize._format.shards import ShardFile
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.record_type import RecordType
@@ -20,6 +21,7 @@ def _source(value: object) -> str:
 
 
 def reader_code(files: Sequence[ShardFile], record_type: RecordType) -> str:
+    refuse_zipped(file.path for file in files)
     compressions = {file.compression or "" for file in files}
     if len(compressions) > 1:
         raise ValueError("the files differ in compression, so no one reader takes them all")

@@ -11,8 +11,8 @@ from tf_serialize._base.text import counted
 from tf_serialize._cli.export import export, is_export
 from tf_serialize._cli.salvage import without_damage
 from tf_serialize._cli.terminal import printable
-from tf_serialize._find.contents import Contents, look
-from tf_serialize._find.kinds import CSV, RECORDS
+from tf_serialize._find.contents import Contents, assumed_kind, look
+from tf_serialize._find.kinds import RECORDS
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import to_path, to_paths
 from tf_serialize._read.schema import stored_manifest
@@ -23,8 +23,8 @@ _NOT_OPTIONS = ("command", "sources", "output", "storage_options", "split", "ski
 
 def _chosen(sources: list[FilePath], arguments: argparse.Namespace) -> Contents:
     skips_damage = "skip_damaged" in arguments
-    assumed = RECORDS if skips_damage else CSV if "csv_options" in arguments else None
-    found = look(sources, assumed)
+    assumed = assumed_kind(getattr(arguments, "text", None), "csv_options" in arguments)
+    found = look(sources, RECORDS if skips_damage else assumed)
     if arguments.split is not None:
         found = found.chosen(arguments.split)
     return without_damage(found, getattr(arguments, "progress", None)) if skips_damage else found

@@ -12,11 +12,11 @@ import numpy as np
 from tf_serialize._columns.json_values import json_texts, json_values
 from tf_serialize._columns.nesting import lists_of_dicts, nested
 from tf_serialize._columns.nulls import fill_value, mask_rows
-from tf_serialize._columns.ragged import from_column
+from tf_serialize._columns.ragged import Ragged, from_column
 from tf_serialize._columns.rebuild import Rebuilt, as_column, by_feature, rebuild
 from tf_serialize._schema.column import Column, count_rows, slice_rows
 from tf_serialize._schema.dtypes import PYTHON_DTYPES, DType
-from tf_serialize._schema.feature import Feature
+from tf_serialize._schema.feature import VARYING, Feature
 from tf_serialize._schema.record_type import RecordType
 from tf_serialize._schema.structure import Value, as_dicts, select
 
@@ -145,6 +145,15 @@ def _rows(column: Rebuilt) -> list[Value]:
     ]
 
 
+def _as_array(row: Value) -> np.ndarray:
+    """Takes a `Ragged` whose lists are equally long at each level."""
+    counts = [1]
+    while isinstance(row, Ragged):
+        counts, row = [*counts, len(row)], row.values
+    sizes = (inner // max(outer, 1) for outer, inner in itertools.pairwise([*counts, len(row)]))
+    return np.reshape(row, (*sizes, *row.shape[1:]))
+
+
 def as_map(pairs: Sequence[tuple[Value, Value]]) -> Value:
     """Returns a dict, or the pairs themselves if one could not hold them all."""
     with contextlib.suppress(TypeError):
@@ -163,10 +172,14 @@ def _python_values(feature: Feature, column: Column[np.ndarray]) -> list[Value]:
     return [item if there else None for item, there in zip(items, column.present, strict=True)]
 
 
-class _Rows:
+class RowBuilder:
     """Builds lists of dicts. Their values are Python's own, unless only NumPy has their dtype."""
 
-    def values(self, feature: Feature, column: Column[np.ndarray]) -> list[Value]:
+    def values(self, feature: Feature, column: Rebuilt) -> list[Value]:
+        if isinstance(column, dict):
+            return _rows(column)
+        if feature.kind == VARYING and len(column.offsets) > 1:
+            return [row if row is None else _as_array(row) for row in _rows(column)]
         return _python_values(feature, column) if feature.dtype in PYTHON_DTYPES else _rows(column)
 
     def dicts(
@@ -218,7 +231,7 @@ class RowForm:
         for key in self._keys if keys is None else keys:
             if features := self._lists.get(key):
                 fields = {f.key: as_column(rebuild(*stored[f.key])) for f in features}
-                columns[key] = nested(_Rows(), self._type.tree.at(key), key, features, fields)
+                columns[key] = nested(RowBuilder(), self._type.tree.at(key), key, features, fields)
             else:
                 columns[key] = self._column(*stored[key])
         return columns

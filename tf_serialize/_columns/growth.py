@@ -109,7 +109,7 @@ class Growth:
         self.features = {key: declared[key] for key in self.select(declared)}
         self._untyped: set[str] = set()  # No batch has had a value for these keys.
         self.version = 0
-        known = {**options.earlier, **declared}
+        known = {**options.results, **options.earlier, **declared}
         self.json = {key: len(f.shape) for key, f in known.items() if f.is_json}
         self.json_reasons: dict[str, str] = {}
         self.unwarned: dict[str, str] = {}
@@ -151,7 +151,9 @@ class Growth:
         for key, found in seen.features.items():
             is_typed = key not in seen.untyped
             if key in seen.objects and (key in self._objects or key not in self._positions):
-                self._objects[key] = seen.objects[key] | self._objects.get(key, frozenset())
+                before = self._objects.get(key, frozenset())
+                self._objects[key] = seen.objects[key] | before
+                self.version += self._objects[key] != before
             else:
                 self._objects.pop(key, None)
             if not declared.tree or key in declared.features:
@@ -175,6 +177,18 @@ class Growth:
                 )
                 raise self._conflict(key, message, "it holds a dict in only some places")
             self.tree = joined
+            # The rows that had only nulls or empty lists there lack the new fields.
+            for key in self._untyped:
+                self._absent.update(self.keys_for(key) if joined.at(key).children else ())
+
+    def is_from_python(self, key: str) -> bool:
+        """Whether Python's values would show all that is known of a feature."""
+        return key in self._objects or key in self._untyped or key in self.json_reasons
+
+    def still_fitting(self, key: str) -> Set[DType]:
+        """Returns the wider dtypes that hold all of a key's integers so far, if that is tracked."""
+        wider = {DType.uint64, DType.float64}
+        return wider - self._objects.get(key, wider)
 
     def _inside(self, column: str) -> list[str]:
         return [key for key in self.features if f"{key}/".startswith(f"{column}/")]
@@ -182,6 +196,12 @@ class Growth:
     def json_around(self, key: str) -> str | None:
         """Returns the key of the JSON feature that holds what a source has under this key."""
         return next((own for own in self.json if f"{key}/".startswith(f"{own}/")), None)
+
+    def keys_for(self, key: str) -> list[str]:
+        """Returns the keys that now stand for one which has become JSON, or a dict, since."""
+        if self.tree.at(key).children:
+            return [own for own in self._inside(key) if self.tree.at(own).kind == "feature"]
+        return [self.json_around(key) or key]
 
     def column_of(self, key: str, *others: Feature) -> str:
         """Returns the smallest column that holds a key: the outermost list around it, or itself."""

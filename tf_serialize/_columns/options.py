@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from tf_serialize._base.text import option
@@ -41,6 +41,12 @@ class DataOptions:
     columns: Iterable[str] | None = None
     fill_nulls: bool | Mapping[str, Value] | None = None
     csv_options: Mapping[str, Value] | None = None
+    text: str | None = None
+    # A source that is opened with it gives its batches to a `Mapper`, in place of the encoder.
+    map: Callable[[dict[str, Value]], Value] | None = None
+    # What is known of the features that `map` returns. A source's column with the key of one that
+    # is JSON or text must not be taken for tensors or numbers first.
+    results: Mapping[str, Feature] = field(default_factory=dict)
     schema: Declared = field(default_factory=Declared)
     # The features of the output that is appended to.
     earlier: Mapping[str, Feature] = field(default_factory=dict)
@@ -55,6 +61,10 @@ class DataOptions:
             raise TypeError(
                 f"`fill_nulls` is True or a dict from key to value, not {self.fill_nulls!r}"
             )
+        if self.text not in (None, "lines", "files"):
+            raise ValueError(f'{option("text")} is "lines" or "files", not {self.text!r}')
+        if self.map is not None and not callable(self.map):
+            raise TypeError(f"`map` is a function of a batch, not {self.map!r}")
         self.sequences = as_names(self.sequences)
         self.columns = None if self.columns is None else as_names(self.columns)
         if self.columns == ():

@@ -19,6 +19,8 @@ _NUMBERS = (int, float, complex, np.number, np.bool_, np.datetime64)
 FIXED_TYPES = frozenset(
     {type(None), bool, int, float, *(t for t in np.sctypeDict.values() if issubclass(t, _NUMBERS))}
 )
+IMMUTABLE_TYPES = FIXED_TYPES | {str, bytes}
+_SEQUENCES = (list, tuple, Ragged)
 _VALUE_BYTES = 16
 _UNUSUAL_DEPTH = 3
 
@@ -61,6 +63,24 @@ def snapshot(value: Value, depth: int = 0) -> tuple[Value, int]:
     if array.dtype == object or not array.ndim:
         return snapshot(array.tolist() if array.ndim else array[()], depth + 1)
     return array, 128 + array.nbytes
+
+
+def differ(returned: Value, kept: Value) -> bool:
+    """Whether a user's function has changed a value, of which `kept` is a copy."""
+    if returned is kept:
+        return False
+    if isinstance(kept, dict) and isinstance(returned, Mapping):
+        return kept.keys() != returned.keys() or any(differ(returned[k], kept[k]) for k in kept)
+    if isinstance(kept, _SEQUENCES) and isinstance(returned, _SEQUENCES):
+        return len(kept) != len(returned) or any(map(differ, returned, kept))
+    if type(returned) is not type(kept) or getattr(kept, "shape", 0) != getattr(
+        returned, "shape", 0
+    ):
+        return True
+    if type(kept) in IMMUTABLE_TYPES and returned == kept:
+        return False
+    # NaN differs from itself.
+    return bool(np.asarray((returned != kept) & ((returned == returned) | (kept == kept))).any())
 
 
 def has_scalar(value: Value) -> bool:

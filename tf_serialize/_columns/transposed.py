@@ -131,6 +131,7 @@ class Transposed:
                 raise self._misfit(key, within, "it holds an empty dict inside a list")
             if known.kind != "none" and not names.keys() <= before.keys():
                 self.grown.append(key)
+        if len(outer) + depth or (path and not kinds):
             names = names | before
         return {
             name: self._columns(field(items, name), known.at(name), (*path, name), levels, within)

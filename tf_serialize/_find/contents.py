@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import copy
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from tf_serialize._base.text import option
+from tf_serialize._base.text import on_command_line, option
 from tf_serialize._find import dataset_card, kinds, left_out, split_names
 from tf_serialize._find.kinds import (
     ARROW,
     BINARY,
     CSV,
+    DOCUMENTS,
     JSON,
+    LINES,
     MEDIA,
     NPY,
     NPZ,
@@ -73,10 +76,9 @@ class Contents:
 
     def below_root(self) -> list[str]:
         """Returns each file's path, less the folder that all the named paths start with."""
-        tops = (literal_folder(path).text.rstrip("/").split("/") for path in self.paths)
-        levels = zip(*tops, strict=False)
+        levels = zip(*(literal_folder(path).steps for path in self.paths), strict=False)
         depth = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
-        return ["/".join(path.text.split("/")[depth:]) for path in self.files]
+        return ["/".join(path.steps[depth:]) for path in self.files]
 
     def _name_for(self, split: str) -> str | None:
         """Returns the one split that is meant: train may stand for Train, or for mnist_train."""
@@ -134,6 +136,23 @@ class Contents:
                     files[number] = copy.copy(file)
                     files[number].dealt_to = 0
         return files
+
+
+def _text_advice() -> str:
+    form = "--text {}" if on_command_line.get() else 'text="{}"'
+    lines, files = map(form.format, kinds.FOR_TEXT)
+    return f". For plain text, {lines} makes a row of each line, and {files} of each file"
+
+
+@contextlib.contextmanager
+def suggesting_text(contents: Contents) -> Iterator[None]:
+    """Adds the way out to any refusal of .txt files that were taken for tables."""
+    try:
+        yield
+    except ValueError as error:
+        if contents.kind == CSV and any(_ending(entry) == ".txt" for entry in contents.entries):
+            raise ValueError(f"{error}{_text_advice()}") from None
+        raise
 
 
 def _refuse_gaps(files: Sequence[FilePath], on_loss: Callable[[Exception], None]) -> None:
@@ -215,6 +234,7 @@ def _one_kind(found: dict[str, list[Entry]]) -> tuple[str, list[Entry]]:
             f"{unknown[0].path} is not Parquet, Arrow, .npy, .npz, tar or TFRecord, and is not "
             "named as CSV is (.csv, .tsv, .tab or .txt) or as JSON is (.json, .jsonl or .ndjson)"
             + (f". {_CHOOSE}" if known else "")
+            + (_text_advice() if TEXT in found and set(known) <= {CSV} else "")
         )
     kind = known[0]
     if mixed := [other for other in found if other not in (kind, *beside)]:
@@ -236,7 +256,8 @@ def _refuse_odd_endings(entries: Sequence[Entry], kind: str) -> None:
                 f"{path} may be more data, or a copy of {original.path.name}. {_CHOOSE}"
             )
         other = first.setdefault(origin, entry)
-        if kind in (CSV, JSON) and _ending(other) != _ending(entry):
+        must_agree = kind in (CSV, JSON) or (kind in (LINES, DOCUMENTS) and entry.parts)
+        if must_agree and _ending(other) != _ending(entry):
             raise ValueError(
                 f"{path} may hold rows, but ends unlike {other.path}, so either may be a note. "
                 f"{_CHOOSE}"
@@ -247,7 +268,9 @@ def _checked(contents: Contents) -> Contents:
     """Returns the files of one split, each once. An image may well stand in two classes, though."""
     if contents.kind in MEDIA:
         return contents
-    entries = contents.search.each_once(contents.entries)
+    entries = contents.entries
+    if contents.kind != DOCUMENTS:
+        entries = contents.search.each_once(entries)
     _refuse_odd_endings(entries, contents.kind)
     return replace(contents, entries=entries)
 
@@ -290,20 +313,43 @@ def _with_splits(contents: Contents) -> Contents:
     return replace(contents, splits=splits)
 
 
+def _as_text(contents: Contents) -> Contents:
+    """Takes every file for text, whatever its name, but for the tables that give files columns."""
+    if contents.kind == LINES:
+        return contents
+    entries = contents.entries
+    if len(contents.paths) > 1 or not contents.paths[0].is_folder():
+        # A pattern or a list chooses among the files of a folder, which keep their classes.
+        pairs = zip(entries, contents.below_root(), strict=True)
+        once = {(e.origin, tuple(own.split("/"))): e for e, own in pairs}
+        entries = [e._replace(parts=parts, is_named=True) for (_, parts), e in once.items()]
+    texts = [entry for entry in entries if not kinds.is_metadata(entry.path.name)]
+    tables = [entry for entry in entries if kinds.is_metadata(entry.path.name)]
+    return replace(contents, entries=texts or tables, others=tables if texts else ())
+
+
+def assumed_kind(text: str | None, has_csv_options: bool) -> str | None:
+    """Returns what the options of a write say that its files are."""
+    return kinds.FOR_TEXT[text] if text else CSV if has_csv_options else None
+
+
 def look(paths: Sequence[FilePath], assumed: str | None = None) -> Contents:
     """Returns what files, folders and patterns hold together.
 
     Each file that is not left out is in the result, or is named in an error. A file of no known
     kind is `assumed` to be of that one. Assuming RECORDS also refuses every other kind.
+    LINES and DOCUMENTS hold for every file.
     """
     search, named = Search(), ", ".join(map(str, paths))
-    entries = _without_companions(
-        [
-            entry._replace(origin=origin) if origin else entry
-            for origin, found in enumerate(for_each(search.entries, paths))
-            for entry in found
-        ]
-    )
+    paths = for_each(search.entered, paths)
+    everything = [
+        entry._replace(origin=origin) if origin else entry
+        for origin, found in enumerate(for_each(search.entries, paths))
+        for entry in found
+    ]
+    if everything and assumed in (LINES, DOCUMENTS):
+        return _with_splits(_as_text(Contents(paths, assumed, everything, search)))
+    entries = _without_companions(everything)
     # Two stars may lead to an output's files twice.
     if is_one_output(entries) and not any("**" in path.text for path in paths):
         return Contents(paths, RECORDS, entries, search)
@@ -312,11 +358,13 @@ def look(paths: Sequence[FilePath], assumed: str | None = None) -> Contents:
         other = "".join(f"; {own[0].path} is {kind}" for kind, own in found.items())
         raise FileNotFoundError(f"there are no TFRecord files in [{named}]{other}")
     if not found:
-        raise FileNotFoundError(f"there are no data files in {named}")
+        advice = _text_advice() if everything else ""
+        raise FileNotFoundError(f"there are no data files in {named}{advice}")
     kind, others = _one_kind(found)
     if kind in MEDIA and (len(paths) > 1 or not paths[0].is_folder()):
         raise ValueError(f"for images or sounds, name one folder that holds them all, not {named}")
-    return _with_splits(Contents(paths, kind, found[kind], search, others))
+    with suggesting_text(contents := Contents(paths, kind, found[kind], search, others)):
+        return _with_splits(contents)
 
 
 def find_records(paths: Sequence[FilePath], split: str | None = None) -> list[ShardFile]:

@@ -13,6 +13,11 @@ from tf_serialize._native.scan import is_frame_header
 RECORDS, CSV, JSON, PARQUET, ARROW = "TFRecord", "CSV", "JSON", "Parquet", "Arrow"
 NPY, NPZ, TAR, IMAGE, AUDIO = ".npy", ".npz", ".tar", "image", "audio"
 MEDIA = (IMAGE, AUDIO)
+# Files are of these kinds only if `text` says so.
+LINES, DOCUMENTS = "lines of text", "text"
+FOR_TEXT = {"lines": LINES, "files": DOCUMENTS}
+# Each file of these kinds is a row, and its folder is its class.
+ROW_FILES = (*MEDIA, DOCUMENTS)
 # These stand for files of no kind that is known.
 TEXT, BINARY = "text of no known kind", "binary data of no known kind"
 
@@ -39,6 +44,11 @@ def stem_and_ending(name: str) -> tuple[str, str]:
 def medium_of(name: str) -> str | None:
     _, dot, extension = name.rpartition(".")
     return _MEDIA.get(extension.lower()) if dot else None
+
+
+def is_metadata(name: str) -> bool:
+    """Whether a file is the table that gives columns to files that are rows."""
+    return name.lower() in ("metadata.csv", "metadata.jsonl")
 
 
 def compression_of(head: bytes) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import json
@@ -10,7 +11,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tf_serialize._find import dataset_card, left_out
+from tf_serialize._find import braces, dataset_card, left_out
+from tf_serialize._find.zips import Zips, is_zip
 from tf_serialize._format import documents, pending
 from tf_serialize._format import manifest as manifests
 from tf_serialize._format.layout import LIST_NAME, SHARD_NAME, Layout, uploaded_tag
@@ -53,9 +55,8 @@ def is_one_output(entries: Sequence[Entry]) -> bool:
 
 def literal_folder(path: FilePath) -> FilePath:
     """Returns the folder below which all that a path or a pattern stands for lies."""
-    if not re.search(r"[*?[]", path.text) or path.exists():
-        return path if path.is_folder() else path.parent
-    return path.at(re.split(r"[*?[]", path.text)[0]).parent
+    start = braces.literal_start(path)
+    return start if start != path or path.is_folder() else path.parent
 
 
 def _json_field(path: FilePath, field: str) -> Any:
@@ -139,6 +140,7 @@ class Search:
         self._manifest = functools.cache(self._load_manifest)
         self._shards = functools.cache(self._load_shards)
         self._real = functools.cache(lambda folder: folder.real())
+        self._zips = Zips()
         self._tfds: dict[FilePath, TfdsFolder | None] = {}
         self.card_splits: dict[FilePath, list[str]] = {}  # What each README that it met lists.
 
@@ -249,6 +251,9 @@ class Search:
             path = folder / name
             if name in singles:
                 yield Entry(singles[name].path, (*parts, name), shard=singles[name])
+            elif not listing[name] and is_zip(name) and not left_out.is_hidden(name):
+                inside = self._zips.folder(path, listing)
+                yield from self._of_folder(inside, (*parts, inside.steps[-1]))
             elif not listing[name]:
                 if not left_out.is_file_left_out(name):
                     yield Entry(path, (*parts, name))
@@ -292,10 +297,15 @@ class Search:
             raise FileNotFoundError(f"no file is at or matches {pattern}")
         _refuse_versioned_table(top := literal_folder(pattern), top.names())
         is_folder = dict(zip(matches, for_each(lambda m: m.is_folder(), matches), strict=True))
+        names = collections.defaultdict(set)
+        for match in matches:
+            names[match.parent].add(match.name)
 
         def of_match(match: FilePath) -> list[Entry]:
             if not self._is_wanted(match, pattern, is_folder):
                 return []
+            if not is_folder[match] and is_zip(match.name):
+                return list(self._of_folder(self._zips.folder(match, names[match.parent])))
             return list(self._of_folder(match)) if is_folder[match] else [Entry(match)]
 
         entries = [entry for found in for_each(of_match, matches) for entry in found]
@@ -320,8 +330,17 @@ class Search:
             or (origin, target) not in first
         ]
 
+    def entered(self, path: FilePath) -> FilePath:
+        """Returns a path as one inside the zip that it names, unless we wrote that file."""
+        return path if is_zip(path.name) and self.listed(path) else self._zips.entered(path)
+
     def entries(self, path: FilePath) -> list[Entry]:
         """A path that exists, or has a manifest, is taken literally. Any other is a pattern."""
+        spelled = braces.expanded(path) or [path]
+        found = for_each(lambda each: self._of_path(self.entered(each)), spelled)
+        return [entry for entries in found for entry in entries]
+
+    def _of_path(self, path: FilePath) -> list[Entry]:
         layout = Layout.of(path)
         if layout.is_single_file and (shard := self._shards(layout).get(path.name)):
             return [Entry(shard.path, shard=shard, is_named=True)]

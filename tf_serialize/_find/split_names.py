@@ -165,7 +165,7 @@ def _are_joined(entries: Sequence[Entry]) -> bool:
     """Whether a list or a pattern gave several files or folders, none with splits of its own."""
     by_root = collections.defaultdict(list)
     for entry in entries:
-        by_root[entry.path.text.rsplit("/", len(entry.parts))[0]].append(entry.parts)
+        by_root[tuple(entry.path.steps[: -len(entry.parts) or None])].append(entry.parts)
     return len(by_root) > 1 and not any(
         _by_names(files, is_media=False) for files in by_root.values() if len(files) > 1
     )
@@ -179,7 +179,7 @@ def labels_of(entries: Sequence[Entry], kind: str, is_one_folder: bool) -> Label
     if all(by_output) and _count(by_output) > 1:
         return by_output
     files = [entry.parts for entry in entries]
-    if kind not in kinds.MEDIA:
+    if kind not in kinds.ROW_FILES:
         return [] if _are_joined(entries) else _by_names(files, is_media=False)
     if labels := _by_names(files, is_media=True):
         return labels

@@ -10,18 +10,22 @@ import contextlib
 import errno
 import fcntl
 import hashlib
+import io
 import os
+import re
 import tempfile
 from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 from tf_serialize._fs.locks import open_lock_file
-from tf_serialize._fs.paths import LocalPath
+from tf_serialize._fs.paths import FilePath, LocalPath
 from tf_serialize._fs.url_path import CACHE_FOLDER, UrlPath, version_in
+from tf_serialize._fs.zip_archive import Archive, Recent
 
 CACHES = ("simplecache", "filecache", "blockcache", "cached")
 # In a path's text the member follows its zip file, so that names can be added at the end.
 IN_ZIP = "::zip://"
+ZIP_ENDING = re.compile(r"(?<=[^/])\.zip(?=/|\Z)", re.IGNORECASE)
 # These say when fsspec's caches ask the store again, and how they name their files.
 _MOOT_OPTIONS = {"cache_check", "check_files", "expiry_time", "same_names"}
 
@@ -41,7 +45,33 @@ class _ChainedPath(UrlPath):
         )
 
 
+class _MemberFile(io.RawIOBase):
+    def __init__(self, path: FilePath) -> None:
+        self._path, self._size, self._place = path, path.size(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        place = (0, self._place, self._size)[whence] + offset
+        if place < 0:
+            raise OSError(errno.EINVAL, f"{self._path}: a seek leads before its start")
+        self._place = place
+        return place
+
+    def readinto(self, buffer: Any) -> int:
+        content = self._path.read_range(self._place, len(buffer))
+        buffer[: len(content)] = content
+        self._place += len(content)
+        return len(content)
+
+
 class ZipMember(_ChainedPath):
+    """A file or a folder inside a zip file, or the zip itself as a folder."""
+
     @property
     def url(self) -> str:
         return self.text.removeprefix(self.host)
@@ -50,13 +80,52 @@ class ZipMember(_ChainedPath):
     def host(self) -> str:
         return self.behind.text + IN_ZIP
 
-    def _http_status(self, error: Exception) -> int:
-        # Older versions of fsspec pass on zipfile's own error for a member that is absent.
-        return 404 if isinstance(error, KeyError) else 0
+    @property
+    def steps(self) -> list[str]:
+        *above, name = self.behind.steps
+        return [*above, ZIP_ENDING.sub("", name), *filter(None, self.url.split("/"))]
 
-    def _connect(self) -> Any:
-        file = self.behind.open("rb", reads_ahead=False)
-        return self.driver_class("zip")(file, skip_instance_cache=True)
+    def _open_archive(self) -> Archive:
+        file: FilePath = self.behind
+        if file.text.startswith("file://") and IN_ZIP not in file.text:
+            file = LocalPath(file.text.removeprefix("file://"))
+        return Archive(file, self.storage.driver(IN_ZIP, Recent))
+
+    @property
+    def _archive(self) -> Archive:
+        archive: Archive = self.storage.driver(self.host, self._open_archive)
+        return archive
+
+    def info(self) -> dict[str, Any]:
+        if member := self._archive.members.get(self.url):
+            return {"type": "file", "size": member.file_size}
+        return {"type": "directory", "size": 0} if self.url in self._archive.folders else {}
+
+    def listing(self) -> list[tuple[str, int | None]]:
+        return list(self._archive.folders.get(self.url, {}).items())
+
+    def glob(self) -> list[str]:
+        from fsspec.utils import glob_translate
+
+        names = filter(None, [*self._archive.members, *self._archive.folders])
+        return [self.host + n for n in filter(re.compile(glob_translate(self.url)).match, names)]
+
+    def size(self) -> int:
+        if self.url not in self._archive.members:
+            raise OSError(errno.ENOENT, f"{self}: No such member")
+        return self._archive.members[self.url].file_size
+
+    def open(self, mode: str, reads_ahead: bool = True) -> IO[bytes]:
+        return io.BufferedReader(_MemberFile(self), 1 << 16)
+
+    def read_bytes(self) -> bytes:
+        return self.read_range(0, self.size())
+
+    def read_range(self, offset: int, size: int) -> bytes:
+        return self._archive.read_range(self.url, offset, min(size, self.size()))
+
+    def put(self, content: bytes) -> None:
+        raise OSError(errno.EROFS, f"{self}: a zip is only for reading")
 
 
 class CachedPath(_ChainedPath):

@@ -62,6 +62,11 @@ class FilePath(abc.ABC):
         return self.text.rpartition("/")[2]
 
     @property
+    def steps(self) -> list[str]:
+        """The names that lead to it. A zip counts as a folder, named without its ending."""
+        return self.text.removeprefix("file://").rstrip("/").split("/")
+
+    @property
     def parent(self) -> FilePath:
         folder = self.text.rpartition("/")[0]
         return self.at(folder + "/" if not folder or folder.endswith(":/") else folder)

@@ -53,6 +53,13 @@ class Storage(Connections):
             return CachedPath(url, self, self.path(behind))
         return _STORES.get(url.partition("://")[0], UrlPath)(url, self)
 
+    def in_zip(self, file: FilePath) -> UrlPath:
+        """Returns a zip file as a folder. This Storage serves it, unless it has one of its own."""
+        own = file.storage if isinstance(file, UrlPath) else _WITHOUT_OPTIONS
+        # What all calls share may remember no zip.
+        storage = self if own is _WITHOUT_OPTIONS else cast(Storage, own)
+        return storage.path(f"{'file://' * file.is_local}{file}{IN_ZIP}")
+
     def read_range(self, url: str, offset: int, size: int) -> bytes:
         return self.path(url).read_range(offset, size)
 
@@ -148,4 +155,4 @@ def stock_ops_open(path: object) -> bool:
 def storage_of(paths: Iterable[FilePath]) -> Storage:
     """The paths of one call share their options."""
     found = (path.storage for path in paths if isinstance(path, UrlPath))
-    return cast(Storage, next(found, _WITHOUT_OPTIONS))
+    return cast(Storage, next((s for s in found if s is not _WITHOUT_OPTIONS), _WITHOUT_OPTIONS))

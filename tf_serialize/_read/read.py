@@ -11,6 +11,7 @@ from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader
 from tf_serialize._columns.forms import fillers_for
 from tf_serialize._find import infer
 from tf_serialize._find.contents import find_records
+from tf_serialize._find.zips import refuse_zipped
 from tf_serialize._format.shards import ShardFile, open_records, scan
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import Paths, as_list, stock_ops_open, to_paths
@@ -72,6 +73,7 @@ def read(
     if batch_size is not None and not is_instance(batch_size, "tensorflow", "Tensor", "Variable"):
         batch_size = whole_number("batch_size", batch_size, 1)
     given, files = declared_for_reading(schema), find_records(_stock_paths(path), split)
+    refuse_zipped(file.path for file in files)
     catalog = infer.catalog_of(files, given, by_stock_ops=True)
     if given.tensors:
         catalog = with_tensors(catalog, given.tensors, files, open_records(files))

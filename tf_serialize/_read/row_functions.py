@@ -20,9 +20,8 @@ from tf_serialize._base.ahead import across_forks, ahead
 from tf_serialize._columns.collate import PLAIN_FILLER, OtherStructureError, by_key, collate
 from tf_serialize._columns.decoding import ColumnReader, Cuts
 from tf_serialize._columns.forms import RowForm, as_batches, fillers_for, with_python_scalars
-from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.rebuild import by_feature
-from tf_serialize._columns.rows import FIXED_TYPES
+from tf_serialize._columns.rows import IMMUTABLE_TYPES, differ
 from tf_serialize._native.library import num_threads
 from tf_serialize._native.passes import Order, Pass
 from tf_serialize._read.element import Element
@@ -33,8 +32,6 @@ from tf_serialize._schema.structure import Tree, Value, select, split_label
 Transform = Callable[[Value, np.random.Generator], Value]
 Collate = Callable[[list[Value]], Value]
 
-_SEQUENCES = (list, tuple, Ragged)
-_IMMUTABLE = FIXED_TYPES | {str, bytes}
 # So many rows of a pass are made on one thread, to see whether `transform` reuses its arrays.
 _WATCHED_ROWS = 4
 # It stands for a feature whose batch is made of the decoded columns.
@@ -67,37 +64,19 @@ class _RowSeed(ISpawnableSeedSequence):
 def _kept(value: Value, own: Set[int]) -> Value:
     """Copies what a transform may change in its next call. The rows' `own` values, by id, stay."""
     kind = type(value)
-    if kind is dict:
-        return {k: v if type(v) in _IMMUTABLE else _kept(v, own) for k, v in value.items()}
-    if kind in _IMMUTABLE or id(value) in own:
+    if kind in IMMUTABLE_TYPES or id(value) in own:
         return value
+    if kind is dict:
+        return {k: v if type(v) in IMMUTABLE_TYPES else _kept(v, own) for k, v in value.items()}
     if isinstance(value, np.ndarray | bytearray):
         return copy.copy(value)
     if isinstance(value, Mapping):
         return _kept(dict(value), own)
     if isinstance(value, list | tuple):
-        is_flat = _IMMUTABLE.issuperset(map(type, value))
+        is_flat = IMMUTABLE_TYPES.issuperset(map(type, value))
         items = value if is_flat else (_kept(item, own) for item in value)
         return getattr(kind, "_make", list if isinstance(value, list) else tuple)(items)
     return value.clone() if hasattr(value, "clone") else value
-
-
-def _differ(returned: Value, kept: Value) -> bool:
-    """Whether a transform has changed what it returned earlier, of which `kept` is the copy."""
-    if returned is kept:
-        return False
-    if isinstance(kept, dict) and isinstance(returned, Mapping):
-        return kept.keys() != returned.keys() or any(_differ(returned[k], kept[k]) for k in kept)
-    if isinstance(kept, _SEQUENCES) and isinstance(returned, _SEQUENCES):
-        return len(kept) != len(returned) or any(map(_differ, returned, kept))
-    if type(returned) is not type(kept) or getattr(kept, "shape", 0) != getattr(
-        returned, "shape", 0
-    ):
-        return True
-    if type(kept) in _IMMUTABLE and returned == kept:
-        return False
-    # NaN differs from itself.
-    return bool(np.asarray((returned != kept) & ((returned == returned) | (kept == kept))).any())
 
 
 def _cut(columns: Sequence[Column], bounds: Sequence[range]) -> list[list[Column]]:
@@ -133,7 +112,7 @@ class RowPass:
                     return
                 yield self._batch(*task)
             # A function that fills one buffer in every call is not safe on two threads.
-            reuses_memory = any(_differ(*pair) for pair in self._watched)
+            reuses_memory = any(differ(*pair) for pair in self._watched)
             yield from self._on_threads(tasks, 1 if reuses_memory else num_threads())
 
     def _on_threads(
@@ -221,7 +200,7 @@ class RowPass:
             # The rows of a dense sequence are a copy, which `transform` may have changed in place.
             return None if feature.sequence and feature.kind == DENSE else _STORED
         # Python's lists and dicts may have been changed in place too, so they are built again.
-        if is_same and not _differ(made, self._form.columns(columns, [key])[key]):
+        if is_same and not differ(made, self._form.columns(columns, [key])[key]):
             stored = dict.fromkeys(self._type.features, _STORED)
             return _STORED if feature else self._type.tree.at(key).pack(stored)
         # JSON's lists and dicts stay whole, under whichever key they are returned.

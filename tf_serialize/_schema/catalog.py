@@ -54,8 +54,16 @@ class Catalog:
         for each in self.types.values():
             part = each.tree if columns is None else each.tree.keep(keys)
             tree = tree and join_trees(tree, part or Tree("none"))
+        for key in (key for key, feature in features.items() if feature.is_json):
+            if tensors := next((n for n, t in self.types.items() if t.tree.at(key).children), None):
+                raise ValueError(
+                    f"feature {key!r} is JSON in one output, but tensors in {tensors}. Copy that "
+                    f"with schema={{{key!r}: 'json'}}, or leave it out with {option('columns')}"
+                )
+        if tree:
+            return RecordType.of(tree.pack(features))
         # Structures that do not fit together still share their keys.
-        return RecordType.of(tree.pack(features) if tree else features)
+        return RecordType.of({k: replace(f, within=(), maps=()) for k, f in features.items()})
 
     def map(self, change: Callable[[Feature], Feature]) -> Catalog:
         return Catalog({name: each.map(change) for name, each in self.types.items()}, self.problems)

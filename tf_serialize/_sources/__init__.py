@@ -18,8 +18,7 @@ from tf_serialize._columns.options import DataOptions, only_for_rows
 from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.rows import has_scalar
 from tf_serialize._columns.source import Outcome, Source
-from tf_serialize._find.contents import Contents, look
-from tf_serialize._find.kinds import CSV
+from tf_serialize._find.contents import Contents, assumed_kind, look
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._fs.storage import StorageOptions, to_paths
 from tf_serialize._native.writer import NativeWriter
@@ -143,7 +142,8 @@ def _iterable_source(data: Iterable[Value], options: DataOptions) -> Source:
 def looked_into(data: Value, options: DataOptions, storage_options: StorageOptions = None) -> Value:
     """Replaces paths with what they hold, so that they are searched only once."""
     if _is_path(data) or (_are_paths(data) and options.batched is not False):
-        return look(to_paths(data, storage_options), CSV if options.csv_options else None)
+        assumed = assumed_kind(options.text, bool(options.csv_options))
+        return look(to_paths(data, storage_options), assumed)
     return data
 
 
@@ -159,6 +159,7 @@ def open_source(data: Value, options: DataOptions) -> Source:
     is_whole = _is_batch(data) or _speaks_arrow(data)
     if options.batched is False and (is_whole or huggingface.is_dataset(data)):
         raise only_for_rows()
+    options.refuse("data that is not in files", "text")
     options.refuse("data that is not CSV", "csv_options")
     if (tables := huggingface.untyped_tables(data)) is not None:
         return _iterable_source(tables, replace(options, batched=True))

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import numbers
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -20,9 +21,10 @@ from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.rows import innermost, snapshot, starts_with_dict
 from tf_serialize._columns.transposed import Cells, Transposed
 from tf_serialize._native.writer import NativeWriter
+from tf_serialize._schema.column import slice_rows
 from tf_serialize._schema.dtypes import PYTHON_DTYPES, DType
-from tf_serialize._schema.feature import JSON_INFO, Feature
-from tf_serialize._schema.structure import Value, as_dicts, flatten
+from tf_serialize._schema.feature import JSON_INFO, RAGGED, Feature
+from tf_serialize._schema.structure import Tree, Value, as_dicts, flatten
 from tf_serialize._sources.sink import Columns, Sink
 
 # Arrays that need converting are converted about this much at a time.
@@ -62,6 +64,8 @@ def _transposed(sink: Sink, rows: Sequence[Value], key: str | None = None) -> Va
 
 def _python_rows(key: str, value: Value) -> Sequence[Value]:
     """Returns each row's value in a column, or in a dict of columns."""
+    if isinstance(value, Unchanged):
+        value = value.values
     if isinstance(value := with_fields(key, value), Mapping):
         fields = {name: _python_rows(f"{key}/{name}", own) for name, own in value.items()}
         counts = {f"{key}/{name}": len(own) for name, own in fields.items()}
@@ -80,15 +84,72 @@ def _python_rows(key: str, value: Value) -> Sequence[Value]:
     return list(array) if array.dtype.kind in "mM" else array.tolist()
 
 
+@dataclass(frozen=True)
+class Unchanged:
+    """A column that `map` got under `key`, and has returned as it was.
+
+    Attributes:
+      columns: by key, each of its features and that feature's column.
+      tree: where its features lie, if it is a list of dicts.
+    """
+
+    key: str
+    values: Value
+    columns: Mapping[str, tuple[Feature, Value]]
+    tree: Tree | None
+
+    def under(self, key: str) -> Value:
+        """Returns a slicer for each feature, in their structure. The key may be a new one."""
+
+        def moved(keys: Sequence[str]) -> tuple[str, ...]:
+            return tuple(key + own.removeprefix(self.key) for own in keys)
+
+        slicers = {
+            own: _TypedSlicer(
+                replace(f, key=moved([own])[0], within=moved(f.within), maps=moved(f.maps)),
+                column,
+                len(self.values),
+            )
+            for own, (f, column) in self.columns.items()
+        }
+        return _in_written_order(self.tree, slicers) if self.tree else slicers[self.key]
+
+
+def _in_written_order(tree: Tree, slicers: Mapping[str, _TypedSlicer]) -> Value:
+    def first(child: tuple[str, Tree]) -> int:
+        return min(s.feature.position for s in flatten(child[1].pack(slicers))[0].values())
+
+    children = sorted(tree.children, key=first)
+    return {name: _in_written_order(own, slicers) for name, own in children} or slicers[tree.name]
+
+
+class _TypedSlicer:
+    """For a column whose feature is known. A sparse one is a column for each of its parts."""
+
+    is_typed, always_masked, copied_bytes, num_bytes = True, False, 0, 0
+
+    def __init__(self, feature: Feature, column: Value, num_rows: int) -> None:
+        self.feature, self._column, self.num_rows = feature, column, num_rows
+        self.holds_lists = feature.kind == RAGGED
+
+    def column(self, rows: range, first_row: int) -> Value:
+        if isinstance(self._column, list):
+            return [slice_rows(part, rows.start, rows.stop) for part in self._column]
+        return slice_rows(self._column, rows.start, rows.stop)
+
+
 def _expanded(sink: Sink, key: str, value: Value) -> Value:
     """Turns a column whose rows have fields into a dict of columns, and marks Python's values."""
-    if isinstance(value, Cells):
+    if isinstance(value, Unchanged) and key not in sink.growth.json:
+        return value.under(key)
+    if isinstance(value, Cells | _TypedSlicer):
         return value
     if key in sink.growth.json:
         return Cells(_python_rows(key, value))
     if type(value) is not list and not (type(value) is np.ndarray and value.dtype == object):
         return with_fields(key, value)
-    if sink.growth.tree.at(key).kind == "dict" or starts_with_dict(value):
+    trees = (sink.growth.tree, sink.options.earlier_tree)
+    if any(tree.at(key).kind == "dict" for tree in trees) or starts_with_dict(value):
         return _transposed(sink, snapshot(value)[0], key)
     return Cells(value)
 
@@ -154,6 +215,8 @@ class Batch:
 
     def _slicer(self, key: str, leaf: Value) -> Slicer:
         sink, growth = self._sink, self._sink.growth
+        if isinstance(leaf, _TypedSlicer):
+            return cast(Slicer, leaf)
         value, within = (leaf.values, leaf.within) if isinstance(leaf, Cells) else (leaf, ())
         if key in growth.json:
             depth = max(growth.json[key], len(within))
@@ -161,7 +224,7 @@ class Batch:
         try:
             slicer = slicer_of(key, value, sink.options, sink.num_rows, growth.filler(key))
         except NoTensorFormError as error:
-            is_numbers = isinstance(error, NullInsideError) and not within
+            is_numbers = isinstance(error, NullInsideError) and not (within or sink.options.map)
             is_numbers = is_numbers and _is_meant_for_a_tensor(value, growth.typed(key))
             if not isinstance(leaf, Cells) or is_numbers or (not within and _holds_arrays(value)):
                 raise ValueError(str(error)) from None

@@ -13,12 +13,13 @@ from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions, only_for_rows
 from tf_serialize._columns.source import Source
 from tf_serialize._find import kinds
-from tf_serialize._find.contents import Contents
+from tf_serialize._find.contents import Contents, suggesting_text
 from tf_serialize._fs.paths import FilePath
-from tf_serialize._sources.json_lines import json_blocks
+from tf_serialize._sources.json_lines import json_source
 from tf_serialize._sources.media import media_source
 from tf_serialize._sources.numpy import npy_source, npz_source
 from tf_serialize._sources.rows import Block, blocks_source
+from tf_serialize._sources.text import lines_source
 from tf_serialize._sources.tfrecords import tfrecord_sources
 from tf_serialize._sources.webdataset import tar_blocks
 
@@ -36,23 +37,27 @@ def _partitions(splits: Sequence[Contents]) -> list[Partitions]:
     return [Partitions(own, itertools.chain(*paths)) for own in paths]
 
 
-def _rows_sources(
-    splits: Sequence[Contents], blocks_of: Callable[..., Iterator[Block]], options: DataOptions
-) -> list[Source]:
-    """`blocks_of` gets the path of a file, and whether that is its split's only one."""
-    partitions: Sequence[Partitions | None] = [None] * len(splits)
-    if any("=" in path.rpartition("/")[0] for split in splits for path in split.below_root()):
-        require("pyarrow", "reading folders named key=value")
-        partitions = _partitions(splits)
+def _any_partitions(splits: Sequence[Contents]) -> Sequence[Partitions | None]:
+    """Without such folders, pyarrow is not needed."""
+    if not any("=" in path.rpartition("/")[0] for split in splits for path in split.below_root()):
+        return [None] * len(splits)
+    require("pyarrow", "reading folders named key=value")
+    return _partitions(splits)
 
+
+def _rows_sources(
+    splits: Sequence[Contents],
+    blocks_of: Callable[[FilePath], Iterator[Block]],
+    options: DataOptions,
+) -> list[Source]:
     def read(files: Sequence[FilePath], added: Partitions | None) -> Iterator[Block]:
         for number, path in enumerate(files):
-            for rows, name in blocks_of(path, len(files) == 1):
+            for rows, name in blocks_of(path):
                 yield Block([added.added_to_row(number, r) for r in rows] if added else rows, name)
 
     return [
         blocks_source(functools.partial(read, split.files, added), split.files[0].text, options)
-        for split, added in zip(splits, partitions, strict=True)
+        for split, added in zip(splits, _any_partitions(splits), strict=True)
     ]
 
 
@@ -71,7 +76,8 @@ def _table_sources(kind: str, splits: Sequence[Contents], options: DataOptions) 
         from tf_serialize._sources.csv.source import csv_sources
 
         splits = list(map(_without_empty_parts, splits))
-        return csv_sources([split.files for split in splits], _partitions(splits), options)
+        with suggesting_text(splits[0]):
+            return csv_sources([split.files for split in splits], _partitions(splits), options)
     pairs = zip(splits, _partitions(splits), strict=True)
     if kind == kinds.PARQUET:
         return [parquet_source(split.files, added, options) for split, added in pairs]
@@ -83,20 +89,23 @@ def files_sources(splits: Sequence[Contents], options: DataOptions) -> list[Sour
     kind, splits = splits[0].kind, [split.chosen(None) for split in splits]
     if any(split.kind != kind for split in splits):
         return [files_sources([split], options)[0] for split in splits]
+    if kind not in kinds.FOR_TEXT.values():
+        options.refuse(f"{kind} files", "text")
     if kind == kinds.JSON:
-        # Here, `batched=False` says that a file's only object is a row.
-        are_rows = options.batched is False
-        return _rows_sources(splits, lambda path, only: json_blocks(path, are_rows, only), options)
+        pairs = zip(splits, _any_partitions(splits), strict=True)
+        return [json_source(split.files, added, options) for split, added in pairs]
     if options.batched is False:
         raise only_for_rows()
-    if kind in kinds.MEDIA:
+    if kind in kinds.ROW_FILES:
         return [media_source(split, options) for split in splits]
     if kind != kinds.CSV:
         options.refuse(f"{kind} files", "csv_options")
+    if kind == kinds.LINES:
+        return [lines_source(split.files, options) for split in splits]
     if kind == kinds.RECORDS:
         return tfrecord_sources([split.shards() for split in splits], options)
     if kind in (kinds.NPY, kinds.NPZ):
         return [(npy_source if kind == kinds.NPY else npz_source)(s.files, options) for s in splits]
     if kind == kinds.TAR:
-        return _rows_sources(splits, lambda path, _: tar_blocks(path, options), options)
+        return _rows_sources(splits, lambda path: tar_blocks(path, options), options)
     return _table_sources(kind, splits, options)

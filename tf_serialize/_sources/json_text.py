@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import IO, NamedTuple
 
+import numpy as np
+
 from tf_serialize._schema.structure import MAX_DEPTH, Value
 from tf_serialize._sources.rows import Block, Row
 
@@ -27,6 +29,8 @@ _STEPS = {
     "after a comma": {"{": "after an item"},
     "array end": {},
 }
+_ARRAY_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*(\{\s*"[^"]*")')
+_ITEM_END = re.compile(rb"\}\s*,\s*\Z")
 _ENDS = ("start", "after a line", "array end")
 _SURPRISES = {
     "after an item": "it is not JSON: a comma or the end of the array must come here",
@@ -35,7 +39,7 @@ _SURPRISES = {
 }
 
 
-def _number(text: str) -> float | Decimal:
+def exact_number(text: str) -> float | Decimal:
     """Returns a float if that prints back as these digits, and otherwise the exact number."""
     number = float(text)
     if (len(text) <= 15 and 1e-300 < abs(number) < 1e300) or repr(number) == text:
@@ -54,7 +58,7 @@ def _object(pairs: list[tuple[str, Value]]) -> Row:
     return members
 
 
-DECODER = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object)
+DECODER = json.JSONDecoder(parse_float=exact_number, object_pairs_hook=_object)
 
 
 class _Window(NamedTuple):
@@ -80,42 +84,93 @@ class _Window(NamedTuple):
         return _Window(self.name, text, self.line_at(place), self.column_at(place))
 
 
-class Objects:
-    """The objects in a file. Each block has those that end in one stretch of its text."""
+class Piece(NamedTuple):
+    """A part of a file's bytes. One that `is_whole` seems to begin and end between two rows."""
 
-    def __init__(self, file: IO[bytes], name: str, block_bytes: int) -> None:
-        self._file, self._block_bytes = file, block_bytes
-        self._head = file.read(4)
-        self._encoding = json.detect_encoding(self._head)
+    content: np.ndarray
+    is_whole: bool = False
+    is_in_array: bool = False
+
+
+def pieces_of(file: IO[bytes], first_size: int, size: int) -> Iterator[Piece]:
+    """Cuts a file where its rows seem to start. Only parsing can show whether they do."""
+    content = bytearray(file.read(max(first_size, 4)))
+    in_array = _ARRAY_START.match(content)
+    # Objects that lie deeper mostly begin with another key, or are indented.
+    start, is_whole = bytes(in_array[1]) if in_array else b"\n{", False
+    # The items of an array are parsed as one document, of which pyarrow takes 1 MB at most.
+    size = size // 4 if in_array else size
+    while content:
+        end = place = content.rfind(start, 1) + (not in_array)
+        while in_array and place > 0 and not _ITEM_END.search(content, max(place - 64, 0), place):
+            end = place = content.rfind(start, 1, place)
+        end = end if end > 0 else len(content)
+        rest, following = len(content) - end, bytearray(len(content) - end + size)
+        following[:rest] = content[end:]
+        del following[rest + file.readinto(memoryview(following)[rest:]) :]  # type: ignore[attr-defined]
+        if len(following) == rest:
+            # The last piece of an array has its closing bracket.
+            yield Piece(np.frombuffer(content, np.uint8), is_whole and not in_array)
+            return
+        yield Piece(np.frombuffer(content, np.uint8, end), is_whole and rest > 0, bool(in_array))
+        content, is_whole = following, rest > 0
+
+
+class Objects:
+    """Finds the objects in a file, whose bytes it is given in turn."""
+
+    def __init__(self, name: str, head: bytes) -> None:
+        self._encoding = json.detect_encoding(head)
         decoder = codecs.getincrementaldecoder(self._encoding)()
         self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
-        self._window = _Window(name)
-        self._state = "start"
-        # This much text belongs to an object that has not ended yet.
-        self.unfinished = 0
+        self._window, self._state = _Window(name), "start"
+        self._waiting = bytearray()
 
     @property
     def is_array(self) -> bool:
         return self._state not in ("start", "after a line")
 
-    def _read(self, place: int) -> bool:
-        """Drops the text before `place`, and adds more. Returns whether that was the last."""
-        # An object is parsed anew after each read, so the reads grow with it.
-        content = self._head + self._file.read(max(self._block_bytes, self.unfinished))
-        self._head = b""
+    @property
+    def unfinished(self) -> int:
+        """So much text belongs to an object that has not ended yet."""
+        return len(self._window.text)
+
+    def is_before(self, piece: Piece) -> bool:
+        """Whether a row must come next, of the form that the piece was cut for."""
+        is_at_rest = not (self._window.text or self._waiting or any(self._decoder.getstate()))
+        expected = "after a comma" if piece.is_in_array else "after a line"
+        return is_at_rest and self._state == expected and self._encoding.startswith("utf-8")
+
+    def pass_over(self, piece: Piece, lines: int) -> None:
+        """Notes that the next piece, which has so many line ends, has been parsed elsewhere."""
+        name, _, line, column = self._window
+        tail = piece.content if piece.is_in_array else piece.content[-1:]
+        if lines:
+            tail, column = tail[np.flatnonzero(tail == ord("\n")).max(initial=-1) + 1 :], 1
+        # As int8, the bytes that only continue a character are below -64.
+        characters = int(np.count_nonzero(tail.view(np.int8) >= -64))
+        self._window = _Window(name, "", line + lines, column + characters)
+
+    def take(self, content: bytes, is_last: bool = False) -> Block:
+        """Returns the objects that end in these bytes, or keeps those for a later call."""
+        self._waiting += content
+        # An unfinished object is parsed anew each time, so the steps grow with it.
+        if len(self._waiting) < self.unfinished and not is_last:
+            return Block([], str)
+        content, self._waiting = bytes(self._waiting), bytearray()
         try:
-            more = self._decoder.decode(content, final=not content)
+            more = self._decoder.decode(content, final=is_last)
         except UnicodeDecodeError as error:
             before = error.object[: error.start].decode(error.encoding, "replace")
-            window = self._window.moved(place, re.sub(r"\r\n?", "\n", before))
+            window = self._window.moved(0, re.sub(r"\r\n?", "\n", before))
             raise ValueError(
                 f"{window.where(len(window.text))}: it is not UTF-8; save the file as that"
             ) from None
-        self._window = self._window.moved(place, more)
-        return not content
+        self._window = self._window.moved(0, more)
+        return self._parse(is_last)
 
-    def _parse(self, is_last: bool) -> tuple[Block, int]:
-        """Returns the window's whole objects, and the place at which the rest starts."""
+    def _parse(self, is_last: bool) -> Block:
+        """Takes the whole objects out of the window."""
         window, state = self._window, self._state
         text, rows, starts, place = window.text, [], [], 0
         try:
@@ -145,13 +200,5 @@ class Objects:
             raise ValueError(f"{window.where(place)}: {error}") from None
         if is_last and state not in _ENDS:
             raise ValueError(f"{window.where(place)}: it is cut short, as its array does not end")
-        self._state, self.unfinished = state, len(text) - place
-        return Block(rows, lambda row: window.where(starts[row])), place
-
-    def __iter__(self) -> Iterator[Block]:
-        """A block has no rows if it lies within one object."""
-        place, is_last = 0, False
-        while not is_last:
-            is_last = self._read(place)
-            block, place = self._parse(is_last)
-            yield block
+        self._state, self._window = state, window.moved(place, "")
+        return Block(rows, lambda row: window.where(starts[row]))

@@ -1,4 +1,4 @@
-"""A folder of images or sounds. Each file is a row, and its subfolder is its class."""
+"""A folder of images, sounds or texts. Each file is a row, and its subfolder is its class."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -17,6 +17,7 @@ from tf_serialize._columns.growth import Seen
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._find.contents import Contents
+from tf_serialize._find.kinds import DOCUMENTS
 from tf_serialize._find.search import Entry
 from tf_serialize._find.split_names import split_words, words_in
 from tf_serialize._fs.paths import REQUESTS_AT_ONCE, FilePath
@@ -28,12 +29,12 @@ from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import flatten
 from tf_serialize._sources.metadata import is_metadata, metadata_of
 from tf_serialize._sources.sink import Sink
+from tf_serialize._sources.text import MAX_ROW_BYTES, TEXT, whole_text
 
 # The threads share this. The writer needs long batches to keep its own threads busy.
 _AHEAD_BYTES = 24 << 20
 _MAX_THREADS = 8
 _MAX_TASK_FILES = 256
-_MAX_FILE_BYTES = 2**31 - 1
 # A folder of such a name is no class. The first kind holds inputs, and the second their answers.
 _INPUTS = re.compile(r"(jpeg|png)?(image|img|input)s?|rgb|audios?|wavs?|noisy|lr")
 _ANSWERS = re.compile(r"(mask|label|annotation|target|segmentation|depth)s?|gt|groundtruth")
@@ -127,16 +128,14 @@ def _refuse_pairs(folder: Contents) -> None:
 
 def _read_file(path: FilePath) -> bytes:
     size = path.size()
-    if not 0 < size <= _MAX_FILE_BYTES:
+    if not 0 < size <= MAX_ROW_BYTES:
         raise ValueError(f"{path} is {'past the 2 GiB that a record holds' if size else 'empty'}")
     return path.read_range(0, size)
 
 
-def _read_files(paths: Sequence[FilePath]) -> list[bytes]:
-    return list(map(_read_file, paths))
-
-
-def _contents(paths: Sequence[FilePath]) -> Iterator[list[bytes]]:
+def _contents(
+    paths: Sequence[FilePath], read: Callable[[FilePath], bytes]
+) -> Iterator[list[bytes]]:
     """Reads ahead in threads. Each task takes as many files as would have filled the last."""
     # The writer needs the other half of the CPUs.
     threads, taken, count = min((num_threads() + 1) // 2, _MAX_THREADS), 0, 1
@@ -146,10 +145,11 @@ def _contents(paths: Sequence[FilePath]) -> Iterator[list[bytes]]:
     try:
         while taken < len(paths) or ahead:
             while taken < len(paths) and len(ahead) <= threads:
-                ahead.append(pool.submit(_read_files, paths[taken : taken + count]))
+                ahead.append(pool.submit(list, map(read, paths[taken : taken + count])))
                 taken += count
             contents = ahead.popleft().result()
-            fitting = len(contents) * _AHEAD_BYTES // (threads + 1) // sum(map(len, contents))
+            size = max(sum(map(len, contents)), 1)
+            fitting = len(contents) * _AHEAD_BYTES // (threads + 1) // size
             count = max(min(fitting, 2 * count, _MAX_TASK_FILES), 1)
             yield contents
     finally:
@@ -164,13 +164,17 @@ def media_source(folder: Contents, options: DataOptions) -> Source:
         if not folder.others:
             _refuse_pairs(folder)
     metadata = metadata_of(folder, options)
-    content = f"{medium}/bytes"
     names = ["/".join(entry.parts) for entry in folder.entries]
     paths = np.array(list(map(os.fsencode, names)), object)
     is_text = not any("\udc80" <= c <= "\udcff" for n in names if not n.isascii() for c in n)
-    encoded = Feature(content, DType.string, info={"media": medium.title()})
-    named = {"bytes": encoded, "path": Feature(f"{medium}/path", DType.string, text=is_text)}
-    structure: dict[str, object] = {medium: named}
+    structure: dict[str, object]
+    if medium == DOCUMENTS:
+        content, path = TEXT, Feature("path", DType.string, text=is_text)
+        structure, read = {content.key: content, path.key: path}, whole_text
+    else:
+        content = Feature(f"{medium}/bytes", DType.string, info={"media": medium.title()})
+        path = Feature(f"{medium}/path", DType.string, text=is_text)
+        structure, read = {medium: {"bytes": content, "path": path}}, _read_file
     # All the splits number their classes alike, even if one lacks some.
     classes = _classes_of(folder.whole or folder.entries)
     numbers = {name: n for n, name in enumerate(sorted(set(filter(None, classes.values()))))}
@@ -190,11 +194,11 @@ def media_source(folder: Contents, options: DataOptions) -> Source:
         sink.growth.check_options()
 
     def write(writer: NativeWriter) -> Outcome:
-        for contents in _contents(folder.files):
+        for contents in _contents(folder.files, read):
             rows = slice(sink.num_rows, sink.num_rows + len(contents))
             columns = {
-                content: Column(np.fromiter(contents, object, len(contents))),
-                f"{medium}/path": Column(paths[rows]),
+                content.key: Column(np.fromiter(contents, object, len(contents))),
+                path.key: Column(paths[rows]),
                 "label": Column(labels[rows], (), labels[rows] >= 0),
             }
             columns = {key: columns[key] for key in features}

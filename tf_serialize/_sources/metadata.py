@@ -19,14 +19,14 @@ from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Value
 from tf_serialize._sources.batch import Batch
 from tf_serialize._sources.json_lines import json_blocks
-from tf_serialize._sources.rows import Row, naming_rows
+from tf_serialize._sources.rows import Block, Row, naming_rows
 from tf_serialize._sources.sink import Columns, Sink
 
 _KEY = "file_name"
 
 
 def is_metadata(entry: Entry) -> bool:
-    return entry.path.name.lower() in ("metadata.csv", "metadata.jsonl")
+    return kinds.is_metadata(entry.path.name)
 
 
 class Metadata(abc.ABC):
@@ -94,7 +94,7 @@ class _JsonMetadata(Metadata):
     ) -> None:
         order = self.order[files]
         rows = [self._rows[number] for number in order]
-        with naming_rows(sink, rows, lambda row: self.origins[order[row]][1]):
+        with naming_rows(sink, lambda: Block(rows, lambda row: self.origins[order[row]][1])):
             batch = Batch.observed(rows, sink, "the metadata", are_rows=True)
             own = batch.columns(range(len(rows)))
             sink.append(writer, {**features, **batch.seen.features}, {**columns, **own}, len(rows))
@@ -210,8 +210,9 @@ def metadata_of(folder: Contents, options: DataOptions) -> Metadata | None:
                 f"{'/'.join(parts)} has two rows: {metadata.origins[rows[parts]][1]} and "
                 f"{metadata.origins[row][1]}. Make them one, with lists in a metadata.jsonl"
             )
-    if any(value is not None for value in metadata.pop(medium)):
-        raise ValueError(f"{tables[0].path} has a column {medium!r}, as the files do. Rename it")
+    for key in (medium, "path") if medium == kinds.DOCUMENTS else (medium,):
+        if any(value is not None for value in metadata.pop(key)):
+            raise ValueError(f"{tables[0].path} has a column {key!r}, as the files do. Rename it")
     lacking = [entry for entry in folder.entries if entry.parts not in rows]
     # A table at the top may leave out a whole split, whose answers are not known.
     if rows and len(lacking) == len(folder.entries):

@@ -30,7 +30,7 @@ Row = dict[str, Value]
 class Block(NamedTuple):
     """Rows from a file."""
 
-    rows: list[Row]
+    rows: Sequence[Value]
     name: Callable[[int], str]  # It tells where the row with this number came from.
 
 
@@ -69,14 +69,14 @@ def _check_each(sink: Sink, rows: Sequence[Value], name: Callable[[int], str]) -
 
 
 @contextlib.contextmanager
-def naming_rows(sink: Sink, rows: Sequence[Value], name: Callable[[int], str]) -> Iterator[None]:
-    """Replaces an error in writing these rows with one that names the row at fault."""
+def naming_rows(sink: Sink, block: Callable[[], Block]) -> Iterator[None]:
+    """Replaces an error in writing a block's rows with one that names the row at fault."""
     trial = sink.trial()
     try:
         yield
     except (TypeError, ValueError):
         try:
-            _check_each(trial, rows, name)
+            _check_each(trial, *block())
         except (TypeError, ValueError) as error:
             raise error from None
         raise
@@ -90,8 +90,16 @@ def append_rows(
 ) -> None:
     """`name` tells where each of the rows came from."""
     first = sink.num_rows
-    with naming_rows(sink, rows, name or (lambda number: f"row {first + number}")):
+    block = Block(rows, name or (lambda number: f"row {first + number}"))
+    with naming_rows(sink, lambda: block):
         Batch.observed(rows, sink, "these rows", are_rows=True).append_to(writer)
+
+
+def finish_rows(sink: Sink, name: str) -> Outcome:
+    """Messages call the files `name`."""
+    if not sink.num_rows and not sink.options.schema.tree:
+        raise ValueError(f"{name} has no rows, so there is no schema to write")
+    return sink.finish()
 
 
 def blocks_source(read: Callable[[], Iterable[Block]], name: str, options: DataOptions) -> Source:
@@ -101,9 +109,7 @@ def blocks_source(read: Callable[[], Iterable[Block]], name: str, options: DataO
         sink = Sink(options, lambda final: blocks_source(read, name, final))
         for block in read():
             append_rows(sink, writer, block.rows, block.name)
-        if not sink.num_rows and not options.schema.tree:
-            raise ValueError(f"{name} has no rows, so there is no schema to write")
-        return sink.finish()
+        return finish_rows(sink, name)
 
     return Source(write)
 

@@ -13,7 +13,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from tf_serialize._columns.json_values import NoTensorFormError, NotJsonError
 from tf_serialize._columns.nesting import check_lengths, with_levels
 from tf_serialize._columns.nulls import fill_value
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._columns.rebuild import by_feature, rebuild
+from tf_serialize._columns.rebuild import as_column, by_feature, rebuild
 from tf_serialize._columns.source import FirstTry, Redo, Source
 from tf_serialize._columns.sparse import laid_out_as
 from tf_serialize._native.columns import Plan
@@ -123,7 +123,7 @@ class Sink:
         self._rows_with: Counter[str] = Counter()  # It counts the rows of the batches with a key.
         self._last_seen: Seen | None = None
         # Other splits may have other keys. These are the ones that this source has or is given.
-        self._keys = set(options.schema.features)
+        self.keys = set(options.schema.features)
         self._with_values: set[str] = set()  # Some row has these keys.
         # A run is a stretch of rows in which no feature changes its stored form. Each entry has
         # the run's first row and its features, which are needed to read its records back.
@@ -136,10 +136,15 @@ class Sink:
     def can_read_again(self) -> bool:
         return self._reopen is not None
 
+    @property
+    def state(self) -> object:
+        """It changes whenever this source's schema, or what is known of its values, does."""
+        return self.growth.version, len(self.keys), self.growth.tree
+
     def trial(self) -> Sink:
         """Returns a copy on which batches can be tried out."""
         other = copy.copy(self)
-        for name in ("growth", "_rows_with", "_keys", "_with_values"):
+        for name in ("growth", "_rows_with", "keys", "_with_values"):
             setattr(other, name, copy.copy(getattr(self, name)))
         other._encoded_rows = self.num_rows
         return other
@@ -150,6 +155,8 @@ class Sink:
 
     @property
     def has_encoded_rows(self) -> bool:
+        if self.options.map:
+            return False
         return bool(self.num_rows if self._encoded_rows is None else self._encoded_rows)
 
     def adapting(self, step: Callable[[], _Result]) -> _Result:
@@ -190,7 +197,7 @@ class Sink:
             return
         self.growth.observe(seen, where, self.num_rows)
         self._last_seen = seen
-        self._keys.update(seen.features)
+        self.keys.update(seen.features)
         if any(feature.sequence for feature in seen.features.values()):
             self.is_sequence = True
 
@@ -320,6 +327,16 @@ class Sink:
         _check_fields(unchecked)
         return fitted
 
+    def _conformed(self, seen: Mapping[str, Feature], columns: Columns) -> Columns:
+        """Gives each column the type that its feature has so far. A sparse one keeps its parts."""
+        conformed = dict(columns)
+        for key, column in columns.items():
+            if (found := seen[key]).kind != SPARSE:
+                whole = column if isinstance(column, Column) else as_column(rebuild(found, column))
+                target = self.growth.features[key]
+                conformed[key] = conform(whole, found, target, self.num_rows, self.options)
+        return conformed
+
     def append(
         self,
         writer: NativeWriter,
@@ -332,6 +349,10 @@ class Sink:
 
         The schema marks the `masked` keys as having missing rows, even if these rows have them.
         """
+        if self.options.map:
+            cast(Value, writer).take(self, self._conformed(seen, columns), rows)
+            self.end(columns, (), rows)
+            return
         fitted = self.fitted(seen, columns, rows)
         features = list(map(self.growth.target, fitted))
         gaps = [key for key, parts in fitted.items() if parts[0].present is not None]
@@ -365,10 +386,12 @@ class Sink:
         With `absent_is_empty`, a batch that lacks a key counts for its shape as an empty list.
         """
         self.growth.check_options()
+        if self.options.map:
+            return self.growth.record_type()
         self._check_fillers()
         while self.growth.unwarned:
             warnings.warn(json_warning(*self.growth.unwarned.popitem()), stacklevel=2)
-        keys = self._keys.union(self._with_values).intersection(self.growth.features)
+        keys = self.keys.union(self._with_values).intersection(self.growth.features)
         absent = {key for key in keys if self._rows_with[key] < self.num_rows}
         declared = self.options.schema
         masked = (self._masked | absent) - declared.required

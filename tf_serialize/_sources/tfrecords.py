@@ -87,7 +87,8 @@ def _observed(sink: Sink, rows: StoredRows, name: str) -> list[Feature]:
 
 def _can_copy(sink: Sink, rows: StoredRows, features: Sequence[Feature]) -> bool:
     options = sink.options
-    if options.encodings or options.schema or options.named_fills or options.class_names:
+    changes = (options.encodings, options.schema, options.named_fills, options.class_names)
+    if any(changes) or options.map:
         return False
     assert rows.record_type
     is_all = rows.is_whole and len(features) == len(rows.record_type.features)
@@ -135,7 +136,7 @@ def append_stored(sink: Sink, writer: NativeWriter, rows: StoredRows, name: str)
 
 
 def _options_that_need_features(options: DataOptions) -> list[str]:
-    names = ("columns", "encodings", "sequences", "fill_nulls", "schema", "class_names")
+    names = ("columns", "encodings", "sequences", "fill_nulls", "schema", "class_names", "map")
     return [name for name in names if getattr(options, name)]
 
 

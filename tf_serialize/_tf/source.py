@@ -169,7 +169,7 @@ def _features_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
 def dataset_source(dataset: tf.data.Dataset, options: DataOptions) -> Source:
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise ValueError("this Dataset never ends; remove repeat(), or add take()")
-    options.refuse("a Dataset", "csv_options")
+    options.refuse("a Dataset", "csv_options", "text")
     spec = dataset.element_spec
     if not (isinstance(spec, tf.TensorSpec) and spec.dtype == tf.string):
         return _features_source(dataset, options)

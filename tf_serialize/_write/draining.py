@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from tf_serialize._base.optional import is_instance
 from tf_serialize._base.progress import progress_bar
+from tf_serialize._base.text import prefixing
 from tf_serialize._columns.growth import Growth
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Redo, Source
@@ -17,6 +19,7 @@ from tf_serialize._schema.joining import reads
 from tf_serialize._schema.structure import Value
 from tf_serialize._sources import open_source
 from tf_serialize._sources.files import files_sources
+from tf_serialize._sources.mapped import mapped_sources
 from tf_serialize._sources.sink import filled_too_early
 from tf_serialize._sources.tfrecords import StoredRows, stored_source
 from tf_serialize._write.destination import Destination, Written
@@ -25,12 +28,20 @@ from tf_serialize._write.staging import Staging
 Opener = Callable[[Value, DataOptions], Source]
 
 
+def _opened(
+    open_all: Callable[[DataOptions], list[Source]], options: DataOptions, are_files: bool
+) -> list[Source]:
+    return mapped_sources(open_all, options, are_files) if options.map else open_all(options)
+
+
 def source_of(data: Value, options: DataOptions) -> Source:
     if is_instance(data, "tensorflow", "data.Dataset"):
         from tf_serialize._tf.source import dataset_source
 
+        if options.map:
+            raise ValueError("`map` does not apply to a Dataset, which has a `map` of its own")
         return dataset_source(data, options)
-    return open_source(data, options)
+    return _opened(lambda own: [open_source(data, own)], options, isinstance(data, Contents))[0]
 
 
 def appending(options: DataOptions, destination: Destination) -> DataOptions:
@@ -80,9 +91,8 @@ def _in_final_schema(
     own, growth = written.record_type, options.shared_growth
     if own is None:
         return written
-    masked = [growth.json_around(k) or k for k, f in own.features.items() if f.masked]
-    # A later split may have made JSON of a column.
-    keys = {growth.json_around(key) or key for key in own.features}
+    masked = [new for key, f in own.features.items() if f.masked for new in growth.keys_for(key)]
+    keys = {new for key in own.features for new in growth.keys_for(key)}
     if not keys <= growth.features.keys():
         # Ready records bring their own schema, and are never converted.
         return written
@@ -97,21 +107,15 @@ def _in_final_schema(
     if misfilled:
         raise filled_too_early(misfilled[0])
     # The records have their order and their classes' numbers already.
-    options = replace(options, class_names={}, columns=None)
+    options = replace(options, class_names={}, columns=None, map=None)
     return drain(
         stored_source(staged_rows(written, staging), options), again.unshuffled(), progress
     )
 
 
-@contextlib.contextmanager
-def naming_split(split: str) -> Iterator[None]:
+def naming_split(split: str) -> contextlib.AbstractContextManager[None]:
     """Adds the split to the message for bad data, since each split numbers its own rows."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        if type(error) not in (TypeError, ValueError):
-            raise
-        raise type(error)(f"the split {split!r}: {error}") from error
+    return prefixing(f"the split {split!r}")
 
 
 def drain_splits(
@@ -127,7 +131,8 @@ def drain_splits(
     options = replace(options, shared_growth=shared)
     # Every schema that is known beforehand is joined before the first row is written.
     if all(isinstance(part, Contents) for part in parts.values()):
-        sources = dict(zip(parts, files_sources(list(parts.values()), options), strict=True))
+        open_all = functools.partial(files_sources, list(parts.values()))
+        sources = dict(zip(parts, _opened(open_all, options, True), strict=True))
     else:
         sources = {}
         for name, part in parts.items():

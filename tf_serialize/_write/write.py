@@ -23,6 +23,9 @@ from tf_serialize._write.options import DEFAULT_SHARD_BYTES, FileOptions
 if TYPE_CHECKING:
     from tf_serialize._tf.graph import Dataset
 
+# These options tell how to read a source, so only `write` has them.
+FOR_SOURCES = ("csv_options", "text", "map")
+
 
 def sorted_options(
     given: Mapping[str, Value], caller: str, lacks: Collection[str] = ()
@@ -69,6 +72,8 @@ def write(
     sync: bool = True,
     progress: bool | None = None,
     csv_options: Mapping[str, Value] | None = None,
+    text: str | None = None,
+    map: Callable[[dict[str, Value]], Value] | None = None,
     schema: Value = None,
     class_names: Mapping[str, Sequence[str]] | None = None,
     single_file: bool = False,
@@ -86,7 +91,7 @@ def write(
       data: a `tf.data.Dataset` of features or of ready records; NumPy arrays; Arrow data, such as
         a pandas or Polars frame; an iterable of rows or of batches; a Hugging Face dataset; a
         `Reader`; the paths of Parquet, Arrow, CSV, JSON, tar, NumPy or TFRecord files; or a folder
-        of images or sounds.
+        of images or sounds, which may be a zip.
       path: a folder for shards, or one file if it ends in `.tfrecord`, `.tfrecords`, `.tfrec` or
         `.record`, with or without `.gz`.
       batched: whether a Dataset or an iterable yields batches, where nothing else shows that.
@@ -104,6 +109,9 @@ def write(
       sync: waits until the files are on the disk.
       progress: whether to show a bar. By default, a long write shows one on a terminal.
       csv_options: arguments for DuckDB's `read_csv`.
+      text: reads files as plain text. "lines" makes a row of each line, and "files" of each file.
+      map: gets each batch of the source as a dict, and returns the batch to write. `columns`
+        chooses what it gets, and the other options apply to what it returns.
       schema: a `Schema`, a `pyarrow.Schema`, a `tf.io` feature spec, or a dict from some of the
         keys to a dtype, `(dtype, shape)` or "json". A value that does not fit is an error.
       class_names: a dict from the key of an integer feature to the name of each of its classes.

@@ -23,7 +23,7 @@ from tf_serialize._sources.rows import RowBuffer
 from tf_serialize._sources.sink import Sink
 from tf_serialize._write.destination import Outputs, open_destination
 from tf_serialize._write.draining import appending, drain
-from tf_serialize._write.write import results, sorted_options
+from tf_serialize._write.write import FOR_SOURCES, results, sorted_options
 
 
 def _discard_unclosed(path: FilePath, cleanup: ExitStack, pid: int) -> None:
@@ -56,7 +56,7 @@ class Writer:
         **options: Value,
     ) -> None:
         given = {"schema": schema, "encodings": encodings, "sequences": sequences, **options}
-        data, files = sorted_options(given, "Writer", lacks=("batched", "csv_options"))
+        data, files = sorted_options(given, "Writer", lacks=("batched", *FOR_SOURCES))
         output, progress = to_path(path, given.get("storage_options")), bool(given.get("progress"))
         with ExitStack() as stack:
             destination = stack.enter_context(open_destination(Outputs, output, files))

@@ -49,7 +49,8 @@ def _check_images(
 ) -> None:
     for number, image in enumerate(images.values.ravel()):
         if problem := check.problem_of(image):
-            path = paths.values.ravel()[number].decode(errors="replace") if paths else ""
+            path = paths.values.ravel()[number] if paths else ""
+            path = path.decode(errors="replace") if isinstance(path, bytes) else path
             misfit = MisfitError(number, f"{path}: {problem}" if path else problem)
             raise misfit.in_row(key, first_row + misfit.inside(images.offsets).item)
 

@@ -10,11 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tf_serialize._base.ahead import ahead, read_ahead
 from tf_serialize._base.text import option
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._columns.source import Source
 from tf_serialize._find.search import Entry
 from tf_serialize._fs.paths import FilePath
+from tf_serialize._native.library import num_threads
 from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, naming, streams_source
 
@@ -22,11 +24,15 @@ _BATCH_BYTES = 16 << 20
 # A file with dictionaries understates the size of its rows, so their number has a limit too.
 _MAX_BATCH_ROWS = 1 << 16
 _READ_BUFFERS_BYTES = 32 << 20
+# Each takes the memory of up to two batches.
+_MOST_THREADS = 4
 _TICKS_PER_SECOND = {"ns": 10**9, "us": 10**6, "ms": 10**3, "s": 1}
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
-def _open_parquet(path: FilePath, int96_unit: str = "ns") -> pq.ParquetFile:
+def _open_parquet(
+    path: FilePath, int96_unit: str = "ns", metadata: pq.FileMetaData | None = None
+) -> pq.ParquetFile:
     def opened(**options: object) -> pq.ParquetFile:
         file = pa.OSFile(path.text) if path.is_local else path.open("rb", reads_ahead=False)
         return pq.ParquetFile(
@@ -38,27 +44,37 @@ def _open_parquet(path: FilePath, int96_unit: str = "ns") -> pq.ParquetFile:
         )
 
     # Without a buffer size, each column of a row group is read whole.
-    metadata = opened().metadata
+    metadata = opened().metadata if metadata is None else metadata
     share = _READ_BUFFERS_BYTES // max(metadata.num_columns, 1)
     return opened(metadata=metadata, buffer_size=max(min(share, 1 << 20), 4096))
 
 
 def _parquet_batches(path: FilePath, unit: str, names: list[str]) -> Iterator[pa.RecordBatch]:
     file, wanted = _open_parquet(path, unit), set(names)
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
     row_bytes = max(
         (group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0
     )
     row_bytes = max(row_bytes, 8 * len(names), 1)
     fixed = all(pa.types.is_primitive(f.type) for f in file.schema_arrow if f.name in wanted)
     rows = _BATCH_BYTES // row_bytes + 1
-    batches = file.iter_batches(rows if fixed else min(rows, _MAX_BATCH_ROWS), columns=names)
-    # The next batch is read while this one is written.
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = reader.submit(next, batches, None)
-            yield batch
+    rows = rows if fixed else min(rows, _MAX_BATCH_ROWS)
+    largest = max((group.num_rows for group in groups), default=0)
+    if len(groups) < 2 or largest > 2 * rows:
+        yield from read_ahead(file.iter_batches(rows, columns=names))
+        return
+
+    # pyarrow gives each column one thread, which leaves the others idle if one column is most of
+    # the file. So row groups that are small enough are read side by side.
+    def read(numbers: range) -> list[pa.RecordBatch]:
+        own = _open_parquet(path, unit, file.metadata)
+        return list(own.iter_batches(rows, list(numbers), names))
+
+    step, every = max(rows // max(largest, 1), 1), range(len(groups))
+    with ThreadPoolExecutor(threads := min(num_threads(), _MOST_THREADS)) as pool:
+        tasks = (pool.submit(read, every[first : first + step]) for first in every[::step])
+        for batches in ahead(tasks, threads):
+            yield from batches.result()
 
 
 def _times(path: FilePath, column: str, unit: str) -> Iterator[np.ndarray]:

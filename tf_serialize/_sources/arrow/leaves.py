@@ -59,6 +59,7 @@ class Leaf:
     maps: tuple[str, ...] = ()
     # Whether its values, of any type, are to be turned into JSON.
     becomes_json: bool = False
+    keeps_nulls: bool = False  # Whether even a plain list of numbers may become JSON for a null.
     json_reason: str | None = None  # Why, if the user did not ask for that.
 
     @property

@@ -94,7 +94,7 @@ def fill_scalar(leaf: Leaf, value: object) -> pa.Scalar:
 def may_become_json(leaf: Leaf) -> bool:
     """A plain list of numbers is meant for a tensor, so a null in it stays an error."""
     is_text = leaf.feature().text or leaf.type == pa.bool_()
-    return bool(leaf.within) or (is_text and bool(leaf.shape))
+    return bool(leaf.within) or ((is_text or leaf.keeps_nulls) and bool(leaf.shape))
 
 
 def has_nulls_in_lists(array: pa.Array, is_inside: bool = False) -> bool:

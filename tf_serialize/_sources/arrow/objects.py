@@ -23,7 +23,13 @@ from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.column import Column
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Tree, Value, flatten, or_none
-from tf_serialize._sources.arrow.source import BatchWriter, Stream, append_stream, streams_source
+from tf_serialize._sources.arrow.source import (
+    BatchWriter,
+    Stream,
+    append_stream,
+    size_of,
+    streams_source,
+)
 from tf_serialize._sources.batch import Batch, slices, with_fields
 from tf_serialize._sources.sink import Sink
 
@@ -164,7 +170,7 @@ class _MixedBatch:
     def append_to(self, writer: NativeWriter) -> None:
         count, others = self.num_rows, self._others
         # As Python objects, Arrow's strings take several times their size.
-        copied = 6 * self._table.nbytes + others.copied_bytes()
+        copied = 6 * size_of(self._table) + others.copied_bytes()
         writer.note_copies(copied)
         for rows in slices(count, copied):
             features, columns = others.seen.features, others.columns(rows)

@@ -65,6 +65,14 @@ def naming(name: str) -> Iterator[None]:
         raise ValueError(f"{name} cannot be read: {error}") from error
 
 
+def size_of(rows: pa.Table | pa.RecordBatch) -> int:
+    """Older versions of pyarrow cannot tell how much of its buffers a column of views uses."""
+    try:
+        return int(rows.nbytes)
+    except pa.ArrowTypeError:
+        return int(rows.get_total_buffer_size())
+
+
 def _nest(leaves: Iterable[Leaf]) -> dict[str, Value]:
     root: dict[str, Value] = {}
     for leaf in leaves:
@@ -82,6 +90,8 @@ def _leaves(stream: Stream, growth: Growth) -> dict[str, Leaf]:
     for key in leaves.keys() & growth.json_reasons.keys():
         if not is_json(leaves[key].type):
             leaves[key] = replace(leaves[key], json_reason=growth.json_reasons[key])
+    if growth.options.map:
+        leaves = {key: replace(leaf, keeps_nulls=True) for key, leaf in leaves.items()}
     return leaves
 
 
@@ -165,7 +175,7 @@ class BatchWriter:
         unfilled = (growth.options.named_fills.keys() - leaves.keys()) & growth.features.keys()
         stays_arrow = (
             bool(leaves)
-            and not unfilled
+            and not (unfilled or growth.options.map)
             and all(map(self._needs_no_cast, self.seen.features.values()))
         )
         ready = [
@@ -259,7 +269,7 @@ class BatchWriter:
         sink = self._sink
         if self._plan is None:
             # A cast can make numbers several times as wide.
-            writer.note_copies(6 * batch.nbytes)
+            writer.note_copies(6 * size_of(batch))
             sink.append(writer, *self.columns(batch), batch.num_rows)
             return
         if labels := self._leaves.keys() & sink.options.class_names.keys():

@@ -24,6 +24,8 @@ from tf_serialize._sources.csv.readings import (
 # Numbers such as (12.5), 12.5-, $12 and 12 % stay text, and a warning says so.
 _DECORATED = r"[-+(\pS\x{2212}]*\pN[\pN\pZ.,\x{FF0E}]*[-)%\pS]?"
 
+_CASTABLE = r"-?\d+(\.\d+)?([eE][+-]?\d+)?"
+
 
 class Column:
     """Gathers what all the files hold in one column."""
@@ -36,8 +38,10 @@ class Column:
         self.odd_cell: str | None = None  # This cell is not a number.
         self.rounded_cell: str | None = None  # This cell is a number that float64 would change.
 
-    def aggregates(self, cell: str, value: str) -> str:
-        """Returns SQL for the arguments of `add`. `value` is the cell as VALUE gives it."""
+    @property
+    def aggregates(self) -> str:
+        """SQL for the arguments of `add`, over cells that each stand for `weight` others."""
+        cell, value = "cell", "value"
         tallied = {name: apply(sql, value) for name, sql in self.readings.items()}
         number = f"coalesce({', '.join(tallied[n] for n in (POINT, COMMA) if n in tallied)})"
         decorated = f"regexp_full_match({value}, '{_DECORATED}')"
@@ -45,11 +49,15 @@ class Column:
             "decorated": f"NOT starts_with({cell}, '0') AND {decorated}",
             "plus": f"starts_with({value}, '+')",
             "minus": f"starts_with({value}, '-')",
+            "uncast": f"NOT regexp_full_match({cell}, '{_CASTABLE}')",
             "has comma": f"contains({cell}, ',')",
         }
         tallied |= {name: f"nullif({test}, false)" for name, test in tests.items()}
         tallied |= {"cells": cell, "values": value}
-        counts = ", ".join(f"'{name}': count({sql})" for name, sql in tallied.items())
+        counts = ", ".join(
+            f"'{name}': sum(CASE WHEN ({sql}) IS NULL THEN 0 ELSE weight END)::BIGINT"
+            for name, sql in tallied.items()
+        )
         example = f"min(CASE WHEN regexp_matches({cell}, '[.,/]|[0-9]-') THEN {value} END)"
         odd_cell = f"min(CASE WHEN {number} IS NULL THEN left({value}, 40) END)"
         rounded = is_rounded(value, number)
@@ -74,7 +82,7 @@ class Column:
     def fitting(self) -> list[str]:
         return [name for name in self.readings if self.counts[name] == self.counts["values"] > 0]
 
-    def choose(self, where: str, delimiter: str, mark: str | None) -> str | None:
+    def choose(self, where: str, delimiter: str, mark: str | None, is_plain: bool) -> str | None:
         """Returns the best reading that fits every value, or None if the column is text."""
         fitting, example = self.fitting(), self.example
         as_text = flag("types", "COLUMN:VARCHAR")
@@ -114,7 +122,14 @@ class Column:
                 *(flag(name, repr(text)) for text in formats),
                 f"{as_text} for text",
             )
-        return apply(self.readings[best], VALUE)
+        exact = apply(self.readings[best], VALUE)
+        # Once every cell is known to fit, a plain cast gives the same wherever it gives anything.
+        to = {POINT: "DOUBLE", **{name: name for name in INTEGERS}}.get(best)
+        if not (to and is_plain):
+            return exact
+        cast = f"TRY_CAST({{v}} AS {to})"
+        # DuckDB may move a lone cast into its reader, where it fails on a cell such as NA.
+        return f"coalesce({cast}, {exact})" if self.counts["uncast"] else cast
 
 
 def start_columns(
@@ -140,29 +155,14 @@ def start_columns(
     }
 
 
-def survey(file: CsvFile, columns: Mapping[str, Column]) -> tuple[int, int]:
-    """Adds the whole file to `columns`. Returns how many rows it has, and how many are left out."""
-    cells = [file.cells[name] for name in columns]
-    values = "".join(f", {apply(VALUE, cell)} AS {cell}_value" for cell in cells)
-    select = "".join(
-        f", {column.aggregates(cell, f'{cell}_value')}"
-        for cell, column in zip(cells, columns.values(), strict=True)
-    )
-    table = f"(SELECT *{values} FROM {file.table})"
-    query = f"SELECT count(*), count(*) FILTER ({file.filled}){select} FROM {table}"
-    with file.query(query) as result:
-        [(lines, rows, *found)] = result.fetchall()
-    for column, aggregates in zip(columns.values(), found, strict=True):
-        column.add(*aggregates)
-    return int(rows), int(lines - rows)
-
-
 def choose_readings(file: CsvFile, columns: Mapping[str, Column]) -> dict[str, str | None]:
     # Columns that fit only one decimal mark settle it for the others, provided that they agree.
     fitting = [{POINT, COMMA}.intersection(column.fitting()) for column in columns.values()]
     marks = [mark for mark in (POINT, COMMA) if {mark} in fitting]
     mark = marks[0] if len(marks) == 1 else None
     return {
-        name: column.choose(f"{file.path}: the column {name!r}", file.delimiter, mark)
+        name: column.choose(
+            f"{file.path}: the column {name!r}", file.delimiter, mark, file.is_plain
+        )
         for name, column in columns.items()
     }

@@ -9,7 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
+from tf_serialize._base.ahead import read_ahead
 from tf_serialize._base.text import counted, option
 from tf_serialize._sources.csv import flag, not_utf8, settle
 from tf_serialize._sources.csv.head import HEAD_BYTES, find_table
@@ -19,10 +21,18 @@ from tf_serialize._sources.csv.text import LocalText, tidy_lines, with_first_emp
 # DuckDB knows the columns only by position, so these options reach it through `columns`.
 _BY_NAME = ("names", "types", "columns", "all_varchar")
 _OUR_OPTIONS = ("empty_rows",)
+_BATCH_BYTES, _MAX_BATCH_ROWS = 8 << 20, 1 << 15
 
 
 class LinesError(ValueError):
     """DuckDB cannot cut the file into rows of equal width."""
+
+
+def configured(db: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # That optimizer makes a join of `NOT IN`, and after a join the rows come in any order.
+    db.execute("SET disabled_optimizers = 'in_clause'")
+    return db
 
 
 class CsvFile:
@@ -77,8 +87,11 @@ class CsvFile:
         self.table = f"read_csv(getvariable('csv')['file path']{named})"
         # This is the condition for a row to be written. With one column, a blank line is a row.
         self.empty_rows = given.get("empty_rows", "keep" if len(names) == 1 else None)
-        joined = ", ".join(self.cells.values())
-        self.filled = "true" if self.empty_rows == "keep" else f"trim(concat({joined})) != ''"
+        slow = f"trim(concat({', '.join(self.cells.values())})) != ''"
+        filled = f"CASE WHEN ascii(c0::VARCHAR) BETWEEN 33 AND 126 THEN true ELSE {slow} END"
+        self.filled = "true" if self.empty_rows == "keep" else filled
+        # These options change what even the plainest cell may mean.
+        self.is_plain = not given.keys() & {"thousands", "dateformat", "timestampformat"}
 
     @property
     def form(self) -> tuple[object, ...]:
@@ -90,6 +103,18 @@ class CsvFile:
         joined._texts = [text for file in (self, *others) for text in file._texts]
         joined.path += f" and {counted(len(others), 'other file')}" if others else ""
         return joined
+
+    def beside(self) -> "CsvFile":
+        """Returns the file on another connection, for queries while one of its own is streamed."""
+        other = copy.copy(self)
+        other.db = configured(self.db.cursor())
+        return other
+
+    def batches(self, result: duckdb.DuckDBPyRelation) -> Iterator[pa.RecordBatch]:
+        """Streams the result of a query, whose next batch is read while one is worked on."""
+        sizes = [sum(map(len, row)) + 8 * len(row) for row in self.sample] or [1]
+        rows = min(_BATCH_BYTES * len(sizes) // max(sum(sizes), 1) + 1, _MAX_BATCH_ROWS)
+        return read_ahead(iter(result.to_arrow_reader(rows)))
 
     def tidied(self) -> "CsvFile":
         """Returns the file as it would be with one kind of line end, and regular empty lines."""
@@ -107,11 +132,12 @@ class CsvFile:
         try:
             self.db.execute("SET VARIABLE csv = $1", [variable])
             yield self.db.sql(sql, params=parameters)
-        except duckdb.Error as error:
+        # While a result is streamed, DuckDB's errors come through Arrow.
+        except (duckdb.Error, OSError) as error:
             raise _explain(self.path, error) from None
 
 
-def _explain(path: str, error: duckdb.Error) -> ValueError:
+def _explain(path: str, error: Exception) -> ValueError:
     """Keeps the cause from DuckDB's message, and replaces its advice with our options."""
     lines = re.split(r"\n\s*(?:Possible|Candidates|LINE |  file =)", str(error))[0].splitlines()
     cause = " ".join(line.strip()[:200] for line in lines if line.strip())

@@ -17,12 +17,12 @@ from tf_serialize._schema.dtypes import DType
 from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, streams_source
 from tf_serialize._sources.csv import flag, settle
-from tf_serialize._sources.csv.columns import Column, choose_readings, start_columns, survey
-from tf_serialize._sources.csv.reader import CsvFile, LinesError
+from tf_serialize._sources.csv.columns import Column, choose_readings, start_columns
+from tf_serialize._sources.csv.reader import CsvFile, LinesError, configured
 from tf_serialize._sources.csv.readings import all_readings, apply
+from tf_serialize._sources.csv.survey import survey
 from tf_serialize._sources.csv.text import LocalText
 
-_BATCH_ROWS = 1 << 15
 _ALIASES = {
     **dict.fromkeys(("sep", "separator", "delimiter"), "delim"),
     **dict.fromkeys(("dtypes", "column_types"), "types"),
@@ -94,13 +94,14 @@ def _warn_of_passed_over(files: Sequence[CsvFile], groups: Sequence[_Group]) -> 
 
 
 def _stream(
-    file: CsvFile,
+    group: _Group,
     names: list[str],
     chosen: Mapping[str, str | None],
     vacant: set[str],
     as_json: set[str],
 ) -> Stream:
     """The `vacant` columns have no value, and so get no type. The cells of some are JSON."""
+    file, filled = group.file, group.file.filled if group.num_empty else "true"
 
     def typed(name: str, column: pa.Array) -> pa.Array:
         if name in as_json:
@@ -120,8 +121,8 @@ def _stream(
         return batch.from_pydict({name: typed(name, column) for name, column in columns})
 
     def read(_: list[str]) -> Iterator[pa.RecordBatch]:
-        with file.query(f"SELECT {select} FROM {file.table} WHERE {file.filled}") as result:
-            yield from map(named, result.to_arrow_reader(_BATCH_ROWS))
+        with file.query(f"SELECT {select} FROM {file.table} WHERE {filled}") as result:
+            yield from map(named, file.batches(result))
 
     with file.query(f"SELECT {select} FROM {file.table} WHERE false") as result:
         return Stream(file.path, named(result.to_arrow_table()).schema, read)
@@ -130,9 +131,7 @@ def _stream(
 def _opened(splits: Sequence[Sequence[FilePath]], options: DataOptions) -> list[list[CsvFile]]:
     given = _normalize(options.csv_options)
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    # That optimizer makes a join of `NOT IN`, and after a join the rows come in any order.
-    db.execute("SET disabled_optimizers = 'in_clause'")
+    configured(db)
     encoding = given.get("encoding")
     return [[CsvFile(db, LocalText(path, encoding), given) for path in paths] for paths in splits]
 
@@ -165,11 +164,12 @@ def _surveyed_split(
     """Adds what the files hold to `columns`, which all the splits share."""
     first, names = files[0], _shared_names(files, options)
     # What is declared or stored as text must keep its spelling, such as the 0 of 1.50.
-    known = {**options.earlier, **options.schema.features}
+    known = {**options.results, **options.earlier, **options.schema.features}
     typed = {*first.types, *(key for key, f in known.items() if f.dtype is DType.string)}
     is_all_text = _normalize(options.csv_options).get("all_varchar")
     untyped = [] if is_all_text else [name for name in names if name not in typed]
-    declared = {key: feature.dtype for key, feature in options.schema.features.items()}
+    floats = {key: f for key, f in options.results.items() if f.dtype is DType.float64}
+    declared = {key: f.dtype for key, f in {**floats, **options.schema.features}.items()}
     columns |= start_columns(first, [n for n in untyped if n not in columns], readings, declared)
     own = {name: columns[name] for name in untyped}
     before = {name: column.counts.copy() for name, column in own.items()}
@@ -195,7 +195,7 @@ def _streams(
         key for key, f in {**options.earlier, **options.schema.features}.items() if f.is_json
     }
     return [
-        ([_stream(group.file, names, chosen, vacant, as_json) for group in groups], groups)
+        ([_stream(group, names, chosen, vacant, as_json) for group in groups], groups)
         for groups, names, vacant in surveyed
     ]
 
