@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <map>
+#include <mutex>
 #include <random>
 #include <string>
 #include <vector>
@@ -39,10 +40,31 @@ struct Output {
     std::string& content_;
   };
 
+  // A background thread may still be loading an index when a test's files end.
+  struct Life {
+    struct State {
+      std::mutex mutex;
+      bool has_ended = false;
+    };
+
+    Life() = default;
+    Life(const Life&) {}
+    Life& operator=(const Life&) { return *this; }
+    ~Life() {
+      const std::lock_guard lock(state->mutex);
+      state->has_ended = true;
+    }
+
+    const std::shared_ptr<State> state = std::make_shared<State>();
+  };
+
   class Readable : public ReadableFile {
    public:
-    Readable(const Output& output, std::string path) : output_(output), path_(std::move(path)) {}
+    Readable(const Output& output, std::shared_ptr<Life::State> life, std::string path)
+        : output_(output), life_(std::move(life)), path_(std::move(path)) {}
     Status Read(uint64_t offset, size_t size, char* out, size_t* count) const override {
+      const std::lock_guard lock(life_->mutex);
+      if (life_->has_ended) return FileError(path_, ENOENT);
       const auto file = output_.files.find(path_);
       if (file == output_.files.end()) return FileError(path_, ENOENT);
       const std::string_view content = file->second;
@@ -52,6 +74,7 @@ struct Output {
 
    private:
     const Output& output_;
+    const std::shared_ptr<Life::State> life_;
     const std::string path_;
   };
 
@@ -77,7 +100,9 @@ struct Output {
   }
 
   ReadableOpener Opener() const {
-    return [this](const std::string& path) { return std::make_unique<Readable>(*this, path); };
+    return [this, state = life.state](const std::string& path) {
+      return std::make_unique<Readable>(*this, state, path);
+    };
   }
 
   std::shared_ptr<const RecordSet> Open() const {
@@ -88,6 +113,7 @@ struct Output {
 
   std::map<std::string, std::string> files;
   std::vector<ShardDescription> shards;
+  Life life;  // It comes last, and so ends first.
 };
 
 struct CopyingSink : RecordSink {
