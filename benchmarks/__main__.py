@@ -14,6 +14,7 @@ from benchmarks import (
     chart,
     datasets,
     encode,
+    files,
     float64,
     grouping,
     indexed,
@@ -44,6 +45,7 @@ PARTS = [
     "text",
     "encode",
     "write",
+    "files",
     "sources",
     "float64",
     "shuffle",
@@ -153,6 +155,9 @@ def main() -> None:
                 "tfx-bsl": "tfx-bsl",
             }
             panels.insert(0, chart.Panel("Writing: from memory to files", rates, bars, "tfx-bsl"))
+        if "files" in parts:
+            figure = options.chart.with_name("files.png")
+            chart.draw([files.panel(files.measure(scale, folder))], describe_machine(), figure)
         if panels:
             chart.draw(panels, describe_machine(), options.chart)
         if "sources" in parts:

@@ -52,7 +52,7 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
 def draw(panels: Sequence[Panel], machine: str, path: Path) -> None:
     columns = min(len(panels), 2)
     rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(5.5 * columns, 4.2 * rows), layout="constrained")
+    figure = Figure(figsize=(11, 4.2 * rows), layout="constrained")
     for number, panel in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, number)
         _draw_panel(axes, panel)

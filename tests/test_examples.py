@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+import reference
 import tensorflow as tf
 
 import tf_serialize as tfs
@@ -42,6 +43,15 @@ def test_example(fork, name, expected):
         code = f"{offline}; {code}"
     result = fork(code, ROOT / "examples" / f"{name}.py")
     assert result.status == 0 and re.search(expected, result.stdout), result
+
+
+@heavy
+def test_the_example_of_chats(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    code = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
+    printed = reference.run_python(code, str(ROOT / "examples/chat_tuning.py")).stdout
+    first, last = map(float, re.findall(r"\d\.\d\d", printed))
+    assert "In 25 steps" in printed and last < 0.7 * first
 
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
