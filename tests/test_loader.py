@@ -425,7 +425,13 @@ def test_leaving_a_loop_stops_the_threads(large, transform):
 INTERRUPTED = """
 import signal, threading, time
 loader = tfs.Loader(tfs.Reader(sys.argv[1]), 512, shuffle=True, transform=eval(sys.argv[2]))
-threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+def press():
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+# Python drops an interrupt that lands in a finalizer, and a user then presses again.
+sys.unraisablehook = lambda e, kind=KeyboardInterrupt, show=sys.unraisablehook: (
+    press() if e.exc_type is kind else show(e)
+)
+press()
 try:
     while True:
         for batch in loader:

@@ -178,7 +178,7 @@ class _Pass(Iterator[Value]):
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
         self._progress: Progress | None = None
-        self._batches: Iterator[Value] | None = None
+        self._batches: Generator[Value, None, None] | None = None
         self._count = 0  # The batches that have been handed out.
 
     def _begin(self) -> None:
@@ -195,8 +195,11 @@ class _Pass(Iterator[Value]):
             raise RuntimeError("a state was loaded during this pass; begin a new pass")
         if self._count >= total:
             if self._count == total:
-                self._count, self._batches = total + 1, None
+                batches, self._batches, self._count = self._batches, None, total + 1
                 self._note(None)
+                # If the garbage collector closed it, a Ctrl-C in that time would be lost.
+                if batches:
+                    batches.close()
             raise StopIteration
         batches, self._batches = self._batches, None
         batches = batches or loader._batches(self._order, self._cuts.part(self._count))
