@@ -21,7 +21,7 @@ from tf_serialize._columns.ragged import Ragged
 from tf_serialize._columns.rows import innermost, snapshot, starts_with_dict
 from tf_serialize._columns.transposed import Cells, Transposed
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._schema.column import slice_rows
+from tf_serialize._schema.column import Column, slice_rows
 from tf_serialize._schema.dtypes import PYTHON_DTYPES, DType
 from tf_serialize._schema.feature import JSON_INFO, RAGGED, Feature
 from tf_serialize._schema.structure import Tree, Value, as_dicts, flatten
@@ -41,6 +41,13 @@ def slices(count: int, copied_bytes: int) -> Iterator[range]:
     """Cuts rows into slices that take little memory to convert."""
     step = max(count * SLICE_BYTES // max(copied_bytes, SLICE_BYTES), 1)
     return (range(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def sliced(column: Column | Sequence[Column], rows: range) -> Column | Sequence[Column]:
+    """Returns some rows of a column, or of each of its parts."""
+    if isinstance(column, Column):
+        return slice_rows(column, rows.start, rows.stop)
+    return [slice_rows(part, rows.start, rows.stop) for part in column]
 
 
 def _transposed(sink: Sink, rows: Sequence[Value], key: str | None = None) -> Value:
@@ -133,9 +140,7 @@ class _TypedSlicer:
         self.holds_lists = feature.kind == RAGGED
 
     def column(self, rows: range, first_row: int) -> Value:
-        if isinstance(self._column, list):
-            return [slice_rows(part, rows.start, rows.stop) for part in self._column]
-        return slice_rows(self._column, rows.start, rows.stop)
+        return sliced(self._column, rows)
 
 
 def _expanded(sink: Sink, key: str, value: Value) -> Value:

@@ -20,12 +20,12 @@ from tf_serialize._columns.rebuild import rebuild
 from tf_serialize._columns.rows import differ
 from tf_serialize._columns.source import Outcome, Source
 from tf_serialize._native.writer import NativeWriter
-from tf_serialize._schema.column import Column, slice_rows
+from tf_serialize._schema.column import Column
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Value
 from tf_serialize._sources import append_batch
-from tf_serialize._sources.batch import Batch, Unchanged
+from tf_serialize._sources.batch import Batch, Unchanged, sliced
 from tf_serialize._sources.sink import Columns, Sink
 
 # Enough for a tokenizer's threads, and few enough that its lists take little memory.
@@ -55,12 +55,7 @@ class _Given:
             key: replace(source.growth.features[key], position=position)
             for position, key in enumerate(columns)
         }
-        self._columns = {
-            key: slice_rows(own, rows.start, rows.stop)
-            if isinstance(own, Column)
-            else [slice_rows(part, rows.start, rows.stop) for part in own]
-            for key, own in columns.items()
-        }
+        self._columns = {key: sliced(own, rows) for key, own in columns.items()}
         self._lists = lists_of_dicts(self._features.values())
         # A key that only earlier rows had is still there, as a list of Nones.
         features = source.growth.features.items()
