@@ -167,8 +167,7 @@ def measure(scale: float, folder: Path, names: list[str] | None = None) -> dict[
         rates["fastest"] = rates[fastest]
         row = [name, f"{rates[ours]:.0f}", f"{fastest}, {rates[fastest]:.0f}"]
         row.append(f"{rates[ours] / rates[fastest]:.2f}")
-        # DuckDB refuses documents.csv at ten times the size, for the line ends in its quotes.
-        is_text = name.endswith((".jsonl", "tabular.csv")) and not names
+        is_text = name.endswith((".jsonl", ".csv")) and not names
         peaks = [_peak_memory(folder / name, copies) for copies in (1, 10) if is_text]
         table.append([*row, " and ".join(peaks)])
         clear(folder)

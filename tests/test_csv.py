@@ -507,3 +507,57 @@ def test_the_line_of_powershell_and_the_empty_part_of_spark(tmp_path):
     (tmp_path / "in/part-00001-ab-c000.csv").write_bytes(text.encode("utf-16"))
     tfs.write(tmp_path / "in", tmp_path / "out")
     assert tfs.Reader(tmp_path / "out")[:]["name"].tolist() == ["é"]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"null_padding": True}, {"escape": "\\"}, {"comment": "#"}]
+)
+def test_a_large_file_whose_cells_look_like_rows(tmp_path, options):
+    cell, count = "1,a\n" * 300, 4000
+    (tmp_path / "in.csv").write_text("n,s\n" + "".join(f'{n},"{cell}"\n' for n in range(count)))
+    options = {**options, "buffer_size": 40_000}
+    tfs.write(tmp_path / "in.csv", tmp_path / "out", csv_options=options, sync=False)
+    rows = tfs.Reader(tmp_path / "out")[:]
+    assert (rows["n"].tolist(), set(rows["s"])) == (list(range(count)), {cell})
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [("7\n", r"Line: 600002\b.*null_padding"), ('7,"x\n8,y\n', "line 600002 has a quote")],
+)
+def test_a_late_error_names_its_line(convert, tmp_path, last, message):
+    with pytest.raises(ValueError, match=rf"in\.csv: .*{message}"):
+        convert("n,s\n" + '1,"two\nlines"\n' * 300_000 + last)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_quote_that_is_never_closed_does_not_fill_the_memory(convert):
+    with pytest.raises(ValueError, match="line 3 is longer than 1,000 bytes, or has a quote"):
+        convert('a,b\n1,x\n2,"y\n' + "3,z\n" * 1000, max_line_size=1000)
+
+
+@pytest.mark.parametrize(
+    ("options", "text", "cells"),
+    [
+        ({"escape": "\\"}, '1,"x\\"\ny"\n2,z\n', [b'x"\ny', b"z"]),
+        ({"comment": "#"}, '1,x\n# a,"note\n2,"#"\n', [b"x", b"#"]),
+        ({"quote": ""}, '1,"x\n2,y\n', [b'"x', b"y"]),
+        ({"quote": "'"}, "1,'x\n'''\n2,\"\n", [b"x\n'", b'"']),
+    ],
+)
+def test_other_quotes_escapes_and_comments(convert, options, text, cells):
+    assert convert("n,s\n" + text, **options) == [{"n": [n + 1], "s": [cells[n]]} for n in (0, 1)]
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": True}, {"splits": {"a": 0.5, "b": 0.5}}])
+def test_a_type_that_shows_late_holds_for_the_rows_before(tmp_path, options):
+    count = 500_000
+    (tmp_path / "in.csv").write_text("a,b,c\n" + "10,20,\n" * count + "0.5,007,3\n")
+    with pytest.warns(UserWarning, match="'b' is stored as text") as seen:
+        result = tfs.write(tmp_path / "in.csv", tmp_path / "out", sync=False, **options)
+    assert len(seen) == 1
+    outputs = [tmp_path / "out" / name for name in (result if "splits" in options else [""])]
+    frame = pd.concat(tfs.Reader(output).to_arrow().to_pandas() for output in outputs)
+    assert frame["a"].value_counts().to_dict() == {10: count, 0.5: 1}
+    assert frame["b"].value_counts().to_dict() == {"20": count, "007": 1}
+    assert frame["c"].dropna().tolist() == [3]

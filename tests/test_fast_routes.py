@@ -6,13 +6,17 @@ import re
 import warnings
 from pathlib import Path
 
+import duckdb
 import pytest
+import reference
 from hypothesis import settings
 
 import tf_serialize as tfs
 from tf_serialize._sources import json_lines
 from tf_serialize._sources.arrow.json_blocks import KnownTypes
-from tf_serialize._sources.csv.reader import CsvFile
+from tf_serialize._sources.csv import cells, file, survey
+from tf_serialize._sources.csv import source as csv_source
+from tf_serialize._sources.csv.file import CsvFile
 
 
 def outcome(source, out, **options):
@@ -204,14 +208,37 @@ ODD_CELLS = [
 ]
 
 
-@pytest.mark.parametrize("half", range(2))
-def test_csv(tmp_path, monkeypatch, half):
-    opened, accepted = CsvFile.__init__, 0
+def cut_into(monkeypatch, size):
+    for module in (file, survey):
+        monkeypatch.setattr(module, "PIECE_BYTES", size)
+
+
+def take_the_exact_route(monkeypatch):
+    """DuckDB splits the whole file, and tries every cell before the first row is written."""
+    opened = CsvFile.__init__
 
     def with_every_cell_tried(self, *arguments):
         opened(self, *arguments)
         self.is_plain = False
 
+    def no_guess(_):
+        raise ValueError
+
+    monkeypatch.setattr(CsvFile, "__init__", with_every_cell_tried)
+    monkeypatch.setattr(cells, "_by_pyarrow", lambda *_: None)
+    monkeypatch.setattr(csv_source, "_in_one_pass", no_guess)
+
+
+def without_examples(result):
+    """A message may show any of the cells that it is about."""
+    if isinstance(result, tuple):
+        return *result[:2], list(map(without_examples, result[2]))
+    return re.sub(r"(such as|the number|one cell is) .*?(, wh|, in|\)\.)", "", result)
+
+
+@pytest.mark.parametrize("half", range(2))
+def test_csv(tmp_path, monkeypatch, half):
+    accepted = 0
     for seed in range(half, count := settings().max_examples // 2, 2):
         rng, source = random.Random(seed), tmp_path / "in.csv"
         usual = rng.choices(USUAL_CELLS, k=2)
@@ -223,9 +250,48 @@ def test_csv(tmp_path, monkeypatch, half):
         source.write_text("\n".join(lines))
         options = rng.choice([{}, {}, {"schema": {"a": "int64"}}, {"schema": {"a": "float64"}}])
         options, results = options | {"csv_options": {"header": True}}, []
-        for route in (opened, with_every_cell_tried):
-            monkeypatch.setattr(CsvFile, "__init__", route)
-            results.append(outcome(source, tmp_path / "out", **options))
+        for route in (lambda patch: cut_into(patch, 40), take_the_exact_route):
+            with monkeypatch.context() as patch:
+                route(patch)
+                results.append(without_examples(outcome(source, tmp_path / "out", **options)))
         assert results[0] == results[1], (seed, options, source.read_text())
         accepted += not isinstance(results[0], str)
     assert accepted > count / 8
+
+
+def quoted_table(rng):
+    """Returns text whose cells are hard to tell apart, and some of whose quotes are wrong."""
+    end = rng.choice(["\n", "\r\n"])
+
+    def cell():
+        inside = rng.choices(["x", ",", "\n", "\r\n", '""', " ", "é"], k=rng.randint(0, 5))
+        usual = [f'"{"".join(inside)}"', "y", "", '5" nail', "\ufeffz"]
+        odd = [' "u\nv"', '"u" ', '"u" "v\n"', '"u"v', '  "u\nv"', "u,v"]
+        return rng.choice(odd if rng.random() < 0.04 else usual)
+
+    rows = (f"{cell()},{cell()}" + end * rng.choice([1, 1, 1, 2]) for _ in range(12))
+    return f"a,b{end}{''.join(rows)}last,row" + rng.choice(["", end])
+
+
+def test_csv_is_cut_and_split_as_duckdb_splits_the_whole_file(tmp_path, monkeypatch):
+    path, accepted = tmp_path / "in.csv", 0
+    whole = """FROM read_csv($1, auto_detect = false, header = true, quote = '"', escape = '"',
+        columns = {a: 'VARCHAR', b: 'VARCHAR'})"""
+    options = {"all_varchar": True, "header": True, "skip": 0, "delim": ",", "empty_rows": "keep"}
+    for seed in range(count := settings().max_examples // 2):
+        rng = random.Random(seed)
+        path.write_bytes(quoted_table(rng).encode())
+        cut_into(monkeypatch, rng.choice([7, 30, 1000]))
+        monkeypatch.setattr(cells, "_BLOCK_BYTES", rng.randint(1, 40))
+        found = outcome(path, tmp_path / "out", csv_options=options)
+        try:
+            rows = duckdb.connect().execute(whole, [str(path)]).fetchall()
+        except duckdb.Error:
+            assert re.search(r"in\.csv: .*[lL]ine:? \d", str(found)), (seed, path.read_bytes())
+            continue
+        assert not isinstance(found, str), (seed, found, path.read_bytes())
+        expected = [{k: [v.encode()] for k, v in zip("ab", row, strict=True) if v} for row in rows]
+        written = list(map(str, (tmp_path / "out").glob("*.tfrecord")))
+        assert reference.stored_values(written) == expected, (seed, path.read_bytes())
+        accepted += 1
+    assert count / 3 < accepted < count

@@ -5,22 +5,12 @@
 #include <cstring>
 #include <string_view>
 
-#include "cc/base/bytes.h"
 #include "cc/base/decimal.h"
+#include "cc/base/row_ends.h"
 #include "cc/capi/exports.h"
 
 namespace tfs {
 namespace {
-
-const char* NextDigit(const char* in, const char* end) {
-  constexpr uint64_t kOnes = 0x0101010101010101;
-  for (; end - in >= 8; in += 8) {
-    const uint64_t word = Load<uint64_t>(in, 0) ^ kOnes * '0';
-    const uint64_t below_ten = (word - 10 * kOnes) & ~word & 0x80 * kOnes;
-    if (below_ten != 0) return in + __builtin_ctzll(below_ten) / 8;
-  }
-  return std::find_if(in, end, IsDigit);
-}
 
 bool IsOneOf(char c, std::string_view characters) { return characters.find(c) != characters.npos; }
 
@@ -39,20 +29,25 @@ enum CellKind {
   kOther,
 };
 
-int KindOfNumber(std::string_view cell) {
+// The bytes up to `readable` may be looked at.
+int KindOfNumber(std::string_view cell, const char* readable) {
   const bool is_negative = cell[0] == '-';
-  const char* const first = cell.begin() + is_negative;
-  const Decimal number = ReadDecimal(first, cell.end());
-  if (number.end != cell.end() || number.whole_digits == 0) return kOther;
+  const char* const first = cell.data() + is_negative;
+  const char* const end = cell.data() + cell.size();
+  const Decimal number(first, end, readable);
+  if (number.end != end || number.whole_digits == 0) return kOther;
   if (*first == '0' && number.whole_digits > 1) return kOther;
   int kind = (is_negative ? kNegative : 0) + (*first == '0' ? kBelowOne : 0);
-  if (number.is_integer()) {
-    if (number.significant > 19 || number.digits >> 63 != 0) return kOther;
-    if (number.digits <= uint64_t{1} << 53) return kind;
-    const bool is_kept = static_cast<uint64_t>(static_cast<double>(number.digits)) == number.digits;
-    return kind + kPastFloat64 + (is_kept ? 0 : kRoundedAsFloat);
+  if (!number.is_short()) {
+    const auto [significant, value] = number.digits();
+    if (number.is_integer()) {
+      if (significant > 19 || value >> 63 != 0) return kOther;
+      if (value <= uint64_t{1} << 53) return kind;
+      const bool is_kept = static_cast<uint64_t>(static_cast<double>(value)) == value;
+      return kind + kPastFloat64 + (is_kept ? 0 : kRoundedAsFloat);
+    }
+    if (significant + number.exponent() > 15 || !number.SurelyFitsFloat64()) return kOther;
   }
-  if (number.significant + number.exponent > 15 || !number.SurelyFitsFloat64()) return kOther;
   if (number.has_exponent) kind += kExponent;
   if (number.fraction_digits == 0) return kind;
   const std::string_view fraction(first + number.whole_digits + 1, number.fraction_digits);
@@ -83,11 +78,11 @@ TFS_EXPORT int64_t tfs_doubtful_numbers(const char* text, int64_t size, int64_t*
                                         int64_t most) {
   const char* const end = text + size;
   int64_t count = 0;
-  for (const char* in = text; count < most && (in = NextDigit(in, end)) != end;) {
-    const Decimal number = ReadDecimal(in, end);
+  for (const char* in = text; count < most && (in = Next<true>(in, end, end)) != end;) {
+    const Decimal number(in, end, end);
     const char* const first = in - (in != text && in[-1] == '-');
-    const bool is_sure =
-        number.is_integer() ? number.significant > 0 || first == in : number.SurelyFitsFloat64();
+    const bool is_sure = number.is_integer() ? *in != '0' || first == in
+                                             : number.is_short() || number.SurelyFitsFloat64();
     in = number.end;
     if (is_sure || first == text || in == end) continue;
     if (!IsOneOf(first[-1], ":[, \t\r\n") || !IsOneOf(*in, "}], \t\r\n")) continue;
@@ -110,23 +105,34 @@ TFS_EXPORT void tfs_count_lines(const char* text, int64_t size, int64_t* counts)
   }
 }
 
-// Sorts the cells of a CSV column into kinds. It counts each kind, and finds its smallest cell,
-// which can stand for the others. Cells of no kind are only marked in `is_other`.
-TFS_EXPORT void tfs_sort_cells(const char* text, const int64_t* offsets, int64_t count,
-                               int64_t* counts, int64_t* smallest, bool* is_other) {
-  const auto cell_at = [&](int64_t i) {
-    return std::string_view(text + offsets[i], offsets[i + 1] - offsets[i]);
-  };
-  std::fill_n(counts, kOther, 0);
+// Finds the line ends of CSV text that lie outside quotes, and returns their count. `ends` has room
+// for one at each byte.
+TFS_EXPORT int64_t tfs_row_ends(const char* text, int64_t size, const char* delimiter,
+                                const char* quote, const char* escape, const char* comment,
+                                int32_t* ends, bool* is_regular) {
+  RowEnds rows({text, static_cast<size_t>(size)}, {delimiter, quote, escape, comment});
+  int64_t count = 0;
+  while (const size_t end = rows.Next()) ends[count++] = end;
+  *is_regular = rows.is_regular();
+  return count;
+}
+
+// Sorts the cells of a CSV column into kinds. It counts each kind, and finds its first cell,
+// which can stand for the others. It lists the cells of no kind, and returns their count.
+TFS_EXPORT int64_t tfs_sort_cells(const char* text, const int32_t* offsets, int64_t count,
+                                  int64_t* counts, int64_t* firsts, int32_t* others) {
+  int64_t num_others = 0;
   for (int64_t i = 0; i < count; ++i) {
-    const std::string_view cell = cell_at(i);
-    int kind = cell.empty() ? kEmpty : KindOfNumber(cell);
+    const std::string_view cell(text + offsets[i], offsets[i + 1] - offsets[i]);
+    int kind = cell.empty() ? kEmpty : KindOfNumber(cell, text + offsets[count]);
     if (kind == kOther && IsWords(cell)) kind = kWords;
-    is_other[i] = kind == kOther;
-    if (kind != kOther && (counts[kind]++ == 0 || cell < cell_at(smallest[kind]))) {
-      smallest[kind] = i;
+    if (kind == kOther) {
+      others[num_others++] = i;
+    } else if (counts[kind]++ == 0) {
+      firsts[kind] = i;
     }
   }
+  return num_others;
 }
 
 }  // namespace tfs

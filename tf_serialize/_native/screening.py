@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ctypes import c_int64, c_void_p
+from ctypes import byref, c_bool, c_char_p, c_int64, c_void_p
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,18 @@ from tf_serialize._native.library import declare
 
 _doubtful_numbers = declare("tfs_doubtful_numbers", c_int64, c_void_p, c_int64, c_void_p, c_int64)
 _count_lines = declare("tfs_count_lines", None, c_void_p, c_int64, c_void_p)
-_sort_cells = declare("tfs_sort_cells", None, c_void_p, c_void_p, c_int64, *[c_void_p] * 3)
-_CELL_KINDS = 258
+_row_ends = declare("tfs_row_ends", c_int64, c_void_p, c_int64, *[c_char_p] * 4, c_void_p, c_void_p)
+_sort_cells = declare("tfs_sort_cells", c_int64, c_void_p, c_void_p, c_int64, *[c_void_p] * 3)
+CELL_KINDS = 258
+
+
+class Marks(NamedTuple):
+    """What shapes a CSV file. Any but the delimiter may be empty."""
+
+    delimiter: str
+    quote: str
+    escape: str
+    comment: str
 
 
 def doubtful_numbers(text: np.ndarray) -> list[str] | None:
@@ -29,14 +40,22 @@ def count_lines(text: np.ndarray) -> tuple[int, int]:
     return counts[0], counts[1]
 
 
-def sort_cells(text: int, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Takes the address of the cells' text, and their int64 offsets.
+def row_ends(text: np.ndarray, marks: Marks) -> tuple[np.ndarray, bool]:
+    """Returns where the whole rows of CSV text end, and whether its quotes are regular."""
+    ends, is_regular = np.empty(len(text), np.int32), c_bool()
+    own = (mark.encode() for mark in marks)
+    count = _row_ends(text.ctypes.data, len(text), *own, ends.ctypes.data, byref(is_regular))
+    return ends[:count].copy(), is_regular.value
 
-    Returns the number of one cell of each kind, how many cells each of those stands for, and the
+
+def sort_cells(
+    text: int, offsets: int, count: int, counts: np.ndarray, firsts: np.ndarray
+) -> np.ndarray:
+    """Takes the addresses of the cells' text and of their int32 offsets.
+
+    For each kind, it adds to `counts`, and puts the number of one cell into `firsts`. Returns the
     numbers of the cells that have no kind.
     """
-    counts, smallest = np.empty((2, _CELL_KINDS), np.int64)
-    is_other = np.empty(len(offsets) - 1, bool)
-    results = (array.ctypes.data for array in (counts, smallest, is_other))
-    _sort_cells(text, offsets.ctypes.data, len(is_other), *results)
-    return smallest[counts > 0], counts[counts > 0], np.flatnonzero(is_other)
+    others = np.empty(count, np.int32)
+    results = (array.ctypes.data for array in (counts, firsts, others))
+    return others[: _sort_cells(text, offsets, count, *results)]

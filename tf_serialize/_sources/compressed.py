@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import bz2
 import contextlib
-import gzip
 import io
 import lzma
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
+
+from isal import igzip, isal_zlib
 
 from tf_serialize._base.optional import require
 
@@ -53,7 +53,7 @@ def _open_zstd(file: IO[bytes]) -> Any:
 
 
 _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
-    "gz": gzip.open,
+    "gz": igzip.open,
     "bz2": lambda file: _Streams(file, bz2.BZ2Decompressor),
     "xz": lambda file: _Streams(file, lzma.LZMADecompressor),
     "zst": _open_zstd,
@@ -89,5 +89,5 @@ def decompressed(file: IO[bytes], name: str, ending: str | None = None) -> Itera
         file.seek(0)
         with io.BufferedReader(opener(file), _READ_BYTES) as content:
             yield content
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+    except (OSError, EOFError, isal_zlib.error, lzma.LZMAError) as error:
         raise ValueError(f"{name} is cut short, damaged or unreadable: {error}") from None

@@ -77,7 +77,8 @@ def _table_sources(kind: str, splits: Sequence[Contents], options: DataOptions) 
 
         splits = list(map(_without_empty_parts, splits))
         with suggesting_text(splits[0]):
-            return csv_sources([split.files for split in splits], _partitions(splits), options)
+            sources = csv_sources([split.files for split in splits], _partitions(splits), options)
+        return [each._replace(write=suggesting_text(splits[0])(each.write)) for each in sources]
     pairs = zip(splits, _partitions(splits), strict=True)
     if kind == kinds.PARQUET:
         return [parquet_source(split.files, added, options) for split, added in pairs]

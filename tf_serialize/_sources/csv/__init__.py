@@ -1,4 +1,7 @@
-"""Reads CSV and TSV files with DuckDB. These modules need duckdb and pyarrow.
+"""Reads CSV and TSV files. These modules need duckdb and pyarrow.
+
+A file is cut into pieces of whole rows, and each piece is split into cells of text. DuckDB defines
+what those are, and what they mean. pyarrow does the work wherever it is sure to give the same.
 
 DuckDB's own detection is turned off because it guesses without saying so: it takes a line that
 starts with # for a comment, skips the lines above a change in width, and picks a date format.

@@ -1,14 +1,17 @@
 """Counts the cells that each reading fits, and chooses a reading for each column."""
 
+import functools
 import re
 import warnings
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from tf_serialize._base.text import option
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._sources.csv import flag, settle
-from tf_serialize._sources.csv.reader import CsvFile
+from tf_serialize._sources.csv.database import Database, explaining
+from tf_serialize._sources.csv.file import CsvFile
 from tf_serialize._sources.csv.readings import (
     COMMA,
     INTEGERS,
@@ -24,7 +27,16 @@ from tf_serialize._sources.csv.readings import (
 # Numbers such as (12.5), 12.5-, $12 and 12 % stay text, and a warning says so.
 _DECORATED = r"[-+(\pS\x{2212}]*\pN[\pN\pZ.,\x{FF0E}]*[-)%\pS]?"
 
-_CASTABLE = r"-?\d+(\.\d+)?([eE][+-]?\d+)?"
+_CASTS = {POINT: "float64", "BIGINT": "int64", "UBIGINT": "uint64"}
+
+_AS_TEXT = flag("types", "COLUMN:VARCHAR")
+
+
+class Choice(NamedTuple):
+    """How a column's cells are read."""
+
+    sql: str
+    cast: str | None  # Wherever pyarrow can cast the cells to this type, that gives the same.
 
 
 class Column:
@@ -38,18 +50,25 @@ class Column:
         self.odd_cell: str | None = None  # This cell is not a number.
         self.rounded_cell: str | None = None  # This cell is a number that float64 would change.
 
-    @property
-    def aggregates(self) -> str:
-        """SQL for the arguments of `add`, over cells that each stand for `weight` others."""
-        cell, value = "cell", "value"
-        tallied = {name: apply(sql, value) for name, sql in self.readings.items()}
-        number = f"coalesce({', '.join(tallied[n] for n in (POINT, COMMA) if n in tallied)})"
+    @functools.cached_property
+    def query(self) -> str:
+        """SQL for the arguments of `add`, for each `number` of a column in the table `cells`.
+
+        Each `cell` there stands for `weight` others. Planning takes most of the time, so each
+        reading is spelled out once.
+        """
+        cell, value, number = "cell", "value", "as_float"
+        tallied = {name: f"r{n}" for n, name in enumerate(self.readings)}
+        read = ", ".join(f"{apply(sql, value)} AS {tallied[n]}" for n, sql in self.readings.items())
+        floats = ", ".join(tallied[name] for name in (POINT, COMMA) if name in tallied)
+        table = f"SELECT *, {apply(VALUE, cell)} AS {value} FROM cells"
+        table = f"SELECT *, {read} FROM ({table})"
+        table = f"SELECT *, coalesce({floats}) AS {number} FROM ({table})"
         decorated = f"regexp_full_match({value}, '{_DECORATED}')"
         tests = {
             "decorated": f"NOT starts_with({cell}, '0') AND {decorated}",
             "plus": f"starts_with({value}, '+')",
             "minus": f"starts_with({value}, '-')",
-            "uncast": f"NOT regexp_full_match({cell}, '{_CASTABLE}')",
             "has comma": f"contains({cell}, ',')",
         }
         tallied |= {name: f"nullif({test}, false)" for name, test in tests.items()}
@@ -64,7 +83,8 @@ class Column:
         if self._kind in ("i", "u"):
             rounded = f"({rounded}) OR abs({number}) > {2**53}"
         rounded_cell = f"min(CASE WHEN {rounded} THEN left({value}, 60) END)"
-        return f"row(MAP {{{counts}}}, {example}, {odd_cell}, {rounded_cell})"
+        found = f"MAP {{{counts}}}, {example}, {odd_cell}, {rounded_cell}"
+        return f"SELECT number, {found} FROM ({table}) GROUP BY 1"
 
     def add(self, counts: dict[str, int], example: str, odd_cell: str, rounded_cell: str) -> None:
         self.counts.update(counts)
@@ -82,19 +102,16 @@ class Column:
     def fitting(self) -> list[str]:
         return [name for name in self.readings if self.counts[name] == self.counts["values"] > 0]
 
-    def choose(self, where: str, delimiter: str, mark: str | None, is_plain: bool) -> str | None:
+    @property
+    def looks_typed(self) -> bool:
+        """Whether no reading fits every value, though one fits much of them."""
+        most = max(self.counts[name] for name in [*self.readings, "decorated"])
+        return not self.fitting() and 2 * most >= self.counts["values"] > 0
+
+    def choose(self, where: str, delimiter: str, mark: str | None, is_plain: bool) -> Choice | None:
         """Returns the best reading that fits every value, or None if the column is text."""
         fitting, example = self.fitting(), self.example
-        as_text = flag("types", "COLUMN:VARCHAR")
         if not fitting:
-            most = max(self.counts[name] for name in [*self.readings, "decorated"])
-            if 2 * most >= self.counts["values"] > 0:
-                warnings.warn(
-                    f"{where} is stored as text: much of it looks like numbers or dates, but not "
-                    f"all of it reads as such (one cell is {self.odd_cell!r}). "
-                    f"{flag('nullstr', 'TEXT')} makes a cell missing, and {as_text} accepts text",
-                    stacklevel=2,
-                )
             return None
         best, *others = fitting
         if self._holds_codes(best):
@@ -120,23 +137,20 @@ class Column:
             raise settle(
                 f"{where} has dates such as {example}, in which the order of day and month is open",
                 *(flag(name, repr(text)) for text in formats),
-                f"{as_text} for text",
+                f"{_AS_TEXT} for text",
             )
-        exact = apply(self.readings[best], VALUE)
-        # Once every cell is known to fit, a plain cast gives the same wherever it gives anything.
-        to = {POINT: "DOUBLE", **{name: name for name in INTEGERS}}.get(best)
-        if not (to and is_plain):
-            return exact
-        cast = f"TRY_CAST({{v}} AS {to})"
-        # DuckDB may move a lone cast into its reader, where it fails on a cell such as NA.
-        return f"coalesce({cast}, {exact})" if self.counts["uncast"] else cast
+        return Choice(apply(self.readings[best], VALUE), _CASTS.get(best) if is_plain else None)
 
 
 def start_columns(
-    file: CsvFile, names: list[str], readings: dict[str, str], declared: Mapping[str, DType]
+    file: CsvFile,
+    names: list[str],
+    readings: dict[str, str],
+    declared: Mapping[str, DType],
+    database: Database,
 ) -> dict[str, Column]:
     """To save time, a column keeps only the float readings and those that fit its first value."""
-    null = file.arguments.get("nullstr", [])
+    null = file.given.get("nullstr", [])
     blank = (*MISSING, *map(str.upper, [null] if isinstance(null, str) else null))
     firsts: dict[str, str] = {}
     for row in reversed(file.sample):
@@ -144,8 +158,9 @@ def start_columns(
         firsts |= {name: cell for name, cell in cells if cell.upper() not in blank}
     tests = ", ".join(f"v IS NULL OR ({apply(sql, 'v')}) IS NOT NULL" for sql in readings.values())
     query = f"SELECT {tests} FROM unnest($1::VARCHAR[]) t(v)"
-    with file.query(query, [firsts.get(name) for name in names]) as result:
-        fits = [dict(zip(readings, row, strict=True)) for row in result.fetchall()]
+    with explaining(file.path), database.connection() as db:
+        rows = db.execute(query, [[firsts.get(name) for name in names]]).fetchall()
+    fits = [dict(zip(readings, row, strict=True)) for row in rows]
     return {
         name: Column(
             {r: sql for r, sql in readings.items() if fit[r] or r in (POINT, COMMA)},
@@ -155,7 +170,7 @@ def start_columns(
     }
 
 
-def choose_readings(file: CsvFile, columns: Mapping[str, Column]) -> dict[str, str | None]:
+def choose_readings(file: CsvFile, columns: Mapping[str, Column]) -> dict[str, Choice | None]:
     # Columns that fit only one decimal mark settle it for the others, provided that they agree.
     fitting = [{POINT, COMMA}.intersection(column.fitting()) for column in columns.values()]
     marks = [mark for mark in (POINT, COMMA) if {mark} in fitting]
@@ -166,3 +181,15 @@ def choose_readings(file: CsvFile, columns: Mapping[str, Column]) -> dict[str, s
         )
         for name, column in columns.items()
     }
+
+
+def warn_of_text(file: CsvFile, columns: Mapping[str, Column]) -> None:
+    for name, column in columns.items():
+        if column.looks_typed:
+            warnings.warn(
+                f"{file.path}: the column {name!r} is stored as text: much of it looks like "
+                f"numbers or dates, but not all of it reads as such (one cell is "
+                f"{column.odd_cell!r}). "
+                f"{flag('nullstr', 'TEXT')} makes a cell missing, and {_AS_TEXT} accepts text",
+                stacklevel=2,
+            )

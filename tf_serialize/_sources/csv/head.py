@@ -27,7 +27,6 @@ class Head(NamedTuple):
     delimiter: str
     rows: list[Row]  # The table's first rows, from its header on.
     passed_over: list[str]  # The lines above those that hold text, and that no option accounts for.
-    has_quote_above: bool
 
 
 def _evenness(rows: list[Row]) -> tuple[float, int]:
@@ -76,22 +75,24 @@ def _end_of_comments(lines: list[str], start: int) -> int:
 
 
 def find_table(path: str, head: bytes, given: Mapping[str, Any]) -> Head:
-    """Finds the table in the first bytes of a file. The options in `given` are trusted."""
-    text = head.decode(given.get("encoding", "utf-8"), "replace").removeprefix("\ufeff")
+    """Finds the table in the first UTF-8 bytes of a file. The options in `given` are trusted."""
+    text = head.decode(errors="replace").removeprefix("\ufeff")
     if "\ufffd" in text[:1] + text.partition("\n")[0][:-1]:
         raise not_utf8(f"{path} is not UTF-8 text")
     lines = list(io.StringIO(text, newline=""))
-    if len(head) == HEAD_BYTES and len(lines) > 1:
+    if len(head) >= HEAD_BYTES and len(lines) > 1:
         lines.pop()  # The last line may be cut short.
     start = int(given.get("skip", 0))
     if "skip" not in given and "".join(lines[:1]).lstrip('"').startswith(_HINTS):
         start = 1
     seeks_header = "header" not in given and "skip" not in given
     body = _end_of_comments(lines, start) if seeks_header and "comment" not in given else start
-    delimiter = given.get("delim") or max(
-        ",;\t|", key=lambda d: _evenness(parse(lines, d, given, body))
-    )
-    rows = parse(lines, delimiter, given, body)
+    usual = [",", *(mark for mark in ";\t|" if mark in text)]
+    tried = {
+        d: parse(lines, d, given, body) for d in ([given["delim"]] if given.get("delim") else usual)
+    }
+    delimiter = max(tried, key=lambda d: _evenness(tried[d]))
+    rows = tried[delimiter]
     if not rows:
         raise ValueError(f"{path} is empty")
     # Each comment is parsed alone, since a quote in it need not be closed.
@@ -113,5 +114,4 @@ def find_table(path: str, head: bytes, given: Mapping[str, Any]) -> Head:
     above = (line.strip(" \r\n") for line in lines[start : rows[0].skip])
     own = given.get("comment") or ()
     passed_over = [line for line in above if line and not line.startswith(own)]
-    has_quote = (given.get("quote") or '"') in "".join(lines[: rows[0].skip])
-    return Head(delimiter, rows, passed_over, has_quote)
+    return Head(delimiter, rows, passed_over)

@@ -24,13 +24,18 @@ def is_word(cell: str) -> bool:
     return not (text in MISSING or is_number(text) or re.fullmatch("[+-]*(NAN|INF(INITY)?)", text))
 
 
+def _with_stand_ins(line: str, delimiter: str) -> str:
+    """The csv module refuses long cells, NUL and long delimiters."""
+    line = re.sub(r"[^\W_]{999,}", "x", line) if len(line) >= 999 else line
+    return line.replace("\0", "x").replace(delimiter, "\x1f")
+
+
 def parse(lines: list[str], delimiter: str, given: Mapping[str, Any], skip: int) -> list[Row]:
     """Returns the first rows below `skip` lines, without those that are blank or comments."""
     quote, comment = given.get("quote", '"'), given.get("comment")
     before = skip
-    # The csv module refuses long cells, NUL and long delimiters, so it is given stand-ins for them.
     reader = csv.reader(
-        (re.sub(r"[^\W_]{999,}|\0", "x", line).replace(delimiter, "\x1f") for line in lines[skip:]),
+        (_with_stand_ins(line, delimiter) for line in lines[skip:]),
         delimiter="\x1f",
         quotechar=quote or None,
         quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
@@ -54,7 +59,10 @@ def of_width(rows: list[Row], width: int) -> list[list[str]]:
 
 def numeric_columns(rows: list[Row], width: int) -> list[int]:
     columns = enumerate(zip(*of_width(rows, width), strict=True))
-    return [i for i, c in columns if any(map(is_number, c)) and not any(map(is_word, c))]
+    with_numbers = ((i, cells) for i, cells in columns if any(map(is_number, cells)))
+    return [
+        i for i, c in with_numbers if not any(map(is_word, itertools.filterfalse(is_number, c)))
+    ]
 
 
 def is_typed_header(rows: list[Row]) -> bool:

@@ -1,32 +1,36 @@
-"""Reads CSV files twice: once to settle the type of each column, and once to stream the rows."""
+"""Settles the type of each column of CSV files, and streams their rows."""
 
+import contextlib
 import itertools
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import duckdb
 import pyarrow as pa
 
 from tf_serialize._base.text import counted, option
 from tf_serialize._columns.options import DataOptions
-from tf_serialize._columns.source import Source
+from tf_serialize._columns.source import Outcome, Redo, Source
 from tf_serialize._fs.paths import FilePath
+from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, streams_source
 from tf_serialize._sources.csv import flag, settle
-from tf_serialize._sources.csv.columns import Column, choose_readings, start_columns
-from tf_serialize._sources.csv.reader import CsvFile, LinesError, configured
-from tf_serialize._sources.csv.readings import all_readings, apply
-from tf_serialize._sources.csv.survey import survey
-from tf_serialize._sources.csv.text import LocalText
+from tf_serialize._sources.csv.cells import no_cells
+from tf_serialize._sources.csv.columns import Column, choose_readings, start_columns, warn_of_text
+from tf_serialize._sources.csv.conversion import Conversion, Plan
+from tf_serialize._sources.csv.database import Database
+from tf_serialize._sources.csv.file import CsvFile
+from tf_serialize._sources.csv.readings import all_readings
+from tf_serialize._sources.csv.survey import Survey
 
 _ALIASES = {
     **dict.fromkeys(("sep", "separator", "delimiter"), "delim"),
     **dict.fromkeys(("dtypes", "column_types"), "types"),
     "column_names": "names",
+    "maximum_line_size": "max_line_size",
     "date_format": "dateformat",
     "timestamp_format": "timestampformat",
 }
@@ -49,91 +53,26 @@ def _normalize(options: Mapping[str, Any] | None) -> dict[str, Any]:
     return given
 
 
-class _Group(NamedTuple):
-    file: CsvFile
-    num_files: int
-    num_rows: int
-    num_empty: int  # Rows with delimiters but no value, which are left out.
-
-
-def _surveyed(files: Sequence[CsvFile], columns: Mapping[str, Column]) -> list[_Group]:
-    """A query costs more than a small file does, so one reads them all unless that fails."""
-    joined = files[0].followed_by(files[1:])
-    try:
-        return [_Group(joined, len(files), *survey(joined, columns))]
-    except ValueError as error:
-        if len(files) == 1 and not isinstance(error, LinesError):
-            raise
-    if len(files) == 1:
-        tidy = joined.tidied()
-        return [_Group(tidy, 1, *survey(tidy, columns))]
-    half = len(files) // 2
-    return _surveyed(files[:half], columns) + _surveyed(files[half:], columns)
-
-
-def _warn_of_passed_over(files: Sequence[CsvFile], groups: Sequence[_Group]) -> None:
+def _warn_of_passed_over(files: Sequence[CsvFile], num_empty: Mapping[CsvFile, int]) -> None:
     """Gives one warning for each kind of line, however many files have it."""
     if titled := [file for file in files if file.passed_over]:
         first, *others = titled
         more = f", and likewise in {counted(len(others), 'other file')}" if others else ""
         warnings.warn(
             f"{first.path}: passed over {counted(len(first.passed_over), 'line')} above the header "
-            f"in line {first.arguments['skip'] + 1}, beginning with {first.passed_over[0][:60]!r}"
+            f"in line {first.skip + 1}, beginning with {first.passed_over[0][:60]!r}"
             f"{more}. {flag('skip', 'N')} says how many lines are above the header",
             stacklevel=2,
         )
-    if holed := [group for group in groups if group.num_empty and not group.file.empty_rows]:
-        count = sum(group.num_empty for group in holed)
+    if holed := [file for file in num_empty if not file.empty_rows]:
+        count = sum(num_empty[file] for file in holed)
         warnings.warn(
-            f"{holed[0].file.path}{' and others' if holed[1:] else ''}: passed over "
+            f"{holed[0].path}{' and others' if holed[1:] else ''}: passed over "
             f"{counted(count, 'row')} with delimiters but no value. {flag('empty_rows', 'keep')} "
             f"writes such rows with every value missing, and {flag('empty_rows', 'skip')} leaves "
             "them out without this warning",
             stacklevel=2,
         )
-
-
-def _stream(
-    group: _Group,
-    names: list[str],
-    chosen: Mapping[str, str | None],
-    vacant: set[str],
-    as_json: set[str],
-) -> Stream:
-    """The `vacant` columns have no value, and so get no type. The cells of some are JSON."""
-    file, filled = group.file, group.file.filled if group.num_empty else "true"
-
-    def typed(name: str, column: pa.Array) -> pa.Array:
-        if name in as_json:
-            return column.cast(pa.string()).cast(pa.json_())
-        return pa.nulls(len(column)) if name in vacant else column
-
-    def expression(name: str) -> str:
-        if file.types.get(name, "VARCHAR").upper() != "VARCHAR" and not chosen.get(name):
-            return file.cells[name]
-        text = "nullif(ltrim({v}), '')" if file.spaced else "nullif({v}, '')"
-        return apply(chosen.get(name) or text, file.cells[name])
-
-    select = ", ".join(f"{expression(name)} AS r{i}" for i, name in enumerate(names))
-
-    def named(batch: pa.RecordBatch | pa.Table) -> pa.RecordBatch | pa.Table:
-        columns = zip(names, batch.columns, strict=True)
-        return batch.from_pydict({name: typed(name, column) for name, column in columns})
-
-    def read(_: list[str]) -> Iterator[pa.RecordBatch]:
-        with file.query(f"SELECT {select} FROM {file.table} WHERE {filled}") as result:
-            yield from map(named, file.batches(result))
-
-    with file.query(f"SELECT {select} FROM {file.table} WHERE false") as result:
-        return Stream(file.path, named(result.to_arrow_table()).schema, read)
-
-
-def _opened(splits: Sequence[Sequence[FilePath]], options: DataOptions) -> list[list[CsvFile]]:
-    given = _normalize(options.csv_options)
-    db = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-    configured(db)
-    encoding = given.get("encoding")
-    return [[CsvFile(db, LocalText(path, encoding), given) for path in paths] for paths in splits]
 
 
 def _shared_names(files: Sequence[CsvFile], options: DataOptions) -> list[str]:
@@ -147,57 +86,107 @@ def _shared_names(files: Sequence[CsvFile], options: DataOptions) -> list[str]:
     return names
 
 
-class _Split(NamedTuple):
-    """The surveyed files of one split. No group has files of two folders."""
+class _Tables:
+    """The files of all the splits. A column has one type in them all."""
 
-    groups: list[_Group]
-    names: list[str]
-    vacant: set[str]  # These columns have no value here.
+    def __init__(
+        self,
+        splits: Sequence[Sequence[FilePath]],
+        options: DataOptions,
+        partitions: Sequence[Partitions] = (),
+    ) -> None:
+        self._options, self._partitions, given = (
+            options,
+            partitions,
+            _normalize(options.csv_options),
+        )
+        self._splits = [[CsvFile(path, given) for path in paths] for paths in splits]
+        for files, added in zip(self._splits, partitions, strict=False):
+            options.check_columns([*files[0].cells, *added.columns])
+        self._files, self._database = list(itertools.chain(*self._splits)), Database(given)
+        self._known = {**options.results, **options.earlier, **options.schema.features}
+        self._columns: dict[str, Column] = {}
+        self._names = [_shared_names(files, options) for files in self._splits]
+        readings = all_readings({file.delimiter for file in self._files}, given)
+        self.surveys = [
+            Survey(files, self._untyped(files[0], names, readings), self._database)
+            for files, names in zip(self._splits, self._names, strict=True)
+        ]
+
+    def _untyped(
+        self, file: CsvFile, names: list[str], readings: dict[str, str]
+    ) -> dict[str, Column]:
+        """Returns the columns of a split whose types must be found."""
+        options = self._options
+        # What is declared or stored as text must keep its spelling, such as the 0 of 1.50.
+        typed = {*file.types, *(key for key, f in self._known.items() if f.dtype is DType.string)}
+        untyped = [] if file.given.get("all_varchar") else [n for n in names if n not in typed]
+        floats = {key: f for key, f in options.results.items() if f.dtype is DType.float64}
+        declared = {key: f.dtype for key, f in {**floats, **options.schema.features}.items()}
+        new = [name for name in untyped if name not in self._columns]
+        self._columns |= start_columns(file, new, readings, declared, self._database)
+        return {name: self._columns[name] for name in untyped}
+
+    def plans(self) -> list[Plan]:
+        """Returns each split's plan, as far as the surveys have come."""
+        chosen, options, plans = choose_readings(self._files[0], self._columns), self._options, []
+        as_json = {
+            k for k, f in {**options.earlier, **options.schema.features}.items() if f.is_json
+        }
+        for files, names, survey in zip(self._splits, self._names, self.surveys, strict=True):
+            counts = survey.tally.own
+            # A delimiter at the end of each line makes a column with no name and no cells.
+            empty = {name for name in files[0].unnamed & counts.keys() if not counts[name]["cells"]}
+            vacant = {name for name in self._known.keys() & counts if not counts[name]["values"]}
+            own = {name: chosen.get(name) for name in names if name not in empty}
+            plans.append(Plan(own, vacant, as_json))
+        return plans
+
+    def final_plans(self) -> list[Plan]:
+        for survey in self.surveys:
+            survey.finish()
+        empty = {file: count for each in self.surveys for file, count in each.num_empty.items()}
+        _warn_of_passed_over(self._files, empty)
+        warn_of_text(self._files[0], self._columns)
+        return self.plans()
+
+    def streams(self, split: int, plan: Plan) -> list[Stream]:
+        survey = self.surveys[split]
+
+        def stream(group: int, files: list[CsvFile]) -> Stream:
+            first, *others = files
+            name = first.path + (f" and {counted(len(others), 'other file')}" if others else "")
+            convert = Conversion(first, plan, self._database)
+            schema = convert(no_cells(first, self._database)).schema
+            return Stream(name, schema, lambda _: survey.read(group, convert))
+
+        return list(itertools.starmap(stream, enumerate(survey.groups)))
+
+    def source(self, split: int, plan: Plan) -> Source:
+        survey = self.surveys[split]
+        firsts = list(itertools.accumulate(map(len, survey.groups[:-1]), initial=0))
+        streams = self._partitions[split].added_to(self.streams(split, plan), firsts)
+        return streams_source(streams, self._options, survey.num_rows)
 
 
-def _surveyed_split(
-    files: Sequence[CsvFile],
-    columns: dict[str, Column],
-    readings: dict[str, str],
-    options: DataOptions,
-) -> _Split:
-    """Adds what the files hold to `columns`, which all the splits share."""
-    first, names = files[0], _shared_names(files, options)
-    # What is declared or stored as text must keep its spelling, such as the 0 of 1.50.
-    known = {**options.results, **options.earlier, **options.schema.features}
-    typed = {*first.types, *(key for key, f in known.items() if f.dtype is DType.string)}
-    is_all_text = _normalize(options.csv_options).get("all_varchar")
-    untyped = [] if is_all_text else [name for name in names if name not in typed]
-    floats = {key: f for key, f in options.results.items() if f.dtype is DType.float64}
-    declared = {key: f.dtype for key, f in {**floats, **options.schema.features}.items()}
-    columns |= start_columns(first, [n for n in untyped if n not in columns], readings, declared)
-    own = {name: columns[name] for name in untyped}
-    before = {name: column.counts.copy() for name, column in own.items()}
-    alike = (list(group) for _, group in itertools.groupby(files, lambda file: file.form))
-    groups = [group for each in alike for group in _surveyed(each, own)]
-    added = {name: column.counts - before[name] for name, column in own.items()}
-    # A delimiter at the end of each line makes a column with no name and no cells.
-    empty = first.unnamed & {name for name, counts in added.items() if not counts["cells"]}
-    vacant = {name for name, counts in added.items() if name in known and not counts["values"]}
-    return _Split(groups, [name for name in names if name not in empty], vacant)
+def _in_one_pass(tables: _Tables) -> Source:
+    """Writes with the types that the first batch shows, and surveys the others on the way.
 
+    If those show other types, all is written again.
+    """
+    tables.surveys[0].begin()
+    (guess,) = tables.plans()
+    source = tables.source(0, guess)
 
-def _streams(
-    splits: Sequence[Sequence[CsvFile]], options: DataOptions
-) -> list[tuple[list[Stream], list[_Group]]]:
-    """Returns a stream for each group of each split's files. A column has one type in them all."""
-    files, columns = list(itertools.chain(*splits)), dict[str, Column]()
-    readings = all_readings({file.delimiter for file in files}, _normalize(options.csv_options))
-    surveyed = [_surveyed_split(own, columns, readings, options) for own in splits]
-    _warn_of_passed_over(files, [group for split in surveyed for group in split.groups])
-    chosen = choose_readings(files[0], columns)
-    as_json = {
-        key for key, f in {**options.earlier, **options.schema.features}.items() if f.is_json
-    }
-    return [
-        ([_stream(group, names, chosen, vacant, as_json) for group in groups], groups)
-        for groups, names, vacant in surveyed
-    ]
+    def write(writer: NativeWriter) -> Outcome:
+        outcome: Outcome = None
+        # An error may be due to the guess. If it is not, it comes again.
+        with contextlib.suppress(ValueError, TypeError):
+            outcome = source.write(writer)
+        (plan,) = tables.final_plans()
+        return outcome if outcome and plan == guess else Redo(lambda _: tables.source(0, plan))
+
+    return Source(write)
 
 
 def csv_tables(
@@ -207,7 +196,8 @@ def csv_tables(
 
     The files `beside` them may have other columns, and only help to choose the types.
     """
-    streams, _ = _streams(_opened([paths, *([path] for path in beside)], options), options)[0]
+    tables = _Tables([paths, *([path] for path in beside)], options)
+    streams = tables.streams(0, tables.final_plans()[0])
     return [pa.Table.from_batches(s.read(s.schema.names), s.schema) for s in streams]
 
 
@@ -215,11 +205,9 @@ def csv_sources(
     splits: Sequence[Sequence[FilePath]], partitions: Sequence[Partitions], options: DataOptions
 ) -> list[Source]:
     """Returns a source for each split's files."""
-    opened, sources = _opened(splits, options), []
-    for files, added in zip(opened, partitions, strict=True):
-        options.check_columns([*files[0].cells, *added.columns])
-    for (streams, groups), added in zip(_streams(opened, options), partitions, strict=True):
-        firsts = list(itertools.accumulate((group.num_files for group in groups[:-1]), initial=0))
-        count = sum(group.num_rows for group in groups)
-        sources.append(streams_source(added.added_to(streams, firsts), options, count))
-    return sources
+    tables = _Tables(splits, options, partitions)
+    # Neither `map` nor the schema of other splits can take back what a wrong guess has shown.
+    if len(splits) == 1 and not (options.map or options.shared_growth):
+        with contextlib.suppress(ValueError, TypeError):
+            return [_in_one_pass(tables)]
+    return list(itertools.starmap(tables.source, enumerate(tables.final_plans())))

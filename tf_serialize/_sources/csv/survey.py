@@ -1,92 +1,95 @@
-"""Reads a file to count, for each column, the cells that each reading fits.
-
-The readings are slow. So one cell stands for all that must get the same verdict from them: all
-plain integers, all long texts, and so on. Only the other cells are each tried, once.
-"""
+"""Reads one split's files in batches, on threads, and counts what it sees for the first time."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tf_serialize._native.screening import sort_cells
-from tf_serialize._schema.structure import Value
+from tf_serialize._base.ahead import ahead
+from tf_serialize._native.library import num_threads
+from tf_serialize._sources.csv.cells import cells_of
 from tf_serialize._sources.csv.columns import Column
-from tf_serialize._sources.csv.reader import CsvFile
-from tf_serialize._sources.csv.readings import VALUE, apply
+from tf_serialize._sources.csv.database import Database
+from tf_serialize._sources.csv.file import PIECE_BYTES, CsvFile
+from tf_serialize._sources.csv.tally import Sorted, Tally
+from tf_serialize._sources.csv.text import Piece
 
-# So many bytes of cells are gathered for each query.
-_GATHERED_BYTES = 8 << 20
-
-
-def _distinct(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    values, counts = pc.value_counts(cells).flatten()
-    return values, counts.to_numpy()
+# Each thread takes memory for its batch.
+_MOST_THREADS = 8
+_Task = list[tuple[CsvFile, Piece]]
 
 
-def _standing_for(cells: pa.Array, sorts: bool) -> Iterator[tuple[pa.Array, np.ndarray]]:
-    """Yields cells, and how many each of them stands for."""
-    if cells.null_count:
-        cells = cells.drop_null()
-    if not sorts:
-        yield _distinct(cells)
-    elif len(cells):
-        _, offsets, text = cells.buffers()
-        bounds = np.frombuffer(offsets, np.int64, len(cells) + 1, 8 * cells.offset)
-        chosen, weights, others = sort_cells(text.address if text else 0, bounds)
-        yield cells.take(chosen), weights
-        if len(others):
-            yield _distinct(cells.take(others))
+def _tasks(files: Sequence[CsvFile]) -> Iterator[_Task]:
+    """A query costs more than a small file does, so small files share a batch."""
+    task, size = _Task(), 0
+    for file in files:
+        for piece in filter(lambda piece: len(piece.ends), file.pieces()):
+            task.append((file, piece))
+            if 2 * (size := size + len(piece.content)) > PIECE_BYTES:
+                yield task
+                task, size = [], 0
+    if task:
+        yield task
 
 
-class _Tally:
-    """Gathers cells, and has DuckDB try the readings on them."""
+class Survey:
+    def __init__(
+        self, files: Sequence[CsvFile], columns: Mapping[str, Column], database: Database
+    ) -> None:
+        """What the files hold is added to `columns`."""
+        self._database = database
+        self.groups = [list(alike) for _, alike in itertools.groupby(files, lambda f: f.form)]
+        self.tally = Tally(files[0], columns, database)
+        self.num_rows = 0
+        self.num_empty = Counter[
+            CsvFile
+        ]()  # Rows with delimiters but no value, which are left out.
+        self._counted = [0] * len(self.groups)  # So many of each group's batches.
+        self._unfinished = set(range(len(self.groups)))
 
-    def __init__(self, file: CsvFile, columns: Sequence[Column]) -> None:
-        self._file, self._size = file.beside(), 0
-        self._aggregates = [column.aggregates for column in columns]
-        # Columns that have the same readings share a query.
-        self._gathered: dict[str, list[tuple[int, pa.Array, np.ndarray]]] = {}
-        self.found: list[Value] = []
+    def read(
+        self,
+        group: int,
+        convert: Callable[[pa.RecordBatch], pa.RecordBatch] = lambda cells: cells,
+        most: int | None = None,
+    ) -> Iterator[pa.RecordBatch]:
+        """Yields a group's batches, or the `most` first ones."""
 
-    def add(self, number: int, cells: pa.Array) -> None:
-        for own, weights in _standing_for(cells.cast(pa.large_string()), self._file.is_plain):
-            self._gathered.setdefault(self._aggregates[number], []).append((number, own, weights))
-            self._size += own.nbytes + 512
-        if self._size > _GATHERED_BYTES:
-            self.flush()
+        def work(task: _Task, is_new: bool) -> tuple[pa.RecordBatch, Sorted | None, Counter]:
+            parts, empty = [], Counter[CsvFile]()
+            for file, piece in task:
+                cells, count = cells_of(file, piece, self._database)
+                parts.append(cells)
+                empty[file] += count
+            cells = pa.concat_batches(parts) if parts[1:] else parts[0]
+            return convert(cells), self.tally.sort(cells) if is_new else None, +empty
 
-    def flush(self) -> None:
-        for aggregates, gathered in self._gathered.items():
-            numbers, cells, weights = zip(*gathered, strict=True)
-            table = {
-                "number": np.repeat(numbers, list(map(len, cells))),
-                "cell": pa.concat_arrays(cells),
-                "weight": np.concatenate(weights),
-            }
-            self._file.db.register("cells", pa.table(table))
-            values = f"(SELECT *, {apply(VALUE, 'cell')} AS value FROM cells)"
-            with self._file.query(f"SELECT number, {aggregates} FROM {values} GROUP BY 1") as found:
-                self.found += found.fetchall()
-        self._gathered, self._size = {}, 0
+        tasks, counted = itertools.islice(_tasks(self.groups[group]), most), self._counted[group]
+        with ThreadPoolExecutor(threads := min(num_threads(), _MOST_THREADS)) as pool:
+            begun = (pool.submit(work, task, n >= counted) for n, task in enumerate(tasks))
+            for coming in ahead(begun, threads + 1):
+                batch, found, empty = coming.result()
+                if found:
+                    self.tally.add(found)
+                    self.num_rows += batch.num_rows
+                    self.num_empty += empty
+                    self._counted[group] += 1
+                yield batch
+        if most is None:
+            self._unfinished.discard(group)
 
+    def begin(self) -> None:
+        """Counts the first batch."""
+        list(self.read(0, most=1))
+        self.tally.flush()
 
-def survey(file: CsvFile, columns: Mapping[str, Column]) -> tuple[int, int]:
-    """Adds the whole file to `columns`. Returns how many rows it has, and how many are left out."""
-    own = list(columns.values())
-    tally, lines, rows = _Tally(file, own), 0, 0
-    select = ", ".join([*(file.cells[name] for name in columns), f"{file.filled} AS filled"])
-    with file.query(f"SELECT {select} FROM {file.table}") as result:
-        for batch in file.batches(result):
-            *cells, filled = batch.columns
-            lines, rows = lines + len(filled), rows + filled.true_count
-            for number, column in enumerate(cells):
-                tally.add(number, column)
-    tally.flush()
-    # A file that fails to be read has added nothing.
-    for number, aggregates in tally.found:
-        own[number].add(*aggregates)
-    return rows, lines - rows
+    def finish(self) -> None:
+        """Counts all that has not been counted."""
+        for group in sorted(self._unfinished):
+            for _ in self.read(group):
+                pass
+        self.tally.flush()

@@ -1,103 +1,99 @@
-"""Gives DuckDB a local file that it can read."""
+"""Streams a file's text as UTF-8, and cuts it into pieces of whole rows."""
 
 import codecs
-import contextlib
-import io
-import os
 import re
-import shutil
-import tempfile
-import weakref
-from collections.abc import Callable, Iterable, Iterator
-from typing import IO
+from collections.abc import Generator, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
 
 from tf_serialize._fs.paths import FilePath
+from tf_serialize._native.screening import Marks, count_lines, row_ends
 from tf_serialize._sources.compressed import decompressed
 from tf_serialize._sources.csv import flag, not_utf8, settle
 
-# What Python and DuckDB call the encodings that DuckDB reads by itself.
-_DUCKDB_ENCODINGS = {"utf-8": "utf-8", "iso8859-1": "latin-1"}
-_COMPRESSIONS = {"gz": "gzip", "zst": "zstd", "bz2": "bz2", "xz": "xz"}
+
+def _transcoded(blocks: Iterable[bytes], codec: str, path: FilePath) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(codec)()
+    try:
+        for block in blocks:
+            text = decoder.decode(block)
+            # Latin-1 gives these bytes to control characters, so the file is most likely cp1252.
+            if codec == "iso8859-1" and (control := re.search("[\x80-\x9f]", text)):
+                raise UnicodeError(f"it has the byte {ord(control[0]):#x}")
+            yield text.encode()
+        yield decoder.decode(b"", final=True).encode()
+    except UnicodeError as error:
+        raise not_utf8(f"{path} is not {codec} text: {error}") from None
 
 
-def tidy_lines(
-    lines: Iterable[str], delimiter: str, quote: str, escape: str, width: int
-) -> Iterator[str]:
-    """Gives all lines one kind of end. Quoted text stays as it is.
+def utf8_blocks(path: FilePath, encoding: str | None, size: int) -> Generator[bytes, None, None]:
+    """Reads about `size` bytes at a time. Text that claims to be UTF-8 is not checked here."""
+    with path.open("rb") as raw, decompressed(raw, path.text) as file:
 
-    A line of spaces becomes empty, and a line of delimiters gets `width` cells.
-    """
-    d, q, e = map(re.escape, (delimiter, quote, escape or quote))
-    quoted = (
-        re.compile(f"(?:^|(?<={d})) *{q}(?:[^{q}{e}]|{e}[{q}{e}]|(?!{q}){e})*({q}?)") if q else None
-    )
-    is_open = False
-    for line in lines:
-        if quoted and (is_open or quote in line):
-            # A line that starts inside quotes is given an opening quote of its own.
-            closing_quotes = quoted.findall(quote + line if is_open else line)
-            is_open = bool(closing_quotes) and not closing_quotes[-1]
-        if is_open:
-            yield line
-        elif width > 1 and line.strip() and not line.replace(delimiter, "").strip():
-            yield delimiter * (width - 1) + "\n"
-        else:
-            yield "\n" if line.isspace() else line.rstrip("\r\n") + "\n"
+        def blocks(block: bytes) -> Iterator[bytes]:
+            while block:
+                yield block
+                block = file.read(size)
 
-
-def with_first_emptied(lines: Iterable[str], count: int) -> Iterator[str]:
-    """Keeps only the ends of the first lines, so that the others keep their numbers."""
-    for number, line in enumerate(lines):
-        yield line if number >= count else line[len(line.rstrip("\r\n")) :]
-
-
-class LocalText:
-    """The file itself, or a temporary copy if it is remote or must be changed first."""
-
-    def __init__(self, source: FilePath, encoding: str | None) -> None:
-        self.name = self.path = source.text
-        self.compression = _COMPRESSIONS.get(self.name.rpartition(".")[2].lower())
-        if not source.is_local:
-            with self._new_file() as copy, source.open("rb") as file:
-                shutil.copyfileobj(file, copy, 8 << 20)
-        if encoding is None:
-            # Excel's "Unicode text" and PowerShell's files say by their BOM that they are UTF-16.
-            with self.open() as file:
-                has_mark = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            encoding = "utf-16" if has_mark else "utf-8"
+        first = file.read(size)
+        # Excel's "Unicode text" and PowerShell's files say by their BOM that they are UTF-16.
+        has_mark = first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         try:
-            codec = codecs.lookup(encoding).name
+            codec = codecs.lookup(encoding or ("utf-16" if has_mark else "utf-8")).name
         except LookupError:
             raise settle(f"{encoding!r} is no encoding", flag("encoding", "cp1252")) from None
-        self.encoding = _DUCKDB_ENCODINGS.get(codec, codec)
-        if codec not in _DUCKDB_ENCODINGS or self.compression in ("bz2", "xz"):
-            self.rewrite(lambda lines: lines)
-        elif self.compression:
-            # DuckDB checks neither the end of a compressed file nor its checksum.
-            with self.open() as file:
-                while file.read(1 << 20):
-                    pass
+        yield from blocks(first) if codec == "utf-8" else _transcoded(blocks(first), codec, path)
 
-    def _new_file(self) -> IO[bytes]:
-        descriptor, self.path = tempfile.mkstemp(".csv")
-        weakref.finalize(self, os.remove, self.path)
-        return open(descriptor, "wb")
 
-    @contextlib.contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        name = self.name if self.compression else ""
-        with open(self.path, "rb") as file, decompressed(file, name) as content:
-            yield content
+class Piece(NamedTuple):
+    """Whole rows of a file."""
 
-    def rewrite(self, change: Callable[[Iterable[str]], Iterable[str]]) -> None:
-        """Goes on with a copy in UTF-8, whose lines have passed through `change`."""
-        try:
-            with (
-                self.open() as file,
-                io.TextIOWrapper(file, self.encoding, newline="") as lines,
-                io.TextIOWrapper(self._new_file(), "utf-8", newline="") as copy,
-            ):
-                copy.writelines(change(lines))
-        except UnicodeError as error:
-            raise not_utf8(f"{self.name} is not {self.encoding} text: {error}") from None
-        self.encoding, self.compression = "utf-8", None
+    content: np.ndarray
+    ends: np.ndarray  # Where each row ends. A blank line counts as a row.
+    line: int  # The number of its first line in the file.
+    num_lines: int
+    is_regular: bool  # Each quote that opens or closes a cell stands at the cell's very edge.
+
+    def line_of(self, row: int) -> int:
+        return self.line + count_lines(self.content[: self.ends[row - 1] if row else 0])[0]
+
+    def without_first_row(self) -> "Piece":
+        start, line = self.ends[0], self.line_of(1)
+        num_lines = self.line + self.num_lines - line
+        return Piece(self.content[start:], self.ends[1:] - start, line, num_lines, self.is_regular)
+
+
+def pieces_of(
+    blocks: Iterable[bytes], marks: Marks, line: int, most_row_bytes: int, path: FilePath
+) -> Iterator[Piece]:
+    """The text begins with a row, in that `line`.
+
+    DuckDB's own threads guess where rows begin, and fail on many line ends inside quotes.
+    """
+    rest = b""
+
+    def cut(text: bytes) -> Iterator[Piece]:
+        nonlocal rest, line
+        content = np.frombuffer(text, np.uint8)
+        ends, is_regular = row_ends(content, marks)
+        rest = text[ends[-1] :] if len(ends) else text
+        if len(ends):
+            num_lines, _ = count_lines(content := content[: ends[-1]])
+            yield Piece(content, ends, line, num_lines, is_regular)
+            line += num_lines
+
+    for block in blocks:
+        yield from cut(rest + block)
+        if len(rest) > most_row_bytes:
+            raise settle(
+                f"{path}: the row in line {line} is longer than {most_row_bytes:,} bytes, or has a "
+                "quote that is never closed",
+                flag("max_line_size", "N"),
+                flag("quote", "C"),
+            )
+    if rest:
+        yield from cut(rest + b"\n")
+    if rest:
+        problem = f"{path}: the row in line {line} has a quote that is never closed"
+        raise settle(problem, flag("quote", "C"), f"{flag('quote', '')} if quotes are text")
