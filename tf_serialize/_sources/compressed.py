@@ -15,6 +15,7 @@ from isal import igzip, isal_zlib
 from tf_serialize._base.optional import require
 
 _READ_BYTES = 1 << 16
+_INFLATE_ERROR: Any = isal_zlib.error
 
 
 class _Streams(io.RawIOBase):
@@ -89,5 +90,5 @@ def decompressed(file: IO[bytes], name: str, ending: str | None = None) -> Itera
         file.seek(0)
         with io.BufferedReader(opener(file), _READ_BYTES) as content:
             yield content
-    except (OSError, EOFError, isal_zlib.error, lzma.LZMAError) as error:
+    except (OSError, EOFError, _INFLATE_ERROR, lzma.LZMAError) as error:
         raise ValueError(f"{name} is cut short, damaged or unreadable: {error}") from None

@@ -29,6 +29,8 @@ _STEPS = {
     "after a comma": {"{": "after an item"},
     "array end": {},
 }
+# A row mostly begins this near to the end of a piece.
+_NEAR_BYTES = 32 << 10
 _ARRAY_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*(\{\s*"[^"]*")')
 _ITEM_END = re.compile(rb"\}\s*,\s*\Z")
 _ENDS = ("start", "after a line", "array end")
@@ -92,27 +94,36 @@ class Piece(NamedTuple):
     is_in_array: bool = False
 
 
+def _last(content: np.ndarray, mark: bytes, end: int) -> int:
+    """Returns where `mark` last begins, after the first byte and wholly before `end`, or -1."""
+    for first in (max(end - _NEAR_BYTES, 1), 1):
+        if (place := content[first:end].tobytes().rfind(mark)) >= 0:
+            return first + place
+    return -1
+
+
 def pieces_of(file: IO[bytes], first_size: int, size: int) -> Iterator[Piece]:
     """Cuts a file where its rows seem to start. Only parsing can show whether they do."""
-    content = bytearray(file.read(max(first_size, 4)))
-    in_array = _ARRAY_START.match(content)
+    content = np.frombuffer(file.read(max(first_size, 4)), np.uint8)
+    in_array = _ARRAY_START.match(content.data)
     # Objects that lie deeper mostly begin with another key, or are indented.
     start, is_whole = bytes(in_array[1]) if in_array else b"\n{", False
     # The items of an array are parsed as one document, of which pyarrow takes 1 MB at most.
     size = size // 4 if in_array else size
-    while content:
-        end = place = content.rfind(start, 1) + (not in_array)
-        while in_array and place > 0 and not _ITEM_END.search(content, max(place - 64, 0), place):
-            end = place = content.rfind(start, 1, place)
+    while len(content):
+        end = _last(content, start, len(content)) + (not in_array)
+        while in_array and end > 0 and not _ITEM_END.search(content.data, max(end - 64, 0), end):
+            end = _last(content, start, end)
         end = end if end > 0 else len(content)
-        rest, following = len(content) - end, bytearray(len(content) - end + size)
+        rest = len(content) - end
+        following = np.empty(rest + size, np.uint8)
         following[:rest] = content[end:]
-        del following[rest + file.readinto(memoryview(following)[rest:]) :]  # type: ignore[attr-defined]
+        following = following[: rest + file.readinto(following[rest:].data)]  # type: ignore[attr-defined]
         if len(following) == rest:
             # The last piece of an array has its closing bracket.
-            yield Piece(np.frombuffer(content, np.uint8), is_whole and not in_array)
+            yield Piece(content, is_whole and not in_array)
             return
-        yield Piece(np.frombuffer(content, np.uint8, end), is_whole and rest > 0, bool(in_array))
+        yield Piece(content[:end], is_whole and rest > 0, bool(in_array))
         content, is_whole = following, rest > 0
 
 

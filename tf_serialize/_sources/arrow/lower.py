@@ -137,7 +137,8 @@ class _Walk:
 
     def into_list(self, array: pa.Array, step: Step) -> pa.Array:
         self.note_nulls(array)
-        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        counts = pc.list_value_length(array)
+        lengths = (counts.fill_null(0) if counts.null_count else counts).to_numpy()
         # Where there are no items, Arrow can return an invalid array, and then aborts on it.
         items = array.flatten() if lengths.any() else pa.nulls(0, array.type.value_type)
         if step.dims[0] is None:
