@@ -18,7 +18,7 @@ PACKAGE = Path(tfs.__file__).parent
 # From the bottom up. A layer may import those in earlier rows, but not its neighbours.
 LAYERS = [
     ["_base"],
-    ["_schema"],
+    ["_schema", "_decoders"],
     ["_native"],
     ["_fs"],
     ["_format", "_columns"],

@@ -1,0 +1,1 @@
+"""Turns the bytes of images and sounds into arrays. The codecs are other libraries'."""
