@@ -14,9 +14,11 @@ from tf_serialize._base.text import on_command_line, option
 from tf_serialize._find import dataset_card, kinds, left_out, split_names
 from tf_serialize._find.kinds import (
     ARROW,
+    AUDIO,
     BINARY,
     CSV,
     DOCUMENTS,
+    IMAGE,
     JSON,
     LINES,
     MEDIA,
@@ -222,13 +224,32 @@ def _by_kind(entries: Sequence[Entry], assumed: str | None) -> dict[str, list[En
     return dict(found)
 
 
+def refuse_mixed_media(entries: Sequence[Entry]) -> None:
+    """Stops at images beside sounds, which only a table can make rows of."""
+    examples = {kinds.medium_of(entry.path.name): entry.path.text for entry in reversed(entries)}
+    if len(examples) > 1:
+        raise ValueError(
+            f"the files are both images and sounds, such as {' and '.join(examples.values())}. "
+            "Choose one kind with a pattern, or pair them in a metadata.csv with the columns "
+            "image_file_name and audio_file_name"
+        )
+
+
 def _one_kind(found: dict[str, list[Entry]]) -> tuple[str, list[Entry]]:
-    """Returns the kind of the data, and the files beside images or sounds that may be columns."""
+    """Returns the kind of the data, and the files beside images or sounds that may be columns.
+
+    Beside a table, which may name both in one row, sounds are added to the images in `found`.
+    """
+    tables = (entry for kind in (CSV, JSON) for entry in found.get(kind, ()))
+    has_table = any(kinds.is_metadata(entry.path.name) for entry in tables)
     if all(kind in found for kind in MEDIA):
-        examples = " and ".join(found[kind][0].path.text for kind in MEDIA)
-        raise ValueError(f"the files are both images and sounds, such as {examples}")
+        found[IMAGE] += found.pop(AUDIO)
+        if not has_table:
+            refuse_mixed_media(found[IMAGE])
     known = [kind for kind in _LIKELIEST_DATA if kind in found]
-    beside = (CSV, JSON, TAR, TEXT, BINARY) if known and known[0] in MEDIA else ()
+    # A table may name arrays too, such as depths.
+    arrays = (NPY, NPZ) if has_table else ()
+    beside = (CSV, JSON, TAR, TEXT, BINARY, *arrays) if known and known[0] in MEDIA else ()
     if not beside and (unknown := found.get(TEXT) or found.get(BINARY)):
         raise ValueError(
             f"{unknown[0].path} is not Parquet, Arrow, .npy, .npz, tar or TFRecord, and is not "
@@ -313,16 +334,34 @@ def _with_splits(contents: Contents) -> Contents:
     return replace(contents, splits=splits)
 
 
+def _below_root(contents: Contents) -> Sequence[Entry]:
+    """Returns the files that a pattern or a list chooses in a folder, with their places in that.
+
+    So they keep their classes, and find their sidecars.
+    """
+    if len(contents.paths) == 1 and contents.paths[0].is_folder():
+        return contents.entries
+    pairs = zip(contents.entries, contents.below_root(), strict=True)
+    once = {(e.origin, tuple(own.split("/"))): e for e, own in pairs}
+    return [e._replace(parts=parts, is_named=True) for (_, parts), e in once.items()]
+
+
+def _as_media(contents: Contents) -> Contents:
+    """Gives images or sounds, and the files beside them, their places in their one folder."""
+    if len(set(map(literal_folder, contents.paths))) > 1:
+        raise ValueError(
+            "for images or sounds, name one folder that holds them all, or patterns that start "
+            f"in one, not {contents}"
+        )
+    others = _below_root(replace(contents, entries=contents.others))
+    return replace(contents, entries=_below_root(contents), others=others)
+
+
 def _as_text(contents: Contents) -> Contents:
     """Takes every file for text, whatever its name, but for the tables that give files columns."""
     if contents.kind == LINES:
         return contents
-    entries = contents.entries
-    if len(contents.paths) > 1 or not contents.paths[0].is_folder():
-        # A pattern or a list chooses among the files of a folder, which keep their classes.
-        pairs = zip(entries, contents.below_root(), strict=True)
-        once = {(e.origin, tuple(own.split("/"))): e for e, own in pairs}
-        entries = [e._replace(parts=parts, is_named=True) for (_, parts), e in once.items()]
+    entries = _below_root(contents)
     texts = [entry for entry in entries if not kinds.is_metadata(entry.path.name)]
     tables = [entry for entry in entries if kinds.is_metadata(entry.path.name)]
     return replace(contents, entries=texts or tables, others=tables if texts else ())
@@ -361,10 +400,8 @@ def look(paths: Sequence[FilePath], assumed: str | None = None) -> Contents:
         advice = _text_advice() if everything else ""
         raise FileNotFoundError(f"there are no data files in {named}{advice}")
     kind, others = _one_kind(found)
-    if kind in MEDIA and (len(paths) > 1 or not paths[0].is_folder()):
-        raise ValueError(f"for images or sounds, name one folder that holds them all, not {named}")
     with suggesting_text(contents := Contents(paths, kind, found[kind], search, others)):
-        return _with_splits(contents)
+        return _with_splits(_as_media(contents) if kind in MEDIA else contents)
 
 
 def find_records(paths: Sequence[FilePath], split: str | None = None) -> list[ShardFile]:

@@ -18,6 +18,8 @@ LINES, DOCUMENTS = "lines of text", "text"
 FOR_TEXT = {"lines": LINES, "files": DOCUMENTS}
 # Each file of these kinds is a row, and its folder is its class.
 ROW_FILES = (*MEDIA, DOCUMENTS)
+# Beside an image or a sound of its name, a file with such an ending is a column of that row.
+SIDECARS = ("txt", "json")
 # These stand for files of no kind that is known.
 TEXT, BINARY = "text of no known kind", "binary data of no known kind"
 
@@ -44,6 +46,11 @@ def stem_and_ending(name: str) -> tuple[str, str]:
 def medium_of(name: str) -> str | None:
     _, dot, extension = name.rpartition(".")
     return _MEDIA.get(extension.lower()) if dot else None
+
+
+def sidecar_stems(name: str) -> tuple[str, ...]:
+    """Returns what the sidecars of an image or a sound are called: 1.jpg has 1.txt or 1.jpg.txt."""
+    return (name.rpartition(".")[0], name) if medium_of(name) else ()
 
 
 def is_metadata(name: str) -> bool:

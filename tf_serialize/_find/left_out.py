@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+
+from tf_serialize._find import kinds
 
 _FOLDERS = ("_temporary", "__MACOSX")
 _NEVER_DATA = re.compile(
@@ -28,8 +31,13 @@ def is_folder_left_out(name: str) -> bool:
     return is_hidden(name) or name in _FOLDERS
 
 
-def is_file_left_out(name: str) -> bool:
-    return is_hidden(name) or bool(_NEVER_DATA.fullmatch(name))
+def is_file_left_out(name: str, beside: Iterable[str] = ()) -> bool:
+    """Whether a file is never data. license.txt is a caption if license.jpg lies `beside` it."""
+    if is_hidden(name) or not _NEVER_DATA.fullmatch(name):
+        return is_hidden(name)
+    stem, _, ending = name.rpartition(".")
+    is_sidecar = ending.lower() in kinds.SIDECARS
+    return not (is_sidecar and any(stem in kinds.sidecar_stems(other) for other in beside))
 
 
 def is_companion(name: str) -> bool:

@@ -255,7 +255,7 @@ class Search:
                 inside = self._zips.folder(path, listing)
                 yield from self._of_folder(inside, (*parts, inside.steps[-1]))
             elif not listing[name]:
-                if not left_out.is_file_left_out(name):
+                if not left_out.is_file_left_out(name, listing):
                     yield Entry(path, (*parts, name))
             # A link may lead back to a folder above.
             elif not left_out.is_folder_left_out(name) and self._real(path) not in above:
@@ -279,8 +279,9 @@ class Search:
         if any(map(left_out.is_folder_left_out, set(folder.text.split("/")).difference(spelled))):
             return False
         is_unasked_file = not is_folder[match] and match.name not in spelled
+        beside = (other.name for other in is_folder if other.parent == match.parent)
         if is_unasked_file and (
-            left_out.is_file_left_out(match.name) or self._describes_its_folder(match)
+            left_out.is_file_left_out(match.name, beside) or self._describes_its_folder(match)
         ):
             return False
         # On an object store, the shards of a write that has not committed lie beside the others.

@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 import abc
-import posixpath
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 from tf_serialize._base.optional import require
-from tf_serialize._base.text import option
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._find import kinds
-from tf_serialize._find.contents import Contents
 from tf_serialize._find.search import Entry
 from tf_serialize._native.writer import NativeWriter
 from tf_serialize._schema.feature import Feature
@@ -21,8 +16,6 @@ from tf_serialize._sources.batch import Batch
 from tf_serialize._sources.json_lines import json_blocks
 from tf_serialize._sources.rows import Block, Row, naming_rows
 from tf_serialize._sources.sink import Columns, Sink
-
-_KEY = "file_name"
 
 
 def is_metadata(entry: Entry) -> bool:
@@ -34,12 +27,16 @@ class Metadata(abc.ABC):
 
     Attributes:
       origins: for each row, its table, and what messages call the row.
-      order: for each image or sound, the number of its row.
+      order: for each row that is written, its number among these.
     """
 
     def __init__(self) -> None:
         self.origins: list[tuple[Entry, str]] = []
         self.order: list[int] = []
+
+    @abc.abstractmethod
+    def names(self) -> list[str]:
+        """Returns the columns that any row still has."""
 
     @abc.abstractmethod
     def pop(self, column: str) -> list[Value]:
@@ -81,6 +78,9 @@ class _JsonMetadata(Metadata):
             count = len(self._rows) - first
             self.origins += [(table, f"{table.path}, row {n + 1}") for n in range(count)]
 
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self._rows for name in row))
+
     def pop(self, column: str) -> list[Value]:
         return [row.pop(column, None) for row in self._rows]
 
@@ -112,12 +112,13 @@ class _CsvMetadata(Metadata):
 
         from tf_serialize._sources.csv.source import csv_tables
 
-        if options.columns is not None:
-            options = replace(options, columns=(*options.columns, _KEY))
         read = csv_tables([t.path for t in tables], [t.path for t in beside], options)
         for table, own in zip(tables, read, strict=True):
             self.origins += [(table, f"{table.path}, row {n + 1}") for n in range(len(own))]
         self._table = pa.concat_tables(read).combine_chunks()
+
+    def names(self) -> list[str]:
+        return list(self._table.column_names)
 
     def pop(self, column: str) -> list[Value]:
         if column not in self._table.column_names:
@@ -144,38 +145,7 @@ class _CsvMetadata(Metadata):
         sink.append(writer, features, columns, len(order))
 
 
-def _folders_above(entries: Sequence[Entry]) -> set[tuple[str, ...]]:
-    folders = {entry.parts[:-1] for entry in entries}
-    return {folder[:depth] for folder in folders for depth in range(len(folder) + 1)}
-
-
-def _files_named(
-    metadata: Metadata, folder: Contents, advice: str
-) -> Iterator[tuple[tuple[str, ...], int]]:
-    """Yields each row's file and number. A name is only looked up, and never opened."""
-    found = {entry.parts for entry in folder.whole or folder.entries}
-    for row, name in enumerate(metadata.pop(_KEY)):
-        table, where = metadata.origins[row]
-        if not isinstance(name, str) or not name:
-            raise ValueError(f"{where}: it has no {_KEY} to say which file it is for. {advice}")
-        parts = (*table.parts[:-1], *name.split("/"))
-        if parts not in found:
-            tidy = posixpath.normpath(name.replace("\\", "/"))
-            if re.match(r"/|[A-Za-z]:/|\.\.(/|\Z)", tidy):
-                raise ValueError(
-                    f"{where}: the {_KEY} {name!r} must be a path from the table's folder, and "
-                    "cannot leave it"
-                )
-            parts = (*table.parts[:-1], *tidy.split("/"))
-        if parts not in found:
-            raise ValueError(
-                f"{where}: there is no {folder.kind} file {name!r} in {table.path.parent}. Add "
-                f"the file, or remove the row. {advice}"
-            )
-        yield parts, row
-
-
-def _read(tables: Sequence[Entry], beside: Sequence[Entry], options: DataOptions) -> Metadata:
+def read_tables(tables: Sequence[Entry], beside: Sequence[Entry], options: DataOptions) -> Metadata:
     by_kind = {kinds.kind_by_name(table.path.name): table.path for table in tables}
     if len(by_kind) > 1:
         raise ValueError(
@@ -186,41 +156,3 @@ def _read(tables: Sequence[Entry], beside: Sequence[Entry], options: DataOptions
         return _JsonMetadata(tables)
     beside = [table for table in beside if kinds.kind_by_name(table.path.name) == kinds.CSV]
     return _CsvMetadata(tables, beside, options)
-
-
-def metadata_of(folder: Contents, options: DataOptions) -> Metadata | None:
-    """Returns a row for each of the files, or None if no table describes any of them."""
-    medium, tables = folder.kind, list(filter(is_metadata, folder.others))
-    if not any(kinds.kind_by_name(table.path.name) == kinds.CSV for table in tables):
-        options.refuse(f"{medium} files", "csv_options")
-    if not tables or {c.partition("/")[0] for c in options.columns or ()} == {medium}:
-        return None
-    # The tables of other splits may have other columns. One that is in no split is still checked.
-    of_others = _folders_above(folder.whole) - _folders_above(folder.entries)
-    beside = [table for table in tables if table.parts[:-1] in of_others]
-    tables = [table for table in tables if table.parts[:-1] not in of_others]
-    if not tables:
-        return None
-    metadata = _read(tables, beside, options)
-    advice = f"To leave the metadata out, ask for only {medium!r} with {option('columns')}"
-    rows: dict[tuple[str, ...], int] = {}
-    for parts, row in _files_named(metadata, folder, advice):
-        if rows.setdefault(parts, row) != row:
-            raise ValueError(
-                f"{'/'.join(parts)} has two rows: {metadata.origins[rows[parts]][1]} and "
-                f"{metadata.origins[row][1]}. Make them one, with lists in a metadata.jsonl"
-            )
-    for key in (medium, "path") if medium == kinds.DOCUMENTS else (medium,):
-        if any(value is not None for value in metadata.pop(key)):
-            raise ValueError(f"{tables[0].path} has a column {key!r}, as the files do. Rename it")
-    lacking = [entry for entry in folder.entries if entry.parts not in rows]
-    # A table at the top may leave out a whole split, whose answers are not known.
-    if rows and len(lacking) == len(folder.entries):
-        return None
-    if lacking:
-        raise ValueError(
-            f"{lacking[0].path} has no row in {tables[0].path.name}. Add one, which needs only "
-            f"the {_KEY}, or remove the file. {advice}"
-        )
-    metadata.order = [rows[entry.parts] for entry in folder.entries]
-    return metadata
