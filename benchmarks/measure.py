@@ -47,14 +47,19 @@ def _rate_over(seconds: float, counts: Iterator[int]) -> float:
     return rows / (time.perf_counter() - start)
 
 
-def best_steady_rates(contenders: Mapping[_Name, Iterator[int]]) -> dict[_Name, float]:
-    """The same for loaders that run on without end, and give the rows of each batch."""
+def best_steady_rates(
+    contenders: Mapping[_Name, Iterator[int]], slowness: float = 1
+) -> dict[_Name, float]:
+    """The same for loaders that run on without end, and give the rows of each batch.
+
+    `slowness` stretches the times, for loaders whose buffers last long.
+    """
     rates = dict.fromkeys(contenders, 0.0)
     for _ in range(ROUNDS):
         for name, counts in contenders.items():
             # The one before fills its buffers meanwhile.
-            _rate_over(_WARM_SECONDS, counts)
-            rates[name] = max(rates[name], _rate_over(_TIMED_SECONDS, counts))
+            _rate_over(slowness * _WARM_SECONDS, counts)
+            rates[name] = max(rates[name], _rate_over(slowness * _TIMED_SECONDS, counts))
     return rates
 
 

@@ -1,64 +1,60 @@
-"""Random crops of JPEG photos: a Loader's `transform`, against a DataLoader with Pillow."""
+"""Random crops of JPEG photos: a Loader's `decode`, against a DataLoader and DALI.
+
+It needs PyTorch and DALI but no GPU, and can be run alone.
+"""
 
 from __future__ import annotations
 
-import functools
 import io
 import itertools
-from collections.abc import Callable
+import math
+import random
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
-import simplejpeg
 import torch
+from nvidia import dali
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
 import tf_serialize as tfs
-from benchmarks.measure import best_steady_rates, print_table
+from benchmarks.measure import best_steady_rates, clear, print_table
 
-# A photo has ImageNet's most common size.
-WIDTH, HEIGHT, SIDE, BATCH = 500, 375, 224, 64
-Box = tuple[int, int, int, int]
+# By width and height, how many photos there are. The first is ImageNet's most common size.
+SIZES = {(500, 375): 4000, (1600, 1200): 600}
+SIDE, BATCH, THREADS = 224, 64, 2
+OURS, PILLOW, DALI = "Loader", "DataLoader with Pillow", "DALI"
 
 
-def _photos(count: int) -> list[bytes]:
-    """They are cut at random from the two photos that scikit-learn has."""
-    rng, originals, photos = np.random.default_rng(0), load_sample_images().images, []
-    for number in range(count):
-        original = originals[number % 2]
-        top, left = rng.integers(0, np.subtract(original.shape[:2], (HEIGHT, WIDTH)))
-        file = io.BytesIO()
-        cut = Image.fromarray(original[top : top + HEIGHT, left : left + WIDTH])
-        cut.save(file, "JPEG", quality=95)
+def _photos(width: int, height: int, count: int) -> list[bytes]:
+    """They are cut at random from the two photos that scikit-learn has.
+
+    For a large one, those are laid side by side and not enlarged, so it has as much detail.
+    """
+    rng, photos = np.random.default_rng(0), []
+    originals = [
+        np.pad(photo, [(0, height // 500 * 500), (0, width // 600 * 600), (0, 0)], "symmetric")
+        for photo in load_sample_images().images
+    ]
+    for original in itertools.islice(itertools.cycle(originals), count):
+        top, left = rng.integers(0, np.subtract(original.shape[:2], (height, width)))
+        cut = Image.fromarray(original[top : top + height, left : left + width])
+        cut.save(file := io.BytesIO(), "JPEG", quality=95)
         photos.append(file.getvalue())
     return photos
 
 
-def _box(rng: np.random.Generator, width: int, height: int) -> Box:
+def _box(width: int, height: int) -> tuple[int, int, int, int]:
     """As in training on ImageNet: 8 to 100% of the area, with sides of 3:4 to 4:3."""
-    area, ratio = rng.uniform(0.08, 1) * width * height, (4 / 3) ** rng.uniform(-1, 1)
-    w, h = min(int((area * ratio) ** 0.5), width), min(int((area / ratio) ** 0.5), height)
-    left, top = int(rng.integers(width - w + 1)), int(rng.integers(height - h + 1))
-    return left, top, left + w, top + h
-
-
-def _with_pillow(photo: bytes, rng: np.random.Generator) -> np.ndarray:
-    image = Image.open(io.BytesIO(photo))
-    crop = image.crop(_box(rng, *image.size))
-    return np.array(crop.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
-
-
-def _with_simplejpeg(photo: bytes, rng: np.random.Generator) -> np.ndarray:
-    pixels = simplejpeg.decode_jpeg(photo, fastdct=True, fastupsample=True)
-    left, top, right, bottom = _box(rng, pixels.shape[1], pixels.shape[0])
-    return cv2.resize(pixels[top:bottom, left:right], (SIDE, SIDE))
-
-
-def _transform(crop: Callable[..., np.ndarray], row: Any, rng: np.random.Generator) -> Any:
-    return crop(row["image"], rng), row["label"]
+    while True:
+        area, ratio = random.uniform(0.08, 1) * width * height, (4 / 3) ** random.uniform(-1, 1)
+        w, h = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+        if w <= width and h <= height:
+            left, top = random.randint(0, width - w), random.randint(0, height - h)
+            return left, top, left + w, top + h
 
 
 class _Files(torch.utils.data.Dataset):
@@ -69,7 +65,35 @@ class _Files(torch.utils.data.Dataset):
         return len(self._paths)
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
-        return _with_pillow(self._paths[index].read_bytes(), np.random.default_rng()), index
+        image = Image.open(self._paths[index])
+        image = image.crop(_box(*image.size)).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+        if random.random() < 0.5:
+            image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        return np.array(image), index
+
+
+def _from_dali(folder: Path) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """It reads our files, and decodes only the crop. Its resizing is antialiased too."""
+    records, indexes = (sorted(map(str, folder.glob(name))) for name in ("*.tfrecord", "*.idx"))
+    fn, types = dali.fn, dali.tfrecord
+
+    @dali.pipeline_def(batch_size=BATCH, num_threads=THREADS, device_id=None)
+    def crops() -> Any:
+        features = {
+            "image": types.FixedLenFeature((), types.string, ""),
+            "label": types.FixedLenFeature([], types.int64, -1),
+        }
+        rows = fn.readers.tfrecord(
+            path=records, index_path=indexes, features=features, random_shuffle=True
+        )
+        images = fn.decoders.image_random_crop(rows["image"], random_area=[0.08, 1], device="cpu")
+        images = fn.resize(images, size=[SIDE, SIDE], antialias=True)
+        return fn.flip(images, horizontal=fn.random.coin_flip()), rows["label"]
+
+    pipeline = crops()
+    while True:
+        images, labels = (torch.from_numpy(each.as_array()) for each in pipeline.run())
+        yield images, labels
 
 
 def _count(batch: Any) -> int:
@@ -79,32 +103,45 @@ def _count(batch: Any) -> int:
     return len(labels)
 
 
-def measure(scale: float, folder: Path) -> None:
-    # The threads are the Loader's, as OpenCV's own would only compete with them.
-    cv2.setNumThreads(0)
-    photos = _photos(max(int(4000 * scale), BATCH))
-    crops = [crop(photos[0], np.random.default_rng(0)) for crop in (_with_pillow, _with_simplejpeg)]
-    if np.abs(np.subtract(*crops, dtype=int)).mean() > 8:
-        raise SystemExit("the two decoders made different crops")
+def _check(photo: bytes) -> None:
+    expected = Image.open(io.BytesIO(photo)).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+    if np.abs(tfs.Image((SIDE, SIDE))(photo) - np.asarray(expected, float)).mean() > 3:
+        raise SystemExit("the decoder's pixels are not Pillow's")
+
+
+def _rates(photos: list[bytes], folder: Path) -> dict[str, float]:
+    _check(photos[0])
     paths = [folder / f"{number}.jpg" for number in range(len(photos))]
     for path, photo in zip(paths, photos, strict=True):
         path.write_bytes(photo)
-    tfs.write({"image": photos, "label": np.arange(len(photos))}, folder / "photos")
-
-    def ours(crop: Callable[..., np.ndarray]) -> tfs.Loader:
-        reader, transform = tfs.Reader(folder / "photos"), functools.partial(_transform, crop)
-        return tfs.Loader(reader, BATCH, shuffle=True, transform=transform, tensors="torch")
-
-    peer = "DataLoader, 2 workers, Pillow"
-    loaders: dict[str, Any] = {
-        "Loader, simplejpeg and OpenCV": ours(_with_simplejpeg),
-        "Loader, Pillow": ours(_with_pillow),
-        peer: torch.utils.data.DataLoader(
-            _Files(paths), BATCH, shuffle=True, num_workers=2, persistent_workers=True
-        ),
+    tfs.write({"image": photos, "label": np.arange(len(photos))}, folder / "photos", index=True)
+    decode = {"image": tfs.Image((SIDE, SIDE), crop="random", flip=True)}
+    reader = tfs.Reader(folder / "photos")
+    ours = tfs.Loader(reader, BATCH, shuffle=True, decode=decode, tensors="torch")
+    theirs = torch.utils.data.DataLoader(
+        _Files(paths), BATCH, shuffle=True, num_workers=THREADS, persistent_workers=True
+    )
+    batches = {
+        OURS: ((rows["image"], rows["label"]) for _ in itertools.count() for rows in ours),
+        PILLOW: (batch for _ in itertools.count() for batch in theirs),
+        DALI: _from_dali(folder / "photos"),
     }
-    endless = {n: itertools.chain.from_iterable(itertools.repeat(x)) for n, x in loaders.items()}
-    rates = best_steady_rates({name: map(_count, each) for name, each in endless.items()})
-    rows = [[name, f"{rate:,.0f}", f"{rate / rates[peer]:.2f}"] for name, rate in rates.items()]
-    title = f"Crops of JPEGs of {np.mean(list(map(len, photos))) / 1e3:.0f} KB"
-    print_table(title, ["pipeline", "a second", "ratio"], rows)
+    return best_steady_rates({name: map(_count, each) for name, each in batches.items()}, 3)
+
+
+def measure(scale: float, folder: Path) -> None:
+    table = []
+    for (width, height), count in SIZES.items():
+        photos = _photos(width, height, max(int(count * scale), BATCH))
+        rates = _rates(photos, folder)
+        name = f"{width} by {height}, {np.mean(list(map(len, photos))) / 1e3:.0f} KB"
+        ratios = (f"{rates[OURS] / rates[peer]:.2f}" for peer in (PILLOW, DALI))
+        table.append([name, *(f"{rate:,.0f}" for rate in rates.values()), *ratios])
+        clear(folder)
+    header = ["JPEGs", OURS, PILLOW, DALI, "times the DataLoader", "times DALI"]
+    print_table(f"Random crops a second, with DALI {dali.__version__}", header, table)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        measure(1.0, Path(temporary))

@@ -6,7 +6,6 @@ from typing import Any
 import datasets
 import keras
 import numpy as np
-import tensorflow as tf
 from PIL import Image
 from sklearn.datasets import load_digits
 
@@ -22,21 +21,26 @@ dataset = datasets.Dataset.from_dict(
 ).train_test_split(0.2, seed=0)
 
 
-def decode(features: dict[str, Any], label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    image = tf.io.decode_png(features["image"]["bytes"], channels=1)
-    return tf.cast(tf.reshape(image, [64]), tf.float32) / 255, label
+def loader(path: str, shuffle: bool) -> tfs.Loader:
+    reader, gray = tfs.Reader(path), tfs.Image((8, 8), mode="L")
+    return tfs.Loader(reader, 32, shuffle=shuffle, decode={"image": gray}, transform=as_pair)
+
+
+def as_pair(row: dict[str, Any], _: np.random.Generator) -> tuple[np.ndarray, int]:
+    return row["image"], row["label"]
 
 
 with tempfile.TemporaryDirectory() as folder:
     # A folder for each split. The images stay PNG.
-    print(tfs.write(dataset, folder, columns=["image/bytes", "label"], num_shards=2))
-    train = tfs.Reader(f"{folder}/train").dataset(label="label", shuffle=True).map(decode).batch(32)
-    test = tfs.Reader(f"{folder}/test").dataset(label="label").map(decode).batch(32)
+    print(tfs.write(dataset, folder, num_shards=2))
+    train, test = loader(f"{folder}/train", True), loader(f"{folder}/test", False)
 
     keras.utils.set_random_seed(0)
-    model = keras.Sequential([keras.layers.Dense(10, "softmax")])
+    model = keras.Sequential(
+        [keras.layers.Rescaling(1 / 255), keras.layers.Flatten(), keras.layers.Dense(10, "softmax")]
+    )
     model.compile(
         keras.optimizers.Adam(0.03), "sparse_categorical_crossentropy", metrics=["accuracy"]
     )
-    model.fit(train, epochs=3, verbose=0)
-    print(f"accuracy: {model.evaluate(test, verbose=0)[1]:.2f}")
+    model.fit(train.to_keras(), epochs=3, verbose=0)
+    print(f"accuracy: {model.evaluate(test.to_keras(), verbose=0)[1]:.2f}")

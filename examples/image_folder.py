@@ -6,7 +6,6 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from PIL import Image
 from sklearn.datasets import load_digits
 
@@ -21,9 +20,13 @@ def save_digits(folder: Path) -> None:
         Image.fromarray(np.uint8(pixels * 15)).save(folder / str(digit) / f"{number}.png")
 
 
-def decode(features: dict[str, Any], label: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    image = tf.io.decode_png(features["image"]["bytes"], channels=1)
-    return tf.cast(tf.reshape(image, [64]), tf.float32) / 255, label
+def loader(path: Path, shuffle: bool) -> tfs.Loader:
+    reader, gray = tfs.Reader(path), tfs.Image((8, 8), mode="L")
+    return tfs.Loader(reader, 32, shuffle=shuffle, decode={"image": gray}, transform=as_pair)
+
+
+def as_pair(row: dict[str, Any], _: np.random.Generator) -> tuple[np.ndarray, int]:
+    return row["image"], row["label"]
 
 
 with tempfile.TemporaryDirectory() as temporary:
@@ -31,13 +34,14 @@ with tempfile.TemporaryDirectory() as temporary:
     save_digits(images)
     print(tfs.write(images, out, shuffle=True, splits={"train": 0.9, "validation": 0.1}))
 
-    train = tfs.Reader(out / "train").dataset(label="label", shuffle=True).map(decode).batch(32)
-    validation = tfs.Reader(out / "validation").dataset(label="label").map(decode).batch(32)
+    train, validation = loader(out / "train", True), loader(out / "validation", False)
 
     keras.utils.set_random_seed(0)
-    model = keras.Sequential([keras.layers.Dense(10, "softmax")])
+    model = keras.Sequential(
+        [keras.layers.Rescaling(1 / 255), keras.layers.Flatten(), keras.layers.Dense(10, "softmax")]
+    )
     model.compile(
         keras.optimizers.Adam(0.03), "sparse_categorical_crossentropy", metrics=["accuracy"]
     )
-    model.fit(train, epochs=5, verbose=0)
-    print(f"accuracy: {model.evaluate(validation, verbose=0)[1]:.2f}")
+    model.fit(train.to_keras(), epochs=5, verbose=0)
+    print(f"accuracy: {model.evaluate(validation.to_keras(), verbose=0)[1]:.2f}")

@@ -1,4 +1,4 @@
-"""Trains an image classifier under DDP, from PNG files in records (needs: torch, pillow)."""
+"""Trains a classifier under DDP, from PNG files in records (needs: torch, the extra `image`)."""
 
 import io
 import os
@@ -14,6 +14,7 @@ from torch import nn
 import tf_serialize as tfs
 
 WORKERS = 2
+DECODE = {"image": tfs.Image(mode="L")}
 
 
 def prepare(folder: str) -> None:
@@ -27,14 +28,13 @@ def prepare(folder: str) -> None:
     tfs.write({"image": files, "label": digits.target}, f"{folder}/digits")
 
 
-def decode(row: dict[str, Any], rng: np.random.Generator) -> tuple[np.ndarray, int]:
-    pixels = np.asarray(Image.open(io.BytesIO(row["image"])), np.float32) / 255
-    return pixels[None], row["label"]
+def scale(row: dict[str, Any], rng: np.random.Generator) -> tuple[np.ndarray, int]:
+    return row["image"].transpose(2, 0, 1) / np.float32(255), row["label"]
 
 
 def augment(row: dict[str, Any], rng: np.random.Generator) -> tuple[np.ndarray, int]:
     """With `rng`, a row is changed in the same way whichever worker gets it."""
-    image, label = decode(row, rng)
+    image, label = scale(row, rng)
     noise = 0.05 * rng.standard_normal(image.shape, np.float32)
     return image * rng.uniform(0.8, 1.2) + noise, label
 
@@ -47,9 +47,11 @@ def train(rank: int, folder: str) -> None:
 
     # Each Loader finds its rank in torch.distributed, and reads that worker's rows.
     training = tfs.Loader(
-        digits.select(~is_test), 32, shuffle=True, transform=augment, tensors="torch"
+        digits.select(~is_test), 32, shuffle=True, decode=DECODE, transform=augment, tensors="torch"
     )
-    testing = tfs.Loader(digits.select(is_test), 64, transform=decode, tensors="torch")
+    testing = tfs.Loader(
+        digits.select(is_test), 64, decode=DECODE, transform=scale, tensors="torch"
+    )
 
     torch.manual_seed(0)
     model = nn.Sequential(nn.Conv2d(1, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 6 * 6, 10))

@@ -1,31 +1,31 @@
-"""Trains PyTorch on a TFDS folder, with neither TFDS nor TensorFlow (needs: torch, pillow).
+"""Trains PyTorch on a TFDS folder, with neither TFDS nor TensorFlow.
 
+It needs torch, and the extra `image`.
 Usage: python tfds_pytorch.py ~/tensorflow_datasets/mnist/3.0.1
 
 Any folder will do that has the splits "train" and "test", with a `label` and a small `image`.
 """
 
-import io
 import sys
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 import tf_serialize as tfs
 
+# TFDS stores each image as a PNG or JPEG file.
+DECODE = {"image": tfs.Image(mode="L")}
 
-def decode(row: dict[str, Any], rng: np.random.Generator) -> tuple[np.ndarray, int]:
-    """TFDS stores each image as a PNG or JPEG file, and a Reader leaves it so."""
-    pixels = np.asarray(Image.open(io.BytesIO(row["image"])), np.float32)
-    return pixels.ravel() / 255, row["label"]
+
+def flat(row: dict[str, Any], _: np.random.Generator) -> tuple[np.ndarray, int]:
+    return row["image"].ravel() / np.float32(255), row["label"]
 
 
 def main(folder: str) -> None:
     train, test = tfs.Reader(folder, split="train"), tfs.Reader(folder, split="test")
     classes = int(tfs.Reader(folder, split="train", columns="label")[:]["label"].max()) + 1
-    loader = tfs.Loader(train, 64, shuffle=True, transform=decode, tensors="torch")
+    loader = tfs.Loader(train, 64, shuffle=True, decode=DECODE, transform=flat, tensors="torch")
 
     torch.manual_seed(0)
     first_pixels, _ = next(iter(loader))
@@ -38,7 +38,7 @@ def main(folder: str) -> None:
             optimizer.step()
 
     right = 0
-    for pixels, labels in tfs.Loader(test, 256, transform=decode, tensors="torch"):
+    for pixels, labels in tfs.Loader(test, 256, decode=DECODE, transform=flat, tensors="torch"):
         right += int((model(pixels).argmax(1) == labels).sum())
     print(f"accuracy: {right / len(test):.2f}")
 

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from tf_serialize import Audio
 from tf_serialize._decoders import audio
-from tf_serialize._decoders.audio import Audio
 from tf_serialize._decoders.sound_files.ogg import _moved, _position
 
 soundfile = pytest.importorskip("soundfile")

@@ -18,9 +18,9 @@ PACKAGE = Path(tfs.__file__).parent
 # From the bottom up. A layer may import those in earlier rows, but not its neighbours.
 LAYERS = [
     ["_base"],
-    ["_schema", "_decoders"],
+    ["_schema"],
     ["_native"],
-    ["_fs"],
+    ["_fs", "_decoders"],
     ["_format", "_columns"],
     ["_commit", "_tfds_folder"],
     ["_find"],
@@ -33,7 +33,7 @@ LAYERS = [
 ]
 CC_LAYERS = [
     ["base"],
-    ["io"],
+    ["io", "image"],
     ["compress"],
     ["example"],
     ["frame"],

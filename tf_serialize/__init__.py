@@ -6,6 +6,8 @@ import typing as _typing
 import wrapt as _wrapt
 
 from tf_serialize._columns.ragged import Ragged
+from tf_serialize._decoders.audio import Audio
+from tf_serialize._decoders.image import Image
 from tf_serialize._native.library import library_path
 from tf_serialize._read.loader import Loader
 from tf_serialize._read.read import read
@@ -24,6 +26,8 @@ if _typing.TYPE_CHECKING:
     )
 
 __all__ = [
+    "Audio",
+    "Image",
     "Loader",
     "Masked",
     "Ragged",

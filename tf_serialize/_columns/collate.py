@@ -97,7 +97,7 @@ def _as_array(key: str, value: Value) -> np.ndarray:
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise ValueError(f"`transform` made no array of {key!r}: {error}") from None
+        raise ValueError(f"a row's {key!r} is no array: {error}") from None
     is_list = isinstance(value, list)
     if is_list and array.dtype.kind == "f" and (np.abs(array) >= 2**53).any():
         _check_exact(key, np.array(value, object), array.dtype)
@@ -119,8 +119,11 @@ def _common_dtype(key: str, arrays: Sequence[np.ndarray]) -> np.dtype:
     return common
 
 
-def collate(key: str, values: Sequence[Value], filler: Value) -> np.ndarray | None:
-    """A value is None where its row lacks the key. Without a filler, the rows must be alike."""
+def collate(key: str, values: Sequence[Value], filler: Value, maker: str) -> np.ndarray | None:
+    """Stacks what `maker` gave. Without a filler, the rows must be alike.
+
+    A value is None where its row lacks the key.
+    """
     kinds = set(map(type, values))
     if len(kinds) == 1 and kinds <= _PLAIN_NUMBERS:
         return np.array(values)
@@ -132,11 +135,11 @@ def collate(key: str, values: Sequence[Value], filler: Value) -> np.ndarray | No
         return np.stack(list(arrays.values()), dtype=dtype, casting="unsafe")
     listed = " and ".join(map(str, sorted(shapes)[:: max(len(shapes) - 1, 1)]))
     if len(set(map(len, shapes))) > 1:
-        raise ValueError(f"`transform` gave {key!r} different ranks, in shapes such as {listed}")
+        raise ValueError(f"{maker} gave {key!r} different ranks, in shapes such as {listed}")
     if filler is None:
         problem = f"the shapes {listed}" if len(shapes) > 1 else "no value in some rows"
         raise ValueError(
-            f"`transform` gave {key!r} {problem}. Make the rows alike, or fill them up with "
+            f"{maker} gave {key!r} {problem}. Make the rows alike, or fill them up with "
             f"pad=True or pad={{{key!r}: filler}}"
         )
     if filler is PLAIN_FILLER:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 
 from tf_serialize._base.optional import require
 from tf_serialize._base.text import whole_number
+from tf_serialize._decoders import file_bytes
 from tf_serialize._decoders.sound_files import checked_streams
 from tf_serialize._decoders.sound_files.stream import Stream, damaged
 
@@ -51,7 +52,7 @@ class Audio:
         """Decodes a file's bytes, or a dict that has them under "bytes". `rng` is unused."""
         import soxr
 
-        sound, rate = self._decode(checked_streams(_file_bytes(data), _count))
+        sound, rate = self._decode(checked_streams(file_bytes(data), _count))
         if self.mono:
             sound = _mean_of_channels(sound)
         if self.rate is not None and self.rate != rate:
@@ -93,16 +94,6 @@ class Audio:
                 f"the sound's rate of {rate:,} Hz and `rate` of {new_rate:,} Hz are more than "
                 f"{MAX_RATIO:,} times apart. Choose a closer `rate`, or None"
             )
-
-
-def _file_bytes(data: Any) -> bytes:
-    data = data.get("bytes") if isinstance(data, Mapping) else data
-    if data is None:
-        raise ValueError("the sound has no bytes. Store the file's contents, or drop its row")
-    try:
-        return data if isinstance(data, bytes) else bytes(memoryview(data))
-    except TypeError:
-        raise TypeError(f"Audio decodes a file's bytes, not {type(data).__name__}") from None
 
 
 @cache

@@ -10,6 +10,7 @@ from tf_serialize._base.text import as_seed, whole_number
 from tf_serialize._columns.decoding import Cuts
 from tf_serialize._columns.forms import check_pad
 from tf_serialize._native.passes import Lengths, Order
+from tf_serialize._read.decoding import Decode, RowDecoder
 from tf_serialize._read.element import Pad
 from tf_serialize._read.grouping import lengths_of
 from tf_serialize._read.progress import Position, Progress
@@ -52,6 +53,8 @@ class Loader(TrainerHooks):
         `transform`, and takes the place of `label` and `pad`.
       group_by_length: the key of a list or a string. Each step then has rows of about one length.
         It needs `shuffle`, and reads all the rows once to measure them.
+      decode: a dict from key to a decoder, such as `tfs.Image()`, or True for every feature that
+        the schema marks as an image or a sound. It runs on threads, before `transform`.
     """
 
     def __init__(
@@ -69,6 +72,7 @@ class Loader(TrainerHooks):
         drop_remainder: bool = False,
         collate: Collate | None = None,
         group_by_length: str | None = None,
+        decode: Decode = None,
     ) -> None:
         if not isinstance(reader, Reader):
             raise TypeError(f"a Loader takes a tfs.Reader, not a {type(reader).__name__}")
@@ -87,14 +91,17 @@ class Loader(TrainerHooks):
         self._shuffle, self._seed = bool(shuffle), as_seed(seed)
         self._shard = given_shard(shard)
         self._drop_remainder, self._rows = bool(drop_remainder), len(reader)
-        has_functions, convert_row = transform is not None or collate is not None, None
+        decodes = decode is not None and decode is not False
+        has_functions, convert_row = decodes or transform is not None or collate is not None, None
         self._element = element_of(reader, label, pad, is_transformed=has_functions)
         if tensors == "torch":
             from tf_serialize._columns.torch_out import as_tensors, row_as_tensors
 
             self._element = dataclasses.replace(self._element, convert=as_tensors)
             convert_row = row_as_tensors
-        self._functions = RowFunctions(transform, collate, convert_row) if has_functions else None
+        decoder = RowDecoder(decode, self._element.type_before_transform()) if decodes else None
+        functions = RowFunctions(decoder, transform, collate, convert_row)
+        self._functions = functions if has_functions else None
         if not has_functions:
             self._element.check()
         self._grouped_by = group_by_length

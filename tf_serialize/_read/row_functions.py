@@ -1,4 +1,4 @@
-"""Runs a Loader's functions of rows, `transform` and `collate`, on threads."""
+"""Runs a Loader's functions of rows, `decode`, `transform` and `collate`, on threads."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ from tf_serialize._columns.rebuild import by_feature
 from tf_serialize._columns.rows import IMMUTABLE_TYPES, differ
 from tf_serialize._native.library import num_threads
 from tf_serialize._native.passes import Order, Pass
+from tf_serialize._read.decoding import DecodeError, RowDecoder
 from tf_serialize._read.element import Element
 from tf_serialize._schema.column import Column, slice_rows
 from tf_serialize._schema.feature import DENSE
@@ -39,6 +40,7 @@ _STORED = object()
 
 
 class RowFunctions(NamedTuple):
+    decoder: RowDecoder | None = None
     transform: Transform | None = None
     collate: Collate | None = None
     # It makes another kind of arrays of a row, before `collate` gets that.
@@ -59,6 +61,10 @@ class _RowSeed(ISpawnableSeedSequence):
         numbers = range(self._num_children, self._num_children + n_children)
         self._num_children += n_children
         return [_RowSeed(b"%s/%d" % (self._entropy, number)) for number in numbers]
+
+
+def _rng(entropy: bytes) -> np.random.Generator:
+    return np.random.Generator(np.random.PCG64(_RowSeed(entropy)))  # type: ignore[arg-type]
 
 
 def _kept(value: Value, own: Set[int]) -> Value:
@@ -126,11 +132,14 @@ class RowPass:
             if os.getpid() == process:
                 pool.shutdown(wait=False, cancel_futures=True)
 
-    def _failure(self, function: str, turns: range, error: Exception) -> RuntimeError:
+    def _failure(
+        self, function: str, turns: range, error: BaseException | None, what: str = ""
+    ) -> RuntimeError:
         numbers = [str(self._number_of(turn)) for turn in turns[:4]] + ["..."] * (len(turns) > 4)
         rows = f"row {numbers[0]}" if len(turns) == 1 else f"the rows {', '.join(numbers)}"
         return RuntimeError(
-            f"`{function}` failed on {rows} of the Reader: {type(error).__name__}: {error}"
+            f"`{function}` failed on {rows} of the Reader{what and f', in {what}'}: "
+            f"{type(error).__name__}: {error}"
         )
 
     def _number_of(self, turn: int) -> int:
@@ -138,22 +147,46 @@ class RowPass:
         return self._element.records.row_of_shuffled(row) if self._order.shuffle else row
 
     def _batch(self, turns: range, columns: Sequence[Column]) -> Value:
-        given = self._form.columns(columns)
-        rows = self._form.tree.pack_rows(given, len(turns))
-        transform, own_collate, convert = self._functions
+        decoder, transform, own_collate, convert = self._functions
+        given: Mapping[str, Sequence[Value]] = self._form.columns(columns)
+        decoded, given = self._decoded(decoder, turns, given) if decoder else ({}, given)
+        values = {**given, **decoded}
+        rows = (decoder or self._form).tree.pack_rows(values, len(turns))
         if transform:
-            rows = self._transformed(transform, turns, given, rows)
+            rows = self._transformed(transform, turns, values, rows)
         if own_collate:
             try:
                 return own_collate(list(map(convert or with_python_scalars, rows)))
             except Exception as error:
                 raise self._failure("collate", turns, error) from error
         try:
-            values, tree = by_key(rows, functools.partial(self._as_given, columns, given))
+            made, tree = by_key(rows, functools.partial(self._as_given, columns, given))
         except OtherStructureError as error:
             problem = TypeError("it returned another structure than for the row before")
             raise self._failure("transform", turns[error.row :][:1], problem) from None
-        return self._joined(columns, len(turns), values, tree)
+        return self._joined(columns, len(turns), made, tree)
+
+    def _entropies(self, turns: range) -> list[bytes]:
+        """Returns what seeds each row's generators."""
+        entropy = b"%d %d %%d" % (self._order.seed, self._order.epoch)
+        return [entropy % position for position in self._pass.positions(turns)]
+
+    def _decoded(
+        self, decoder: RowDecoder, turns: range, given: Mapping[str, Sequence[Value]]
+    ) -> tuple[dict[str, Sequence[Value]], dict[str, Sequence[Value]]]:
+        def new_rng(entropy: bytes) -> np.random.Generator:
+            if self._has_stopped:
+                raise CancelledError
+            # `transform` must not draw the numbers that have chosen the crop.
+            return _rng(entropy + b" decode")
+
+        try:
+            return decoder.split(
+                given, [functools.partial(new_rng, e) for e in self._entropies(turns)]
+            )
+        except DecodeError as error:
+            cause = error.__cause__
+            raise self._failure("decode", turns[error.row :][:1], cause, error.what) from cause
 
     def _transformed(
         self,
@@ -163,14 +196,13 @@ class RowPass:
         rows: Sequence[Value],
     ) -> list[Value]:
         made: list[Value] = []
-        entropy, watched = b"%d %d %%d" % (self._order.seed, self._order.epoch), self._watched
+        watched = self._watched
         own = set(map(id, itertools.chain.from_iterable(given.values())))
-        for position, row in zip(self._pass.positions(turns), rows, strict=True):
+        for entropy, row in zip(self._entropies(turns), rows, strict=True):
             if self._has_stopped:
                 raise CancelledError
-            rng = np.random.Generator(np.random.PCG64(_RowSeed(entropy % position)))  # type: ignore[arg-type]
             try:
-                result = transform(row, rng)
+                result = transform(row, _rng(entropy))
                 if result is None:
                     raise TypeError(
                         "it returned None, and not a row. To drop rows, use `Reader.select`"
@@ -204,7 +236,7 @@ class RowPass:
             stored = dict.fromkeys(self._type.features, _STORED)
             return _STORED if feature else self._type.tree.at(key).pack(stored)
         # JSON's lists and dicts stay whole, under whichever key they are returned.
-        for json_key in self._json_keys:
+        for json_key in filter(given.__contains__, self._json_keys):
             pairs = zip(given[json_key], made, strict=True)
             if any(old is new and isinstance(old, dict | list) for old, new in pairs):
                 return np.fromiter(made, object, len(made))
@@ -219,6 +251,7 @@ class RowPass:
             fillers = {key: v for name, v in pad.items() for key in select("pad", name, made)}
 
         batch: dict[str, Value] = {}
+        maker = "`transform`" if self._functions.transform else "`decode`"
         for feature, parts in by_feature(self._type.features.values(), columns):
             if made.get(key := feature.key) is _STORED:
                 own = {key: fillers[key]} if key in fillers and pad is not True else pad is True
@@ -226,5 +259,5 @@ class RowPass:
                 batch |= as_batches({key: feature}, parts, [range(count)], filler)[0]
         for key in made.keys() - batch.keys():
             is_ready = isinstance(made[key], np.ndarray)
-            batch[key] = made[key] if is_ready else collate(key, made[key], fillers.get(key))
+            batch[key] = made[key] if is_ready else collate(key, made[key], fillers.get(key), maker)
         return split_label(tree, made, self._element.label)(self._element.convert(batch))

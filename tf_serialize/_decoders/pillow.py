@@ -1,0 +1,108 @@
+"""Decodes image files with Pillow, and refuses the damage that it would pass over."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import PIL.Image
+from PIL import ExifTags
+
+# Pillow knows more, and opens some of those with other programs.
+_WANTED = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF")
+_FORMATS = [name for name in _WANTED if name in PIL.Image.registered_extensions().values()]
+# Pillow spreads the values of these kinds of gray over 0 to 255.
+_SPREADS = {"L;2": 85, "L;4": 17}
+
+
+class _Bytes(io.BytesIO):
+    """Pillow fills up a cut file if any other package has set its LOAD_TRUNCATED_IMAGES."""
+
+    must_go_on = False
+
+    def read(self, size: int | None = -1) -> bytes:
+        content = super().read(size)
+        if self.must_go_on and size and not content:
+            raise OSError("it ends within its pixels")
+        return content
+
+
+@contextlib.contextmanager
+def _as_damage(kind: str) -> Iterator[None]:
+    """Pillow raises errors of many types."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except PIL.UnidentifiedImageError:
+        raise ValueError(
+            f"it is damaged, or is no image of the kinds {', '.join(_FORMATS)}"
+        ) from None
+    except PIL.Image.DecompressionBombError as error:
+        raise ValueError(f"it claims too many pixels: {error}") from None
+    except Exception as error:
+        raise ValueError(f"the {kind} is damaged or cut short: {error}") from None
+
+
+class PillowFile:
+    """An `ImageFile`. Its `shape` is final only after `load`."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self._file = data, _Bytes(data)
+        with _as_damage("image"):
+            self._image = image = PIL.Image.open(self._file, formats=_FORMATS)
+        # This is how the file lays out its pixels, as in "RGB;16B".
+        self._layout = str(image.tile[0][3]) if image.tile else ""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._image.height, self._image.width
+
+    def load(self) -> None:
+        kind = self._image.format or "image"
+        with _as_damage(kind):
+            if kind == "PNG":
+                # Only this checks the checksums.
+                PIL.Image.open(io.BytesIO(self._data)).verify()
+            self._file.must_go_on = kind in ("BMP", "GIF", "JPEG", "PPM", "TIFF")
+            self._image.load()
+
+    def orientation(self) -> int:
+        # Viewers, too, show a photo whose EXIF data is broken.
+        with contextlib.suppress(Exception):
+            return int(self._image.getexif()[ExifTags.Base.Orientation])
+        return 1
+
+    def factor_for(self, shrinking: float) -> int:
+        return 1
+
+    def pixels(self, mode: str | None, factor: int = 1) -> np.ndarray:
+        image = self._image.reduce(factor) if factor > 1 else self._image
+        return np.atleast_3d(self._stored(image) if mode is None else self._shown(image, mode))
+
+    def _stored(self, image: Any) -> np.ndarray:
+        pixels = np.asarray(image)
+        if ";16" in self._layout and image.format != "BMP" and pixels.dtype == np.uint8:
+            raise ValueError(
+                "it has several channels of 16 bits, of which Pillow keeps only 8. For the stored "
+                "values, give `decode` a function of your own"
+            )
+        if image.mode == "1":
+            return (pixels != 0).astype(np.uint8)
+        for layout, spread in _SPREADS.items():
+            if layout in self._layout:
+                return pixels // spread
+        return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+
+    def _shown(self, image: Any, mode: str) -> np.ndarray:
+        if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
+            # Pillow's own conversion would make nearly all of it white.
+            image = PIL.Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        if image.mode in ("I", "F"):
+            raise ValueError("it has numbers of 32 bits, whose range is unknown. Use mode=None")
+        # Alpha is dropped, and Pillow would warn of that.
+        image.info.pop("transparency", None)
+        return np.asarray(image if image.mode == mode else image.convert(mode))
