@@ -24,7 +24,7 @@ import tf_serialize as tfs
 from benchmarks.measure import best_steady_rates, clear, print_table
 
 # By width and height, how many photos there are. The first is ImageNet's most common size.
-SIZES = {(500, 375): 4000, (1600, 1200): 600}
+SIZES = {(500, 375): 4096, (1600, 1200): 1280}
 SIDE, BATCH, THREADS = 224, 64, 2
 OURS, PILLOW, DALI = "Loader", "DataLoader with Pillow", "DALI"
 

@@ -23,6 +23,7 @@ heavy = pytest.mark.heavy
     [
         ("demo", r"(?s)vector path: \w+(.*every value checked){3}.*uint8 \(1797, 8, 8\)"),
         ("cache_a_map", r"(?s)first run: sum (\d+) .*second run: sum \1 "),
+        ("detection_records", r"class/label': \[\[\], \[1\], \[2, 1\]\]"),
         pytest.param("signals", r"accuracy: (0\.9|1\.0)", marks=heavy),
         pytest.param("chess", r"positions/s; Python generator: .* times", marks=heavy),
         pytest.param("huggingface_images", r"accuracy: (0\.9|1\.0)", marks=heavy),
