@@ -23,7 +23,7 @@ collator = transformers.DataCollatorForLanguageModeling(tokenizer, mlm=False)
 """,
         CHATS,
         """
-config = transformers.GPT2Config(len(tokenizer), n_embd=8, n_layer=1, n_head=1)
+config = transformers.GPT2Config(vocab_size=len(tokenizer), n_embd=8, n_layer=1, n_head=1)
 model = transformers.GPT2LMHeadModel(config)
 model(**next(iter(loader))).loss.backward()
 assert len(loader) == 25 and model.lm_head.weight.grad.any()
