@@ -1,1 +1,1 @@
-"""Messages, optional imports and the progress bar."""
+"""Small helpers: messages, optional imports, read-ahead and the progress bar."""

@@ -30,7 +30,7 @@ def ahead(items: Iterable[_Item], count: int) -> Iterator[_Item]:
 
 
 def read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
-    """Takes the next item on a thread, while the last one is worked on. None ends them."""
+    """Yields the items, fetching each next one on a thread. A None item ends the iteration."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, items, None)
         while (item := coming.result()) is not None:
@@ -41,7 +41,9 @@ def read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
 def across_forks(
     items_from: Callable[[int], Generator[_Item, None, None]],
 ) -> Generator[_Item, None, None]:
-    """Yields from `items_from(0)`. A forked child has none of its threads, so it begins anew."""
+    """Yields from `items_from(0)`. A forked child lacks its threads, so it restarts at the next
+    item.
+    """
     count = 0
     while True:
         process = os.getpid()

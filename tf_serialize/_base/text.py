@@ -37,7 +37,7 @@ def whole_number(name: str, value: SupportsIndex | float, low: int, high: int = 
 
 
 def as_seed(value: SupportsIndex | float) -> int:
-    """Takes any 64 bits, and returns them as a signed number."""
+    """Checks that a seed fits in 64 bits, signed or not, and returns it as a signed number."""
     return (whole_number("seed", value, -(2**63), 2**64 - 1) + 2**63) % 2**64 - 2**63
 
 
@@ -54,7 +54,7 @@ def align(rows: Sequence[Sequence[str]]) -> list[str]:
 
 @contextlib.contextmanager
 def prefixing(place: str) -> Iterator[None]:
-    """Puts the place before the message of an error for bad data."""
+    """Prefixes `place` to the message of a plain TypeError or ValueError from the block."""
     try:
         yield
     except (TypeError, ValueError) as error:
