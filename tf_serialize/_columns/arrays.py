@@ -30,7 +30,7 @@ def _kinds_in(values: np.ndarray) -> set[type]:
 
 
 def _described(key: str, column: Column[np.ndarray], kinds: set[type]) -> Feature:
-    """`kinds` are the types among the values, if those are strings."""
+    """Returns the feature that describes a column. For strings, `kinds` are the values' types."""
     feature = Feature.of_numpy(key, column.values.dtype)
     text = feature.dtype is DType.string and all(issubclass(kind, str) for kind in kinds)
     shape = (None,) * len(column.offsets) + column.values.shape[1:]
@@ -38,7 +38,7 @@ def _described(key: str, column: Column[np.ndarray], kinds: set[type]) -> Featur
 
 
 def _holds_lists(rows: list[Value]) -> bool:
-    """An empty list says nothing of how the other rows were given."""
+    """Whether any row is a list, tuple or Ragged with items. An empty one proves nothing."""
     kinds = {kind for kind in set(map(type, rows)) if issubclass(kind, list | tuple | Ragged)}
     return bool(kinds) and any(len(row) for row in rows if type(row) in kinds)
 
@@ -49,7 +49,7 @@ def _common_length(offsets: np.ndarray) -> int | None:
 
 
 class ArraySlicer:
-    """For an array whose rows are values, arrays or nested lists."""
+    """Slices an array, whose rows are values, arrays or nested lists, into columns."""
 
     def __init__(
         self, key: str, array: Value, options: DataOptions, first_row: int, filler: Filler
@@ -136,7 +136,7 @@ Slicer = ArraySlicer | SparseSlicer
 def _checked_ragged(
     key: str, values: Value, offsets: tuple[np.ndarray, ...], present: np.ndarray | None
 ) -> Ragged:
-    """TensorFlow checks a ragged tensor's offsets only if it is asked to."""
+    """Builds a Ragged with validated offsets, since TensorFlow validates them only on request."""
     try:
         for level in reversed(offsets[1:]):
             values = Ragged(values, level)
@@ -148,7 +148,7 @@ def _checked_ragged(
 def slicer_of(
     key: str, value: Value, options: DataOptions, first_row: int, filler: Filler
 ) -> Slicer:
-    """Takes the rows of one feature, as NumPy, SciPy, TensorFlow or Python has them."""
+    """Returns the slicer for one feature's rows, from NumPy, SciPy, TensorFlow or Python."""
     present = None
     if is_instance(value, "tf_serialize._tf.masked", "Masked"):
         value, present = value.values, value.present.numpy()

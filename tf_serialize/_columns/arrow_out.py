@@ -73,7 +73,10 @@ def in_lists(array: pa.Array, column: Column, large: bool) -> pa.Array:
 
 
 def as_arrow(feature: Feature, column: Rebuilt, large: bool = False) -> pa.Array:
-    """Times must be given as counts. With `large`, lists and strings get 64-bit offsets."""
+    """Converts a column to an Arrow array.
+
+    Times must be given as counts. With `large`, lists and strings get 64-bit offsets.
+    """
     if isinstance(column, dict):
         own = [feature if n == "sparse_values" else Feature(n, DType.int64) for n in column]
         present = column["sparse_values"].present
@@ -95,7 +98,7 @@ def as_arrow(feature: Feature, column: Rebuilt, large: bool = False) -> pa.Array
 
 
 class _Arrays:
-    """Builds lists of structs, and maps."""
+    """The nesting `Builder` that makes Arrow's lists of structs, and maps."""
 
     def values(self, feature: Feature, column: Column[np.ndarray]) -> pa.Array:
         return as_arrow(feature, column)
@@ -118,7 +121,7 @@ class _Arrays:
 
 
 def _nested(tree: Tree, arrays: Mapping[str, pa.Array], order: Mapping[str, int]) -> pa.Array:
-    """`order` has the place of each key among the columns as they were written."""
+    """Nests the arrays into structs as in `tree`. Fields are sorted by their keys' `order`."""
     if tree.kind == "feature":
         return arrays[tree.name]
     children = dict(tree.children)
@@ -129,7 +132,7 @@ def _nested(tree: Tree, arrays: Mapping[str, pa.Array], order: Mapping[str, int]
 
 
 def as_record_batch(record_type: RecordType, parts: Sequence[Column]) -> pa.RecordBatch:
-    """A nested dict or tuple becomes a struct."""
+    """Converts decoded columns to a record batch. A nested dict or tuple becomes a struct."""
     features = record_type.features
     columns = {f.key: rebuild(f, own) for f, own in by_feature(features.values(), parts)}
     order, arrays = {key: feature.position for key, feature in features.items()}, {}
@@ -143,7 +146,7 @@ def as_record_batch(record_type: RecordType, parts: Sequence[Column]) -> pa.Reco
     except pa.ArrowException as error:
         rows = count_rows(parts[0])
         raise ValueError(f"Arrow cannot hold {rows} rows of {key!r}: {error}") from error
-    # Keeping all the keys drops the places that hold no feature.
+    # `keep` drops the branches that hold no feature.
     tree = record_type.tree.with_leaves_at(arrays).keep(arrays)
     assert tree
     if tree.kind == "feature":

@@ -16,7 +16,7 @@ def is_json(kind: pa.DataType) -> bool:
 
 
 def _mender(kind: pa.DataType) -> Callable[[Value], Value] | None:
-    """Returns what changes a value of `to_pylist` that is not null, or None if nothing need."""
+    """Returns the function that fixes a non-null `to_pylist` value, or None if none is needed."""
     if is_json(kind):
         return json.loads
     if isinstance(kind, pa.BaseExtensionType):
@@ -28,7 +28,7 @@ def _mender(kind: pa.DataType) -> Callable[[Value], Value] | None:
         return lambda row: row | {name: _mended(own, row[name]) for name, own in fields.items()}
     if pa.types.is_map(kind):
         item = _mender(kind.item_type)
-        # Seen as a list, a map has dicts for its pairs.
+        # A map that is read through its list storage has dicts for its pairs.
         return lambda pairs: as_map(
             [
                 (k, _mended(item, v))
@@ -48,6 +48,6 @@ def _mended(mend: Callable[[Value], Value] | None, value: Value) -> Value:
 def python_values(
     array: pa.Array | pa.ChunkedArray, kind: pa.DataType | None = None
 ) -> list[Value]:
-    """`kind` is the type that the array stands for, if it is only its storage."""
+    """Converts an array to Python values. If it is only storage, `kind` is its logical type."""
     mend, values = _mender(array.type if kind is None else kind), array.to_pylist()
     return [_mended(mend, value) for value in values] if mend else values

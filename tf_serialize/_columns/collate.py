@@ -15,11 +15,11 @@ from tf_serialize._columns.scalars import scalars_array
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Tree, Value, flatten, names_in_tuple
 
-# Given a key and each row's value there, it may return what stands for them in the batch.
+# Takes a key and each row's value there. Returns their finished batch, or None if it has none.
 Ready = Callable[[str, Sequence[Value]], Value]
-# It stands for zero, or the empty string, until the dtype is known.
+# A placeholder for zero or the empty string, until the dtype is known.
 PLAIN_FILLER: Value = object()
-# An int may be too large for int64, and times may differ in their units.
+# Types that `np.array` stacks safely. An int may overflow int64, and times may differ in unit.
 _PLAIN_NUMBERS = FIXED_TYPES - {type(None), int, np.datetime64, np.timedelta64}
 
 
@@ -45,7 +45,7 @@ def _fields_of_lists(rows: Sequence[Value]) -> Value:
 
 
 def _transposed(values: Sequence[Value], path: tuple[str, ...], ready: Ready) -> Value:
-    """Returns the rows' common structure. A row that lacks a part of it has None there."""
+    """Turns the rows into one structure with a list at each leaf. Missing parts become None."""
     if (part := ready("/".join(path) or "x", values)) is not None:
         return part
     kinds = {kind: issubclass(kind, dict | tuple) and kind for kind in set(map(type, values))}
@@ -120,9 +120,10 @@ def _common_dtype(key: str, arrays: Sequence[np.ndarray]) -> np.dtype:
 
 
 def collate(key: str, values: Sequence[Value], filler: Value, maker: str) -> np.ndarray | None:
-    """Stacks what `maker` gave. Without a filler, the rows must be alike.
+    """Stacks the rows' values into one array, padded with `filler`.
 
-    A value is None where its row lacks the key.
+    Without a filler, all shapes must be equal. A value is None where its row lacks the key. `maker`
+    names the user's function in errors.
     """
     kinds = set(map(type, values))
     if len(kinds) == 1 and kinds <= _PLAIN_NUMBERS:

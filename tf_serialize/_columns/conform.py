@@ -68,7 +68,7 @@ def _whose_type(key: str, options: DataOptions) -> str:
 def conform(
     column: Column[np.ndarray], seen: Feature, target: Feature, first_row: int, options: DataOptions
 ) -> Column:
-    """`seen` describes the column as it is."""
+    """Casts and reshapes a column, which `seen` describes, to fit `target`."""
     key, present = target.key, column.present
     unknown = [axis + 1 for axis, size in enumerate(target.shape) if size is None]
     depth = max([target.ragged_rank, *unknown])

@@ -20,7 +20,7 @@ from tf_serialize._schema.feature import SPARSE, VARYING, ZLIB, Feature, known_s
 from tf_serialize._schema.structure import Value
 
 _Result = TypeVar("_Result")
-# It gets the columns of several batches and the rows of each, and returns a result for each.
+# Takes the columns of several batches and the rows of each, and returns a result for each.
 _Finish = Callable[[list[Column], list[range]], Sequence[_Result]]
 
 # A thread decodes about this much at a time, so that Python's own share stays small.
@@ -28,12 +28,12 @@ TASK_BYTES = 2 << 20
 # A batch in Python can take far more memory than its records.
 _MAX_TASK_BATCHES = 1024
 _GUESSED_DEFLATE_RATIO = 16
-# `rows_in` weighs up to so many stretches of this size.
+# `rows_in` samples at most this many stretches of this size.
 _PROBES, _PROBE_BYTES = 1024, 16 << 20
 
 
 class _Room(NamedTuple):
-    """What may be decoded at once."""
+    """Limits on how much is decoded at once."""
 
     record_bytes: int
     rows: int
@@ -51,9 +51,9 @@ def _room(size: int, features: Iterable[Feature]) -> _Room:
 
 
 def rows_in(size: int, records: Records, features: Iterable[Feature]) -> int:
-    """Returns a number of rows for a caller whose steps must all be equal.
+    """Returns a fixed number of rows that usually take about `size` bytes.
 
-    So many rows usually take `size` bytes. They are fewer if a stretch of the data is far heavier.
+    The number is lower if some stretch of the data has far larger records.
     """
     room = _room(size, features)
     probed = itertools.islice(stretches(records, _PROBE_BYTES), _PROBES)
@@ -62,7 +62,7 @@ def rows_in(size: int, records: Records, features: Iterable[Feature]) -> int:
 
 
 class Cuts(NamedTuple):
-    """Batches, in the turns of a pass. Each ends where the next begins, and the last at `end`."""
+    """Batch boundaries, as indexes into this worker's rows ("turns"). The last ends at `end`."""
 
     starts: range
     end: int
@@ -85,12 +85,12 @@ class Cuts(NamedTuple):
         return range(self.starts.start, self.end)
 
     def bounds(self) -> list[range]:
-        """Returns the rows of each batch, counted from the first of all."""
+        """Returns the rows of each batch, relative to the start of the first batch."""
         edges = [turn - self.starts.start for turn in (*self.starts, self.end)]
         return list(itertools.starmap(range, itertools.pairwise(edges)))
 
 
-# It gets the pass and how many results have been given, and cuts the rest into tasks.
+# Takes the pass and the number of results already yielded, and cuts the rest into tasks.
 _Tasks = Callable[[Pass, int], Iterator[Cuts]]
 
 
@@ -99,16 +99,16 @@ class ColumnReader:
 
     def __init__(self, records: Records, features: Sequence[Feature]) -> None:
         self._records, self._features = records, features
-        # Each is used by one thread at a time. So a fork can leave none of the idle ones locked.
+        # A thread takes a pair out while it uses it, so a fork never finds an idle one locked.
         self._idle: list[tuple[Decoder, Pass]] = []
 
     def read(self, rows: range | np.ndarray, source: Pass | None = None) -> list[Column]:
-        """Returns a column for each stored part. Without `source`, the order is the written one."""
+        """Decodes rows into a column for each stored part, in `source`'s order or as written."""
         try:
             decoder, in_order = self._idle.pop()
         except IndexError:
             decoder, in_order = Decoder(self._features), Pass(self._records, Order())
-        # A pass keeps the window in which a range ends, and no later call would make use of it.
+        # A Pass caches the window where a range ends. No later call needs that, so use a new one.
         if source is None and isinstance(rows, range):
             source = Pass(self._records, Order())
         columns = Decoding(decoder, source or in_order, rows).result()
@@ -121,7 +121,7 @@ class ColumnReader:
         finish: Callable[[list[Column], int], Value] = lambda *chunk: chunk,
         most_rows: int = sys.maxsize,
     ) -> Generator[Value, None, None]:
-        """Yields what `finish` makes of about `size` bytes at a time, in the written order.
+        """Yields `finish(columns, num_rows)` for chunks of about `size` bytes, in written order.
 
         It gets the columns and their number of rows. By default, that pair is yielded.
         """
@@ -142,7 +142,9 @@ class ColumnReader:
     def batches(
         self, order: Order, cuts: Cuts, finish: _Finish[_Result]
     ) -> Generator[_Result, None, None]:
-        """Yields what `finish` makes of each batch. An error comes at the batch that it is in."""
+        """Yields the result of `finish` for each batch. An error is raised at the batch that has
+        it.
+        """
         room, step = _room(TASK_BYTES, self._features), cuts.starts.step
         most = min(max(room.rows // step, 1), _MAX_TASK_BATCHES)
 
@@ -163,7 +165,7 @@ class ColumnReader:
     def _work(
         self, order: Order, tasks: _Tasks, done: int, finish: _Finish[_Result]
     ) -> Generator[_Result, None, None]:
-        """C++ threads decode ahead, a task of several batches at a time."""
+        """Yields the results after the first `done`, while C++ threads decode later tasks."""
         source, crew = Pass(self._records, order, reads_ahead=True), Crew(num_threads())
         idle: list[Decoder] = []
 
@@ -172,7 +174,7 @@ class ColumnReader:
             return task, Decoding(decoder or Decoder(self._features), source, task.turns, crew)
 
         def begin_rest(begun: tuple[Cuts, Decoding]) -> tuple[Cuts, Decoding]:
-            # The decoding raises its error again when its turn has come.
+            # `result()` raises the same error later, in order.
             with contextlib.suppress(OSError, ValueError):
                 begun[1].begin_rest()
             return begun
@@ -193,6 +195,6 @@ class ColumnReader:
         except (OSError, ValueError):
             if len(task.starts) == 1:
                 raise
-        # The batches before the faulty one are still due, so each is now read alone.
+        # Read each batch alone, so that those before the faulty one are still yielded.
         each = map(task.turns_of, range(len(task.starts)))
         return (finish(self.read(turns, source), [range(len(turns))])[0] for turns in each)

@@ -80,7 +80,7 @@ def _padded(
 
 
 def with_defaults(parts: Sequence[Column], default: np.ndarray | None) -> Sequence[Column]:
-    """Only a feature of a fixed shape has a default, so it has one part."""
+    """Fills missing rows with `default`. Only fixed shapes have one, so there is one part."""
     return parts if default is None else [Column(_padded(parts[0], default, ()))]
 
 
@@ -112,7 +112,7 @@ def as_batches(
     rows: Sequence[range],
     fillers: Fillers,
 ) -> list[dict[str, Value]]:
-    """Cuts all the rows into batches that have these `rows`. Each batch is given by key."""
+    """Cuts the columns into a batch for each range in `rows`. A batch is a dict by key."""
     bounds = [(batch.start, batch.stop) for batch in rows]
     batches = []
     for feature, own in by_feature(features.values(), parts):
@@ -126,7 +126,7 @@ def as_batches(
             filler = filler if filler is None else json_values(feature.key, filler)
         shape = () if feature.is_sparse_list else feature.shape
         if feature.is_json and not feature.shape and filler is None:
-            # None is a value of JSON's, so it needs no mask.
+            # None is a valid JSON value, so it needs no mask.
             column = Column(as_column(column).values)
         batches.append([_batch(_cut(column, a, b), filler, shape) for a, b in bounds])
     return [dict(zip(features, batch, strict=True)) for batch in zip(*batches, strict=True)]
@@ -146,7 +146,7 @@ def _rows(column: Rebuilt) -> list[Value]:
 
 
 def _as_array(row: Value) -> np.ndarray:
-    """Takes a `Ragged` whose lists are equally long at each level."""
+    """Converts a `Ragged` whose lists are equally long at each level to a dense array."""
     counts = [1]
     while isinstance(row, Ragged):
         counts, row = [*counts, len(row)], row.values
@@ -155,7 +155,7 @@ def _as_array(row: Value) -> np.ndarray:
 
 
 def as_map(pairs: Sequence[tuple[Value, Value]]) -> Value:
-    """Returns a dict, or the pairs themselves if one could not hold them all."""
+    """Returns the pairs as a dict, or as a list if keys repeat or cannot be hashed."""
     with contextlib.suppress(TypeError):
         if len(entries := dict(pairs)) == len(pairs):
             return entries
@@ -173,7 +173,7 @@ def _python_values(feature: Feature, column: Column[np.ndarray]) -> list[Value]:
 
 
 class RowBuilder:
-    """Builds lists of dicts. Their values are Python's own, unless only NumPy has their dtype."""
+    """The nesting `Builder` for rows. Values are Python's, unless only NumPy has their dtype."""
 
     def values(self, feature: Feature, column: Rebuilt) -> list[Value]:
         if isinstance(column, dict):

@@ -39,17 +39,17 @@ from tf_serialize._schema.structure import (
 
 
 class Seen(NamedTuple):
-    """What one batch shows of the schema."""
+    """The part of the schema that one batch reveals."""
 
-    features: Mapping[str, Feature]  # They are in the order in which the source has them.
+    features: Mapping[str, Feature]  # In the source's order.
     # These keys hold only nulls or empty lists. So their dtype is a guess, and they may have more
     # dimensions than the batch shows.
     untyped: Collection[str]
     tree: Tree
     # The rows of these keys are Python lists. Unlike arrays, those may become ragged at any depth.
     lists: Collection[str] = ()
-    # The keys that hold Python's values of the kinds that JSON has, each with the wider dtypes that
-    # would change some of them.
+    # The keys that hold JSON-like Python values, each with the wider dtypes that would change some
+    # of those values.
     objects: Mapping[str, frozenset[DType]] = {}
 
 
@@ -78,7 +78,7 @@ def _widened(stored: Feature, known: Feature, new: Feature, is_typed: bool) -> F
     wider = joined_values(known, with_meaning_of(known, new)) if is_typed else None
     # New integers are cast to stored floats, and new floats to stored integers.
     if wider and new.dtype.is_integer == known.dtype.is_integer and reads(wider, stored):
-        # The rows that are there keep their form.
+        # Keep the form in which the existing rows are read.
         known = replace(wider, text=known.text, within=known.within, maps=known.maps)
     new = new if is_typed else _as_far_as_known(new)
     if have_one_form(known, new) or (not is_typed and len(new.shape) < len(known.shape)):
@@ -104,7 +104,7 @@ class Growth:
     def __init__(self, options: DataOptions) -> None:
         self.options = options
         self.tree = options.schema.tree or Tree("none")
-        self._left_out: set[str] = set()  # The source has these keys, but `columns` does not.
+        self._left_out: set[str] = set()  # The source's keys that `columns` leaves out.
         declared = options.schema.features
         self.features = {key: declared[key] for key in self.select(declared)}
         self._untyped: set[str] = set()  # No batch has had a value for these keys.
@@ -119,11 +119,12 @@ class Growth:
         self._lists: set[str] = set()
         self._categories: dict[str, Categories] = {}
         self._targets: dict[str, Feature] = {}
-        self._fillers: set[tuple[str, str]] = set()  # Each key, with each default put in it.
+        # Each key, with each default filler used for it.
+        self._fillers: set[tuple[str, str]] = set()
         self.split: str | None = None
-        # For each key, the split and what messages call the batch that gave it its type.
+        # For each key, the split and the name of the batch that gave it its type.
         self._origins: dict[str, tuple[str | None, str]] = {}
-        # What finished splits have shown: the keys with gaps, and those of them that were absent.
+        # From finished splits: keys that some rows lack, and those that a whole batch lacked.
         self._masked: set[str] = set()
         self._absent: set[str] = set()
 
@@ -145,7 +146,7 @@ class Growth:
         return kept
 
     def observe(self, seen: Seen, where: str, row: int) -> None:
-        """Grows to fit a batch. Messages call it `where`, and `row` is its first row."""
+        """Widens the schema to fit a batch that starts at `row`. `where` names it in errors."""
         declared = self.options.schema
         self._lists.update(seen.lists)
         for key, found in seen.features.items():
@@ -182,7 +183,7 @@ class Growth:
                 self._absent.update(self.keys_for(key) if joined.at(key).children else ())
 
     def is_from_python(self, key: str) -> bool:
-        """Whether Python's values would show all that is known of a feature."""
+        """Whether a key has held only plain Python values or nulls, or became JSON unasked."""
         return key in self._objects or key in self._untyped or key in self.json_reasons
 
     def still_fitting(self, key: str) -> Set[DType]:
@@ -198,7 +199,7 @@ class Growth:
         return next((own for own in self.json if f"{key}/".startswith(f"{own}/")), None)
 
     def keys_for(self, key: str) -> list[str]:
-        """Returns the keys that now stand for one which has become JSON, or a dict, since."""
+        """Returns the current keys for an earlier one, which may have become JSON or a dict."""
         if self.tree.at(key).children:
             return [own for own in self._inside(key) if self.tree.at(own).kind == "feature"]
         return [self.json_around(key) or key]
@@ -209,16 +210,18 @@ class Growth:
         return min([key, *(f.within[0] for f in features if f.within)], key=len)
 
     def _conflict(self, key: str, message: str, reason: str, *others: Feature) -> ValueError:
-        """Only Python's own values become JSON. Arrays that disagree are a mistake."""
+        """Returns the error for a type conflict. For plain Python values, it allows a JSON
+        fallback.
+        """
         inside = self._inside(key)
         if key and all(k in self._objects or self.features[k].is_json for k in inside):
             return NoTensorFormError(message, self.column_of(key, *others), reason)
         return ValueError(message)
 
     def lists_at(self, key: str, known: Tree, outer: int) -> tuple[int, int]:
-        """Returns the fewest and the most lists around the dicts at a key that fit earlier rows.
+        """Returns the least and greatest list depth of the dicts at `key` that fit earlier rows.
 
-        `known` is what those had there, inside `outer` lists.
+        `known` is the structure that those rows had there, inside `outer` lists.
         """
         if known.kind == "feature" and key in self._untyped:
             return len(_as_far_as_known(self.features[key]).shape) - outer, MAX_DEPTH
@@ -300,7 +303,7 @@ class Growth:
         was_typed, rectangular = old.key not in self._untyped, old.key not in self._lists
         advice = "Make them agree"
         if not (is_typed and was_typed):
-            # The side that has values, or else more dimensions, gives the dtype and the rank.
+            # Take the dtype and rank from the side with values, or else with more dimensions.
             is_new_fuller = is_typed or (not was_typed and len(new.shape) > len(old.shape))
             full, empty = (new, old) if is_new_fuller else (old, new)
             if len(_as_far_as_known(empty).shape) <= len(full.shape):
@@ -322,7 +325,7 @@ class Growth:
         raise self._conflict(old.key, message, "no one dtype and rank hold all its values", new)
 
     def _would_change(self, old: Feature, new: Feature, joined: Feature) -> bool:
-        """Whether Python's values would not come back as they are, as True would not as 1."""
+        """Whether `joined` would change some of the key's Python values, such as True to 1."""
         if old.key not in self._objects:
             return False
         changes = (old.dtype is DType.bool) != (new.dtype is DType.bool)
@@ -339,12 +342,12 @@ class Growth:
         )
 
     def typed(self, key: str) -> Feature | None:
-        """Returns the feature, if a value, the schema or the output has told its dtype."""
+        """Returns the feature if its dtype is known from a value, the schema or the output."""
         known = None if key in self._untyped else self.features.get(key)
         return known or self.options.earlier.get(key)
 
     def misfilled(self) -> list[Feature]:
-        """Returns the features whose dtype has changed so that it asks for another filler."""
+        """Returns the features whose nulls got a filler that is wrong for their final dtype."""
         settled = {*self.options.schema.features, *self.options.earlier}
         return [
             self.features[key]

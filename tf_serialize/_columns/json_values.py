@@ -15,7 +15,7 @@ from tf_serialize._schema.structure import MAX_DEPTH, Value
 
 
 class NoTensorFormError(ValueError):
-    """A feature's values have no exact form as tensors, so its column may have to become JSON.
+    """Raised when values have no exact form as tensors, so their column may have to be JSON.
 
     Attributes:
       key: the feature's, or that of the column once that is known.
@@ -39,7 +39,7 @@ class NotJsonError(ValueError):
 
 
 class _HasDecimalError(Exception):
-    """Python's encoder cannot be given the digits of a number."""
+    """Signals a Decimal, which Python's JSON encoder cannot write exactly."""
 
 
 def _as_plain(value: Value) -> Value:
@@ -74,7 +74,7 @@ def _with_decimals(value: Value) -> str:
 
 
 def _check_keys_and_depth(values: Sequence[Value]) -> None:
-    """Python's encoder would turn the key 1 into "1". The values hold no circle."""
+    """Refuses too deep nesting, and keys that are not str: the encoder would turn 1 into "1"."""
     for _ in range(MAX_DEPTH + 1):
         kinds = set(map(type, values))
         dicts = {kind for kind in kinds if issubclass(kind, Mapping)}
@@ -111,13 +111,13 @@ _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
 
 
 def checked_text(text: str) -> str:
-    """Returns text that is said to be JSON, if it is."""
+    """Checks that the text is valid JSON within the depth limit, and returns it."""
     _check_keys_and_depth([_decode(text)])
     return text
 
 
 def _texts(values: Sequence[Value], depth: int, takes_bytes: bool) -> list[Value]:
-    """Inside a list, a null is a value like any other."""
+    """Encodes the values that lie `depth` lists deep. A None at that depth becomes "null"."""
     if not depth:
         texts = [_text_of(value, takes_bytes) for value in values]
         _check_keys_and_depth(values)
@@ -158,7 +158,7 @@ def json_texts(
 
 
 def json_values(key: str, texts: np.ndarray) -> np.ndarray:
-    """Returns an array of the values. The stand-in for a missing row is empty, and gives None."""
+    """Parses JSON texts into an object array. An empty text marks a missing row, and gives None."""
     try:
         values = [json.loads(text) if text else None for text in texts.ravel().tolist()]
     except (ValueError, RecursionError) as error:

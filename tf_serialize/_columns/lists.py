@@ -32,9 +32,9 @@ def split_lists(
     asked: Feature | None = None,
     keeps_bools: bool = False,
 ) -> tuple[Column[np.ndarray], Feature]:
-    """Takes rows apart, each of which is null, a scalar, an array or a nested list.
+    """Flattens rows into a column, and returns it with a feature that describes its values.
 
-    Also returns what the values are. `asked` is the type that the user gave the feature.
+    A row is null, a scalar, an array or a nested list. `asked` is the type that the user declared.
     """
     filler = fill if isinstance(fill, nulls.Filler) else nulls.Filler(fill)
     items, present = nulls.without_nulls(rows)
@@ -110,6 +110,6 @@ def column_of_ragged(
     column = to_column(ragged)
     values, missing = nulls.unmask(column.values)
     if missing is not None and missing.any():
-        # Row by row, a null inside a list is filled or named.
+        # The row-by-row path fills a null inside a list, or reports its row.
         return split_lists(key, list(ragged), fill, first_row)[0]
     return Column(values, column.offsets, column.present)

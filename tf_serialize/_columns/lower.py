@@ -16,7 +16,7 @@ def lower(feature: Feature, column: Column, take: Callable = operator.getitem) -
     arrays and on tensors alike: `take(level, positions)` looks up offsets in the next level.
     """
     steps, levels = column.offsets[: feature.sequence], column.offsets[feature.sequence :]
-    # The bounds of each row or step, counted in the level that has been reached.
+    # The bounds of each row or step, as offsets into the current level.
     units = levels[:1]
     lengths = []
     for depth, level in enumerate(levels[1:], 1):

@@ -19,12 +19,14 @@ _Items = TypeVar("_Items")
 
 
 class Builder(Protocol, Generic[_Items]):
-    """Each method returns a sequence of items."""
+    """Makes the values that `nested` returns. Each method returns a sequence of items."""
 
     def values(self, feature: Feature, column: Column[np.ndarray]) -> _Items: ...
 
     def dicts(self, fields: Mapping[str, _Items], lacking: Collection[str], count: int) -> _Items:
-        """The `lacking` fields have no items, since these rows were written without them."""
+        """Makes `count` dicts. The `lacking` fields have no items: these rows were written without
+        them.
+        """
 
     def lists(self, items: _Items, offsets: np.ndarray, is_map: bool) -> _Items: ...
 
@@ -65,7 +67,7 @@ def with_levels(column: Column[np.ndarray], count: int) -> Column[np.ndarray]:
 
 
 def check_lengths(node: str, levels: Mapping[str, np.ndarray]) -> None:
-    """Takes the offsets that each feature has for the list with this key."""
+    """Refuses fields of the list of dicts `node` whose offsets, given in `levels`, differ."""
     (first, offsets), *others = levels.items()
     for key, own in others:
         if not np.array_equal(own, offsets):
@@ -82,7 +84,7 @@ def _items(
     features: Mapping[str, Feature],
     columns: Mapping[str, Column[np.ndarray]],
 ) -> _Items:
-    """Returns what stands at `key` in each item of the lists that lie `depth` deep."""
+    """Builds the value at `key` for each item of the lists that lie `depth` deep."""
     if tree.kind == "feature":
         column = columns[key]
         return builder.values(features[key], Column(column.values, column.offsets[depth:]))
@@ -112,7 +114,7 @@ def nested(
     features: Sequence[Feature],
     columns: Mapping[str, Column[np.ndarray]],
 ) -> _Items:
-    """Returns each row's list of dicts. `tree` is what stands at its key, and holds `features`."""
+    """Returns each row's list of dicts. `tree` is the structure at `key`, and holds `features`."""
     by_key = {feature.key: feature for feature in features}
     tree = tree.keep(by_key) or tree
     columns = {f.key: with_levels(columns[f.key], len(f.within)) for f in features}

@@ -16,10 +16,10 @@ from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Value
 
-# It is given the default for a dtype, and returns what replaces a null, or None if nothing does.
+# Takes a dtype's default filler, and returns what replaces a null, or None to leave it unfilled.
 Fill = Callable[[Value], Value]
 
-# The defaults for a null that stands for a list, and for one whose type nothing tells.
+# The default fillers for a null list, and for a null of unknown type.
 EMPTY_LIST, GUESS = (), float("nan")
 
 # These are known by name, so that pandas need not be imported.
@@ -35,7 +35,7 @@ def is_null(item: Value) -> bool:
 
 
 def without_nulls(items: Sequence[Value]) -> tuple[Sequence[Value], np.ndarray | None]:
-    """Returns the items that are not null and, unless that is all, where they stood."""
+    """Returns the items that are not null, and a mask of them, which is None if none is null."""
     if not any(kind.__name__ in _NULL_TYPES for kind in set(map(type, items))):
         return items, None
     present = [not is_null(item) for item in items]
@@ -63,7 +63,7 @@ def is_pandas_array(value: Value) -> bool:
 
 
 def as_array(value: Value) -> np.ndarray:
-    """NumPy's own conversion would round pandas's integers to make room for a NaN."""
+    """Converts to an array and keeps the nulls. NumPy would turn nullable ints into floats."""
     is_nullable = is_pandas_array(value) and not isinstance(value.dtype, np.dtype)
     if is_nullable and (missing := value.isna()).any():
         present, values = ~np.asarray(missing), np.asarray(value[~missing])
@@ -89,7 +89,7 @@ def unmask(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 class NullInsideError(NoTensorFormError):
-    """A null lies inside a list. Among plain numbers, that is never a reason for JSON."""
+    """A null lies inside a list. In a column of plain numbers, this never falls back to JSON."""
 
 
 def null_inside(key: str, row: int) -> ValueError:
@@ -121,7 +121,7 @@ class Filler:
     def __init__(
         self, fill: Fill, known: Feature | None = None, note: Callable[[Value], None] | None = None
     ) -> None:
-        """`note` is told each default that stands in for a value."""
+        """`note` is called with each default filler that replaces a null value."""
         self._fill, self.known, self._note = fill, known, note
         self.is_guess = False
 
@@ -170,7 +170,7 @@ def filled(key: str, values: np.ndarray, missing: np.ndarray, fill: Fill) -> np.
     if value is None:
         return None
     filler = fill_value("fill_nulls", key, value, values.dtype)
-    # Strings become objects here, because a fixed width would cut the filler short.
+    # Strings become objects here, because a fixed width would truncate the filler.
     return np.where(missing, filler, values.astype(filler.dtype, copy=False))
 
 

@@ -42,10 +42,10 @@ class DataOptions:
     fill_nulls: bool | Mapping[str, Value] | None = None
     csv_options: Mapping[str, Value] | None = None
     text: str | None = None
-    # A source that is opened with it gives its batches to a `Mapper`, in place of the encoder.
+    # If set, the source gives its batches to a `Mapper` instead of the encoder.
     map: Callable[[dict[str, Value]], Value] | None = None
-    # What is known of the features that `map` returns. A source's column with the key of one that
-    # is JSON or text must not be taken for tensors or numbers first.
+    # The known features of `map`'s results. If one is JSON or text, a source column with the same
+    # key must not be read as tensors or numbers first.
     results: Mapping[str, Feature] = field(default_factory=dict)
     schema: Declared = field(default_factory=Declared)
     # The features of the output that is appended to.
@@ -92,7 +92,7 @@ class DataOptions:
         return bool(self.schema.tree) or any(_is_within(name, column) for name in named)
 
     def check_columns(self, names: Collection[str]) -> None:
-        """Refuses a misspelt column while a message can still list all of the table's."""
+        """Refuses an entry of `columns` that is not among a table's `names`, and lists those."""
         for column in self.columns or ():
             if not any(_is_within(column, name) for name in names):
                 raise unknown_key("columns", column, names)
@@ -123,7 +123,7 @@ class DataOptions:
         return replace(feature, info={"names": names})
 
     def understood(self, feature: Feature) -> Feature:
-        """Returns a feature of the source with the names that its numbers stand for."""
+        """Labels a source's feature with the user's class names, unless they overlap its own."""
         names = self.class_names.get(feature.key)
         if names is None or set(names).intersection(feature.info.get("names", ())):
             return feature
@@ -136,7 +136,7 @@ class DataOptions:
         return replace(self, schema=schema, shared_growth=None)
 
     def refuse(self, what: str, *names: str) -> None:
-        """An option that would have no effect is a mistake."""
+        """Refuses those of the named options that are set, since they do not apply to `what`."""
         for name in names:
             if getattr(self, name):
                 raise ValueError(f"{option(name)} does not apply to {what}")
@@ -147,7 +147,7 @@ def only_for_rows() -> ValueError:
 
 
 def splits_advice(*keys: str) -> str:
-    """Features that differ in their rows may be splits that were put in one dict."""
+    """Returns advice for an error about row counts if the keys look like splits, or else ""."""
     tops = {key.partition("/")[0] for key in keys}
     if len(tops) == 1 or not (all("/" in key for key in keys) or tops & {"train", "test"}):
         return ""

@@ -1,4 +1,4 @@
-"""Turns the Arrow table of a Reader into a pandas frame, with none of the losses of Arrow's way."""
+"""Turns the Arrow table of a Reader into a pandas frame, without `to_pandas`'s lossy casts."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from tf_serialize._schema.structure import Value
 
 
 def _nullable(kind: pa.DataType) -> Value:
-    """Arrow would make floats of integers, and objects of bools, to have room for a null."""
+    """Returns pandas' nullable dtype for integers and bools. Arrow would use floats and objects."""
     if pa.types.is_integer(kind):
         return pd.api.types.pandas_dtype(str(kind).replace("uint", "UInt").replace("int", "Int"))
     return pd.BooleanDtype() if pa.types.is_boolean(kind) else None
 
 
 def _stacked(row: Value, rank: int) -> Value:
-    """Arrow gives an array of several dimensions as arrays of arrays."""
+    """Stacks Arrow's arrays of arrays into one array with `rank` dimensions."""
     if row is None or rank < 2 or not len(row):
         return row
     return np.stack([_stacked(item, rank - 1) for item in row])
@@ -52,6 +52,6 @@ def _series(column: pa.ChunkedArray, feature: Feature | None) -> pd.Series:
 
 
 def as_frame(record_type: RecordType, table: pa.Table) -> pd.DataFrame:
-    """A nested dict or tuple becomes a column of dicts."""
+    """Converts a table to a frame. A nested dict or tuple becomes a column of dicts."""
     columns = zip(table.column_names, table.columns, strict=True)
     return pd.DataFrame({name: _series(c, record_type.features.get(name)) for name, c in columns})

@@ -94,7 +94,7 @@ def to_column(ragged: Ragged) -> Column[np.ndarray]:
 
 
 def from_column(column: Column[np.ndarray]) -> Ragged:
-    """The column has offsets, which are taken on trust."""
+    """Wraps a column that has offsets as a Ragged, without validating them."""
     ragged: Value = column.values
     for level in reversed(column.offsets):
         inner, ragged = ragged, object.__new__(Ragged)

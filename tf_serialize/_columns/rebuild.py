@@ -15,7 +15,7 @@ Rebuilt = Column[np.ndarray] | dict[str, Column[np.ndarray]]
 
 
 def as_column(rebuilt: Rebuilt) -> Column[np.ndarray]:
-    """Takes a feature that is known not to be sparse."""
+    """Narrows the type of a rebuilt feature that is known not to be sparse."""
     assert isinstance(rebuilt, Column)
     return rebuilt
 
@@ -36,7 +36,7 @@ def _require(feature: Feature, conditions: np.ndarray | np.bool_ | bool, problem
 
 
 def _unit_sizes(feature: Feature, parts: Sequence[Column], there: np.ndarray) -> np.ndarray:
-    """Returns the shape of each unit's flat values. That of a unit which is not there is 0."""
+    """Returns the shape of each row's or step's flat values, with zeros for a missing one."""
     shape = feature.block_shape
     lengths = np.diff(parts[feature.values_part].offsets[-1])
     sizes = np.zeros((len(lengths), len(shape)), np.int64)
@@ -84,7 +84,10 @@ def _items(feature: Feature, parts: Sequence[Column]) -> Column[np.ndarray]:
 
 
 def rebuild(feature: Feature, parts: Sequence[Column], single: bool = False) -> Rebuilt:
-    """With `single` there is one row, whose dense dimensions stay dense whatever their size."""
+    """Joins a feature's stored parts into one shaped column.
+
+    With `single` there is one row, whose dense dimensions stay dense whatever their size.
+    """
     if feature.is_flat:
         return parts[0]
     stored = parts[feature.values_part]

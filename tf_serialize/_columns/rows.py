@@ -26,7 +26,7 @@ _UNUSUAL_DEPTH = 3
 
 
 def snapshot(value: Value, depth: int = 0) -> tuple[Value, int]:
-    """Returns a copy that later changes to the value do not reach, and about how large it is."""
+    """Returns a deep copy of a value, and its approximate size in bytes."""
     kind = type(value)
     if kind in FIXED_TYPES:
         return value, _VALUE_BYTES
@@ -57,7 +57,7 @@ def snapshot(value: Value, depth: int = 0) -> tuple[Value, int]:
     if hasattr(value, "nested_row_splits"):
         return snapshot([row for row in value], depth + 1)  # noqa: C416 (it has no len)
     if not hasattr(value, "__array__"):
-        # The error for this names its key, once it is in a column.
+        # It is refused later, in its column, where the error can name the key.
         return value, _VALUE_BYTES
     array = as_array(value.numpy() if hasattr(value, "numpy") else value).copy()
     if array.dtype == object or not array.ndim:
@@ -84,7 +84,7 @@ def differ(returned: Value, kept: Value) -> bool:
 
 
 def has_scalar(value: Value) -> bool:
-    """Whether an item of an iterable holds anything that has no dimension for rows."""
+    """Whether a value is or holds a scalar, and so cannot be a batch of rows."""
     if isinstance(value, Mapping | tuple):
         return any(map(has_scalar, value.values() if isinstance(value, Mapping) else value))
     is_plain = isinstance(value, (*SCALAR_TYPES, bytearray))
@@ -92,7 +92,7 @@ def has_scalar(value: Value) -> bool:
 
 
 def innermost(value: Value) -> Iterator[Value]:
-    """Yields all that lies inside Python's lists and NumPy's arrays."""
+    """Yields the leaves of nested Python lists and NumPy arrays."""
     pending: list[Iterator[Value]] = [iter([value])]
     while pending and len(pending) <= MAX_DEPTH + 2:
         item = next(pending[-1], pending)
@@ -107,10 +107,10 @@ def innermost(value: Value) -> Iterator[Value]:
 
 
 def check_depth(key: str, items: Sequence[Value], depth: int) -> None:
-    """Refuses nesting past the limit, for a walk that has reached these items `depth` lists deep.
+    """Refuses nesting past the limit. A breadth-first walk calls it with the `items` at `depth`.
 
-    In a list that holds itself twice, each level of such a walk would be twice the last. So at a
-    depth that little data has, this looks ahead, at each list or dict only once.
+    A list that contains itself twice would double at each level of that walk. So at a depth that
+    real data rarely has, this looks ahead to the limit, and visits each list or dict once a level.
     """
     for _ in range(MAX_DEPTH - depth if depth == _UNUSUAL_DEPTH else 0):
         unique = {id(item): item for item in items if isinstance(item, list | tuple | dict)}

@@ -125,13 +125,13 @@ def _joined(key: str, items: Sequence[Value], asked: Feature | None) -> tuple[np
             reason = "" if asked else _INEXACT
             raise MisfitError(own[misfit.item], problem, misfit.accepted_as, reason) from None
     is_text = target.dtype is DType.string and (_BYTES, False) not in places
-    # As times, and not as their counts, a NaT among them is still known to be missing.
+    # Keep times as times, not counts, so that a NaT is still recognized as missing.
     result = result.astype(numpy_dtype(target), copy=False)
     return result, Feature(key, target.dtype, info=target.info, text=is_text)
 
 
 def _plain_numbers(items: Sequence[Value], types: set[type]) -> np.ndarray | None:
-    """Returns None unless NumPy's own conversion is sure to keep each value."""
+    """Converts the items with NumPy if that is sure to keep each value, or else returns None."""
     (kind, *others) = types
     if not others and issubclass(kind, np.number | np.bool_) and kind is not np.timedelta64:
         return np.array(items)
@@ -147,10 +147,10 @@ def _plain_numbers(items: Sequence[Value], types: set[type]) -> np.ndarray | Non
 def scalars_array(
     key: str, items: Sequence[Value], asked: Feature | None = None, keeps_bools: bool = False
 ) -> tuple[np.ndarray, Feature]:
-    """Returns numbers, or objects that are str or bytes, and what they are.
+    """Returns an array of the scalars, and the feature that describes it.
 
-    `asked` is the type that the user gave the feature. It raises MisfitError for a value at fault.
-    With `keeps_bools`, True beside numbers is such a value, and otherwise it is 1.
+    `asked` is the type that the user declared. A value that does not fit raises MisfitError. With
+    `keeps_bools`, so does True beside numbers; otherwise it becomes 1.
     """
     types = set(map(type, items))
     if not types:

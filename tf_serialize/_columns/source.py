@@ -13,10 +13,10 @@ from tf_serialize._schema.record_type import RecordType
 
 
 class FirstTry(NamedTuple):
-    """The records that a source has written."""
+    """The records that a source wrote before its schema was final."""
 
     records: RecordSet
-    # Tells where the source's rows lie among them. It must be asked for all the rows, in order.
+    # Maps the source's rows to record numbers. Call it for all the rows, in order.
     find: Callable[[range], range | np.ndarray]
 
 
@@ -38,4 +38,4 @@ class Source(NamedTuple):
     num_records: int | None = None
     # The type as far as it is known beforehand. Writing may find that some rows are missing.
     record_type: RecordType | None = None
-    metadata: Mapping[str, Any] = {}  # The user's own, which a copy of an output keeps.
+    metadata: Mapping[str, Any] = {}  # The user's metadata, which a copy of an output keeps.

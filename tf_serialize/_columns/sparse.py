@@ -79,9 +79,9 @@ def _in_steps(parts: Sequence[Column], steps: int) -> list[Column]:
 def laid_out_as(
     target: Feature, found: Feature, parts: Sequence[Column]
 ) -> tuple[Feature, Sequence[Column]]:
-    """Gives a sparse feature the parts that `target` has, where they follow from its own.
+    """Converts a sparse feature's parts to the layout of `target`, where that is possible.
 
-    Also returns the feature that the parts then stand for.
+    Returns the feature that describes the new parts, and those parts.
     """
     if len(found.shape) != len(target.shape) or found.is_sparse_list:
         return found, parts

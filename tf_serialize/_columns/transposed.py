@@ -35,7 +35,7 @@ class Cells:
 
 
 def _plain_numbers(values: Sequence[Value], kinds: set[type]) -> Value:
-    """Makes an array of values that are all of one Python type, so none is looked at again."""
+    """Returns an array if the values are all int or all float, which spares later scans."""
     with contextlib.suppress(OverflowError):
         if kinds in ({int}, {float}):
             return np.fromiter(values, np.int64 if int in kinds else np.float64, len(values))
@@ -50,14 +50,14 @@ def _in_lists(items: Sequence[Value], levels: Sequence[_Level]) -> Sequence[Valu
 
 
 class Transposed:
-    """The `batch` of some rows. What earlier rows held tells what an empty list would have.
+    """Turns rows into a `batch`. Empty lists get the fields that earlier rows had.
 
     Attributes:
       grown: the keys of the lists of dicts that have a field which earlier rows did not have.
     """
 
     def __init__(self, rows: Sequence[Value], growth: Growth, key: str | None = None) -> None:
-        """With a `key`, the rows are the values that stand there."""
+        """With a `key`, `rows` are only the values under that key."""
         self._growth, self.grown = growth, list[str]()
         known, path = (growth.tree, ()) if key is None else (growth.tree.at(key), (key,))
         self.batch = self._columns(rows, known, path, [], ())
@@ -70,7 +70,7 @@ class Transposed:
         levels: list[_Level],
         within: tuple[str, ...],
     ) -> Value:
-        """`values` are the items of the lists that `levels` describes, or else the rows'."""
+        """Transposes the `values` at `path`: items of the lists in `levels`, or else rows."""
         key, kinds = "/".join(path), set(map(type, values))
         if len(path) + len(levels) > MAX_DEPTH:
             raise ValueError(f"feature {key!r} is nested more than {MAX_DEPTH} deep")
@@ -121,7 +121,7 @@ class Transposed:
             raise self._misfit(
                 key, within, "it holds a dict in some places and other values elsewhere"
             )
-        # Where there are only empty lists, those may lie deeper than they show.
+        # Empty lists hide their depth, so take the depth of earlier rows.
         depth = max(depth, fewest)
         # A row that is itself a list of dicts comes back as a dict of lists.
         within += (key,) * depth if path and len(within) == len(outer) else ()
@@ -146,4 +146,4 @@ class Transposed:
 
 
 class _NoDictsError(Exception):
-    """Earlier rows had dicts here, but these have other values. The schema's growth says so."""
+    """Earlier rows had dicts here, but these have other values. `Growth` reports the conflict."""
