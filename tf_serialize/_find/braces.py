@@ -14,9 +14,9 @@ _MAX_PATHS = 100_000
 
 
 def literal_start(path: FilePath) -> FilePath:
-    """Returns the longest start of a path that is no pattern. What exists is none."""
+    """Returns the longest prefix of a path that is not a pattern. An existing path is literal."""
     while path != path.parent and (re.search(r"[*?[]", path.text) or _BRACES.search(path.text)):
-        # S3 says so of a missing key too, to whoever may not list the bucket.
+        # Without the right to list the bucket, S3 also refuses a missing key this way.
         with contextlib.suppress(PermissionError):
             if path.exists():
                 break
@@ -25,7 +25,7 @@ def literal_start(path: FilePath) -> FilePath:
 
 
 def _choices(inside: str) -> tuple[range | list[str], int]:
-    """Returns what a pair of braces stands for, and how many digits zeros fill a number to."""
+    """Returns the choices in a pair of braces, and the width to which numbers are zero-padded."""
     if "," in inside:
         return inside.split(","), 0
     ends = inside.split("..")
@@ -37,7 +37,7 @@ def _choices(inside: str) -> tuple[range | list[str], int]:
 
 
 def expanded(pattern: FilePath) -> list[FilePath]:
-    """Returns the paths that the braces stand for, in the shell's order, or none without any."""
+    """Expands the braces in the shell's order. Returns [] if the pattern has none."""
     if not _BRACES.search(pattern.text):
         return []
     start = literal_start(pattern).text

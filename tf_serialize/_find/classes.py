@@ -13,7 +13,7 @@ from tf_serialize._find.contents import Contents
 from tf_serialize._find.search import Entry
 from tf_serialize._find.split_names import split_words, words_in
 
-# A folder of such a name is no class. The first kind holds inputs, and the second their answers.
+# Folders with these names are not classes. They hold inputs, or the targets for those.
 _INPUTS = re.compile(r"(jpeg|png)?(image|img|input)s?|rgb|audios?|wavs?|noisy|lr")
 _ANSWERS = re.compile(r"(mask|label|annotation|target|segmentation|depth)s?|gt|groundtruth")
 
@@ -29,7 +29,7 @@ def _inside_split(entries: Sequence[Entry]) -> list[list[str]]:
     def is_its_name(folder: str) -> bool:
         return folder == split or words in "_".join(split_words(folder))
 
-    # An archive often unpacks as train/train/, but one class among others may be that of trains.
+    # An archive often unpacks as train/train/. But a "train" that holds only some files is a class.
     while all(any(map(is_its_name, own)) for own in folders):
         for own in folders:
             place = own.index(next(filter(is_its_name, own)))
@@ -39,7 +39,7 @@ def _inside_split(entries: Sequence[Entry]) -> list[list[str]]:
 
 
 def classes_of(entries: Sequence[Entry]) -> dict[tuple[str, ...], str | None]:
-    """A file's class is its first folder, not counting its split's and any that holds all files."""
+    """Returns each file's class: its first folder, not counting its split's or a shared one."""
     splits = collections.defaultdict(list)
     for entry in entries:
         splits[entry.split].append(entry)
@@ -53,7 +53,7 @@ def classes_of(entries: Sequence[Entry]) -> dict[tuple[str, ...], str | None]:
     ):
         level += 1
     classes = {parts: own[level] if len(own) > level else None for parts, own in folders.items()}
-    # Beside splits with classes, one that lies in a single other folder has none, as test/images.
+    # A split that shares no class with the others is unlabelled, as in test/images.
     names = {split: {classes[e.parts] for e in members} for split, members in splits.items()}
     known = set().union(*(own for own in names.values() if len(own) > 1))
     for split, own_names in names.items():
@@ -68,9 +68,9 @@ def _role(folder: str) -> str:
 
 
 def refuse_pairs(folder: Contents) -> None:
-    """Stops at images/ beside masks/, or beside any folder that has files of the same names.
+    """Refuses images/ beside masks/, or beside any folder whose files have the same names.
 
-    Equal names alone tell nothing, since the files of classes are often numbered alike.
+    Equal names alone prove nothing, since the files of classes are often numbered alike.
     """
     stems = collections.defaultdict(list)
     for entry in folder.whole or folder.entries:

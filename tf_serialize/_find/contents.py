@@ -83,7 +83,7 @@ class Contents:
         return ["/".join(path.steps[depth:]) for path in self.files]
 
     def _name_for(self, split: str) -> str | None:
-        """Returns the one split that is meant: train may stand for Train, or for mnist_train."""
+        """Returns the one split that matches, or None. train may match Train or mnist_train."""
         if split in self.splits:
             return split
         names = [name for name in self.splits if name.lower() == split.lower()]
@@ -91,7 +91,7 @@ class Contents:
         return names[0] if len(names) == 1 else None
 
     def chosen(self, split: str | None) -> Contents:
-        """Returns one split. Without a name, there must be no splits."""
+        """Returns one split. The name may be None only without splits, or for TFDS's only split."""
         if split is None and not self.splits:
             return self
         if split is None and len(self.splits) == 1 and isinstance(self.entries[0].shard, TfdsShard):
@@ -112,7 +112,7 @@ class Contents:
         if shard := self.search.listed(path):
             return shard
         head = path.read_range(0, 12)
-        # Even no records take some bytes when they are compressed.
+        # A compressed file is never empty, even if it has no records.
         if not head and path.name.lower().endswith((".gz", ".zlib")):
             on_loss(
                 ValueError(f"{path} is cut short: it has no bytes at all. Replace or remove it")
@@ -130,7 +130,7 @@ class Contents:
         described = iter(for_each(lambda path: self._described(path, on_loss), paths))
         _refuse_gaps([entry.path for entry in unlisted if entry.parts], on_loss)
         files = [entry.shard or next(described) for entry in self.entries]
-        # Dealt shards give their written order only if they are all there, in order.
+        # Round-robin shards can be read in written order only if all are present, in order.
         for number, file in enumerate(files):
             if file.dealt_to and file.manifest:
                 group = [each.path for each in files[number : number + file.dealt_to]]
@@ -148,7 +148,7 @@ def _text_advice() -> str:
 
 @contextlib.contextmanager
 def suggesting_text(contents: Contents) -> Iterator[None]:
-    """Adds the way out to any refusal of .txt files that were taken for tables."""
+    """Adds advice on `text` to a ValueError about .txt files that were read as tables."""
     try:
         yield
     except ValueError as error:
@@ -158,13 +158,13 @@ def suggesting_text(contents: Contents) -> Iterator[None]:
 
 
 def _refuse_gaps(files: Sequence[FilePath], on_loss: Callable[[Exception], None]) -> None:
-    """Shards that are numbered as in x-00001-of-00004 must all be there."""
+    """Calls `on_loss` for each series of names like x-00001-of-00004 that has a shard missing."""
     series = collections.defaultdict(set)
     for match in filter(None, (_NUMBERED.fullmatch(file.text) for file in files)):
         series[match[1], match[4], int(match[3]), len(match[2]), match[3]].add(int(match[2]))
     counted_to: dict[tuple[str, str], int] = {}
     for (start, end, count, digits, total), numbers in sorted(series.items()):
-        # An append counts on from the shards before it, and some tools count from 1.
+        # An append continues the earlier shards' numbers, and some tools count from 1.
         earlier = counted_to.get((start, end), 0)
         first = earlier if min(numbers) >= earlier else 0
         expected = range(first + 1, count + 1) if max(numbers) == count else range(first, count)
@@ -179,7 +179,7 @@ def _refuse_gaps(files: Sequence[FilePath], on_loss: Callable[[Exception], None]
 
 
 def _without_companions(entries: Sequence[Entry]) -> Sequence[Entry]:
-    """Leaves out prose, code, indexes and manifests, where they cannot be more of the data."""
+    """Drops prose, code, indexes and manifests, unless they could be part of the data."""
     is_data = [e.is_named or e.shard or not left_out.is_companion(e.path.name) for e in entries]
     if all(is_data):
         return entries
@@ -193,14 +193,14 @@ def _without_companions(entries: Sequence[Entry]) -> Sequence[Entry]:
 
 
 def _ending(entry: Entry) -> str:
-    """Returns what the names of a dataset's files share. A manifest.json is unlike other JSON."""
+    """Returns a file's extension, with numbers normalized. A manifest.json counts as its own."""
     if entry.path.name.endswith("manifest.json"):
         return "manifest.json"
     return re.sub(r"\d+", "0", kinds.stem_and_ending(entry.path.name)[1].lower())
 
 
 def _by_kind(entries: Sequence[Entry], assumed: str | None) -> dict[str, list[Entry]]:
-    """Sorts the files by kind, each in their order, and settles what those of no known kind are."""
+    """Groups the files by kind, in order. A file of unknown kind gets the `assumed` one."""
 
     def known(entry: Entry) -> str | None:
         if entry.shard or (entry.is_named and assumed == RECORDS):
@@ -217,7 +217,7 @@ def _by_kind(entries: Sequence[Entry], assumed: str | None) -> dict[str, list[En
         if kind not in (TEXT, BINARY):
             found[kind].append(entry)
         elif of_shards:
-            # A damaged shard may hold anything, so a file is one if it is named as the shards are.
+            # A damaged shard may hold anything, so a file that is named like the shards is one.
             found[RECORDS if entry.is_named or _ending(entry) in of_shards else kind].append(entry)
         else:
             found[assumed or kind].append(entry)
@@ -225,7 +225,7 @@ def _by_kind(entries: Sequence[Entry], assumed: str | None) -> dict[str, list[En
 
 
 def refuse_mixed_media(entries: Sequence[Entry]) -> None:
-    """Stops at images beside sounds, which only a table can make rows of."""
+    """Refuses a mix of images and sounds, which only a metadata table can pair into rows."""
     examples = {kinds.medium_of(entry.path.name): entry.path.text for entry in reversed(entries)}
     if len(examples) > 1:
         raise ValueError(
@@ -267,7 +267,7 @@ def _one_kind(found: dict[str, list[Entry]]) -> tuple[str, list[Entry]]:
 
 
 def _refuse_odd_endings(entries: Sequence[Entry], kind: str) -> None:
-    """Stops at a.csv.gz beside a.csv, and at text files of one split that do not end alike."""
+    """Refuses a.csv.gz beside a.csv, and text files of one split with different extensions."""
     found = {(e.origin, e.path.text): e for e in entries if not (e.shard or e.is_named)}
     first: dict[int, Entry] = {}
     for (origin, path), entry in found.items():
@@ -286,7 +286,7 @@ def _refuse_odd_endings(entries: Sequence[Entry], kind: str) -> None:
 
 
 def _checked(contents: Contents) -> Contents:
-    """Returns the files of one split, each once. An image may well stand in two classes, though."""
+    """Drops one split's duplicate files, and checks their endings. Media may be in two classes."""
     if contents.kind in MEDIA:
         return contents
     entries = contents.entries
@@ -297,7 +297,7 @@ def _checked(contents: Contents) -> Contents:
 
 
 def _refuse_unseen_splits(contents: Contents) -> None:
-    """Stops where a README lists splits, and the files' names do not show which is which."""
+    """Refuses a folder whose README lists splits that the file names do not show."""
     for folder, names in contents.search.card_splits.items():
         below = ["/".join(entry.parts) for entry in contents.entries]
         # Only one of the splits may have been downloaded.
@@ -335,9 +335,9 @@ def _with_splits(contents: Contents) -> Contents:
 
 
 def _below_root(contents: Contents) -> Sequence[Entry]:
-    """Returns the files that a pattern or a list chooses in a folder, with their places in that.
+    """Returns the entries with `parts` relative to their common folder.
 
-    So they keep their classes, and find their sidecars.
+    That way, files chosen by a pattern or a list keep their classes and find their sidecars.
     """
     if len(contents.paths) == 1 and contents.paths[0].is_folder():
         return contents.entries
@@ -347,7 +347,7 @@ def _below_root(contents: Contents) -> Sequence[Entry]:
 
 
 def _as_media(contents: Contents) -> Contents:
-    """Gives images or sounds, and the files beside them, their places in their one folder."""
+    """Makes the entries of media files relative to their one folder, and refuses several."""
     if len(set(map(literal_folder, contents.paths))) > 1:
         raise ValueError(
             "for images or sounds, name one folder that holds them all, or patterns that start "
@@ -358,7 +358,7 @@ def _as_media(contents: Contents) -> Contents:
 
 
 def _as_text(contents: Contents) -> Contents:
-    """Takes every file for text, whatever its name, but for the tables that give files columns."""
+    """Treats every file as text, whatever its name, except for metadata tables."""
     if contents.kind == LINES:
         return contents
     entries = _below_root(contents)
@@ -368,7 +368,7 @@ def _as_text(contents: Contents) -> Contents:
 
 
 def assumed_kind(text: str | None, has_csv_options: bool) -> str | None:
-    """Returns what the options of a write say that its files are."""
+    """Returns the kind of file that the options of a write imply, or None."""
     return kinds.FOR_TEXT[text] if text else CSV if has_csv_options else None
 
 
@@ -389,7 +389,7 @@ def look(paths: Sequence[FilePath], assumed: str | None = None) -> Contents:
     if everything and assumed in (LINES, DOCUMENTS):
         return _with_splits(_as_text(Contents(paths, assumed, everything, search)))
     entries = _without_companions(everything)
-    # Two stars may lead to an output's files twice.
+    # A ** pattern may match an output's files twice.
     if is_one_output(entries) and not any("**" in path.text for path in paths):
         return Contents(paths, RECORDS, entries, search)
     found = _by_kind(entries, assumed)

@@ -19,7 +19,7 @@ def _values(key: str, text: str) -> list[str]:
 
 
 def listed_splits(folder: FilePath) -> list[str]:
-    """Returns the splits of the card's one config. Several are several datasets, and refused."""
+    """Returns the splits that the card lists. It refuses a card with several configs."""
     text = (folder / NAME).read_range(0, _MAX_BYTES).decode("utf-8-sig", "replace")
     yaml = _YAML.match(text)
     configs = _CONFIGS.search(yaml[1]) if yaml else None

@@ -21,7 +21,7 @@ _KINDS = {_BYTES_LIST: DType.string, _FLOAT_LIST: DType.float32, _INT64_LIST: DT
 
 
 def survey(files: Sequence[ShardFile], index: bool = False) -> dict[str, KeyCounts]:
-    """A feature list whose key the context has too is called `<key>/steps`."""
+    """Scans the files for counts by key. A feature list that clashes becomes `key/steps`."""
     found: dict[str, KeyCounts] = {}
     for counts in sorted(scan(files, True, index), key=lambda counts: counts.is_list):
         key = counts.key
@@ -32,7 +32,7 @@ def survey(files: Sequence[ShardFile], index: bool = False) -> dict[str, KeyCoun
 
 
 def unreadable(counts: KeyCounts, by_stock_ops: bool = True) -> str | None:
-    """Returns why a key cannot be read. TensorFlow's own parser takes less than ours."""
+    """Returns why a key cannot be read, or None. TensorFlow's parser accepts less than ours."""
     kinds = [dtype.name for bit, dtype in _KINDS.items() if counts.kinds & bit]
     if len(kinds) > 1:
         return f"is {' in some records and '.join(kinds)} in others"
@@ -64,7 +64,10 @@ def _feature(key: str, counts: KeyCounts, num_records: int) -> Feature:
 def inferred_type(
     found: dict[str, KeyCounts], num_records: int, declared: Collection[str] = ()
 ) -> RecordType:
-    """Floats and their exact values make one float64 feature, unless the latter are `declared`."""
+    """Returns the schema that a survey implies.
+
+    A float key and the key of its exact values become one float64, unless the latter is `declared`.
+    """
     if not found:
         raise ValueError("the files hold no features to infer a schema from; pass `schema`")
     features = {key: _feature(key, counts, num_records) for key, counts in found.items()}
@@ -129,7 +132,7 @@ def _surveyed(
 
 
 def catalogs_of_splits(splits: Sequence[Sequence[ShardFile]]) -> list[Catalog]:
-    """A key's lists are judged by all the splits, since those of one may all have one value."""
+    """Returns each split's catalog. List lengths are inferred from all the splits together."""
     for files in splits:
         check_files(files)
     stored = list(map(stored_catalog, splits))
@@ -148,7 +151,7 @@ def catalogs_of_splits(splits: Sequence[Sequence[ShardFile]]) -> list[Catalog]:
 
 
 def catalog_of(files: Sequence[ShardFile], declared: Declared, by_stock_ops: bool) -> Catalog:
-    """Checks the files' sizes. If no whole schema is given or stored, it reads them whole."""
+    """Checks the files and returns their catalog, by a scan if no schema is given or stored."""
     check_files(files)
     if declared.is_whole:
         return Catalog({"`schema`": declared.record_type})

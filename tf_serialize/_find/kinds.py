@@ -20,7 +20,7 @@ FOR_TEXT = {"lines": LINES, "files": DOCUMENTS}
 ROW_FILES = (*MEDIA, DOCUMENTS)
 # Beside an image or a sound of its name, a file with such an ending is a column of that row.
 SIDECARS = ("txt", "json")
-# These stand for files of no kind that is known.
+# The kinds of files that nothing else matches.
 TEXT, BINARY = "text of no known kind", "binary data of no known kind"
 
 _IMAGES = "jpg jpeg jpe jfif png gif bmp webp tif tiff ppm pgm pbm pnm avif heic jp2 jxl"
@@ -39,7 +39,7 @@ _COMPRESSION = re.compile(r"\.(gz|zlib|z|bz2|xz|zst)\Z", re.I)
 
 
 def stem_and_ending(name: str) -> tuple[str, str]:
-    """Divides a file's name at its last dot, after dropping any ending for compression."""
+    """Splits a file name at its last dot, after dropping any compression suffix."""
     return os.path.splitext(_COMPRESSION.sub("", name))
 
 
@@ -49,17 +49,17 @@ def medium_of(name: str) -> str | None:
 
 
 def sidecar_stems(name: str) -> tuple[str, ...]:
-    """Returns what the sidecars of an image or a sound are called: 1.jpg has 1.txt or 1.jpg.txt."""
+    """Returns the stems that a media file's sidecars may have: 1.jpg has 1.txt or 1.jpg.txt."""
     return (name.rpartition(".")[0], name) if medium_of(name) else ()
 
 
 def is_metadata(name: str) -> bool:
-    """Whether a file is the table that gives columns to files that are rows."""
+    """Whether a file is a metadata table, which adds columns to media or text files."""
     return name.lower() in ("metadata.csv", "metadata.jsonl")
 
 
 def compression_of(head: bytes) -> str | None:
-    """Goes by the first bytes, since names lie. A plain file can start as either format does."""
+    """Detects compression from a file's first bytes. A valid record header wins over the magic."""
     if is_frame_header(head, len(head)):
         return None
     if head.startswith(b"\x1f\x8b"):

@@ -24,9 +24,9 @@ from tf_serialize._tfds_folder import folder as tfds_folder
 from tf_serialize._tfds_folder.folder import TfdsFolder, TfdsShard
 
 _SHARD_COUNT = re.compile(r"(.*)@(\d{1,5})(\D.*|)", re.DOTALL)
-# A folder with one of these says itself which of its files are data.
+# A folder with one of these files lists its own data files.
 _LISTS_OF_FILES = ("manifest.json", "state.json")
-# These tables keep the files of deleted rows. Each has a folder of its own, and a library.
+# Table formats that keep files of deleted rows, by marker folder, with how to read each.
 _VERSIONED_TABLES = {
     "_delta_log": ("a Delta", "deltalake.DeltaTable(path).to_pyarrow_table()"),
     ".hoodie": ("a Hudi", "a table that hudi.HudiTable has read"),
@@ -38,23 +38,23 @@ class Entry(NamedTuple):
     """A file that may hold data."""
 
     path: FilePath
-    # The names that lead to it from the folder that was searched. It is empty if there was none.
+    # Its path components below the searched folder, or () if no folder was searched.
     parts: tuple[str, ...] = ()
     split: str | None = None
-    shard: ShardFile | None = None  # It is set if something lists the file.
+    shard: ShardFile | None = None  # Set if a manifest or a TFDS folder lists the file.
     is_named: bool = False  # Whether the user gave its own path.
     origin: int = 0  # Which of the user's paths led to it.
-    columns: Sequence[str] | None = None  # Those that its folder chooses, if not all.
+    columns: Sequence[str] | None = None  # The columns that a `save_to_disk` folder selects.
 
 
 def is_one_output(entries: Sequence[Entry]) -> bool:
-    """Whether one manifest lists all the files, in no split. Their names then need no look."""
+    """Whether one manifest lists all the files, without splits, so their names need no checks."""
     listed_by = [e.shard.manifest if e.shard and not e.split else None for e in entries]
     return bool(entries) and all(m is not None and m is listed_by[0] for m in listed_by)
 
 
 def literal_folder(path: FilePath) -> FilePath:
-    """Returns the folder below which all that a path or a pattern stands for lies."""
+    """Returns the deepest folder that holds everything a path or a pattern can match."""
     start = braces.literal_start(path)
     return start if start != path or path.is_folder() else path.parent
 
@@ -96,7 +96,7 @@ def _unfinished(path: FilePath) -> FileNotFoundError:
 
 
 def _refuse_arriving_files(folder: FilePath) -> None:
-    """`tfds.write` has a manifest only while its files arrive. The folder's listing showed one."""
+    """Refuses a TFDS folder that `tfds.write` has not finished. Only then has it a manifest."""
     path = Layout(folder).manifest_path
     content = documents.read(path)
     if content is None:
@@ -107,7 +107,7 @@ def _refuse_arriving_files(folder: FilePath) -> None:
 
 
 def _counted_shards(path: FilePath) -> list[FilePath]:
-    """x@2.gz stands for x-00000-of-00002.gz and its sibling."""
+    """Expands x@2.gz to x-00000-of-00002.gz and its sibling. Other names give []."""
     match = _SHARD_COUNT.fullmatch(path.name)
     if not match:
         return []
@@ -121,7 +121,7 @@ def _counted_shards(path: FilePath) -> list[FilePath]:
 
 
 def _refuse_versions(path: FilePath, entries: Sequence[Entry]) -> None:
-    """TFDS keeps a dataset's versions and configurations side by side, with the same splits."""
+    """Refuses a path that holds several TFDS folders, such as versions or configurations."""
     shards = (entry.shard for entry in entries if isinstance(entry.shard, TfdsShard))
     found = {shard.folder.path for shard in shards if shard.folder}
     folders = sorted({folder.real().text for folder in found})
@@ -134,7 +134,7 @@ def _refuse_versions(path: FilePath, entries: Sequence[Entry]) -> None:
 
 
 class Search:
-    """It reads each manifest once, so all that it says of an output is of one version."""
+    """Finds files. It reads each manifest once, and so sees one version of each output."""
 
     def __init__(self) -> None:
         self._manifest = functools.cache(self._load_manifest)
@@ -142,7 +142,7 @@ class Search:
         self._real = functools.cache(lambda folder: folder.real())
         self._zips = Zips()
         self._tfds: dict[FilePath, TfdsFolder | None] = {}
-        self.card_splits: dict[FilePath, list[str]] = {}  # What each README that it met lists.
+        self.card_splits: dict[FilePath, list[str]] = {}  # The splits that each README lists.
 
     def _tfds_folder(
         self, folder: FilePath, names: Collection[str] | None = None
@@ -160,11 +160,11 @@ class Search:
         return self._tfds[folder]
 
     def _load_manifest(self, layout: Layout) -> Manifest | None:
-        """Beside files that are not named as ours are, a manifest may be that of another tool."""
+        """Loads an output's manifest. Returns None if there is none, or if it is another tool's."""
         try:
             return manifests.load(layout)
         except PermissionError:
-            # S3 says so of a missing key too, to whoever may not list the bucket.
+            # Without the right to list the bucket, S3 also refuses a missing key this way.
             if layout.path.is_local:
                 raise
         except ValueError:
@@ -180,7 +180,7 @@ class Search:
         return dict(zip(manifest.shard_names, shards_of(manifest), strict=True)) if manifest else {}
 
     def listed(self, path: FilePath) -> ShardFile | None:
-        """Returns what a manifest says of a file, even if that is named on its own."""
+        """Returns a file's description from its manifest or TFDS folder, or None if it has none."""
         if SHARD_NAME.fullmatch(path.name) or uploaded_tag(path.name):
             layout = Layout(path.parent)
             manifest = self._manifest(layout)
@@ -192,7 +192,7 @@ class Search:
             if layout.token_in(path.name) or (not manifest and layout.manifest_path.exists()):
                 raise _unfinished(path)
         shard = self._shards(Layout.single(path)).get(path.name)
-        # On an object store, it is not worth a request for every other tool's folder.
+        # On an object store, spend a request on this only if the name looks like TFDS's.
         if shard is None and (path.is_local or ".tfrecord-" in path.name):
             tfds = self._tfds_folder(path.parent)
             shard = tfds.shards.get(path.name) if tfds else None
@@ -210,7 +210,7 @@ class Search:
             yield from (entry._replace(split=name) for entry in entries)
 
     def _of_output(self, folder: FilePath, parts: tuple[str, ...]) -> list[Entry]:
-        """Returns what our own documents list in a folder. That needs no right to list it."""
+        """Returns the files that a folder's manifest or split list names, without listing it."""
         if shards := self._shards(Layout(folder)):
             return [Entry(s.path, (*parts, name), shard=s) for name, s in shards.items()]
         listed = None
@@ -270,7 +270,7 @@ class Search:
     def _is_wanted(
         self, match: FilePath, pattern: FilePath, is_folder: dict[FilePath, bool]
     ) -> bool:
-        """`is_folder` has all the pattern's matches."""
+        """Whether a pattern's match should be read. `is_folder` has all the pattern's matches."""
         layout = Layout.of(match)
         if layout.is_single_file and not is_folder[match] and self._shards(layout):
             return True
@@ -289,7 +289,7 @@ class Search:
             return match.name in self._shards(Layout(match.parent))
         if match.parent not in is_folder:
             return True
-        # The search of the folder above finds it, unless that lists its own files.
+        # The parent matched too, and its search finds this, unless the parent lists its own files.
         return is_folder[match] and any((match.parent / n).exists() for n in _LISTS_OF_FILES)
 
     def _of_pattern(self, pattern: FilePath) -> list[Entry]:
@@ -311,7 +311,7 @@ class Search:
 
         entries = [entry for found in for_each(of_match, matches) for entry in found]
         if "**" in pattern.text:
-            # It names the splits' own files too, and so joins them.
+            # ** also matches the files inside splits, so it joins the splits.
             return [entry._replace(parts=(), split=None) for entry in entries]
         return entries
 
@@ -332,11 +332,11 @@ class Search:
         ]
 
     def entered(self, path: FilePath) -> FilePath:
-        """Returns a path as one inside the zip that it names, unless we wrote that file."""
+        """Turns a path to or through a zip into one inside it, unless a manifest lists the file."""
         return path if is_zip(path.name) and self.listed(path) else self._zips.entered(path)
 
     def entries(self, path: FilePath) -> list[Entry]:
-        """A path that exists, or has a manifest, is taken literally. Any other is a pattern."""
+        """Returns the files for a path, which is a pattern unless it exists or has a manifest."""
         spelled = braces.expanded(path) or [path]
         found = for_each(lambda each: self._of_path(self.entered(each)), spelled)
         return [entry for entries in found for entry in entries]

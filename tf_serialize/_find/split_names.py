@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from tf_serialize._find import kinds
 from tf_serialize._find.search import Entry
 
-Names = Sequence[tuple[str, ...]]  # For each file, the names that lead to it.
+Names = Sequence[tuple[str, ...]]  # Each file's path components.
 Labels = list[str | None]
 
 _SPLITS = "train training val valid validation dev eval evaluation test testing"
@@ -49,7 +49,7 @@ def _without_counters(name: str) -> str:
 def _by_word(names: Sequence[str]) -> Labels:
     """Labels each name with the splits that it mentions."""
     words = {name: split_words(name) for name in set(names)}
-    # A word that all the names have, as in eval-train and eval-test, tells nothing.
+    # Ignore a word that all the names have, as in eval-train and eval-test.
     common = set.intersection(*map(set, words.values()))
     labels = {
         name: "_".join([word for word in own if word not in common] or own) or None
@@ -72,7 +72,7 @@ def _stem(name: str) -> str:
 
 
 def _by_file(names: Sequence[str]) -> Labels:
-    """Labels tables or shards. In NAME-00000-of-00003, two names are splits whatever they are."""
+    """Labels tables or shards by file name. In NAME-00000-of-00003, any NAME can be a split."""
     by_name = _by_name(list(map(_stem, names)))
     sharded = [match[1] if match else None for match in map(_SHARDED.fullmatch, names)]
     if len(set(sharded) - {None}) < 2:
@@ -118,7 +118,7 @@ def _by_folder(files: Names, is_media: bool) -> Labels:
 
 
 def _refined(files: Names, labels: Labels, is_media: bool) -> Labels:
-    """Divides each split's folder again, as train/ is by train.csv and val.csv."""
+    """Subdivides each split's folder, such as a train/ that holds train.csv and val.csv."""
     inner = list(labels)
     for label in set(filter(None, labels)):
         places = [place for place, own in enumerate(labels) if own == label]
@@ -138,7 +138,7 @@ def _refined(files: Names, labels: Labels, is_media: bool) -> Labels:
 
 
 def _by_names(files: Names, is_media: bool) -> Labels:
-    """Returns labels only if the names tell the files apart."""
+    """Returns each file's split from its folder or name, or [] if those do not divide the files."""
     files = _below_shared(files)
     by_folder = _by_folder(files, is_media)
     if _count(by_folder) > 1:
@@ -154,7 +154,10 @@ def _by_names(files: Names, is_media: bool) -> Labels:
 
 
 def _by_output(entries: Sequence[Entry]) -> Labels:
-    """Format version 1 had no list of splits, and neither have those written one by one."""
+    """Labels each file by its output's folder, for splits that have no list.
+
+    Format version 1 wrote no list, and splits that were written one by one have none.
+    """
     outputs = [entry.shard.manifest if entry.shard else None for entry in entries]
     if all(m and not m.layout.is_single_file for m in outputs):
         return [entry.parts[0] if len(entry.parts) == 2 else None for entry in entries]
@@ -172,7 +175,7 @@ def _are_joined(entries: Sequence[Entry]) -> bool:
 
 
 def labels_of(entries: Sequence[Entry], kind: str, is_one_folder: bool) -> Labels:
-    """Returns each file's split, or nothing if there are no splits. None is a file in no split."""
+    """Returns each file's split, or [] if there are no splits. None marks a file in no split."""
     if any(entry.split for entry in entries):
         return [entry.split for entry in entries]
     by_output = _by_output(entries) if is_one_folder else []
@@ -183,7 +186,7 @@ def labels_of(entries: Sequence[Entry], kind: str, is_one_folder: bool) -> Label
         return [] if _are_joined(entries) else _by_names(files, is_media=False)
     if labels := _by_names(files, is_media=True):
         return labels
-    # One such folder is a split if it holds classes. Otherwise it is a class, as trains are.
+    # A lone train/ is a split if it has subfolders or all the files. Otherwise it is a class.
     tops = [parts[0] if parts[0].lower() in SPLITS else None for parts in files]
     if all(tops) or any(top and len(parts) > 2 for top, parts in zip(tops, files, strict=True)):
         return tops

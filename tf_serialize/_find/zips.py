@@ -16,7 +16,7 @@ def is_zip(name: str) -> bool:
 
 
 def refuse_zipped(paths: Iterable[FilePath]) -> None:
-    """Stops at records that TensorFlow's own ops would have to read inside a zip."""
+    """Refuses paths inside a zip, which TensorFlow's own ops cannot read."""
     if zipped := next((path for path in paths if isinstance(path, ZipMember)), None):
         raise ValueError(
             f"TensorFlow's own ops cannot read inside a zip, where {zipped} lies. Unpack it, or "
@@ -32,7 +32,9 @@ class Zips:
         return Storage({}, {})
 
     def folder(self, file: FilePath, beside: Collection[str] = ()) -> FilePath:
-        """`beside` has the other names that are read in its folder, where it may be unpacked."""
+        """Opens a zip as a folder. It refuses one that seems to be unpacked among the names
+        `beside`.
+        """
         if isinstance(file, ZipMember):
             raise ValueError(f"{file} is a zip inside a zip. Unpack the outer one, and pass that")
         folder = self._storage.in_zip(file)
