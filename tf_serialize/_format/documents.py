@@ -21,7 +21,7 @@ def _checksum(document: Document) -> str:
 
 
 def encode(fields: Document | None) -> bytes | None:
-    """Here, as throughout, None stands for no file."""
+    """Serializes a document with its version and checksum. None means no file, and stays None."""
     if fields is None:
         return None
     document = {"format_version": FORMAT_VERSION} | fields
@@ -30,18 +30,18 @@ def encode(fields: Document | None) -> bytes | None:
 
 
 def is_ours(content: bytes) -> bool:
-    """Other tools also call their files manifests."""
+    """Whether this package wrote the content. Other tools also call their files manifests."""
     return content.startswith(b'{\n  "checksum":') or is_pending(content)
 
 
 def is_pending(content: bytes) -> bool:
-    """A document that a commit is changing holds two versions, and its fields are sorted."""
+    """Whether a commit is changing the document. Fields are sorted, so "after" then comes first."""
     return content.startswith(b'{\n  "after":')
 
 
 @contextlib.contextmanager
 def reporting(path: FilePath, verdict: str = "is damaged") -> Iterator[None]:
-    """Whatever the block finds wrong with a document is reported as a fault of that file."""
+    """Turns the block's parsing errors into a ValueError that names the file."""
     try:
         yield
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
@@ -51,7 +51,7 @@ def reporting(path: FilePath, verdict: str = "is damaged") -> Iterator[None]:
 
 @contextlib.contextmanager
 def parsed(path: FilePath, content: bytes) -> Iterator[Document]:
-    """Gives one of our own documents. Its checksum is tested after the block has checked it."""
+    """Parses one of our documents for the block, and verifies its checksum after the block."""
     with reporting(path, "is not a usable manifest"):
         if len(content) > MAX_BYTES:
             raise ValueError("it is far too large")

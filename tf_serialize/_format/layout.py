@@ -38,7 +38,7 @@ def uploaded_tag(name: str) -> str | None:
 
 
 def counted_tags(first: int, end: int) -> list[str]:
-    """Numbers the shards of one write. An append counts on, up to the output's new total."""
+    """Returns the tags of shards `first` to `end`. An append continues the earlier numbers."""
     return [f"{number:05}-of-{end:05}" for number in range(first, end)]
 
 
@@ -56,7 +56,7 @@ class Layout:
 
     @classmethod
     def single(cls, path: FilePath) -> Layout:
-        """Takes the path for one file, whatever it is called."""
+        """Returns the layout of a single file, whatever its name."""
         stem = cls.of(path).stem
         return cls(
             path, os.path.splitext(path.name.removesuffix(".gz"))[0] if stem is None else stem
@@ -84,7 +84,7 @@ class Layout:
 
     @property
     def hidden_inside(self) -> FilePath:
-        """The same, for where nothing can lie beside a folder."""
+        """The folder for work folders inside the output, for when none can be made beside it."""
         return self.hidden_beside if self.is_single_file else self.path / hidden_name("")
 
     def split(self, name: str) -> Layout:
@@ -104,7 +104,10 @@ class Layout:
         return f"part-{tag}." + ("idx" if kind == "index" else f"tfrecord{SUFFIXES[compression]}")
 
     def token(self, random: str) -> str:
-        """It is tied to the place, so files that were copied here are never taken for leftovers."""
+        """Returns a write's token: `random` and a hash of it with this output's location.
+
+        So files that were copied here from another output are never taken for leftovers.
+        """
         return random + digest(random + self.manifest_path.text.partition("://")[2])[:6]
 
     def token_in(self, name: str) -> str | None:
@@ -116,6 +119,6 @@ class Layout:
         return match[2] if any(name == self.file_name(match[1], *k) for k in kinds) else None
 
     def resolved(self) -> Layout:
-        """Follows links, so that writers who use two names for one folder meet."""
+        """Follows links, so that two names for one folder give the same layout."""
         folder = self.folder.real()
         return Layout(folder / self.path.name if self.is_single_file else folder, self.stem)

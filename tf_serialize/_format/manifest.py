@@ -25,15 +25,15 @@ class Manifest:
     layout: Layout
     record_type: RecordType | None  # None if it was written from records of unknown origin.
     shards: tuple[ShardSummary, ...]
-    tags: tuple[str, ...]  # What tells each shard's names from the others'.
-    # For the first write and each append: its first shard, and whether it dealt records in turn.
+    tags: tuple[str, ...]  # The part of each shard's file names that is unique to it.
+    # For the first write and each append: its first shard, and whether it was round-robin.
     writes: tuple[tuple[int, bool], ...]
     compression: str | None
     indexed: bool
     uncompressed_bytes: int
-    # The user's own values, as JSON. As text, no key of theirs can be taken for one of ours.
+    # The user's metadata. It is JSON text, so that its keys cannot be mistaken for ours.
     metadata: str = "{}"
-    # How the file began from which it was loaded, up to its checksum.
+    # The first bytes of the file it was loaded from, through the checksum.
     head: bytes = field(default=b"", compare=False)
     # The files that its commit has not yet moved in, by their final names.
     still_staged: Mapping[str, FilePath] = field(default_factory=dict, compare=False)
@@ -94,7 +94,7 @@ class Manifest:
 
 
 def common_metadata(sources: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Joins the metadata of outputs that are read as one. A key that they differ on is left out."""
+    """Merges the metadata of several outputs, and drops the keys on which they differ."""
     joined = {key: value for source in sources for key, value in source.items()}
     return {k: v for k, v in joined.items() if all(own.get(k, v) == v for own in sources)}
 
@@ -161,7 +161,7 @@ def _from_standing(layout: Layout, standing: pending.Standing) -> Manifest | Non
 
 
 def parse(layout: Layout, content: bytes | None) -> Manifest | None:
-    """Takes a manifest that is not pending. It refuses a damaged one."""
+    """Parses a manifest that is not pending, and refuses a damaged one."""
     if content is None:
         return None
     with documents.parsed(layout.manifest_path, content) as document:

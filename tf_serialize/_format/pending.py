@@ -1,4 +1,4 @@
-"""A document that a commit is changing, and what it stands for meanwhile. See docs/commit.md."""
+"""Documents that a commit is changing, and which version holds meanwhile. See docs/commit.md."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _Parsed = TypeVar("_Parsed")
 # The states of a commit. Only its primary document tells which it is in.
 OPEN, MADE, VOID = "open", "made", "void"
 
-# A living writer tidies up within this time. Whoever opened its files before would lose them.
+# How long readers wait for a live writer to move its staged files, which would vanish under them.
 PATIENCE_SECONDS = 1.0
 _PIECE_BYTES = 8 << 20
 _SPAN_BYTES, _FOOTER_BYTES = 12, 40
@@ -35,7 +35,7 @@ def check_name(name: str) -> str:
 
 
 def listed_files(document: Document | None) -> dict[str, Document]:
-    """Returns what a manifest says of each shard and seek index, by name. Others list none."""
+    """Returns a manifest's entries for shards and seek indexes by name, or else {}."""
     shards = (document or {}).get("shards", [])
     files = [*shards, *(shard["seek_index"] for shard in shards if "seek_index" in shard)]
     return {check_name(file["name"]): file for file in files}
@@ -47,7 +47,7 @@ def _holds(path: FilePath, listed: Document) -> bool:
     if path.size() != size:
         return False
     if "records" not in listed:
-        # A seek index's checksum is of what follows its spans, whose number starts its footer.
+        # A seek index's checksum covers what follows its spans. The footer starts with their count.
         start = _SPAN_BYTES * int.from_bytes(path.read_range(size - _FOOTER_BYTES, 8), "little")
     for offset in range(start, size, _PIECE_BYTES):
         crc = extend_crc(crc, path.read_range(offset, min(_PIECE_BYTES, size - offset)))
@@ -56,7 +56,7 @@ def _holds(path: FilePath, listed: Document) -> bool:
 
 @dataclass(frozen=True)
 class Pending:
-    """One document's share of a commit. Its paths are relative to the document's folder."""
+    """One document's part in a commit. Its paths are relative to the document's folder."""
 
     commit: str
     before: Document | None
@@ -64,12 +64,12 @@ class Pending:
     work_folder: str
     # The final name of each new file, and its name in the work folder until it is moved.
     arriving: list[tuple[str, str]] = field(default_factory=list)
-    # The old files whose names no new one takes.
+    # The old files to delete, other than those that a new file replaces.
     leaving: list[str] = field(default_factory=list)
     # The primary document has the state, and names the splits that change with it.
     state: str = OPEN
     splits: list[str] = field(default_factory=list)
-    # Any other document has the way to the primary one.
+    # In any other document, the relative path to the primary one.
     primary: str | None = None
 
     def encode(self) -> bytes | None:
@@ -94,7 +94,7 @@ class Pending:
             return cls.of(document)
 
     def is_made(self, path: FilePath) -> bool:
-        """`path` is that of this document."""
+        """Whether the primary document says that the commit is made. `path` is this one's."""
         if self.primary is None:
             return self.state == MADE
         primary = path.parent.follow(self.primary)
@@ -102,7 +102,7 @@ class Pending:
         return found is not None and (found.commit, found.state) == (self.commit, MADE)
 
     def _own_work_folder(self, path: FilePath) -> FilePath | None:
-        """Returns the work folder, unless it is that of an output from which this was copied."""
+        """Returns the work folder, or None if this document was copied from another output."""
         folder = path.parent.follow(self.work_folder)
         is_beside = self.work_folder.startswith("../")
         owners = [path.parent.real().name] if is_beside else ["", path.name]
@@ -116,7 +116,7 @@ class Pending:
         return {final: folder / name for final, name in self.arriving if name in present}
 
     def lack(self, path: FilePath, is_made: bool) -> FileNotFoundError | None:
-        """Returns the error for an output that has come apart from the files that it was moving.
+        """Returns an error if the output has lost files that its commit was moving, or else None.
 
         A work folder outlasts its pending document. Without one, only a file's content tells
         whether it has been moved in, or is the old one of the same name.
@@ -131,7 +131,7 @@ class Pending:
                 return False
             if name in before and name in after:
                 return _holds(path.parent / name, standing[name])
-            # Nothing lists the files of a TFDS folder. Only a store drops a work folder once empty.
+            # A TFDS folder lists no files. Trust it only on a store, where empty folders vanish.
             return bool(standing) or not path.is_local
 
         for name, _ in self.arriving:
@@ -145,7 +145,7 @@ class Pending:
 
 
 def standing_in_version_2(layout: Layout, document: Document) -> Document | None:
-    """A write of format version 2 that was killed may have left two manifests in one."""
+    """Returns the manifest that holds, of the two that a killed version 2 write may leave."""
     if "replacing" in document:
         assert isinstance(layout.path, UrlPath)
         is_made = layout.path.version() != document["replacing"]["version"]
@@ -160,7 +160,7 @@ def standing_in_version_2(layout: Layout, document: Document) -> Document | None
 
 
 class Standing(NamedTuple):
-    """What a document's file says at one moment."""
+    """The version of a document that currently holds, with its file's bytes."""
 
     document: Document
     content: bytes
@@ -168,7 +168,7 @@ class Standing(NamedTuple):
 
 
 def load(path: FilePath, interpret: Callable[[Standing], _Parsed]) -> _Parsed | None:
-    """Returns what `interpret` makes of the document that stands, or None if none does."""
+    """Returns `interpret` of the document's current version, or None if there is none."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while (content := documents.read(path)) is not None:
         with documents.parsed(path, content) as document:
@@ -178,7 +178,7 @@ def load(path: FilePath, interpret: Callable[[Standing], _Parsed]) -> _Parsed | 
             is_made = pending.is_made(path)
             staged = pending.still_staged(path) if is_made else {}
             lack = pending.lack(path, is_made)
-            # A commit that has been tidied up since the first read looks like one never made.
+            # Read it again: a commit that finished since the first read would look uncommitted.
             if documents.read(path) == content and not (staged and time.monotonic() < deadline):
                 if lack:
                     raise lack

@@ -35,7 +35,7 @@ class SavedScan(NamedTuple):
     summary: ShardSummary
     stream_bytes: int
     surveyed: Surveyed
-    body_crc32c: int  # Of all the seek index.
+    body_crc32c: int  # Of the whole seek index.
     stamp: str
     end_crc32c: int  # Of the file's last bytes.
     is_one_gzip_stream: bool
@@ -50,7 +50,7 @@ def exists_for(path: FilePath) -> bool:
     try:
         return path_for(path).exists()
     except PermissionError:
-        # S3 says so of a missing key too, to whoever may not list the bucket.
+        # Without the right to list the bucket, S3 also refuses a missing key this way.
         return False
 
 
@@ -68,7 +68,7 @@ def _end_checksum(path: FilePath, size: int) -> int:
 
 
 def _settled_stamp(path: FilePath) -> str:
-    """Two changes within one tick of a disk's clock get the same time, so this waits a tick out."""
+    """Returns a file's stamp, then waits until the disk's clock ticks, so any change alters it."""
     stamp = path.stamp()
     if path.is_local:
         changed = os.stat(path.text).st_ctime_ns
@@ -114,7 +114,7 @@ def _are_counts(*values: object) -> bool:
 
 
 def _parse(text: bytes) -> SavedScan:
-    """Raises one of `_MALFORMED` unless some file could be as the description says."""
+    """Parses a description. It raises one of `_MALFORMED` if that is invalid or impossible."""
     fields: dict[str, Any] = json.loads(text)
     keys = [KeyCounts(*key) for key in fields["surveyed"]["keys"]]
     surveyed = Surveyed(keys, fields["surveyed"]["problem"])

@@ -1,4 +1,4 @@
-"""What is known of each TFRecord file that is to be read, and how more is found out."""
+"""Describes the TFRecord files that are to be read, and scans them for what is unknown."""
 
 from __future__ import annotations
 
@@ -47,13 +47,13 @@ class ShardFile:
     manifest: Manifest | None = None
     summary: ShardSummary | None = None  # From the manifest, or from a scan.
     stream_bytes: int = 0  # Its size before compression, roughly. It comes with the summary.
-    # On the first of the files to which records were dealt in turn, how many those are.
+    # On the first file of a round-robin group, the number of files in the group.
     dealt_to: int = 0
     seek_path: str = ""  # Where its seek index is stored, if it has one.
     index: IndexInMemory | None = None
     number: int = 0  # Its place in its manifest.
-    listed_records: int | None = None  # What a TFDS folder says.
-    surveyed: Surveyed | None = None  # It is set, with the summary and an index, if no scan is due.
+    listed_records: int | None = None  # The count that its TFDS folder lists.
+    surveyed: Surveyed | None = None  # Set, with the summary and index, if no scan is needed.
 
     def scan(
         self,
@@ -109,7 +109,7 @@ class ShardFile:
 
 
 def check_sizes(files: Sequence[ShardFile]) -> None:
-    """On an object store, one listing gives the sizes of a thousand files."""
+    """Checks the files against their listed sizes. On a store, it uses one listing per folder."""
     folders = collections.Counter(f.path.parent for f in files if f.summary and not f.path.is_local)
     listed = {folder: folder.listed_sizes() for folder, count in folders.items() if count > 1}
     for file in files:
@@ -148,7 +148,7 @@ def record_bytes(files: Sequence[ShardFile]) -> int:
         return sum(file.stream_bytes for file in files) // max(count, 1) + 1
     sizes = []
     for file in files[:: -(-len(files) // _SAMPLED_FILES)]:
-        # Damage is reported when the file is read in earnest.
+        # Damage is reported later, when the file is really read.
         with contextlib.suppress(OSError):
             found, size, _ = file.scan(enough=_SAMPLED_RECORDS)
             sizes += [size // found.records] if found.records else []
@@ -158,7 +158,7 @@ def record_bytes(files: Sequence[ShardFile]) -> int:
 def with_survey(
     file: ShardFile, run: Callable[[Survey | None], Scanned]
 ) -> tuple[Scanned, Surveyed]:
-    """Runs a scan of the file with a survey, or else without, if its records are not Examples."""
+    """Runs a scan with a survey. If the records are not Examples, it runs again without one."""
     survey = Survey()
     try:
         scanned = run(survey)
@@ -208,7 +208,10 @@ def in_parallel(
     files: Sequence[ShardFile],
     advance: Callable[[int], None] = lambda size: None,
 ) -> Iterator[list[Future[_Result]]]:
-    """Starts `work` on each file. It must report its progress, which is how leaving stops it."""
+    """Runs `work` on each file on threads, and gives the futures.
+
+    `work` must call its progress callback, which raises to stop it once the block has been left.
+    """
     stopping = False
 
     def report(size: int) -> None:
