@@ -19,14 +19,15 @@ from tf_serialize._fs.url_path import ConflictError, UrlPath
 
 _EQUAL_PARTS = 45_000
 _POLL_SECONDS = 0.2
-# What precedes the container's name, or with container@account surrounds it.
+# Matches the scheme and account of a URL, and captures the container in container@account.
 _HOST = re.compile(r"\A(?:az|abfss?)://(?:([^/@]*)@[^/]*|[^/]*\.core\.windows\.net)?")
 
 
 def _close(loop: asyncio.AbstractEventLoop, owner: int, clients: list[Any]) -> None:
     if os.getpid() == owner:
         closing = [asyncio.run_coroutine_threadsafe(client.close(), loop) for client in clients]
-        # The garbage collector may call this on the loop's own thread. An exit is on the main one.
+        # Wait only on the main thread, as at exit. The garbage collector may be on the loop's
+        # thread.
         if threading.current_thread() is threading.main_thread():
             futures.wait(closing, 1)
 
@@ -45,7 +46,7 @@ def _mended(driver: Any) -> Any:
 
         @classmethod
         def _strip_protocol(cls, path: str) -> str:
-            """adlfs's own takes a # in a name for its end, and so would open another blob."""
+            """Strips the scheme and account. adlfs's own also cuts a blob's name at a #."""
             return _HOST.sub(r"\1", path).lstrip("/")
 
     return Driver
@@ -152,4 +153,4 @@ class _BlockUpload(Upload):
         self.path.call("commit_block_list", sorted(self._blocks))
 
     def abort(self) -> None:
-        """The store shows no blocks that were never committed, and drops them after a week."""
+        """Does nothing: the store hides uncommitted blocks, and drops them after a week."""

@@ -26,7 +26,7 @@ CACHES = ("simplecache", "filecache", "blockcache", "cached")
 # In a path's text the member follows its zip file, so that names can be added at the end.
 IN_ZIP = "::zip://"
 ZIP_ENDING = re.compile(r"(?<=[^/])\.zip(?=/|\Z)", re.IGNORECASE)
-# These say when fsspec's caches ask the store again, and how they name their files.
+# Options of fsspec's own caches, which are accepted and ignored.
 _MOOT_OPTIONS = {"cache_check", "check_files", "expiry_time", "same_names"}
 
 
@@ -170,11 +170,11 @@ class CachedPath(_ChainedPath):
         return self._copy().read_range(offset, size)
 
     def _seen(self) -> dict[str, Any]:
-        """Describes the version that this call reads: the one that it found first."""
+        """Returns the object's size, version and cache path, fixed when this call first asked."""
         if self.text not in self.storage.seen:
             if not (info := self.info()):
                 raise OSError(errno.ENOENT, f"{self}: No such object")
-            # Where the store tells of no version, a copy cannot be trusted beyond this call.
+            # If the store reports no version, a copy cannot be trusted beyond this call.
             folder = self.cache_folder() if version_in(info) else self.storage.temporary
             key = repr((os.getuid(), self._remote.text, version_in(info), info["size"]))
             copy = os.path.abspath(f"{folder}/{hashlib.sha256(key.encode()).hexdigest()}")
@@ -203,7 +203,7 @@ class CachedPath(_ChainedPath):
                 fs.get_file(remote.url, partial.text)
             if (partial.size(), version_in(remote.info())) != (seen["size"], seen["version"]):
                 raise OSError(errno.EIO, f"{self} has been replaced since it was opened")
-            # Whoever may read the cache's folder need not have the right to read the store.
+            # Keep it private: others who can read this folder may have no access to the store.
             os.chmod(partial.text, 0o600)
             partial.flush()
             partial.rename(copy)

@@ -35,7 +35,7 @@ def _remove_folder(folder: str, owner: int) -> None:
 
 
 class Connections:
-    """What the URLs of one call share. Their paths own it.
+    """The options and drivers that one call's URLs share. It lives as long as their paths.
 
     Attributes:
       seen: what the store said of each cached object, when this call first asked.
@@ -53,7 +53,7 @@ class Connections:
 
     @functools.cached_property
     def temporary(self) -> str:
-        """A private local folder, which goes with this object. Forked children share it."""
+        """A private local folder, which is removed with this object. Forked children share it."""
         folder = tempfile.mkdtemp(prefix="tfs-cache-")
         weakref.finalize(self, _remove_folder, folder, os.getpid())
         return folder
@@ -82,7 +82,7 @@ class Connections:
         found = {*_secrets_in(self._options), *self.passwords.values()} - {""}
         for secret in sorted(found, key=len, reverse=True):
             message = message.replace(secret, "***")
-        # Whoever has a signed URL, or that of an upload, can use it.
+        # Signatures and upload ids grant access, so they are hidden too.
         return re.sub(r"(?i)(upload_id|signature|sig)=[^&\s'\"]+", r"\1=***", message)
 
 
@@ -91,7 +91,7 @@ _INHERITED: list[object] = []
 
 
 def _after_fork() -> None:
-    """A child can neither use its parent's connections nor close them."""
+    """Sets the parent's drivers aside in a child, which can neither use nor close them."""
     for connections in _ALL:
         _INHERITED.append(connections.drivers)
         connections.forget_drivers()

@@ -105,7 +105,7 @@ class _ResumableUpload(Upload):
             content, self._sent = content[kept - self._sent :], kept
 
     def complete(self) -> None:
-        """The chunk that states the total size has made the object."""
+        """Does nothing: the last chunk, which states the total size, has made the object."""
 
     def abort(self) -> None:
         # The store forgets a session after a week, and never shows it, so this need not wait.

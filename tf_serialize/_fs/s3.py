@@ -17,7 +17,7 @@ _EQUAL_PARTS = 9000
 
 
 def _code(error: Exception) -> str:
-    """s3fs translates the store's error, and keeps that as the cause."""
+    """Returns S3's error code. s3fs translates the error, and keeps the original as its cause."""
     response = getattr(error.__cause__, "response", None) or {}
     return str(response.get("Error", {}).get("Code", type(error).__name__))
 
@@ -32,7 +32,7 @@ class S3Path(UrlPath):
         return fs
 
     def _bucket_and_key(self) -> tuple[str, str]:
-        """The ARN of an access point, which has a slash in it, may stand for the bucket."""
+        """Splits the URL. The bucket may be an access point's ARN, which contains a slash."""
         with self.driver() as fs:
             return fs.split_path(self.text)[:2]
 
@@ -77,7 +77,7 @@ class S3Path(UrlPath):
         raise ConflictError(f"another writer has changed {self}")
 
     def _pages(self, method: str, markers: list[str]) -> Iterator[dict[str, Any]]:
-        """A listing comes in pages of at most 1,000 entries."""
+        """Yields the pages of a listing of this folder, each of at most 1,000 entries."""
         arguments = {"Prefix": f"{self.key}/".lstrip("/"), "Delimiter": "/"}
         while True:
             yield (page := self.call(method, **arguments))
@@ -101,7 +101,7 @@ class S3Path(UrlPath):
 
     def unfinished_uploads(self) -> list[Upload]:
         found: list[Upload] = []
-        # That needs a right of its own, which a writer need not have.
+        # Listing uploads needs its own permission, which a writer may lack.
         with contextlib.suppress(OSError):
             for page in self._pages("list_multipart_uploads", ["KeyMarker", "UploadIdMarker"]):
                 for each in page.get("Uploads", ()):
@@ -144,7 +144,7 @@ class _MultipartUpload(Upload):
         try:
             self._call("complete_multipart_upload", MultipartUpload={"Parts": parts})
         except FileNotFoundError:
-            # The driver sends a request again if its answer is lost, and then that is refused.
+            # If the answer was lost, the driver's retry fails although the object is complete.
             if not self.path.exists():
                 raise
 

@@ -29,7 +29,7 @@ _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://([^/]*)(.*)", re.DOTALL)
 # A link at the start of a chained URL: a cache, or a member of a zip file.
 _LINK = re.compile(rf"(?:({'|'.join(CACHES)})(?:://)?|zip(?:://(.*?))?)::(.*)", re.DOTALL)
 _STORES = {name: kind for kind in (S3Path, GcsPath, AzurePath, HubPath) for name in kind.schemes}
-# These drivers are known to remember nothing of their stores, so calls can share them.
+# These drivers cache nothing about their stores, so calls can share them.
 _SHARED = (*S3Path.schemes, *GcsPath.schemes, *AzurePath.schemes, "memory")
 
 
@@ -54,9 +54,9 @@ class Storage(Connections):
         return _STORES.get(url.partition("://")[0], UrlPath)(url, self)
 
     def in_zip(self, file: FilePath) -> UrlPath:
-        """Returns a zip file as a folder. This Storage serves it, unless it has one of its own."""
+        """Returns a zip file as a folder, served by the file's own Storage, or else by this one."""
         own = file.storage if isinstance(file, UrlPath) else _WITHOUT_OPTIONS
-        # What all calls share may remember no zip.
+        # The Storage that all calls share must not cache a zip.
         storage = self if own is _WITHOUT_OPTIONS else cast(Storage, own)
         return storage.path(f"{'file://' * file.is_local}{file}{IN_ZIP}")
 
@@ -64,12 +64,12 @@ class Storage(Connections):
         return self.path(url).read_range(offset, size)
 
 
-# It also serves the graphs that other processes have made.
+# The Storage of all calls without options. It also serves graphs made by other processes.
 _WITHOUT_OPTIONS = Storage({}, {}, is_shared=True)
 
 
 def _local(text: str) -> LocalPath:
-    """It is made absolute, so that a later change of directory does not move it."""
+    """Returns an absolute path, so that a later change of directory does not affect it."""
     return LocalPath.of(os.path.join(os.getcwd(), os.path.expanduser(text.removeprefix("file://"))))
 
 
@@ -78,7 +78,7 @@ def _is_url(text: str) -> bool:
 
 
 def _normal_url(text: str, passwords: dict[str, str]) -> str:
-    """Returns the text of a URL's path. A password is moved from that to `passwords`."""
+    """Returns a URL in normal form. Any password is moved out of it into `passwords`."""
     if link := _LINK.fullmatch(text):
         cache, member, behind = link[1], link[2] or "", _normal_url(link[3], passwords)
         if not cache:
@@ -127,7 +127,7 @@ def as_list(given: Paths) -> list[AnyPath]:
 
 
 def to_paths(given: Paths, options: StorageOptions = None) -> list[FilePath]:
-    """Takes one path or several. Their URLs share one Storage."""
+    """Converts one path or several to FilePaths. Their URLs share one Storage."""
     if not isinstance(options, Mapping | None):
         raise TypeError(f"{option('storage_options')} is a dict, not {type(options).__name__}")
     passwords: dict[str, str] = {}
@@ -153,6 +153,6 @@ def stock_ops_open(path: object) -> bool:
 
 
 def storage_of(paths: Iterable[FilePath]) -> Storage:
-    """The paths of one call share their options."""
+    """Returns the Storage that the paths of one call share."""
     found = (path.storage for path in paths if isinstance(path, UrlPath))
     return cast(Storage, next((s for s in found if s is not _WITHOUT_OPTIONS), _WITHOUT_OPTIONS))

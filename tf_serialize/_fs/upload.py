@@ -1,4 +1,4 @@
-"""An object on its way to a store."""
+"""The interface for uploading one object in parts."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ PART_BYTES = 8 << 20
 
 
 class Upload(abc.ABC):
-    """No one else writes to its path."""
+    """An upload of one object in parts. No one else may write to its path."""
 
     # Whether each part must wait for the one before.
     in_order: ClassVar[bool] = True
@@ -20,7 +20,7 @@ class Upload(abc.ABC):
         self.path = path
 
     def part_bytes(self, number: int) -> int:
-        """Returns the size of a part, unless it is the last."""
+        """Returns the size of the part with this number. The last may be smaller."""
         return PART_BYTES
 
     @abc.abstractmethod

@@ -19,7 +19,7 @@ from tf_serialize._fs.url_path import UrlPath
 # The most that is kept in memory, of parts that are being filled and of parts that are being sent.
 FILLING_BYTES = 48 << 20
 SENDING_BYTES = 64 << 20
-_REQUEST_BYTES = 1 << 20  # What a request counts for, at the least.
+_REQUEST_BYTES = 1 << 20  # The least that a request counts against SENDING_BYTES.
 
 
 @dataclass
@@ -35,7 +35,7 @@ class _File:
 
 
 class _Spill:
-    """A store takes no small parts, so with many shards the unfinished ones wait on the disk."""
+    """A temporary file for unfinished parts. Stores refuse small parts, and shards may be many."""
 
     def __init__(self) -> None:
         self._file: IO[bytes] | None = None
@@ -43,7 +43,7 @@ class _Spill:
         self._end = 0
 
     def add(self, file: _File) -> None:
-        # The file has no name, so it goes with the process.
+        # The file has no name, so it disappears when the process ends.
         self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
         size = file.upload.part_bytes(file.parts)
         if not file.spilled:
@@ -68,9 +68,10 @@ class _Spill:
 
 
 class Uploader:
-    """Completes each file when it is closed, since a store drops uploads that stay unfinished.
+    """Uploads a writer's files in parts, on threads.
 
-    It keeps its first error. Different threads may write different files.
+    It completes each file when that is closed, since a store drops uploads that stay unfinished. It
+    keeps its first error. Different threads may write different files.
     """
 
     def __init__(self, path_of: Callable[[str], FilePath]) -> None:
@@ -93,7 +94,7 @@ class Uploader:
         with self._changed:
             self._wait_until(lambda: True)
             while rest:
-                # A full part leaves only now, so that the last is never empty.
+                # Send a full part only when more follows, so that the last is never empty.
                 if file.filled == file.upload.part_bytes(file.parts):
                     self._send(file, last=False)
                 piece = rest[: file.upload.part_bytes(file.parts) - file.filled]
@@ -115,11 +116,11 @@ class Uploader:
             self._wait_until(lambda: not self._sending)
 
     def interrupt(self) -> None:
-        """Makes every call fail, those that wait too."""
+        """Makes every later call fail, and those that are waiting too."""
         self._fail(OSError("the writer is closed"))
 
     def stop(self) -> None:
-        """When it returns, nothing more is sent, and no upload is left unfinished."""
+        """Stops sending, waits for the threads, and aborts the unfinished uploads."""
         if os.getpid() == self._process:
             self.interrupt()
             self._pool.shutdown()
@@ -134,7 +135,7 @@ class Uploader:
             self._changed.notify_all()
 
     def _wait_until(self, condition: Callable[[], bool]) -> None:
-        # A signal that another thread receives does not end a wait.
+        # Poll, because a signal that another thread receives does not end a wait.
         while not self._changed.wait_for(lambda: self._error or condition(), 0.1):
             pass
         if self._error:

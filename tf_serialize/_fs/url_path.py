@@ -43,7 +43,7 @@ class ConflictError(OSError):
 @dataclass(frozen=True, eq=False)
 class UrlPath(FilePath):
     storage: Connections = field(repr=False)
-    # The schemes that mean this store. Then the module of its driver, and the extra that has it.
+    # The store's URL schemes; and its driver's module, with the extra that installs it.
     schemes: ClassVar[tuple[str, ...]] = ()
     needs: ClassVar[tuple[str, str] | None] = None
 
@@ -63,7 +63,7 @@ class UrlPath(FilePath):
 
     @property
     def host(self) -> str:
-        """The start of the URL. The paths that share it share a driver."""
+        """The URL's scheme and host. Paths with the same one share a driver."""
         return "/".join(self.text.split("/", 3)[:3])
 
     def _connect(self) -> AbstractFileSystem:
@@ -134,12 +134,12 @@ class UrlPath(FilePath):
             return int(fs.info(self.url)["size"])
 
     def version(self) -> str:
-        """Returns what changes when the object is replaced, or "" if there is none."""
+        """Returns a token that changes when the object is replaced, or "" if there is no object."""
         info = self.info()
         return (version_in(info) or str(info["size"])) if info.get("type") == "file" else ""
 
     def stamp(self) -> str:
-        # A web server makes its ETag of the mtime and the size.
+        # A web server derives its ETag from mtime and size, which do not prove the content.
         return "" if self.text.startswith("http") else version_in(self.info(), _STAMP_FIELDS)
 
     def listing(self) -> list[tuple[str, int | None]]:
@@ -176,7 +176,9 @@ class UrlPath(FilePath):
         return []
 
     def _with_parents(self, make: Callable[[AbstractFileSystem], _Result]) -> _Result:
-        """Only a file system with real folders gets any. Elsewhere, that could make a bucket."""
+        """Runs `make`, and creates missing parent folders, except on a store: that could make a
+        bucket.
+        """
         with self.driver() as fs:
             try:
                 return make(fs)
@@ -266,7 +268,7 @@ class UrlPath(FilePath):
 
 
 class _StreamedUpload(Upload):
-    """A file of any driver. It may be seen from its first byte on."""
+    """Uploads through any driver's file object. The file may be visible before it is complete."""
 
     path: UrlPath
     _file: IO[bytes] | None = None

@@ -1,7 +1,7 @@
 """Reads any range of a zip's members, with little memory and without extracting them.
 
-`zipfile` reads only the directory here. Its own members start anew at each step back, skip the
-CRC after a seek, and drop without a word what inflates past their stated size.
+`zipfile` reads only the directory here. Its member files restart at each backward seek, skip the
+CRC after a seek, and silently drop whatever inflates past their stated size.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ _UNPACK = "Unpack the zip, and pass the folder"
 
 
 class _Place(NamedTuple):
-    """Where a block of a member starts."""
+    """A checkpoint from which the next block of a member can be unpacked."""
 
     offset: int  # In the zip file.
     left: int  # How many of the member's packed bytes follow.
@@ -37,7 +37,7 @@ class _Place(NamedTuple):
 
 
 class Recent:
-    """The last blocks that any zip of one call gave, and places from which to inflate again."""
+    """Caches the latest blocks of one call's zips, and checkpoints from which to inflate again."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -63,7 +63,7 @@ def _stored_name(member: zipfile.ZipInfo) -> bytes:
 
 
 def _steps_to(member: zipfile.ZipInfo) -> list[str]:
-    """macOS writes UTF-8 without saying so, and PowerShell writes backslashes."""
+    """Splits a member's path. macOS omits the UTF-8 flag, and PowerShell uses backslashes."""
     name = member.filename
     with contextlib.suppress(UnicodeError):
         name = _stored_name(member).decode()
@@ -127,7 +127,7 @@ class Archive:
         """Returns the next `size` bytes, or fewer at the member's end, and the place after them."""
         offset, left, inflater, crc = place
         inflater, content, packed = inflater and inflater.copy(), bytearray(), memoryview(b"")
-        # One request should do, and little of it should be left over.
+        # Estimate the packed size, so that one request suffices and little is wasted.
         step = min(size * member.compress_size // (member.file_size + 1), size) * 9 // 8 + 4096
         while len(content) < size and not (inflater and inflater.eof):
             room = size - len(content)
@@ -146,7 +146,7 @@ class Archive:
     ) -> tuple[bytes, _Place]:
         size = min(member.file_size - number * BLOCK_BYTES, BLOCK_BYTES)
         is_last = number * BLOCK_BYTES + size == member.file_size
-        # One byte too many shows that the stated size is wrong.
+        # Ask for one extra byte at the end, to detect a wrong stated size.
         content, after = self._unpacked(member, place, size + is_last)
         if len(content) > size:
             raise zipfile.BadZipFile(f"inflates past its stated size of {member.file_size:,} bytes")
@@ -157,7 +157,7 @@ class Archive:
         return content, after
 
     def _block(self, member: zipfile.ZipInfo, number: int) -> bytes:
-        """Unpacks from the nearest known place, so reading a member's end checks its CRC."""
+        """Returns a block, unpacked from the nearest checkpoint. The last block checks the CRC."""
         if kept := self._recent.blocks.get((member, number)):
             return kept[0]
         first, place = number, None
