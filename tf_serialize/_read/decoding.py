@@ -26,7 +26,7 @@ _NAME_KEYS = ("path", "file_name", "filename", "image/filename", "image/file_nam
 
 
 class DecodeError(Exception):
-    """Its cause is the decoder's own error."""
+    """Says on which key, row and file a decoder failed. Its cause is the decoder's error."""
 
     def __init__(self, key: str, row: int, path: Value) -> None:
         self.row = row
@@ -63,7 +63,7 @@ class _Target(NamedTuple):
     holder: str  # The key of the row's value that holds the files, which may be a list of dicts.
 
     def decoded(self, value: Value, row: _Row, inside: str | None = None) -> Value:
-        """Returns a value with an array in place of each file that has the key `inside` in it."""
+        """Returns the value with its files decoded. `inside` is their key within the value."""
         inside = self.key[len(self.holder) + 1 :] if inside is None else inside
         if value is None:
             return None
@@ -80,7 +80,7 @@ class _Target(NamedTuple):
 
 
 class RowDecoder:
-    """Puts arrays in the place of files.
+    """Replaces the encoded files in rows with decoded arrays.
 
     Attributes:
       tree: the structure of a row after that.
@@ -115,9 +115,10 @@ class RowDecoder:
         given: Mapping[str, Sequence[Value]],
         new_rngs: Sequence[Callable[[], np.random.Generator]],
     ) -> tuple[dict[str, Sequence[Value]], dict[str, Sequence[Value]]]:
-        """Takes each row's value by key. Returns the decoded columns, and those left as they are.
+        """Decodes the `given` columns. Returns the decoded ones, and those left unchanged.
 
-        Each file gets a new generator from its row's function, and so draws what the others do.
+        Each file gets a fresh generator from its row's function, so a row's files draw equal
+        numbers.
         """
         decoded, left = dict[str, Sequence[Value]](), dict(given)
         # A file that is decoded on its own still has its path beside it.

@@ -32,20 +32,20 @@ class Element:
     defaults: Mapping[str, Value]
     label: str | tuple[str, ...] | None
     pad: Pad
-    # It makes another kind of arrays of a NumPy batch, which it gets by key.
+    # Converts a NumPy batch, given by key, to another framework's arrays.
     convert: Callable[[dict[str, Value]], dict[str, Value]] = unchanged
 
     def records_for(self, order: Order) -> Records:
         return self.records.for_shuffling() if order.shuffle else self.records
 
     def plan(self) -> tuple[Mapping[str, Feature], Fillers, Packer]:
-        """Returns what must be decoded, what fills it up, and what makes an element of that."""
+        """Returns the features to decode, their fillers, and the function that packs a batch."""
         record_type, pack = self.catalog.for_reading(self.columns, self.label)
         features = record_type.features
         return features, fillers_for(features, self.pad, self.defaults), pack
 
     def type_before_transform(self) -> RecordType:
-        """`label` names keys of what a transform returns. Those that are stored are read too."""
+        """Returns the type of the rows to read: `columns`, and any stored keys of `label`."""
         columns, keys = self.columns, self.catalog.keys
         if columns is not None:
             for name in as_names(self.label):
@@ -53,7 +53,7 @@ class Element:
         return self.catalog.for_reading(columns, None)[0]
 
     def check(self) -> None:
-        """Makes a batch of no rows, so that a mistake in the options shows at once."""
+        """Makes an empty batch, so that a mistake in the options is raised at once."""
         features, fillers, _ = self.plan()
         columns = ColumnReader(self.records, list(features.values())).read(range(0))
         self.convert(as_batches(features, columns, [range(0)], fillers)[0])

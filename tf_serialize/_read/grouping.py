@@ -27,7 +27,7 @@ def _counted_key(feature: Feature) -> views.Key:
 
 
 def lengths_of(element: Element, name: str) -> Lengths:
-    """Reads all the rows once. A list has its items for a length, and a string its bytes."""
+    """Reads all the rows once, and measures each: a list in items, and a string in bytes."""
     if not isinstance(name, str):
         raise TypeError(f"`group_by_length` is one key, not {name!r}")
     keys = select("group_by_length", name, element.catalog.keys)

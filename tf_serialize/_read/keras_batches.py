@@ -40,7 +40,7 @@ def _for_keras(value: Value, name: str = "the batch") -> Value:
 
 
 def _num_shares() -> int:
-    """A distribution of Keras gives each process only every n-th index."""
+    """Returns n if a Keras distribution gives each process only every n-th index, or else 1."""
     distribution = keras.distribution.distribution()
     is_sharing = getattr(distribution, "auto_shard_dataset", False)
     return getattr(distribution, "num_data_shards", 1) if is_sharing else 1
@@ -61,10 +61,10 @@ class KerasBatches(keras.utils.PyDataset):
             raise ValueError(f"`to_keras` needs Keras 3.8 or later, not {keras.__version__}")
         super().__init__()
         self._loader, self._lock = loader, threading.RLock()
-        self._thread = threading.get_ident()  # Keras' own. Any other reads ahead for TensorFlow.
+        self._thread = threading.get_ident()  # Others are TensorFlow's prefetching threads.
         self._is_looking = self._is_within_epoch = False
         self._steps: dict[int, int] = {}  # From Keras' index to the step of the pass.
-        self._batches: dict[Position, Iterator[Value]] = {}  # One iterator, by where it stands.
+        self._batches: dict[Position, Iterator[Value]] = {}  # At most one iterator, by position.
         self._refuse_unjoined_processes()
 
     def _refuse_unjoined_processes(self) -> None:
@@ -77,7 +77,7 @@ class KerasBatches(keras.utils.PyDataset):
 
     @property
     def workers(self) -> int:
-        """Keras asks for this when `fit`, `evaluate` or `predict` takes the object."""
+        """Resets the pass. Keras reads this as `fit`, `evaluate` or `predict` starts."""
         self._refuse_unjoined_processes()
         with self._lock:
             if self._is_within_epoch:
@@ -103,7 +103,7 @@ class KerasBatches(keras.utils.PyDataset):
         return len(self._loader._plan(*start)[1].starts)
 
     def _pass_start(self) -> Position:
-        """Passes over a loaded epoch with no batch left, since Keras fails on an empty one."""
+        """Returns where the pass starts. It skips a finished epoch: Keras fails on an empty one."""
         if not self._steps:
             start = self._loader._progress.next_start
             if start.rows and not self._count_from(start):
@@ -113,7 +113,7 @@ class KerasBatches(keras.utils.PyDataset):
 
     @property
     def num_batches(self) -> int:
-        """Keras plans with a whole epoch, and asks again for each pass, which may be resumed."""
+        """The batches of a whole epoch while Keras plans, and later those of each pass."""
         with self._lock:
             count = len(self) if self._is_looking else self._count_from(self._pass_start())
         return count * _num_shares()
@@ -135,7 +135,7 @@ class KerasBatches(keras.utils.PyDataset):
     def _look(self, index: int) -> Value:
         loader, is_for_shapes = self._loader, self._is_looking and not self._is_within_epoch
         if is_for_shapes and index == 1 and loader._functions is None:
-            # TensorFlow fixes every size that the first two batches share, also a padded one.
+            # An empty batch keeps TensorFlow from fixing sizes that the first two batches share.
             features, fillers, pack = loader._element.plan()
             columns = ColumnReader(loader._element.records, list(features.values())).read(range(0))
             return pack(as_batches(features, columns, [range(0)], fillers)[0])
@@ -149,7 +149,7 @@ class KerasBatches(keras.utils.PyDataset):
                 return _for_keras(self._look(index))
             start, progress = self._pass_start(), self._loader._progress
             if not self._steps:
-                self._loader._plan_next()  # It refuses a loaded place in another order.
+                self._loader._plan_next()  # Refuses a loaded position from another order.
                 self._note = progress.begin_pass(self._loader._rows)
             progress.is_read_ahead |= self._is_within_epoch
             return _for_keras(self._batch(start, self._steps.setdefault(index, len(self._steps))))
@@ -158,7 +158,7 @@ class KerasBatches(keras.utils.PyDataset):
         self._is_within_epoch = True
 
     def on_epoch_end(self) -> None:
-        """Counts the pass. With `steps_per_epoch`, Keras may go on with it in its next epoch."""
+        """Records the pass as done. With `steps_per_epoch`, Keras may continue it next epoch."""
         with self._lock:
             self._is_within_epoch = self._is_looking = False
             if self._steps:

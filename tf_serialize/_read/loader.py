@@ -109,7 +109,7 @@ class Loader(TrainerHooks):
         if group_by_length is not None:
             self._lengths = lengths_of(self._element, group_by_length)
         self._progress = Progress(Position(0), Position(0))
-        # The order that the progress counts in. To ask JAX for the shard would start its devices.
+        # The order that the position refers to. Asking JAX for the shard would start its devices.
         self._order = self._describe(self._plan(shard=self._shard or (0, 1))[0])
 
     def _plan(
@@ -123,7 +123,10 @@ class Loader(TrainerHooks):
         return order_of(self._element.records, order, self._grouped_by)
 
     def _plan_next(self) -> tuple[Order, Cuts]:
-        """The number of workers may have changed since the state was loaded, or the copy made."""
+        """Plans the next pass, and refuses to resume in mid-epoch if the order has changed.
+
+        The number of workers may have changed since the state was loaded, or the Loader was copied.
+        """
         order, cuts = self._plan(*self._progress.next_start)
         own = self._describe(order)
         if own != self._order and 0 < order.steps.start < self._rows:
@@ -168,7 +171,7 @@ class Loader(TrainerHooks):
         self._order = order
 
     def __getstate__(self) -> dict[str, Value]:
-        """A copy goes on after the last batch that was handed out, unless that was only a look."""
+        """Makes a copy resume after the last batch handed out, unless that was a one-batch peek."""
         progress = self._progress
         if progress.is_spent:
             reached = progress.reached
@@ -204,7 +207,7 @@ class _Pass(Iterator[Value]):
             if self._count == total:
                 batches, self._batches, self._count = self._batches, None, total + 1
                 self._note(None)
-                # If the garbage collector closed it, a Ctrl-C in that time would be lost.
+                # Close it here: a Ctrl-C while the garbage collector closes it would be lost.
                 if batches:
                     batches.close()
             raise StopIteration

@@ -14,7 +14,7 @@ class Position(NamedTuple):
 
 @dataclass
 class Progress:
-    """Every pass is a new epoch, however it ends. Only a first pass of one batch does not count.
+    """A Loader's position. Each pass is a new epoch, except a first pass of only one batch.
 
     Attributes:
       start: where the current epoch's pass begins. It is within the epoch only after a load.
@@ -44,7 +44,7 @@ class Progress:
         return Position(self.start.epoch + 1) if self.is_spent else self.start
 
     def set_epoch(self, epoch: int) -> None:
-        """A position that was loaded for this epoch stays, until a pass has gone on to its end."""
+        """Sets the next pass's epoch. A position loaded for it stays until a pass ends it."""
         if epoch != self.start.epoch:
             self.start = Position(epoch)
         self._reached, self.is_spent, self.is_read_ahead = self.start, False, False

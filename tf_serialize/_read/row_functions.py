@@ -33,9 +33,9 @@ from tf_serialize._schema.structure import Tree, Value, select, split_label
 Transform = Callable[[Value, np.random.Generator], Value]
 Collate = Callable[[list[Value]], Value]
 
-# So many rows of a pass are made on one thread, to see whether `transform` reuses its arrays.
+# This many rows of a pass are made on one thread, to see whether `transform` reuses its arrays.
 _WATCHED_ROWS = 4
-# It stands for a feature whose batch is made of the decoded columns.
+# Marks a feature whose batch is built directly from the decoded columns.
 _STORED = object()
 
 
@@ -43,7 +43,7 @@ class RowFunctions(NamedTuple):
     decoder: RowDecoder | None = None
     transform: Transform | None = None
     collate: Collate | None = None
-    # It makes another kind of arrays of a row, before `collate` gets that.
+    # Converts a row to another framework's arrays, before `collate` gets it.
     convert: Callable[[Value], Value] | None = None
 
 
@@ -68,7 +68,7 @@ def _rng(entropy: bytes) -> np.random.Generator:
 
 
 def _kept(value: Value, own: Set[int]) -> Value:
-    """Copies what a transform may change in its next call. The rows' `own` values, by id, stay."""
+    """Copies what a transform may change in its next call, except the values with ids in `own`."""
     kind = type(value)
     if kind in IMMUTABLE_TYPES or id(value) in own:
         return value
@@ -167,7 +167,7 @@ class RowPass:
         return self._joined(columns, len(turns), made, tree)
 
     def _entropies(self, turns: range) -> list[bytes]:
-        """Returns what seeds each row's generators."""
+        """Returns the seed bytes of each row's generators."""
         entropy = b"%d %d %%d" % (self._order.seed, self._order.epoch)
         return [entropy % position for position in self._pass.positions(turns)]
 
@@ -177,7 +177,7 @@ class RowPass:
         def new_rng(entropy: bytes) -> np.random.Generator:
             if self._has_stopped:
                 raise CancelledError
-            # `transform` must not draw the numbers that have chosen the crop.
+            # Use another stream than `transform`'s, so that its draws do not repeat the crop's.
             return _rng(entropy + b" decode")
 
         try:
@@ -222,9 +222,9 @@ class RowPass:
         key: str,
         made: Sequence[Value],
     ) -> Value:
-        """A feature that came back as it was keeps its form, whatever this batch happens to hold.
+        """Returns `_STORED` for values that came back unchanged, an array for JSON, or else None.
 
-        Returns what then stands for it in the batch's structure, and otherwise None.
+        An unchanged feature thus keeps its stored form, whatever this batch happens to hold.
         """
         feature = self._type.features.get(key)
         is_same = key in given and all(map(operator.is_, given[key], made))

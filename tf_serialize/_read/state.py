@@ -27,7 +27,7 @@ _HASHED_ROWS = 1 << 16
 
 
 class Identity(NamedTuple):
-    """All that an epoch's rows and their order follow from, apart from its number."""
+    """Everything that determines an epoch's rows and their order, except the epoch's number."""
 
     rows: int
     shuffle: bool
@@ -38,13 +38,13 @@ class Identity(NamedTuple):
 
 
 def _digest(value: object) -> str:
-    """Takes JSON values, NumPy's integers among them."""
+    """Returns a short hash of a JSON value, which may contain NumPy integers."""
     text = json.dumps(value, sort_keys=True, default=operator.index)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _contents(records: Records) -> Iterator[object]:
-    """Describes each file wherever it lies, so that data which was moved is still the same."""
+    """Yields a fingerprint of each file, without its folder, so that moved data still matches."""
     if isinstance(records, View):
         for base in records.bases:
             yield from _contents(base)
@@ -80,7 +80,7 @@ def order_of(records: Records, order: Order, grouped_by: str | None) -> str:
 
 
 def order_difference(saved: str, own: str) -> str:
-    """Says why a position within an epoch of one order means nothing in another."""
+    """Explains, for an error, how a saved order differs from the current one."""
     old, new = (order.partition(_GROUPED)[2] for order in (saved, own))
     if old == new:
         return (
@@ -96,13 +96,13 @@ def order_difference(saved: str, own: str) -> str:
 
 
 def identity_of(records: Records, shuffle: bool, seed: int) -> Identity:
-    """The order is left open, since it can depend on the workers."""
+    """Returns the records' identity, with an empty order, since that can depend on the workers."""
     data = _digest(list(_contents(records)))
     return Identity(len(records), shuffle, seed, data, _digest(_recipe(records)), "")
 
 
 def to_state(reached: Position, identity: Identity) -> dict[str, Value]:
-    """Every state has the same keys, since `torch.distributed.checkpoint` loads them one by one."""
+    """Returns a state dict. Its keys never vary: `torch.distributed.checkpoint` loads by key."""
     epoch, position = reached
     if position == identity.rows:
         epoch, position, identity = epoch + 1, 0, identity._replace(order=_AFTER_LAST_BATCH)
@@ -130,7 +130,7 @@ def _check_whole(state: Mapping[str, Value]) -> None:
 
 
 def from_state(state: Mapping[str, Value], own: Identity) -> Progress:
-    """Refuses a state whose position would mean other rows here."""
+    """Returns the progress in a state. It refuses one that is damaged, or for other rows."""
     _check_whole(state)
     saved = Identity(*(state[name] for name in Identity._fields))
     position = Position(operator.index(state["epoch"]), operator.index(state["position"]))

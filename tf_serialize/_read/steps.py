@@ -22,7 +22,7 @@ def as_shard(shard: Shard) -> Shard:
 
 
 def given_shard(shard: Value) -> Shard | None:
-    """Takes None, a pair, or a process group of PyTorch."""
+    """Converts `shard`, a pair or a PyTorch process group, to (index, count). None stays None."""
     if (torch := _torch_distributed()) and isinstance(shard, torch.ProcessGroup):
         return shard.rank(), shard.size()
     return None if shard is None else as_shard(shard)
@@ -34,11 +34,14 @@ def _torch_distributed() -> Value:
 
 
 def _jax_of_several_processes() -> Value:
-    """Asking for JAX's processes starts its devices, so it is left out where there is just one."""
+    """Returns the jax module if it runs in several processes, or else None.
+
+    It asks JAX only where several are possible, since asking starts its devices.
+    """
     if "jax" not in sys.modules or "torch_xla" in sys.modules:
         return None
-    # JAX has no public way to tell a TPU host, nor before 0.5.1 one for `initialize`. The hosts of
-    # a TPU pod find each other without that call.
+    # JAX has no public test for a TPU host, nor before 0.5.1 one for `initialize`. The hosts of a
+    # TPU pod find each other without that call.
     is_joined = sys.modules["jax._src.distributed"].global_state.client is not None
     is_tpu = sys.modules["jax._src.cloud_tpu_init"].running_in_cloud_tpu_vm
     jax = sys.modules["jax"]

@@ -39,7 +39,7 @@ def _first_value(found: Feature, records: RecordSet, count: int) -> tuple[int, b
 
 
 def _where(files: Sequence[ShardFile], row: int) -> str:
-    """Names the file and the record of a row. Dealt files got their records in turn."""
+    """Returns the file and record number of a row, for errors. It allows for round-robin shards."""
     first = 0
     while True:
         group = files[first : first + max(files[first].dealt_to, 1)]
@@ -50,7 +50,7 @@ def _where(files: Sequence[ShardFile], row: int) -> str:
 
 
 def _as_tensors(found: Feature, dtype: DType, shape: Shape) -> Feature:
-    """`found` describes the bytes values, and `shape` the tensor in each."""
+    """Returns the bytes feature `found` as one of serialized tensors of this dtype and shape."""
     shape_key = f"{found.key}/shape" if Feature("", dtype, shape).stores_shape else None
     packing = Packing(TENSOR, shape, shape_key)
     feature = replace(found, dtype=dtype, packing=packing, text=False, info={}, encoding=None)
@@ -68,7 +68,7 @@ def with_tensors(
     files: Sequence[ShardFile],
     records: RecordSet,
 ) -> Catalog:
-    """`tensors` has the shape that the user gave for each key, or None."""
+    """Retypes the keys in `tensors` from their first values. It maps each to a shape or None."""
     check_keys("schema", tensors, catalog.keys)
     items: dict[str, tuple[DType, Shape]] = {}
     for key, shape in tensors.items():

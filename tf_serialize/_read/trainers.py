@@ -1,4 +1,4 @@
-"""What trainers ask of a Loader beyond its passes, its length and its state."""
+"""The hooks that Keras, Lightning and Hugging Face's Trainer look for on a Loader."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class TrainerHooks(abc.ABC):
 
     @property
     def sampler(self) -> types.SimpleNamespace:
-        """Lightning tells a loader each epoch's number only by calling `sampler.set_epoch`."""
+        """Gives Lightning the `sampler.set_epoch` through which it sets each epoch's number."""
         return types.SimpleNamespace(set_epoch=self._follow_lightning)
 
     def _follow_lightning(self, epoch: int) -> None:

@@ -1,4 +1,4 @@
-"""What the rows of windows, packing and mixing are, and the checks of their arguments."""
+"""Builds the views for windows, packing and mixing, and checks their arguments."""
 
 from __future__ import annotations
 
@@ -29,12 +29,12 @@ _SEGMENT_KEYS = ("segment_ids", "positions")
 _MAX_ROW_BYTES = 2**31 - 1
 # Weights such as 0.1 and 1/3 are taken for the fractions that they stand for.
 _FINEST_SHARE = 10**12
-# From so many rows on, a 0 or a 1 for each is hardly ever meant as their numbers.
+# With this many rows or more, a 0 or 1 for each is probably a mask, not row numbers.
 _MANY_ROWS = 8
 
 
 def _cut_key(feature: Feature) -> views.Key:
-    """Returns how C++ finds the feature's items, or says why it cannot."""
+    """Returns the key by which C++ cuts a feature's items, and refuses one that cannot be cut."""
     inner = feature.shape[1:]
     if not feature.shape or feature.kind == SPARSE or None in inner or 0 in inner:
         raise ValueError(
@@ -72,7 +72,7 @@ def _varint(number: int) -> bytes:
 
 
 def _stored_filler(feature: Feature, key: views.Key, filler: np.ndarray) -> views.Filler:
-    """Returns the bytes that one such value has in the feature's list."""
+    """Encodes a filler as one value of the feature's stored list."""
     if key.raw_width:
         return views.Filler(filler.tobytes())
     if feature.dtype is DType.string:
@@ -154,7 +154,7 @@ def packed(
     kept = record_type.keep([feature.key for feature in features])
     kept = kept.map(lambda feature: _as_own_list(_of_length(feature, length)))
     structure = kept.tree.pack(kept.features)
-    # The added keys need a dict to stand in.
+    # The added keys need a dict to hold them.
     structure = dict(structure if isinstance(structure, dict) else kept.features)
     for position, key in enumerate(_SEGMENT_KEYS, len(record_type.features)):
         if key in structure:
@@ -181,7 +181,7 @@ def check_packed_fillers(fillers: PackFillers, pad: Pad) -> None:
             with contextlib.suppress(ValueError):
                 is_bytes = isinstance(wanted, str) and isinstance(used.item(), bytes)
                 given = wanted.encode() if is_bytes else wanted
-                # Unlike the values, these are equal for NaN.
+                # Compare reprs, so that NaN equals NaN.
                 if repr(fill_value("pad", key, given, used.dtype).item()) == repr(used.item()):
                     continue
             way_out = f"Give the filler to `pack` itself: pack(..., pad={{{key!r}: {wanted!r}}})"
@@ -215,7 +215,7 @@ def as_mask_or_numbers(rows: Value, size: int) -> np.ndarray:
 
 
 def as_source(base: Records, own: RecordType, joined: RecordType) -> Records:
-    """Returns records of which a mix reads only what their Reader's `columns` and `schema` let it.
+    """Returns a source for a mix, restricted to the stored keys that its own Reader reads.
 
     What a Reader leaves out must not come back because another has that key. That holds for the
     exact values of a float64 too, if it is read as float32.
@@ -226,7 +226,7 @@ def as_source(base: Records, own: RecordType, joined: RecordType) -> Records:
     )
     if all_keys <= own_keys:
         return base
-    # Windows of size 1 that cut no key drop all but the keys that they keep.
+    # Drop the other keys, by reusing `windows` with size 1.
     kept = [key for feature in own.features.values() for key in _kept_keys(feature)]
     return views.Segmented(base, kept, np.ones(len(base), np.int32), views.WINDOWS, 1, 1)
 
@@ -248,7 +248,7 @@ def shares_of(weights: Iterable[float], count: int) -> list[Fraction]:
 
 
 def _interleaved(sources: Sequence[Records]) -> Records:
-    """In a balanced tree, a source is off its share by at most one row for each level."""
+    """Interleaves sources in a balanced tree. Each is off its share by at most a row per level."""
     if len(sources) == 1:
         return sources[0]
     half = len(sources) // 2
@@ -256,7 +256,7 @@ def _interleaved(sources: Sequence[Records]) -> Records:
 
 
 def mixed(sources: Sequence[Records], shares: Sequence[Fraction]) -> Records:
-    """Every source has rows, and a share above zero."""
+    """Repeats and interleaves sources in these shares. Each must have rows and a share above 0."""
     total = max(math.ceil(len(s) / share) for s, share in zip(sources, shares, strict=True))
     if total > views.MAX_ROWS:
         raise ValueError(
