@@ -26,7 +26,7 @@ from tf_serialize._schema.structure import (
 
 @dataclass(frozen=True)
 class Catalog:
-    """A feature that cannot be read is an error only once it is asked for."""
+    """The schemas of several outputs. An unreadable feature is an error only when selected."""
 
     types: Mapping[str, RecordType]  # For each different schema, an output that has it.
     problems: Mapping[str, str] = field(default_factory=dict)  # Why a key cannot be read.
@@ -99,7 +99,7 @@ class Catalog:
     def for_reading(
         self, columns: str | Iterable[str] | None, label: str | Iterable[str] | None
     ) -> tuple[RecordType, Packer]:
-        """Returns what must be decoded, and what makes an element of that."""
+        """Returns the type to decode, and the function that packs its values into an element."""
         label = label if isinstance(label, str | None) else as_names(label)
         select("label", as_names(label), self.keys)
         record_type = self.select(None if columns is None else as_names(columns) + as_names(label))

@@ -1,4 +1,4 @@
-"""What the user says of the features with `schema=`, whichever form that has."""
+"""Parses the user's `schema=`, in any of its forms."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Declared:
     required: frozenset[str] = frozenset()  # The keys that no row may lack.
     # Whether it also says how the features are stored, so that reading needs nothing else.
     is_whole: bool = False
-    defaults: Mapping[str, Value] = field(default_factory=dict)  # Read in place of a missing row.
+    defaults: Mapping[str, Value] = field(default_factory=dict)  # Fillers for missing rows.
     # When a source is written again, these keys have the dtypes that its first pass found.
     inferred: frozenset[str] = frozenset()
     # The keys that hold results of `tf.io.serialize_tensor`, with their shapes if those are given.
@@ -46,7 +46,7 @@ class Declared:
         return RecordType.of(self.tree.pack(self.features) if self.tree else self.features)
 
     def for_writing(self) -> Declared:
-        """Packed features are only read, so they are written in the usual way."""
+        """Returns the schema with packed features unpacked, since packing is only ever read."""
         if self.tensors:
             raise ValueError(
                 f"{option('schema')} has 'tensor' for {min(self.tensors)!r}, which is only for "
@@ -81,7 +81,7 @@ class Declared:
 
 
 def _typed(key: str, dtype: Value) -> Feature:
-    """Takes a dtype of NumPy's, TensorFlow's, Arrow's or Python's, or its name."""
+    """Returns a scalar feature for a NumPy, TensorFlow, Arrow or Python dtype, or its name."""
     name = str(getattr(dtype, "name", dtype))
     if name == "json" or getattr(dtype, "extension_name", None) == "arrow.json":
         return Feature.of_json(key)
@@ -102,7 +102,7 @@ def _typed(key: str, dtype: Value) -> Feature:
 
 
 def _shape(sizes: Value) -> Shape:
-    """R gives a vector of one size as a number, and its numbers as floats."""
+    """Normalizes a shape, with None for -1. R passes a single size as a number, and as a float."""
     sizes = [sizes] if isinstance(sizes, int | float) else sizes
     return tuple(None if size in (None, -1) else int(size) for size in sizes)
 
@@ -142,7 +142,7 @@ def _is_spec(value: object) -> bool:
 
 
 def from_specs(context: Mapping[str, Value], sequences: Mapping[str, Value]) -> Declared:
-    """Takes the features of `tf.io.parse_example`, or the pair of `parse_sequence_example`."""
+    """Converts the feature specs of `tf.io.parse_example`, or both of `parse_sequence_example`."""
     features, defaults, required = {}, {}, set()
     for sequence, specs in enumerate([context, sequences]):
         for key, spec in specs.items():
@@ -162,7 +162,7 @@ def _is_tensor(dtype: object) -> bool:
 
 
 def from_dict(given: Mapping[str, Value]) -> Declared:
-    """Takes a feature spec, or a dict from some of the keys to a dtype or `(dtype, shape)`."""
+    """Converts a feature spec, or a dict from some of the keys to a dtype or `(dtype, shape)`."""
     if any(map(_is_spec, given.values())):
         return from_specs(given, {})
     features, any_shape, strings = {}, set(), set()

@@ -25,10 +25,10 @@ SPARSE = "sparse"
 BYTES, ZLIB, TENSOR, RECORD = "bytes", "zlib", "tensor", "record"
 CODECS = (None, BYTES, ZLIB, TENSOR, RECORD)
 
-# Where float32 cannot hold a record's float64 values, they also stand under their key plus this.
+# If float32 cannot hold a record's float64 values, they are also stored under key + this.
 EXACT_SUFFIX = "/float64"
 JSON_INFO = {"format": "json"}
-# This keeps the manifest small. The others are found again among the values.
+# This keeps the manifest small. Further categories are recovered from the values.
 MAX_UNORDERED_CATEGORIES = 10_000
 
 
@@ -38,7 +38,7 @@ def known_size(shape: Shape) -> int:
 
 
 class Categories(NamedTuple):
-    """A column of a frame was categorical. The records hold its values, and never their codes."""
+    """The categories of a categorical column. The records hold its values, not its codes."""
 
     # Those that are known, in their order. The column may hold others too.
     values: tuple[str | float, ...] = ()
@@ -46,7 +46,7 @@ class Categories(NamedTuple):
 
     def followed_by(self, other: Categories) -> Categories:
         values = tuple(dict.fromkeys(self.values + other.values))
-        # Two orders make one only if either has all the values.
+        # The result is ordered only if one order contains the other.
         longer, shorter = sorted([self.values, other.values], key=len, reverse=True)
         among = set(shorter)
         if self.ordered and other.ordered and tuple(v for v in longer if v in among) == shorter:
@@ -55,7 +55,7 @@ class Categories(NamedTuple):
 
 
 class Packing(NamedTuple):
-    """Another tool has put an array, called an *item*, into each bytes value of a feature's key.
+    """How another tool has packed an array, called an *item*, into each bytes value.
 
     The feature's last dimensions are those of an item, and any before them count the items. Such
     features are only read: a write stores them in the usual way.
@@ -63,7 +63,7 @@ class Packing(NamedTuple):
 
     codec: str
     shape: Shape = ()  # Of an item.
-    # The part with each item's shape, if the number of its values leaves that open.
+    # The key that stores each item's shape, if the number of values does not determine it.
     shape_key: str | None = None
 
 
@@ -178,7 +178,7 @@ class Feature:
 
     @property
     def stores_shape(self) -> bool:
-        """Whether the number of values leaves the shape open."""
+        """Whether a record stores the shape, since the number of values does not determine it."""
         if self.packing and self.packing.shape_key:
             return True
         if self.items_vary:

@@ -26,7 +26,7 @@ def _promoted(a: DType, b: DType) -> DType | None:
         return a
     if DType.string in (a, b):
         return None
-    # A negative number is then refused as it is written.
+    # A negative number is refused later, when it is written.
     if DType.uint64 in (a, b) and a.is_integer and b.is_integer:
         return DType.uint64
     wide = (np.float32 if dtype is DType.bfloat16 else dtype.numpy for dtype in (a, b))
@@ -40,12 +40,12 @@ def time_dtype(info: Info) -> np.dtype:
 
 
 def numpy_dtype(feature: Feature) -> np.dtype:
-    """Returns the feature's dtype in NumPy, in which times are more than their counts."""
+    """Returns the feature's NumPy dtype, which for times is datetime64 or timedelta64."""
     return time_dtype(feature.info) if "unit" in feature.info else feature.dtype.numpy
 
 
 def _joined_times(a: Info, b: Info) -> Info | None:
-    """Times with zones count from one instant, so the first zone can stand for both."""
+    """Returns time info that fits both, or None. Zoned times count in UTC, so `a`'s zone serves."""
     types = {a["type"], b["type"]}
     if ("timezone" in a) != ("timezone" in b):
         return None
@@ -62,7 +62,7 @@ def _joined_times(a: Info, b: Info) -> Info | None:
 
 
 def _joined_names(a: list[str], b: list[str]) -> list[str] | None:
-    """The classes of `a` keep their numbers. A name that occurs twice cannot be looked up."""
+    """Merges two lists of class names, keeping `a`'s numbers. None if duplicates prevent that."""
     fewer, more = sorted([a, b], key=len)
     if more[: len(fewer)] == fewer:
         return more
@@ -82,7 +82,7 @@ def _joined_info(a: Info, b: Info) -> Info | None:
 
 
 def joined_values(a: Feature, b: Feature) -> Feature | None:
-    """Returns `a` with a dtype and a meaning that also fit the values of `b`, if there are any."""
+    """Returns `a` with a dtype and info that also fit the values of `b`, or None if none do."""
     dtype, info = _promoted(a.dtype, b.dtype), _joined_info(a.info, b.info)
     if dtype is None or info is None:
         return None
@@ -174,7 +174,7 @@ def joined_as_stored(a: Feature, b: Feature) -> Feature | None:
 
 
 def with_meaning_of(old: Feature, new: Feature) -> Feature:
-    """Bare numbers can be classes, and bare bytes images. Nothing tells a bare number's unit."""
+    """Gives `new` the class names or media type of `old` if it has no info. Never a time unit."""
     is_class = "names" in old.info and new.dtype.is_integer
     is_medium = "media" in old.info and new.dtype is DType.string
     if not new.info and (is_class or is_medium):
@@ -199,7 +199,7 @@ def joined_across(key: str, outputs: Mapping[str, RecordType]) -> Feature:
 
 
 def appended(old: RecordType, new: RecordType, owner: str) -> RecordType:
-    """Returns the type that reads the stored records of both. `owner` has the old ones."""
+    """Returns the type that reads both old and appended records. `owner` names the old output."""
 
     def as_added(feature: Feature) -> Feature:
         if feature.key in old.features:

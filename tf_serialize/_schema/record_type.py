@@ -1,4 +1,4 @@
-"""The description of a whole record. `tfs.Schema` is its public face."""
+"""The description of a whole record. `tfs.Schema` is its public wrapper."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def check_version(document: object, what: str) -> None:
 
 
 def check_parts(parts: Sequence[Feature]) -> None:
-    """A context feature and a feature list may share a key, since they are in different maps."""
+    """Checks the number of parts, and that keys are unique in the context and in the lists."""
     if not 0 < len(parts) <= MAX_FEATURES:
         raise ValueError(f"there are {len(parts):,} features; a record holds 1 to {MAX_FEATURES:,}")
     seen = set()
@@ -53,7 +53,7 @@ def check_exact_keys(floats: Iterable[Feature], parts: Iterable[Feature]) -> Non
 
 
 def _migrated(feature: Feature, keys: Collection[str]) -> Feature:
-    """Before version 3, float64 was rounded, and `x/float64` could be a feature of the user's."""
+    """Updates a feature from before version 3, when `x/float64` could be a user's own key."""
     if feature.is_exact_float64 and feature.exact_key in keys:
         return replace(feature, encoding="list")
     return feature
@@ -66,7 +66,7 @@ class RecordType:
 
     @classmethod
     def of(cls, structure: object) -> RecordType:
-        """`structure` is any nesting of dicts and tuples, with a Feature at each leaf."""
+        """Builds the type from any nesting of dicts and tuples with a Feature at each leaf."""
         features, tree = flatten(structure)
         check_parts([part for feature in features.values() for part in feature.parts])
         return cls(tree, features)
@@ -93,7 +93,7 @@ class RecordType:
         )
 
     def with_options(self, encodings: Encodings, sequences: Iterable[str]) -> RecordType:
-        """Applies the user's options."""
+        """Returns the type with the user's `encodings` and `sequences` applied."""
         dtypes = {key: feature.dtype for key, feature in self.features.items()}
         chosen = encoding_rules.resolve(encodings, dtypes)
         chosen = {key: f.encoding or chosen[key] for key, f in self.features.items()}

@@ -10,7 +10,7 @@ from tf_serialize._schema.record_type import RecordType
 
 
 class Call:
-    """A call of a class in `tf.io`, which can be made or printed."""
+    """A description of a call to a `tf.io` class, which can be evaluated or printed."""
 
     def __init__(self, name: str, **arguments: object) -> None:
         self.name, self.arguments = name, arguments

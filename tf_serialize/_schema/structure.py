@@ -43,7 +43,7 @@ class Tree:
         return self.namedtuple(*items.values())
 
     def pack_rows(self, columns: Mapping[str, Sequence[Value]], count: int) -> list[Value]:
-        """Returns the structure for each of so many rows. `columns` has their values by key."""
+        """Returns `count` rows in this structure. `columns` has their values by key."""
         if self.kind == "feature":
             return list(columns[self.name])
         fields = {name: child.pack_rows(columns, count) for name, child in self.children}
@@ -55,7 +55,7 @@ class Tree:
         return list(rows if self.kind == "tuple" else itertools.starmap(self.namedtuple, rows))
 
     def keep(self, keys: Collection[str], and_empty: bool = False) -> Tree | None:
-        """Returns the part that leads to `keys`, `and_empty` dicts and Nones if they are wanted.
+        """Returns the subtree that leads to `keys`. `and_empty` also keeps empty dicts and Nones.
 
         A tuple that loses an item becomes a dict.
         """
@@ -76,7 +76,7 @@ class Tree:
         return replace(self, children=children)
 
     def __str__(self) -> str:
-        """Says in a few words what stands at the top."""
+        """Describes the top level in a few words, for errors."""
         if self.kind in ("feature", "none"):
             return "a plain value" if self.kind == "feature" else "None"
         if self.kind == "tuple":
@@ -105,7 +105,7 @@ class Tree:
 
 
 def as_dicts(fields: Mapping[str, Sequence[Value]], count: int) -> list[Value]:
-    """Makes so many dicts of a list for each key. This is twice as quick as `dict(zip(...))`."""
+    """Turns a dict of lists into `count` dicts, twice as fast as `dict(zip(...))`."""
     dicts: list[Value] = [{} for _ in range(count)]
     for name, values in fields.items():
         for own, value in zip(dicts, values, strict=True):
@@ -121,7 +121,7 @@ def or_none(values: Mapping[str, Value]) -> Mapping[str, Value]:
 def join_trees(a: Tree, b: Tree, vacant: Collection[str] = ()) -> Tree | None:
     """Returns the structure that holds the features of both, or None if there is none.
 
-    A `vacant` feature gives way to a dict or a tuple that stands in its place.
+    A `vacant` feature is replaced by whatever the other tree has in its place.
     """
     if a == b or "none" in (a.kind, b.kind):
         return b if a.kind == "none" else a
@@ -163,7 +163,7 @@ def structure_from_json(node: Any) -> Value:
 
 
 def names_in_tuple(kind: type, size: int, is_at_top: bool) -> Sequence[str]:
-    """Returns what stands for each item of a tuple in a key."""
+    """Returns the key component for each item of a tuple."""
     is_keras = is_at_top and size in (2, 3)
     return getattr(
         kind, "_fields", _KERAS_NAMES[:size] if is_keras else list(map(str, range(size)))
