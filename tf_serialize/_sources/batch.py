@@ -106,7 +106,7 @@ class Unchanged:
     tree: Tree | None
 
     def under(self, key: str) -> Value:
-        """Returns a slicer for each feature, in their structure. The key may be a new one."""
+        """Returns a slicer for each feature, in their structure, renamed to lie under `key`."""
 
         def moved(keys: Sequence[str]) -> tuple[str, ...]:
             return tuple(key + own.removeprefix(self.key) for own in keys)
@@ -131,7 +131,7 @@ def _in_written_order(tree: Tree, slicers: Mapping[str, _TypedSlicer]) -> Value:
 
 
 class _TypedSlicer:
-    """For a column whose feature is known. A sparse one is a column for each of its parts."""
+    """A slicer for a column of a known feature. A sparse one has a column for each part."""
 
     is_typed, always_masked, copied_bytes, num_bytes = True, False, 0, 0
 
@@ -168,7 +168,7 @@ def _holds_arrays(rows: Value) -> bool:
 
 
 def _is_meant_for_a_tensor(rows: Value, known: Feature | None) -> bool:
-    """Whether lists that have nulls hold numbers otherwise."""
+    """Whether the values in these lists, nulls aside, are all numbers."""
     kinds = set(map(type, innermost(rows))) - {type(None)}
     if not kinds:
         return known is not None and known.dtype not in (DType.string, DType.bool)
@@ -176,7 +176,7 @@ def _is_meant_for_a_tensor(rows: Value, known: Feature | None) -> bool:
 
 
 class Batch:
-    """Make one with `observed`, which lets the sink's schema grow.
+    """One batch, ready to be sliced into columns. `observed` makes one and widens the schema.
 
     Attributes:
       seen: what it shows of the schema.
@@ -207,7 +207,7 @@ class Batch:
 
     @classmethod
     def observed(cls, data: Value, sink: Sink, where: str, are_rows: bool = False) -> Batch:
-        """Messages call the batch `where`."""
+        """Makes a batch, and widens the sink's schema to fit it. `where` names it in errors."""
 
         def make() -> Batch:
             batch = cls(data, sink, are_rows)

@@ -74,7 +74,7 @@ def _read(columns: Collection[FileColumn], rows: slice) -> tuple[dict[str, Colum
 def read_ahead(
     columns: Collection[FileColumn], num_rows: int, is_local: bool
 ) -> Iterator[tuple[slice, Mapping[str, Column]]]:
-    """Yields batches in order. Each task takes as many rows as would have filled the last."""
+    """Yields batches in order, read on threads. Each is sized by the bytes of the last."""
     # The writer needs the other half of the CPUs.
     threads = min((num_threads() + 1) // 2, _MAX_THREADS) if is_local else REQUESTS_AT_ONCE
     ahead: collections.deque[tuple[slice, Future[tuple[dict[str, Column], int]]]]

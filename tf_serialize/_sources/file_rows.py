@@ -62,9 +62,10 @@ def _has_own_rows(table: Entry, options: DataOptions) -> bool:
 def _look_up(
     metadata: Metadata, column: str, found: Mapping[Parts, Entry], kind: str, advice: str | None
 ) -> Iterator[Entry | None]:
-    """Takes a column out, and yields each row's file. A name is only looked up, and never opened.
+    """Removes a column of file names, and yields each row's file from among those `found`.
 
-    An empty cell gives None. Without `advice`, so does a file that is not there.
+    A name is only looked up, never opened. An empty cell gives None, and without `advice` so does a
+    missing file.
     """
     for name, (table, where) in zip(metadata.pop(column), metadata.origins, strict=True):
         if name is None or name == "":
@@ -93,7 +94,7 @@ def _look_up(
 
 
 def _describes(metadata: Metadata, folder: Contents) -> bool:
-    """Puts the tables' rows in the order of the files. Returns False if none is of this split."""
+    """Orders the tables' rows by file. Returns False if none belongs to this split."""
     advice = f"To leave the metadata out, ask for only {folder.kind!r} with {option('columns')}"
     found = {entry.parts: entry for entry in folder.whole or folder.entries}
     rows: dict[Parts, int] = {}
@@ -108,7 +109,7 @@ def _describes(metadata: Metadata, folder: Contents) -> bool:
                 f"{folder.kind}_{_KEY} to keep both"
             )
     lacking = [entry for entry in folder.entries if entry.parts not in rows]
-    # A table at the top may leave out a whole split, whose answers are not known.
+    # A table at the top may leave out a whole split, such as an unlabelled test set.
     if rows and len(lacking) == len(folder.entries):
         return False
     if lacking:
@@ -192,11 +193,11 @@ def _refuse_unnamed(folder: Contents, named: Collection[Parts]) -> None:
 def _tables_rows(
     folder: Contents, tables: Sequence[Entry], beside: Sequence[Entry], options: DataOptions
 ) -> FileRows:
-    """Returns the tables' own rows. The tables `beside` them are those of other splits."""
+    """Returns rows that the tables define, with their files. `beside` has other splits' tables."""
     if not tables:
         _refuse_unnamed(folder, ())
     metadata = read_tables(tables, beside, replace(options, columns=None))
-    # What lies only under another split's table is for that split to use or refuse.
+    # Files under another split's table are left for that split to use or refuse.
     theirs = {table.parts[:-1] for table in beside}
     others = [e for e in folder.others if not is_metadata(e)]
     others = [e for e in others if theirs.isdisjoint(_folders_above([e]))]

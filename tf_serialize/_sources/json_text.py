@@ -18,7 +18,7 @@ from tf_serialize._sources.rows import Block, Row
 
 # Files that were joined with `cat` have a BOM at the start of each.
 _SPACE = re.compile(r"[ \t\n\ufeff]*")
-# The parser blames the start of a word or an escape that is cut off. None is longer than this.
+# An error in a cut-off word or escape points at its start. None is longer than this.
 _LONGEST_WORD = 16
 # For each place between objects, the characters that may come next, and where each leads.
 _STEPS = {
@@ -29,7 +29,7 @@ _STEPS = {
     "after a comma": {"{": "after an item"},
     "array end": {},
 }
-# A row mostly begins this near to the end of a piece.
+# A row usually begins within this distance of a piece's end.
 _NEAR_BYTES = 32 << 10
 _ARRAY_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*(\{\s*"[^"]*")')
 _ITEM_END = re.compile(rb"\}\s*,\s*\Z")
@@ -106,7 +106,7 @@ def pieces_of(file: IO[bytes], first_size: int, size: int) -> Iterator[Piece]:
     """Cuts a file where its rows seem to start. Only parsing can show whether they do."""
     content = np.frombuffer(file.read(max(first_size, 4)), np.uint8)
     in_array = _ARRAY_START.match(content.data)
-    # Objects that lie deeper mostly begin with another key, or are indented.
+    # Nested objects usually begin with another key, or are indented.
     start, is_whole = bytes(in_array[1]) if in_array else b"\n{", False
     # The items of an array are parsed as one document, of which pyarrow takes 1 MB at most.
     size = size // 4 if in_array else size
@@ -128,7 +128,7 @@ def pieces_of(file: IO[bytes], first_size: int, size: int) -> Iterator[Piece]:
 
 
 class Objects:
-    """Finds the objects in a file, whose bytes it is given in turn."""
+    """An incremental parser for the objects in one file."""
 
     def __init__(self, name: str, head: bytes) -> None:
         self._encoding = json.detect_encoding(head)
@@ -143,17 +143,17 @@ class Objects:
 
     @property
     def unfinished(self) -> int:
-        """So much text belongs to an object that has not ended yet."""
+        """The length of the text of the object that has not ended yet."""
         return len(self._window.text)
 
     def is_before(self, piece: Piece) -> bool:
-        """Whether a row must come next, of the form that the piece was cut for."""
+        """Whether the parser is between rows, in the state that the piece was cut for."""
         is_at_rest = not (self._window.text or self._waiting or any(self._decoder.getstate()))
         expected = "after a comma" if piece.is_in_array else "after a line"
         return is_at_rest and self._state == expected and self._encoding.startswith("utf-8")
 
     def pass_over(self, piece: Piece, lines: int) -> None:
-        """Notes that the next piece, which has so many line ends, has been parsed elsewhere."""
+        """Skips the next piece, which was parsed elsewhere and has `lines` line ends."""
         name, _, line, column = self._window
         tail = piece.content if piece.is_in_array else piece.content[-1:]
         if lines:
@@ -163,9 +163,9 @@ class Objects:
         self._window = _Window(name, "", line + lines, column + characters)
 
     def take(self, content: bytes, is_last: bool = False) -> Block:
-        """Returns the objects that end in these bytes, or keeps those for a later call."""
+        """Feeds bytes, and returns the objects that they complete. It may buffer them instead."""
         self._waiting += content
-        # An unfinished object is parsed anew each time, so the steps grow with it.
+        # An unfinished object is parsed anew each time, so wait until the text has doubled.
         if len(self._waiting) < self.unfinished and not is_last:
             return Block([], str)
         content, self._waiting = bytes(self._waiting), bytearray()

@@ -91,7 +91,7 @@ class _Given:
         return column.values
 
     def _unchanged(self, key: str, values: Value) -> Value:
-        """Lets a column that came back as it was keep what Python's values cannot show."""
+        """Wraps a column that `map` returned unchanged, so that it keeps its source's type."""
         features = self._lists.get(key) or [f for f in [self._features.get(key)] if f]
         if not features or any(self._growth.is_from_python(f.key) for f in features):
             return values.tolist() if isinstance(values, np.ndarray) else values
@@ -118,10 +118,10 @@ class _Mapper:
         self.last: Value = None
 
     def expect_lasting_batches(self) -> None:
-        """What `map` returns does not last."""
+        """Does nothing: the writer gets the results of `map`, which are short-lived."""
 
     def note_copies(self, size: int) -> None:
-        """The source's own copies never reach the writer."""
+        """Does nothing: the source's own copies never reach the writer."""
 
     def take(self, source: Sink, columns: Columns, count: int) -> None:
         assert source.options.map
@@ -160,7 +160,7 @@ def _mapped(
 def mapped_sources(
     open_all: Callable[[DataOptions], Sequence[Source]], options: DataOptions, can_read_again: bool
 ) -> list[Source]:
-    """`open_all` opens a source for each split."""
+    """Returns a source with `map` applied for each of those that `open_all` opens."""
     for_reading = DataOptions(
         batched=options.batched,
         columns=options.columns,

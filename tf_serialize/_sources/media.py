@@ -49,7 +49,7 @@ def _file_columns(
 
 
 def _refuse_others(folder: Contents, others: Sequence[Entry], keys: Collection[str]) -> None:
-    """Any other file may hold captions, boxes or a list of a split."""
+    """Refuses files that no column uses, since they may hold captions, boxes or split lists."""
     if others:
         names = ", ".join("/".join(entry.parts) for entry in others[:5])
         raise ValueError(
@@ -62,7 +62,7 @@ def _refuse_others(folder: Contents, others: Sequence[Entry], keys: Collection[s
 
 
 def _refuse_clashes(metadata: Metadata, columns: Sequence[FileColumn]) -> None:
-    """Stops where a table has values under a key that files give."""
+    """Refuses a table that has values under a key which files also give."""
     for feature, files, _ in columns:
         for key in {feature.key, feature.key.rpartition("/")[0] or feature.key}:
             pairs = zip(metadata.pop(key), metadata.origins, strict=True)

@@ -29,7 +29,7 @@ def arrays_source(
     num_records: int | None = None,
     whole: bool = False,
 ) -> Source:
-    """Each batch comes with what messages call it. With `whole`, there is only one."""
+    """Returns a source for (name, batch) pairs. With `whole`, there is only one."""
     remaining = (Batch.observed(batch, sink, name) for name, batch in batches)
     head = next(remaining)
     preview = sink.trial()

@@ -31,11 +31,11 @@ class Block(NamedTuple):
     """Rows from a file."""
 
     rows: Sequence[Value]
-    name: Callable[[int], str]  # It tells where the row with this number came from.
+    name: Callable[[int], str]  # Gives a row's origin, by its number, for errors.
 
 
 def _check_range(feature: Feature, values: np.ndarray) -> None:
-    """The encoder checks this too, but cannot tell which file and line a row came from."""
+    """Refuses values that cannot be encoded. Unlike in the encoder, the caller knows the line."""
     if feature.dtype is DType.string:
         for text in values.ravel().tolist():
             if isinstance(text, str) and (half := _SURROGATE.search(text)):
@@ -54,7 +54,7 @@ def _check_range(feature: Feature, values: np.ndarray) -> None:
 
 
 def _check_each(sink: Sink, rows: Sequence[Value], name: Callable[[int], str]) -> None:
-    """Raises the error of the first row that is at fault. It changes only the sink."""
+    """Tries the rows one by one, to raise the first one's error. It changes only the sink."""
     for number, row in enumerate(rows):
         try:
             batch = Batch.observed([row], sink, "this row", are_rows=True)
@@ -88,7 +88,7 @@ def append_rows(
     rows: Sequence[Value],
     name: Callable[[int], str] | None = None,
 ) -> None:
-    """`name` tells where each of the rows came from."""
+    """Writes rows as one batch. `name` gives a row's origin for errors."""
     first = sink.num_rows
     block = Block(rows, name or (lambda number: f"row {first + number}"))
     with naming_rows(sink, lambda: block):
@@ -96,14 +96,14 @@ def append_rows(
 
 
 def finish_rows(sink: Sink, name: str) -> Outcome:
-    """Messages call the files `name`."""
+    """Finishes the sink, and refuses an empty source with no schema. `name` is for errors."""
     if not sink.num_rows and not sink.options.schema.tree:
         raise ValueError(f"{name} has no rows, so there is no schema to write")
     return sink.finish()
 
 
 def blocks_source(read: Callable[[], Iterable[Block]], name: str, options: DataOptions) -> Source:
-    """`read` starts at the first row each time. Messages call the files `name`."""
+    """Returns a source for the blocks of `read`, which must start over at each call."""
 
     def write(writer: NativeWriter) -> Outcome:
         sink = Sink(options, lambda final: blocks_source(read, name, final))
@@ -126,7 +126,7 @@ class RowBuffer:
         return len(self._rows)
 
     def add(self, row: Value) -> bool:
-        """Returns whether it is time to flush."""
+        """Adds a copy of a row, and returns whether it is time to flush."""
         if type(row) is dict and FIXED_TYPES.issuperset(map(type, row.values())):
             self._rows.append(row.copy())
             self._room -= (1 + len(row)) * (BLOCK_BYTES // _BLOCK_VALUES)
@@ -145,7 +145,7 @@ class RowBuffer:
 def rows_source(
     rows: Iterable[Value], options: DataOptions, again: Sequence[Value] | None
 ) -> Source:
-    """`again` is the same rows, if they can be read twice."""
+    """Returns a source for rows. `again` is the same rows, if they can be read twice."""
 
     def write(writer: NativeWriter) -> Outcome:
         sink = (

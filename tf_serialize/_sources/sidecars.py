@@ -52,7 +52,7 @@ class Sidecars:
                     self._beside.setdefault(entry.parts, []).extend(found)
 
     def files(self) -> list[Entry]:
-        """Returns those of all the splits."""
+        """Returns the sidecar files of all the splits."""
         return [entry for found in self._beside.values() for entry in found]
 
     def _of_row(self, files: Iterable[Entry | None]) -> Entry | None:
@@ -66,7 +66,7 @@ class Sidecars:
         return next(iter(found.values()), None)
 
     def column(self, columns: Iterable[Files]) -> FileColumn:
-        """Returns for each row the one that lies beside any of its files in `columns`."""
+        """Returns a column with each row's sidecar, which may lie beside any of the row's files."""
         files = list(map(self._of_row, zip(*columns, strict=True)))
         return FileColumn(self.feature, files, self._read)
 

@@ -59,7 +59,7 @@ def _all_missing(rows: int) -> Column[np.ndarray]:
 
 
 def _stored_form(feature: Feature) -> tuple[object, ...]:
-    """Two features with the same form write the same bytes for the rows that fit both."""
+    """Returns a signature. Features with equal ones encode rows that fit both to the same bytes."""
     exact = feature.encoding == "raw" or feature.dtype is DType.uint64
     keys = [part.key for part in feature.parts]
     return feature.stored_dtype, exact and feature.dtype, feature.info.get("unit"), keys
@@ -73,7 +73,7 @@ def json_warning(column: str, reason: str) -> str:
 
 
 class TooLateForJsonError(ValueError):
-    """A column would have become JSON, had its source not been one that is read only once."""
+    """A column must become JSON, but rows are encoded and the source cannot be read again."""
 
     def __init__(self, message: str, column: str = "", reason: str = "") -> None:
         super().__init__(message)
@@ -81,7 +81,7 @@ class TooLateForJsonError(ValueError):
 
 
 def _check_fields(fields: Sequence[tuple[Feature, Column[np.ndarray]]]) -> None:
-    """Lists that are to be the fields of a list of dicts must agree in their lengths."""
+    """Refuses fields of a list of dicts whose lists differ in length."""
     levels: dict[tuple[str, int], dict[str, np.ndarray]] = {}
     for feature, column in fields:
         if column.present is None or column.present.any():
@@ -101,10 +101,10 @@ def filled_too_early(feature: Feature) -> ValueError:
 
 
 class Sink:
-    """A source calls `observe` and then `append` for each batch, and `finish` at its end.
+    """Fits one source's batches to the growing schema, and passes them to the writer.
 
-    A source that hands its rows to the writer by itself calls `begin` before that and `end` after
-    it, in place of `append`.
+    A source calls `observe` and then `append` for each batch, and `finish` at its end. One that
+    hands its rows to the writer itself calls `begin` and `end` around that, in place of `append`.
     """
 
     def __init__(
@@ -119,12 +119,12 @@ class Sink:
         )
         # The Arrow source keeps its state here, to use it for the next batch of the same schema.
         self.arrow_writer: object = None
-        self._masked: set[str] = set()  # Some row of a batch that has these keys lacks them.
-        self._rows_with: Counter[str] = Counter()  # It counts the rows of the batches with a key.
+        self._masked: set[str] = set()  # Keys that some row lacks, in a batch that has them.
+        self._rows_with: Counter[str] = Counter()  # By key, the rows of the batches that have it.
         self._last_seen: Seen | None = None
         # Other splits may have other keys. These are the ones that this source has or is given.
         self.keys = set(options.schema.features)
-        self._with_values: set[str] = set()  # Some row has these keys.
+        self._with_values: set[str] = set()  # Keys that at least one row has.
         # A run is a stretch of rows in which no feature changes its stored form. Each entry has
         # the run's first row and its features, which are needed to read its records back.
         self._runs: list[tuple[int, dict[str, Feature]]] = [(0, {})]
@@ -138,7 +138,7 @@ class Sink:
 
     @property
     def state(self) -> object:
-        """It changes whenever this source's schema, or what is known of its values, does."""
+        """A value that changes with this source's schema, or what is known of its values."""
         return self.growth.version, len(self.keys), self.growth.tree
 
     def trial(self) -> Sink:
@@ -160,7 +160,7 @@ class Sink:
         return bool(self.num_rows if self._encoded_rows is None else self._encoded_rows)
 
     def adapting(self, step: Callable[[], _Result]) -> _Result:
-        """Repeats a step that writes nothing, making JSON of each column that stops it."""
+        """Runs a step that writes nothing, and retries it after making each failing column JSON."""
         cause = None
         while True:
             try:
@@ -188,7 +188,7 @@ class Sink:
         self._last_seen = self.arrow_writer = None
 
     def observe(self, seen: Seen, where: str) -> None:
-        """Lets the schema grow to fit a batch, which messages call `where`."""
+        """Widens the schema to fit a batch. `where` names the batch in errors."""
         last = self._last_seen
         if seen is last:
             return
@@ -260,7 +260,7 @@ class Sink:
         )
 
     def _row_filler(self, feature: Feature) -> Value:
-        """Returns what `fill_nulls` puts in a missing row, or None. Only scalars are filled so."""
+        """Returns what `fill_nulls` puts in a missing row, or None. It applies only to scalars."""
         return None if feature.shape else self.options.named_fills.get(feature.key)
 
     def _completed(self, column: Column[np.ndarray], target: Feature) -> Column[np.ndarray]:
@@ -373,7 +373,7 @@ class Sink:
         writer.append_columns(self._plan[1], parts, rows)
 
     def _check_fillers(self) -> None:
-        """In the records, a 0 that filled a null cannot be told from any other."""
+        """Forces a rewrite if nulls got the wrong filler, which the records alone cannot show."""
         misfilled = self.growth.misfilled()
         if misfilled and not self.can_read_again:
             raise filled_too_early(misfilled[0])

@@ -16,7 +16,7 @@ _STEP_BYTES = 4 << 20
 
 
 class _Tape:
-    """The file that `tarfile` is given. It goes only forward, and may not end early."""
+    """The forward-only file that `tarfile` reads. An early end is an error."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._place = file, 0
@@ -24,7 +24,7 @@ class _Tape:
         self.last_read = b""
 
     def _steps(self, size: int) -> Iterator[bytes]:
-        """Takes memory for the bytes that are there, and not for those that a header claims."""
+        """Yields `size` bytes in small steps, so that a false size in a header takes no memory."""
         if size < 0:
             raise tarfile.ReadError("a header has a negative size")
         end = self._place + size
@@ -53,7 +53,7 @@ class _Tape:
             pass
 
     def check_end(self) -> None:
-        """A tar ends with two blocks of zeros. Reading on also checks the compression's sum."""
+        """Checks that the tar ends in zeros. Reading to the end also verifies any checksum."""
         if any(self.last_read):
             raise tarfile.ReadError("a header is damaged")
         rest = self.content(tarfile.BLOCKSIZE)
@@ -108,7 +108,7 @@ class Tar:
 
 @contextlib.contextmanager
 def open_tar(path: FilePath) -> Iterator[Tar]:
-    """The content tells the compression, as it does for `tar` and for WebDataset."""
+    """Opens a tar. Its compression is detected from its content, as `tar` and WebDataset do."""
     ending = ending_for(path.read_range(0, 16))
     with path.open("rb") as raw, decompressed(raw, path.text, ending) as file:
         yield Tar(file, path.text)

@@ -40,7 +40,7 @@ class StoredRows(NamedTuple):
 
 
 def _as_offered(feature: Feature, rows: StoredRows, options: DataOptions) -> Feature:
-    """The options of this write win over those that the feature was stored with."""
+    """Returns a stored feature as the sink should see it. This write's `encodings` win."""
     given, feature = options.encodings, feature.unpacked()
     is_chosen = feature.key in given if isinstance(given, Mapping) else given is not None
     if is_chosen:
@@ -59,7 +59,7 @@ def _json_key(sink: Sink, feature: Feature) -> str | None:
 def _as_json(
     sink: Sink, form: RowForm, key: str, parts: Sequence[Column], count: int
 ) -> Column[np.ndarray]:
-    """`form` has just the features that make up the JSON feature with this key."""
+    """Returns decoded rows as one JSON column. `form` has only the features under `key`."""
     tree = form.tree.at(key) if form.tree.children else form.tree
     rows = tree.pack_rows(form.columns(parts), count)
     texts = json_texts(key, rows, 0, sink.num_rows, sink.growth.json_reasons.get(key))
@@ -99,7 +99,7 @@ def _can_copy(sink: Sink, rows: StoredRows, features: Sequence[Feature]) -> bool
 
 
 def _as_unpacked(feature: Feature, parts: Sequence[Column]) -> Column | Sequence[Column]:
-    """Items that differ in size do not come in the parts that the unpacked feature has."""
+    """Returns the parts, rebuilt if items vary in size, as the unpacked feature's parts differ."""
     if not feature.items_vary:
         return parts
     return as_column(rebuild(feature, parts))
@@ -159,7 +159,7 @@ def stored_source(rows: StoredRows, options: DataOptions) -> Source:
     def write(writer: NativeWriter) -> Outcome:
         append_stored(sink, writer, rows, "the records")
         final = sink.finish(absent_is_empty=False)
-        # Without options, even the kind of batch that the schema was made from stays.
+        # A plain copy keeps the stored schema exactly, down to its features' kinds.
         return (
             rows.record_type if _can_copy(sink, rows, features) and not options.earlier else final
         )
@@ -168,13 +168,13 @@ def stored_source(rows: StoredRows, options: DataOptions) -> Source:
 
 
 def _copying(files: Sequence[ShardFile]) -> Source:
-    """The records need not even be Examples."""
+    """Returns a source that copies records unparsed, so they need not be Examples."""
     infer.check_files(files)
     return Source(open_records(files).copy_to, count_records(files), None, metadata_of(files))
 
 
 def tfrecord_sources(splits: Sequence[Sequence[ShardFile]], options: DataOptions) -> list[Source]:
-    """Takes the files of each split. Read one by one, splits with no schema could get several."""
+    """Returns a source for each split's files. Schemas are inferred from all splits together."""
     is_described = all(map(infer.stored_catalog, splits))
     needs_schema = is_described or _options_that_need_features(options) or options.earlier
     if len(splits) == 1 and not needs_schema:

@@ -25,7 +25,7 @@ from tf_serialize._sources.rows import BLOCK_BYTES, Block, Row
 from tf_serialize._sources.tar import open_tar
 
 _KEY = "__key__"
-# The format keeps such names for what is no sample.
+# WebDataset reserves these names for members that are not samples.
 _RESERVED = re.compile(r"__[^/]*__(/.*)?", re.DOTALL)
 _TEXTS = ("txt", "text", "transcript")
 _NUMBERS = ("cls", "cls2", "index", "inx", "id")
@@ -48,7 +48,7 @@ class _Sample:
 
 
 def _key_and_extension(path: FilePath, name: str) -> tuple[str, str]:
-    """The extension starts at the first dot of the file's own name."""
+    """Splits a member's path at the first dot of its file name."""
     folder, slash, own = name.rpartition("/")
     stem, _, extension = own.partition(".")
     if not extension or extension.lower() == _KEY:
@@ -109,7 +109,7 @@ def _samples(path: FilePath, options: DataOptions) -> Iterator[_Sample]:
 
 
 def _decoded(extension: str, content: bytes, is_string: bool) -> Value:
-    """The last part of the extension tells the type, also under a .gz, unless the user has."""
+    """Decodes a member by its last extension, less any .gz. With `is_string` it is not parsed."""
     last = extension.removesuffix(".gz").rpartition(".")[2]
     if last not in (*_TEXTS, *_NUMBERS, *_JSONS):
         return content
@@ -151,7 +151,7 @@ def _text_or_bytes(content: bytes) -> str | bytes:
 
 
 class _Survey:
-    """Notes what would show that a tar is no WebDataset, in 16 bytes for each sample."""
+    """Looks for signs that a tar is not a WebDataset, with 16 bytes of memory for each sample."""
 
     def __init__(self, path: FilePath, options: DataOptions) -> None:
         self._path, self._options = path, options
@@ -160,7 +160,7 @@ class _Survey:
         self._num_single = 0
         self._folder: str | None = None
         self._splits: set[str] = set()
-        self._sign: str | None = None  # It says why files that stand alone look like a folder.
+        self._sign: str | None = None  # Why single files suggest a packed folder.
 
     def add(self, sample: _Sample) -> None:
         self._keys.append(hash(sample.key))
@@ -190,7 +190,7 @@ class _Survey:
             )
 
     def finish(self) -> None:
-        """A key may come again with the same extensions, which makes another whole sample."""
+        """Refuses scattered samples and packed folders. A key may repeat with equal extensions."""
         keys, forms = np.asarray(self._keys), np.asarray(self._forms)
         order = np.argsort(keys, kind="stable")
         earlier, later = order[:-1], order[1:]

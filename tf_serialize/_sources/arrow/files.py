@@ -21,7 +21,7 @@ from tf_serialize._sources.arrow.partitions import Partitions
 from tf_serialize._sources.arrow.source import Stream, naming, streams_source
 
 _BATCH_BYTES = 16 << 20
-# A file with dictionaries understates the size of its rows, so their number has a limit too.
+# Dictionary encoding understates the size of rows, so their number has a limit too.
 _MAX_BATCH_ROWS = 1 << 16
 _READ_BUFFERS_BYTES = 32 << 20
 # Each takes the memory of up to two batches.
@@ -90,7 +90,10 @@ def _times(path: FilePath, column: str, unit: str) -> Iterator[np.ndarray]:
 
 
 def _is_exact(path: FilePath, column: str, unit: str) -> bool:
-    """Seconds cannot overflow. Nanoseconds can, but their low bits are always right."""
+    """Whether a unit holds all of an INT96 column's times exactly.
+
+    It compares with seconds, which cannot overflow, and nanoseconds, whose low bits stay right.
+    """
     per_second = _TICKS_PER_SECOND[unit]
     readings = (_times(path, column, each) for each in (unit, "s", "ns"))
     with naming(path.text):
@@ -163,7 +166,7 @@ def _ipc_batches(path: FilePath, schema: pa.Schema, names: list[str]) -> Iterato
 
 
 def _refuse_cut(path: FilePath) -> None:
-    """pyarrow takes a stream that is cut between two batches for a whole one."""
+    """Refuses a stream with no end marker. pyarrow accepts one that is cut between batches."""
     size = len(_END_OF_STREAM)
     if (
         path.read_range(0, 6) != b"ARROW1"

@@ -27,7 +27,7 @@ _LARGEST = {DType.float64: 2**53, DType.float32: 2**24}
 
 
 class _UnfitError(Exception):
-    """The exact route must be taken."""
+    """The piece does not fit the known types, and must take the exact route."""
 
 
 def _value_type(feature: Feature) -> pa.DataType:
@@ -49,7 +49,7 @@ def _in_lists(kind: pa.DataType, shape: Shape, is_sized: bool) -> pa.DataType:
 
 
 class KnownTypes:
-    """What a sink's schema was at one time. Any thread may call `parse`."""
+    """A snapshot of a sink's schema, as Arrow types. Any thread may call `parse`."""
 
     def __init__(self, sink: Sink) -> None:
         growth, self.state = sink.growth, sink.state
@@ -62,19 +62,19 @@ class KnownTypes:
             tree = growth.tree.keep(self._features) or Tree("none")
             # pyarrow parses no list of a fixed size, so those are cast.
             row, self._sized_row = (self._type_of(tree, "", 0, sized) for sized in (False, True))
-            # It refuses a filler of the wrong type even where there is nothing to fill.
+            # This refuses a filler of the wrong type even where there is nothing to fill.
             self._writer = BatchWriter(Stream("", pa.schema(self._sized_row), lambda _: ()), sink)
         except (_UnfitError, ValueError):
             return
         self._row = row
-        # A column that is known, and is all that `columns` names, tells that no other is wanted.
+        # If `columns` names only known top-level columns, all other fields can be ignored.
         wanted = sink.options.columns
         self._ignores_others = wanted is not None and all(
             name in self._features and "/" not in name for name in wanted
         )
 
     def _type_of(self, tree: Tree, key: str, depth: int, is_sized: bool) -> pa.DataType:
-        """Returns the type of what stands at a key, in each item of lists that lie so deep."""
+        """Returns the Arrow type at `key`, for the items of lists that lie `depth` deep."""
         if tree.kind == "feature" and key == tree.name:
             feature = self._features[key]
             if len(feature.within) != depth or len(feature.shape) < depth:
@@ -94,7 +94,7 @@ class KnownTypes:
     def _leaves(
         self, array: pa.Array, key: str, lists: tuple[pa.Array, ...] = ()
     ) -> Iterator[tuple[str, tuple[pa.Array, ...], pa.Array]]:
-        """Yields each feature's key, the lists around its values, and those."""
+        """Yields each feature's key, the lists around its values, and the values."""
         if lists and array.null_count:
             raise _UnfitError
         if pa.types.is_struct(array.type):
@@ -146,7 +146,7 @@ class KnownTypes:
         return batch.to_struct_array()
 
     def _rows(self, piece: Piece, objects: int) -> pa.StructArray:
-        """`objects` is the number of lines that begin with one."""
+        """Parses a piece into rows. `objects` is the number of lines that begin with a brace."""
         if not piece.is_in_array:
             rows = self._read(piece.content, self._row)
         else:
@@ -179,5 +179,5 @@ class KnownTypes:
         return pa.RecordBatch.from_struct_array(rows), lines
 
     def write(self, writer: NativeWriter, batch: pa.RecordBatch) -> None:
-        """The sink need not observe a batch that `parse` has made, since it shows nothing new."""
+        """Writes a batch from `parse`. It fits the schema, so the sink need not observe it."""
         self._writer.write(writer, batch)

@@ -60,7 +60,7 @@ class Leaf:
     # Whether its values, of any type, are to be turned into JSON.
     becomes_json: bool = False
     keeps_nulls: bool = False  # Whether even a plain list of numbers may become JSON for a null.
-    json_reason: str | None = None  # Why, if the user did not ask for that.
+    json_reason: str | None = None  # Why it became JSON, unless the user asked.
 
     @property
     def key(self) -> str:
@@ -159,13 +159,13 @@ def _hint_of_files(kind: pa.DataType) -> _Hint:
 
 
 def with_files_described(table: pa.Table) -> pa.Table:
-    """For a table of Hugging Face's that has lost the description of its features."""
+    """Marks structs of bytes and path as files, in a Hugging Face table that lost its metadata."""
     hints = {column.name: _hint_of_files(column.type) for column in table.schema}
     return table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": hints}})})
 
 
 def _descend(leaf: Leaf, hint: _Hint, json_keys: Mapping[str, int]) -> Iterator[Leaf]:
-    """`json_keys` are those of JSON features, each with the number of lists around its values."""
+    """Yields the leaves of a type. `json_keys` maps each JSON feature to its list depth."""
     kind = leaf.type
     if len(leaf.steps) > MAX_DEPTH:
         raise ValueError(f"the column {leaf.key!r} is nested more than {MAX_DEPTH} deep")

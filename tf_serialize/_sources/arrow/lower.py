@@ -55,7 +55,7 @@ def _valid(array: pa.Array) -> np.ndarray:
 
 
 def _field(structs: pa.Array, index: int) -> pa.Array:
-    """The field is null where the struct is, which Arrow forgets for a run-end encoding."""
+    """Returns a field, null where the struct is. Arrow forgets that for a run-end encoding."""
     field = _decode(structs.field(index))
     if not structs.null_count or field.type == pa.null():
         return field
@@ -63,10 +63,10 @@ def _field(structs: pa.Array, index: int) -> pa.Array:
 
 
 def _from_decimals(leaf: Leaf, array: pa.Array) -> pa.Array:
-    """Arrow's own cast to a float misses the nearest one, but its parser of text does not."""
+    """Converts decimals to the stored type. Floats go through text, as Arrow's cast misrounds."""
     if types.is_floating(leaf.stored_type):
         text = array.cast(pa.string())
-        # A float64 prints as any decimal of up to 15 digits does.
+        # Any decimal of up to 15 digits survives a round trip through float64.
         if not pc.any(pc.match_substring_regex(text, r"[1-9](\.?\d){14,}\.?[1-9]")).as_py():
             return text.cast(pa.float64())
     values = cast_decimals([Decimal() if d is None else d for d in array.to_pylist()], leaf.asked)
@@ -92,13 +92,13 @@ def fill_scalar(leaf: Leaf, value: object) -> pa.Scalar:
 
 
 def may_become_json(leaf: Leaf) -> bool:
-    """A plain list of numbers is meant for a tensor, so a null in it stays an error."""
+    """Whether nulls in a leaf's lists make it JSON. In a plain numeric list they are an error."""
     is_text = leaf.feature().text or leaf.type == pa.bool_()
     return bool(leaf.within) or ((is_text or leaf.keeps_nulls) and bool(leaf.shape))
 
 
 def has_nulls_in_lists(array: pa.Array, is_inside: bool = False) -> bool:
-    """It is quick, and may also say so of nulls that belong to other rows."""
+    """Whether any list may hold a null. It is quick, and may count nulls outside a slice."""
     array = _decode(array)
     if is_inside and array.null_count:
         return True
@@ -179,7 +179,7 @@ class _Walk:
         return pc.replace_with_mask(content.cast(large), pa.array(wanted), pa.array(loaded, large))
 
     def as_json(self, array: pa.Array) -> pa.Array:
-        """Text that is JSON already is checked, and kept as it is."""
+        """Returns the values as JSON text. Text that is JSON already is checked and kept."""
         if is_json(self.leaf.type):
             values = _decode(array).cast(pa.large_binary()).to_pylist()
         else:
@@ -215,10 +215,10 @@ class _Walk:
 def unpack(
     leaf: Leaf, array: pa.Array, first_row: int, fill: pa.Scalar | None, fill_rows: bool
 ) -> tuple[Column, bool]:
-    """The values stay an Arrow array. With `fill_rows`, a column of scalars is filled too.
+    """Returns a leaf's column, whose values stay an Arrow array, and whether any was filled.
 
-    Also returns whether any value was filled. Integers take the type of a filler that is a float,
-    and nulls that of any filler.
+    With `fill_rows`, a column of scalars is filled too. Integers take the type of a float filler,
+    and a column of nulls that of any filler.
     """
     walk = _Walk(leaf, first_row, fill)
     try:
@@ -232,7 +232,7 @@ def unpack(
 
 
 def categories_of(array: pa.DictionaryArray) -> Categories:
-    """Lists them if JSON can. Otherwise they are found again among the values, sorted."""
+    """Returns a dictionary's categories, or none if JSON cannot hold their type."""
     words, ordered = array.dictionary, array.type.ordered
     is_text = words.type in (pa.string(), pa.large_string(), pa.string_view())
     if not (is_text or types.is_integer(words.type) or words.type in (pa.float64(), pa.bool_())):

@@ -45,12 +45,12 @@ def _is_pandas_frame(data: Value) -> bool:
 
 
 def _holds_data(index: pd.Index) -> bool:
-    """An index of integers with no name is the rows' numbering, perhaps filtered or shuffled."""
+    """Whether an index is data. An unnamed one of integers only numbers the rows."""
     return index.name is not None or (index.dtype.kind not in "iu" and len(index) > 0)
 
 
 def _with_index_as_columns(frame: pd.DataFrame, options: DataOptions, prefix: str) -> pd.DataFrame:
-    """Unnamed levels are called as `reset_index` calls them."""
+    """Adds the index levels that hold data as columns, named as by `reset_index`."""
     depth, added = frame.index.nlevels, {}
     for number in range(depth):
         level = frame.index.get_level_values(number)
@@ -102,7 +102,7 @@ def _converting(key: str) -> Iterator[None]:
 
 
 def _from_objects(key: str, series: pd.Series) -> pa.Array | list[Value]:
-    """NaN is missing, as in pandas, but it is a value inside a row's list, array or dict."""
+    """Converts an object column to Arrow strings or a list. Only a whole row's NaN is null."""
     if set(map(type, series.dropna().tolist())) in (set(), {str}, {bytes}):
         with _converting(key):
             return pa.array(series)
@@ -136,7 +136,7 @@ class _Mixed(NamedTuple):
 
 
 class _MixedBatch:
-    """Writes Arrow columns and the others together. Making it lets the sink's schema grow."""
+    """Writes Arrow and other columns together. Creating one widens the sink's schema."""
 
     def __init__(self, data: _Mixed, sink: Sink, name: str) -> None:
         self._sink = sink
@@ -152,7 +152,7 @@ class _MixedBatch:
 
     @staticmethod
     def _joined(data: _Mixed, a: Seen, b: Seen) -> Seen:
-        """Describes the features of both in the structure and the order that they were given."""
+        """Merges two `Seen`s, in the structure and order in which the columns were given."""
         features = or_none({**a.features, **b.features})
         parts = {name: tree.pack(features) for name, tree in (*a.tree.children, *b.tree.children)}
         structure = data.tree.pack(or_none(parts))

@@ -51,7 +51,7 @@ class Partitions:
             self.columns[name] = pa.array(texts, pa.string()).cast("int64" if numeric else "string")
 
     def _check(self, number: int, name: str, value: Value) -> None:
-        """A file's own column stands for its folder's, so it must say the same."""
+        """Refuses a value in a file's own column that differs from what its folder's name says."""
         text = self._texts[number].get(name, _NULL)
         if text != _NULL and not _spells(text, value):
             raise ValueError(
@@ -60,14 +60,14 @@ class Partitions:
             )
 
     def added_to_row(self, number: int, row: dict[str, Value]) -> dict[str, Value]:
-        """Takes a row of the path that has this number."""
+        """Adds the partition columns to a row of the path with this number."""
         for name in self.columns.keys() & row.keys():
             self._check(number, name, row[name])
         added = self.columns.keys() - row.keys()
         return row | {n: values[number].as_py() for n, values in self.columns.items() if n in added}
 
     def added_to(self, streams: Sequence[Stream], paths: Sequence[int] = ()) -> list[Stream]:
-        """Takes a stream for each path, or for those numbered."""
+        """Adds the partition columns to a stream for each path, or for the numbered `paths`."""
         return list(map(self._add, paths or range(len(streams)), streams))
 
     def _add(self, number: int, stream: Stream) -> Stream:

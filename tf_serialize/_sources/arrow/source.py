@@ -53,7 +53,7 @@ class Stream(NamedTuple):
     schema: pa.Schema
     # Given the names of the columns that are needed, yields batches that have at least those.
     read: Callable[[list[str]], Iterable[pa.RecordBatch]]
-    # Where the columns stood, if they came in a dict or a tuple.
+    # The columns' structure, if they came in a dict or a tuple.
     tree: Tree | None = None
 
 
@@ -66,7 +66,7 @@ def naming(name: str) -> Iterator[None]:
 
 
 def size_of(rows: pa.Table | pa.RecordBatch) -> int:
-    """Older versions of pyarrow cannot tell how much of its buffers a column of views uses."""
+    """Returns the size in bytes. Older versions of pyarrow have no `nbytes` for view types."""
     try:
         return int(rows.nbytes)
     except pa.ArrowTypeError:
@@ -105,7 +105,7 @@ def _tree(leaves: Iterable[Leaf], outer: Tree | None) -> Tree:
 
 
 def declared_by(schema: pa.Schema) -> Declared:
-    """A field that is not nullable must be in every row."""
+    """Converts an Arrow schema to a declared one. A field that is not nullable is required."""
     leaves = leaves_of(schema)
     required = (
         key for key, x in leaves.items() if len(x.path) == 1 and not schema.field(key).nullable
@@ -236,7 +236,7 @@ class BatchWriter:
         return {leaf.key: to_numpy(leaf, self._unpacked(leaf, batch, first)) for leaf in leaves}
 
     def columns(self, batch: pa.RecordBatch) -> tuple[dict[str, Feature], Columns]:
-        """Returns what `Sink.append` takes."""
+        """Converts a batch to the features and columns that `Sink.append` takes."""
         self._note_categories(batch)
         features, columns = dict(self.seen.features), self._in_numpy(batch)
         for key, column in columns.items():
@@ -247,7 +247,7 @@ class BatchWriter:
         return features, columns
 
     def write(self, writer: NativeWriter, batch: pa.RecordBatch) -> None:
-        """The sink has observed `seen`."""
+        """Writes a batch, in slices. The sink must have observed `seen`."""
         if self._version != self._sink.growth.version:
             self._prepare()
         self._note_categories(batch)
@@ -310,7 +310,7 @@ def _observed(sink: Sink, stream: Stream) -> BatchWriter:
 
 
 def _fitting(sink: Sink, stream: Stream, batch: pa.RecordBatch) -> BatchWriter:
-    """Returns what writes this batch, once any column of it that must has become JSON."""
+    """Returns the writer for a batch, after making JSON of any column that needs it."""
     return sink.adapting(lambda: _observed(sink, stream).checked(batch))
 
 
@@ -322,7 +322,7 @@ def append_stream(sink: Sink, writer: NativeWriter, stream: Stream) -> None:
 def observed_columns(
     sink: Sink, name: str, batch: pa.RecordBatch
 ) -> tuple[Mapping[str, Feature], Columns]:
-    """Returns what `Sink.append` takes, for a caller that has other columns for the same rows."""
+    """Observes a batch, and returns its features and columns for `Sink.append`."""
     return _fitting(sink, Stream(name, batch.schema, lambda _: [batch]), batch).columns(batch)
 
 
@@ -333,7 +333,7 @@ def streams_source(
     is_in_memory: bool = False,
     is_read_once: bool = False,
 ) -> Source:
-    """All the streams' schemas are joined, and the options checked, before anything is written."""
+    """Returns a source for the streams. It joins their schemas and checks the options first."""
     reopen = functools.partial(streams_source, streams, count=count, is_in_memory=is_in_memory)
     sink = Sink(options, None if is_read_once else reopen)
     for stream in streams:

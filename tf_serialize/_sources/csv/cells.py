@@ -17,7 +17,7 @@ from tf_serialize._sources.csv.database import READING_OPTIONS, Database, explai
 from tf_serialize._sources.csv.file import CsvFile
 from tf_serialize._sources.csv.text import Piece
 
-# These options have had their effect by the time that a piece is split.
+# These options are applied before or after a piece is split.
 _APPLIED = {
     *("names", "types", "columns", "all_varchar", "empty_rows", "header", "skip", "encoding"),
     *("compression", "new_line", "max_line_size", "buffer_size", "parallel"),
@@ -40,7 +40,7 @@ def _is_simple(file: CsvFile) -> bool:
 
 
 def _block_size(piece: Piece) -> int:
-    """pyarrow splits long cells twice as fast once it has seen a block of them."""
+    """Returns a block size for pyarrow. It splits long cells twice as fast after one block."""
     size = max(_BLOCK_BYTES, int(np.diff(piece.ends, prepend=0).max()))
     # It drops a "\n" after a block's last "\r", even inside quotes.
     while (piece.content[size - 1 :: size] == ord("\r")).any():
@@ -49,7 +49,7 @@ def _block_size(piece: Piece) -> int:
 
 
 def _by_pyarrow(file: CsvFile, piece: Piece) -> pa.Table | None:
-    """Returns None wherever DuckDB may give other cells, or an error."""
+    """Splits a piece with pyarrow. Returns None wherever DuckDB may give another result."""
     marks, null = file.marks, file.given.get("nullstr", "")
     # pyarrow drops a BOM at the start.
     if (
@@ -84,7 +84,7 @@ def _by_pyarrow(file: CsvFile, piece: Piece) -> pa.Table | None:
 
 
 def _tidy_rows(file: CsvFile, piece: Piece) -> Iterator[bytes]:
-    """Gives all rows one kind of end, which DuckDB needs.
+    """Yields the rows, each ending in a line feed, since DuckDB needs one kind of line end.
 
     A line of spaces becomes empty, and a line of delimiters gets as many cells as the header.
     """
@@ -106,7 +106,7 @@ def _by_duckdb(file: CsvFile, piece: Piece, database: Database) -> pa.Table:
         "auto_detect": False,
         "header": False,
         "skip": 1,
-        # With one buffer for the whole piece, it has no row's start to guess.
+        # With one buffer for the whole piece, DuckDB need not guess where rows start.
         "max_line_size": len(text) + 16,
         "buffer_size": len(text) + 16,
         "parallel": not file.given.get("null_padding"),
@@ -120,7 +120,7 @@ def _by_duckdb(file: CsvFile, piece: Piece, database: Database) -> pa.Table:
             parameters = [glob.escape(copy.name), *arguments.values()]
             return connection.sql(f"FROM read_csv($1{named})", params=parameters).to_arrow_table()
         except duckdb.Error as error:
-            # DuckDB counts rows, from the line that was added.
+            # DuckDB's line numbers count rows, starting at the added header.
             message = re.sub(
                 r"(?<=Error on Line: )\d+",
                 lambda row: str(piece.line_of(min(max(int(row[0]) - 2, 0), len(piece.ends)))),
@@ -140,7 +140,7 @@ def _empty_rows(cells: pa.RecordBatch) -> np.ndarray:
     """Returns the numbers of the rows that have no value."""
     rows, first = np.arange(cells.num_rows), cells.column(0)
     if pa.types.is_string(first.type) and (text := first.buffers()[2]):
-        # Nearly every row shows by its first byte that it has one.
+        # For nearly every row, the first byte shows that it has a value.
         bounds = np.frombuffer(first.buffers()[1], np.int32, len(first) + 1, 4 * first.offset)
         starts = np.frombuffer(text, np.int8).take(bounds[:-1], mode="clip")
         rows = rows[(starts <= ord(" ")) | (bounds[:-1] == bounds[1:]) | _is_null(first)]
@@ -155,7 +155,7 @@ def _is_null(column: pa.Array) -> np.ndarray | bool:
 
 
 def cells_of(file: CsvFile, piece: Piece, database: Database) -> tuple[pa.RecordBatch, int]:
-    """Returns the piece's rows, and how many others it has, which are empty and left out."""
+    """Returns the piece's rows as cells, and the number of empty rows that were left out."""
     table = _by_pyarrow(file, piece)
     if table is None:
         table = _by_duckdb(file, piece, database)
@@ -174,7 +174,7 @@ def cells_of(file: CsvFile, piece: Piece, database: Database) -> tuple[pa.Record
 
 
 def no_cells(file: CsvFile, database: Database) -> pa.RecordBatch:
-    """Returns a batch of no rows, with the columns' types. It shows any option that is wrong."""
+    """Returns an empty batch with the columns' types. It raises for an invalid option."""
     if file.given.keys() <= _APPLIED and all(map(file.is_text, file.types)):
         return pa.record_batch(dict.fromkeys(file.cells, pa.array([], pa.string())))
     nothing = Piece(np.zeros(0, np.uint8), np.zeros(0, np.int32), 1, 0, is_regular=False)

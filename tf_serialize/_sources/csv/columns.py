@@ -36,7 +36,7 @@ class Choice(NamedTuple):
     """How a column's cells are read."""
 
     sql: str
-    cast: str | None  # Wherever pyarrow can cast the cells to this type, that gives the same.
+    cast: str | None  # An Arrow type whose cast, if it succeeds, equals the SQL.
 
 
 class Column:
@@ -46,16 +46,16 @@ class Column:
         self._kind = declared.numpy.kind if declared else None
         self.readings = (declared_integers() if self._kind in ("i", "u") else {}) | readings
         self.counts: Counter[str] = Counter()
-        self.example = ""  # This cell has a mark that may be read in two ways.
-        self.odd_cell: str | None = None  # This cell is not a number.
-        self.rounded_cell: str | None = None  # This cell is a number that float64 would change.
+        self.example = ""  # A cell with a separator that may be ambiguous.
+        self.odd_cell: str | None = None  # A cell that is not a number.
+        self.rounded_cell: str | None = None  # A cell whose number float64 would change.
 
     @functools.cached_property
     def query(self) -> str:
-        """SQL for the arguments of `add`, for each `number` of a column in the table `cells`.
+        """SQL that computes the arguments of `add` for each column `number` in the table `cells`.
 
-        Each `cell` there stands for `weight` others. Planning takes most of the time, so each
-        reading is spelled out once.
+        Each `cell` there represents `weight` cells. Query planning takes most of the time, so each
+        reading appears only once.
         """
         cell, value, number = "cell", "value", "as_float"
         tallied = {name: f"r{n}" for n, name in enumerate(self.readings)}
@@ -104,7 +104,7 @@ class Column:
 
     @property
     def looks_typed(self) -> bool:
-        """Whether no reading fits every value, though one fits much of them."""
+        """Whether no reading fits every value, though one fits at least half."""
         most = max(self.counts[name] for name in [*self.readings, "decorated"])
         return not self.fitting() and 2 * most >= self.counts["values"] > 0
 
@@ -149,7 +149,7 @@ def start_columns(
     declared: Mapping[str, DType],
     database: Database,
 ) -> dict[str, Column]:
-    """To save time, a column keeps only the float readings and those that fit its first value."""
+    """Returns a Column for each name, with the float readings and those its first value fits."""
     null = file.given.get("nullstr", [])
     blank = (*MISSING, *map(str.upper, [null] if isinstance(null, str) else null))
     firsts: dict[str, str] = {}

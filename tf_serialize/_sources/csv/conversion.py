@@ -19,7 +19,7 @@ from tf_serialize._sources.csv.readings import MISSING, apply
 class Plan(NamedTuple):
     """How one split's columns are read."""
 
-    chosen: Mapping[str, Choice | None]  # It has each column to write. None leaves it as it is.
+    chosen: Mapping[str, Choice | None]  # For each column to write. None means no conversion.
     vacant: set[str]  # These columns have no value, and so get no type.
     as_json: set[str]
 
@@ -38,7 +38,7 @@ class Conversion:
         self._uncast: set[str] = set()
 
     def _cast(self, name: str, cells: pa.Array, to: str) -> pa.Array | None:
-        """Once every cell is known to fit, a plain cast gives the same if it gives anything."""
+        """Casts cells with pyarrow, or returns None. If it succeeds, it agrees with the reading."""
         if name not in self._with_missing:
             with contextlib.suppress(pa.ArrowInvalid):
                 return pc.cast(cells, to)

@@ -16,7 +16,7 @@ READING_OPTIONS = ("thousands", "dateformat", "timestampformat")
 
 
 class Database:
-    """Any thread may run queries."""
+    """An in-memory DuckDB database, on which any thread may run queries."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self._db = duckdb.connect(
@@ -29,7 +29,7 @@ class Database:
 
     @contextlib.contextmanager
     def connection(self, cells: pa.Table | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
-        """Queries find the table under the name `cells`."""
+        """Gives a connection on which the given table is registered as `cells`."""
         with self._db.cursor() as connection:
             connection.execute("SET enable_progress_bar = false")
             if self._options:

@@ -20,7 +20,10 @@ _MOST_ROW_BYTES = 64 << 20
 
 
 class CsvFile:
-    """In SQL the columns are c0, c1 and so on, which keeps the header's text out of queries."""
+    """One file's delimiter, header and columns.
+
+    In SQL the columns are c0, c1 and so on, which keeps the header's text out of queries.
+    """
 
     def __init__(self, source: FilePath, given: Mapping[str, Any]) -> None:
         self._source, self.given = source, given
@@ -63,7 +66,7 @@ class CsvFile:
 
     @property
     def form(self) -> tuple[object, ...]:
-        """Files of the same form can share a batch. Their folder gives their partition."""
+        """What files must have in common to share a batch: folder, columns and spacing."""
         return self.path.rpartition("/")[0], list(self.cells), self.spaced
 
     def is_text(self, name: str) -> bool:

@@ -26,7 +26,7 @@ _HINTS = ("sep=", "#TYPE ")
 class Head(NamedTuple):
     delimiter: str
     rows: list[Row]  # The table's first rows, from its header on.
-    passed_over: list[str]  # The lines above those that hold text, and that no option accounts for.
+    passed_over: list[str]  # Non-empty lines above the header that no option explains.
 
 
 def _evenness(rows: list[Row]) -> tuple[float, int]:

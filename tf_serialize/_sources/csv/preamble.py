@@ -28,7 +28,7 @@ def _has_number(row: Row) -> bool:
 
 
 def _is_prose(row: Row, table: list[Row]) -> bool:
-    """Whether its commas are those of a sentence, since the table has no spaces after its own."""
+    """Whether a row looks like a sentence: spaces follow its delimiters, unlike the table's."""
     return is_spaced(row.cells) and not any(is_spaced(other.cells) for other in table)
 
 
@@ -69,7 +69,7 @@ def _is_padded(row: Row) -> bool:
 
 
 def _is_title(row: Row, table: list[Row]) -> bool:
-    """Whether it has too little to be the header of this table of text."""
+    """Whether a row above a table of text is a sentence, or too sparse to be its header."""
     filled = [cell.strip() for cell in row.cells if cell.strip()]
     is_sentence = (len(filled) == 1 and " " in filled[0]) or _is_prose(row, table)
     # Spaced rows may be one column whose commas lack quotes.
@@ -77,7 +77,7 @@ def _is_title(row: Row, table: list[Row]) -> bool:
 
 
 def below_titles(path: str, rows: list[Row]) -> list[Row]:
-    """Returns the rows from the header on. That names each column with values, but the first."""
+    """Returns the rows from the header on. It must name every used column but the first."""
     width = usual_width(without_headings(rows))
     used = [i for i in range(1, width) if any(c[i].strip() for c in of_width(rows, width))]
     full = [

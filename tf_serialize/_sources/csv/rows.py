@@ -25,7 +25,7 @@ def is_word(cell: str) -> bool:
 
 
 def _with_stand_ins(line: str, delimiter: str) -> str:
-    """The csv module refuses long cells, NUL and long delimiters."""
+    """Replaces what the csv module refuses: very long cells, NUL and long delimiters."""
     line = re.sub(r"[^\W_]{999,}", "x", line) if len(line) >= 999 else line
     return line.replace("\0", "x").replace(delimiter, "\x1f")
 

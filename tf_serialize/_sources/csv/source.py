@@ -54,7 +54,7 @@ def _normalize(options: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def _warn_of_passed_over(files: Sequence[CsvFile], num_empty: Mapping[CsvFile, int]) -> None:
-    """Gives one warning for each kind of line, however many files have it."""
+    """Warns of skipped title lines and empty rows, once for each kind across all the files."""
     if titled := [file for file in files if file.passed_over]:
         first, *others = titled
         more = f", and likewise in {counted(len(others), 'other file')}" if others else ""
@@ -128,7 +128,7 @@ class _Tables:
         return {name: self._columns[name] for name in untyped}
 
     def plans(self) -> list[Plan]:
-        """Returns each split's plan, as far as the surveys have come."""
+        """Returns each split's plan, from what the surveys have seen so far."""
         chosen, options, plans = choose_readings(self._files[0], self._columns), self._options, []
         as_json = {
             k for k, f in {**options.earlier, **options.schema.features}.items() if f.is_json
@@ -180,7 +180,7 @@ def _in_one_pass(tables: _Tables) -> Source:
 
     def write(writer: NativeWriter) -> Outcome:
         outcome: Outcome = None
-        # An error may be due to the guess. If it is not, it comes again.
+        # An error may come from a wrong guess. If not, the second try raises it again.
         with contextlib.suppress(ValueError, TypeError):
             outcome = source.write(writer)
         (plan,) = tables.final_plans()
@@ -206,7 +206,7 @@ def csv_sources(
 ) -> list[Source]:
     """Returns a source for each split's files."""
     tables = _Tables(splits, options, partitions)
-    # Neither `map` nor the schema of other splits can take back what a wrong guess has shown.
+    # A wrong guess cannot be undone once `map` or a shared schema has seen it.
     if len(splits) == 1 and not (options.map or options.shared_growth):
         with contextlib.suppress(ValueError, TypeError):
             return [_in_one_pass(tables)]

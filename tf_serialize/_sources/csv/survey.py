@@ -1,4 +1,4 @@
-"""Reads one split's files in batches, on threads, and counts what it sees for the first time."""
+"""Reads one split's files in batches, on threads, and tallies each batch once."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _Task = list[tuple[CsvFile, Piece]]
 
 
 def _tasks(files: Sequence[CsvFile]) -> Iterator[_Task]:
-    """A query costs more than a small file does, so small files share a batch."""
+    """Groups the files' pieces into batches. Small files share one, since a query is costly."""
     task, size = _Task(), 0
     for file in files:
         for piece in filter(lambda piece: len(piece.ends), file.pieces()):
@@ -40,7 +40,7 @@ class Survey:
     def __init__(
         self, files: Sequence[CsvFile], columns: Mapping[str, Column], database: Database
     ) -> None:
-        """What the files hold is added to `columns`."""
+        """The cells that are read are tallied into `columns`."""
         self._database = database
         self.groups = [list(alike) for _, alike in itertools.groupby(files, lambda f: f.form)]
         self.tally = Tally(files[0], columns, database)
@@ -48,7 +48,7 @@ class Survey:
         self.num_empty = Counter[
             CsvFile
         ]()  # Rows with delimiters but no value, which are left out.
-        self._counted = [0] * len(self.groups)  # So many of each group's batches.
+        self._counted = [0] * len(self.groups)  # How many batches of each group are tallied.
         self._unfinished = set(range(len(self.groups)))
 
     def read(
@@ -57,7 +57,7 @@ class Survey:
         convert: Callable[[pa.RecordBatch], pa.RecordBatch] = lambda cells: cells,
         most: int | None = None,
     ) -> Iterator[pa.RecordBatch]:
-        """Yields a group's batches, or the `most` first ones."""
+        """Yields a group's batches, or only the first `most`, and tallies the new ones."""
 
         def work(task: _Task, is_new: bool) -> tuple[pa.RecordBatch, Sorted | None, Counter]:
             parts, empty = [], Counter[CsvFile]()

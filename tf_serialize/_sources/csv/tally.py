@@ -33,7 +33,7 @@ class Sorted(NamedTuple):
 
     columns: list[pa.Array]
     counts: np.ndarray  # By column and kind.
-    firsts: np.ndarray  # By column and kind, the number of the cell that stands for the others.
+    firsts: np.ndarray  # By column and kind, the index of a representative cell.
     others: list[_Weighted]  # The cells of no kind.
 
 
@@ -48,7 +48,7 @@ class Tally:
         self.own = {name: Counter[str]() for name in columns}
 
     def sort(self, batch: pa.RecordBatch) -> Sorted:
-        """Any thread may call this."""
+        """Classifies a batch's cells by kind. Any thread may call this."""
         columns = [c.drop_null() if c.null_count else c for c in batch.select(list(self._columns))]
         counts, firsts = np.zeros((2, *self._counts.shape), np.int64)
         others = []

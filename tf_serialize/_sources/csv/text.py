@@ -18,7 +18,7 @@ def _transcoded(blocks: Iterable[bytes], codec: str, path: FilePath) -> Iterator
     try:
         for block in blocks:
             text = decoder.decode(block)
-            # Latin-1 gives these bytes to control characters, so the file is most likely cp1252.
+            # These bytes are control characters in Latin-1, so the file is most likely cp1252.
             if codec == "iso8859-1" and (control := re.search("[\x80-\x9f]", text)):
                 raise UnicodeError(f"it has the byte {ord(control[0]):#x}")
             yield text.encode()
@@ -67,7 +67,7 @@ class Piece(NamedTuple):
 def pieces_of(
     blocks: Iterable[bytes], marks: Marks, line: int, most_row_bytes: int, path: FilePath
 ) -> Iterator[Piece]:
-    """The text begins with a row, in that `line`.
+    """Cuts text, which starts with a row on `line`, into pieces of whole rows.
 
     DuckDB's own threads guess where rows begin, and fail on many line ends inside quotes.
     """
