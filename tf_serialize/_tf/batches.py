@@ -28,7 +28,7 @@ from tf_serialize._tf.steps import mapped_in_turn
 
 
 def _file_attributes(records: Records) -> dict[str, Value]:
-    """With these, the op opens the files in another process. A view has only its handle."""
+    """Returns the attributes by which the op reopens the files in another process, if any."""
     if not isinstance(records, RecordSet):
         return {"paths": [], "index_paths": [], "files": []}
     paths, index_paths, numbers, storage = records.files
@@ -78,7 +78,7 @@ def _read_columns(
 
 
 def _epochs(seed: int) -> tf.data.Dataset:
-    """Repeats one number for ever. Each pass gets another, and all workers get the same ones."""
+    """Returns an endless Dataset of one epoch number: new at each pass, equal on all workers."""
     # Dataset.random would mix in the seed of `tf.random.set_seed`, in which workers may differ.
     numbers = tf.raw_ops.RandomDatasetV2(
         seed=seed,
@@ -106,12 +106,12 @@ def batches_dataset(
     size: int | None,
     all_full: bool,
 ) -> tf.data.Dataset:
-    """`rows` are positions in the pass. Without a `size`, the elements are single rows."""
+    """Returns a Dataset of the pass's `rows`, in batches of `size`, or single if that is None."""
     # Single rows are read in chunks, unless cutting those up would change them.
     chunked = size is None and not fillers and all(f.survives_unbatch for f in features.values())
     step = rows_in(256 << 10, records, features.values()) if chunked else size
     starts = rows[::step]
-    # What the op's results have ahead of a row's own dimensions.
+    # The batch dimension of the op's results, if they have one.
     shape = tf.TensorShape([] if step is None else [size if all_full else None])
 
     @no_autograph
@@ -145,7 +145,7 @@ def batches_dataset(
     else:
         dataset = mapped_in_turn(numbers, read)
     dataset = dataset.with_options(options)
-    # While the files stay open, each pass finds the indexes that have been loaded or built.
+    # Keep the files open, so that each pass reuses the indexes that were loaded or built.
     dataset._tf_serialize_records = records
     dataset = marked(dataset, batched=step is not None)
     if not chunked:

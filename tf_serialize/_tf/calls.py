@@ -1,4 +1,4 @@
-"""Notes on the calls of our serializing functions in a graph, by which `write` can redo them."""
+"""Records the calls of our serializing functions in a graph, so that `write` can redo them."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def fingerprint(value: Value, graph: tf.Graph) -> Fingerprint | None:
 def serialize_and_note(
     values: Mapping[str, Value], inputs: Inputs, rows: str, encoders: Mapping[bool, Encoder]
 ) -> tf.Tensor:
-    """`values` are as the user gave them, and `inputs` are the same as tensors."""
+    """Serializes `inputs`, and records the call in its graph. `values` are the user's originals."""
     encoder = encoders[rows == BATCH]
     if tf.executing_eagerly():
         return encoder.serialize(inputs, rows)

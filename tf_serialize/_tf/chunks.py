@@ -29,12 +29,12 @@ class Group(NamedTuple):
     files: Sequence[ShardFile]
     size: int  # The records in a chunk.
     at_once: int = 1  # How many groups are open together.
-    is_dealt: bool = False  # Whether its records were dealt to its files in turn.
+    is_dealt: bool = False  # Whether its files were written round-robin.
     checks_version: bool = True
 
 
 def _file_checksums(manifest: Manifest) -> str:
-    """These are in the order of the manifest's text. An append only adds to them."""
+    """Returns the files' checksums in the manifest's order. An append only extends the string."""
     checksums = []
     for shard in manifest.shards:
         checksums.append(shard.crc32c)
@@ -48,12 +48,12 @@ def _starts_with(text: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
 
 
 def _from_variant(variant: tf.Tensor) -> tf.data.Dataset:
-    """The raw ops serve, because the classes around them add a step for each record."""
+    """Wraps a raw op's dataset of strings. TensorFlow's own classes add a step for each record."""
     return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
 
 
 class Groups:
-    """Tables that describe the groups to a graph, whose size then does not depend on theirs."""
+    """Reads groups of files. They are described in tables, so the graph's size is constant."""
 
     def __init__(self, groups: Sequence[Group]) -> None:
         files = [file for group in groups for file in group.files]
@@ -132,7 +132,7 @@ class Groups:
             name = tf.gather(self._paths, first) + tf.where(end - first > 1, others, "")
             advice = "is damaged or could not be read to its end; `tf-serialize verify` says where"
             whole = asserted(same, is_whole, name, advice)
-            # Dealt files were read one after the other. This restores the written order.
+            # Round-robin files were read one after the other. This restores the written order.
             rows = tf.range(tf.size(whole, tf.int64))
             file = rows % ways
             start = file * (expected // ways) + tf.minimum(file, expected % ways)
@@ -141,7 +141,7 @@ class Groups:
         return tf.cond(is_whole & (number > 0), lambda: chunk, first_or_faulty)
 
     def _same_version(self, version: tf.Tensor, chunk: tf.Tensor) -> tf.Tensor:
-        """The files are open by now, so they are right if the manifest still lists them."""
+        """Returns the chunk, or fails if the manifest no longer lists the opened files."""
         if not len(self._versions):
             return chunk
         path, head, checksums = tf.unstack(tf.gather(self._versions, version))

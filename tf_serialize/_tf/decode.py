@@ -23,7 +23,7 @@ def _widen(values: tf.Tensor) -> tf.Tensor:
 
 
 def cast(values: tf.Tensor, dtype: tf.DType, key: str) -> tf.Tensor:
-    """Casts real numbers. It rounds floats, and fails when it runs on any other change."""
+    """Casts real numbers. Floats may be rounded; any other change fails at run time."""
     if values.dtype == tf.float32 and dtype == tf.float64:
         return _widen(values)
     result = tf.cast(values, dtype)

@@ -1,4 +1,4 @@
-"""Tells whether data is one row or a batch, from evidence alone. None means that there is none."""
+"""Infers whether data is one row or a batch, from shapes and steps. None means unknown."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tf_serialize._tf.steps import merged_inputs, steps_of, zipped_inputs
 
 _BATCHING = ("Batch", "PaddedBatch", "Bucket", "MapAndBatch", "DenseToSparseBatch")
 _UNBATCHING = ("Unbatch", "Flatten")
-# These change what an element holds, and are taken to leave a row a row, and a batch a batch.
+# These change an element's content, but are assumed to keep rows rows, and batches batches.
 _MAPPING = ("Map", "ParseExample", "DenseToRagged")
 _DEPTH = "_tf_serialize_depth"
 
@@ -25,14 +25,14 @@ NO_EVIDENCE = (
 
 
 class _Depth(NamedTuple):
-    """How often a Dataset has been batched. Unless it `is_exact`, that may be more often."""
+    """How many times a Dataset has been batched. Unless `is_exact`, it is a lower bound."""
 
     batchings: int = 0
     is_exact: bool = False
 
 
 def marked(dataset: tf.data.Dataset, batched: bool) -> tf.data.Dataset:
-    """Notes on a Dataset of our own what it holds."""
+    """Marks one of our own Datasets as holding batches or rows."""
     setattr(dataset, _DEPTH, _Depth(int(batched), is_exact=True))
     return dataset
 
@@ -40,7 +40,7 @@ def marked(dataset: tf.data.Dataset, batched: bool) -> tf.data.Dataset:
 def shapes_show_batch(
     values: Collection[tf.TensorShape], masks: Collection[tf.TensorShape]
 ) -> bool | None:
-    """Weighs the shapes of all the features. A row's mask is a scalar, and a batch's a vector."""
+    """True if the shapes prove a batch, False if a row, else None. A row's mask is a scalar."""
     if any(shape.rank == 0 for shape in (*values, *masks)):
         return False
     if any(mask.rank for mask in masks):
@@ -50,7 +50,7 @@ def shapes_show_batch(
 
 
 def _depth_of_start(dataset: tf.data.Dataset) -> _Depth:
-    """`dataset` has no input, or several."""
+    """Returns the depth of a Dataset that has no input, or several, from those inputs."""
     if zipped := zipped_inputs(dataset):
         # An input that shows nothing, such as the counter of `enumerate`, follows the others.
         depths = [depth for depth in map(_depth, zipped) if depth != _Depth()]
@@ -90,7 +90,7 @@ def steps_show_batches(dataset: tf.data.Dataset) -> bool | None:
 
 
 def shows_batches(dataset: tf.data.Dataset) -> bool | None:
-    """Weighs all the evidence on a Dataset of features. Shapes are proof, so they come first."""
+    """Whether a Dataset of features holds batches, or None. Its shapes win over its steps."""
     specs = [spec for spec in tf.nest.flatten(dataset.element_spec) if spec is not None]
     masks = [spec.present.shape for spec in specs if isinstance(spec, Masked.Spec)]
     values = map(values_spec, specs)

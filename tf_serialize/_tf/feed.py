@@ -24,7 +24,7 @@ from tf_serialize._tf.specs import values_spec
 
 # The messages of the encoder begin with this, unlike those about files.
 _ENCODER_ERROR = "feature "
-# This is given the type that the records have, and returns the one to store with them.
+# Takes the type that the records have, and returns the one to store with them.
 StoredType = Callable[[RecordType | None], RecordType | None]
 
 
@@ -73,7 +73,7 @@ def can_stack(feed: Feed) -> bool:
 
 
 def _without_unused_leaves(feed: Feed) -> Feed:
-    """A leaf that is not written may be large, or impossible to stack."""
+    """Drops the leaves that are not written, since they may be large or impossible to stack."""
     used = sorted(set(feed.places.values()))
     if len(used) == len(tf.nest.flatten(feed.dataset.element_spec)):
         return feed
@@ -85,7 +85,7 @@ def _without_unused_leaves(feed: Feed) -> Feed:
 def for_each_element(
     feed: Feed, write: Callable[[Mapping[str, Value], str], tf.Tensor | int], loop: Loop
 ) -> None:
-    """Gives `write` the values by key, as batches where it can, and says which they are."""
+    """Calls `write` with the values by key and their `rows` mode, in batches where possible."""
     slices = slices_of(feed.dataset) if feed.may_join else None
     if slices and (feed.rows == BATCH if slices.batched else can_stack(feed)):
         slices.feed(feed.places, lambda batch: write(batch, BATCH))
@@ -134,7 +134,7 @@ def _run_writer(writer: NativeWriter, write_all: Callable[[int], None], replaces
         writer.interruptibly(lambda: write_all(writer.handle))
     except tf.errors.OpError as error:
         own = writer.release()
-        # A map reports a bad feature as TensorFlow's error, so what stands in for it does too.
+        # A map reports a bad feature as TensorFlow's error, so its replacement does too.
         if replaces_map and str(own).startswith(_ENCODER_ERROR):
             raise
         # If the writer itself has failed, its own error is clearer than the graph's long one.

@@ -36,7 +36,7 @@ def _cast_literals(feature: Feature, tensor: tf.Tensor) -> tf.Tensor:
 
 
 def typed(feature: Feature, value: Value) -> Column[AnyTensor]:
-    """Converts a value. One that is plain Python has no dtype, so it takes the feature's."""
+    """Converts a value to the feature's dtype. Only plain Python values are cast."""
     column = unmasked(feature.key, value)
     values, dtype = column.values, tf_dtype(feature.dtype)
     if values.dtype == dtype:
@@ -82,7 +82,7 @@ def _require_shape(
     actual: Callable[[], tf.Tensor],
     shape: Shape,
 ) -> tf.Tensor:
-    """Checks at run time whatever the static shape leaves open. `actual` makes the real shape."""
+    """Checks at run time the sizes that the static shape lacks. `actual` gives the real shape."""
     if static.rank is not None and all(
         want is None or have is not None for have, want in zip(static, shape, strict=True)
     ):
@@ -133,7 +133,7 @@ def _fit_kind(feature: Feature, value: AnyTensor, batched: bool) -> AnyTensor:
 
 
 def fitted(feature: Feature, column: Column[AnyTensor], batched: bool) -> Column[AnyTensor]:
-    """Returns the value in the feature's kind. Sizes that are not known yet are checked later."""
+    """Checks a value against a feature, and converts its kind. Unknown sizes are checked later."""
     if column.present is not None and not feature.masked:
         raise ValueError(f"feature {feature.key!r} has missing rows, which the schema forbids")
     shape = (None, *feature.shape) if batched else feature.shape

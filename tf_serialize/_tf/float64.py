@@ -14,7 +14,7 @@ from tf_serialize._tf.graph import checked, lengths_of
 
 
 def _rounds_to(exact: tf.Tensor, rounded: tf.Tensor) -> tf.Tensor:
-    """Compares two tensors of float64. A plain cast would flush denormals to zero."""
+    """Whether `exact` rounds to `rounded` in float32, keeping denormals, which a cast flushes."""
     step = tf.constant(2.0**-149, tf.float64)
     expected = tf.where(
         tf.abs(exact) < 2.0**-126,
@@ -33,7 +33,7 @@ def _merged(
 ) -> tf.Tensor:
     """Widens the rounded values, and replaces those of each row that has exact ones."""
     values = cast(rounded.values, tf.float64, key)
-    # The places are first those of the rows, then of their steps if any, then of their values.
+    # These index first the rows, then their steps if any, then their values.
     places = tf.where(has_exact)[:, 0]
     exact_lengths = list(map(lengths_of, exact.offsets))
     exact_lengths[0] = tf.gather(exact_lengths[0], places)

@@ -30,7 +30,7 @@ def asserted(value: tf.Tensor, conditions: tf.Tensor, *message: tf.Tensor | str)
 
 
 def checked(value: tf.Tensor, conditions: tf.Tensor, key: str, problem: str) -> tf.Tensor:
-    """The message names the feature in backticks, since Assert would escape any quote."""
+    """Like `asserted`, for a feature. Its key is in backticks, since Assert escapes quotes."""
     return asserted(value, conditions, f"feature `{key}` {problem}")
 
 

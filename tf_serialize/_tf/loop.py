@@ -11,9 +11,9 @@ from tf_serialize._schema.structure import Value
 from tf_serialize._tf.library import CPU
 from tf_serialize._tf.specs import values_spec
 
-# This writes an element, and returns how many bytes that took.
+# Writes an element, and returns how many bytes that took.
 Write = Callable[[Value], tf.Tensor | int]
-# This calls a Write with each element.
+# Calls a Write with each element.
 Loop = Callable[[tf.data.Dataset, Write], None]
 
 # Larger batches are no faster, and are much slower for strings of tens of kilobytes.

@@ -18,7 +18,7 @@ _EXACT = 64
 
 
 def _take(level: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-    """A broken level gives negative offsets, which the kernel reports with the feature's name."""
+    """Gathers offsets. If the level is invalid it gives -1, so the kernel names the feature."""
     lengths = lengths_of(level)
     taken = tf.gather(level, tf.clip_by_value(positions, 0, tf.size(lengths, positions.dtype)))
     return tf.where(tf.reduce_all(lengths >= 0), taken, -1)

@@ -38,7 +38,7 @@ class Masked(tf.experimental.BatchableExtensionType):
         if own_mask is not None:
             self.present &= own_mask
 
-    # Keras meets a Masked in one of these four ways, and knows nothing of `pad` itself.
+    # These four methods are where Keras trips over a Masked, so each gives advice.
     def __str__(self) -> str:
         return f"{self!r}. {_ADVICE}"
 

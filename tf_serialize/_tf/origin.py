@@ -59,7 +59,7 @@ def _call_behind(op: tf.Operation | None) -> Call | None:
 
 
 def _origin(op: tf.Operation, features: tf.data.Dataset, changes: list[int]) -> Origin | None:
-    """`op` makes records in a function that is mapped over `features`."""
+    """Returns the origin of the records that `op` makes in a map over `features`, or None."""
     call = _call_behind(op)
     if call is None:
         return None
@@ -136,7 +136,7 @@ def _keeps_all_records(step: Step) -> bool:
 def _untouched_leaves(
     features: tf.data.Dataset, first_ops: list[tf.Operation]
 ) -> list[Fingerprint | None] | None:
-    """Identifies an element's leaves in a mapped function, if `first_ops` only receive them."""
+    """Returns the fingerprints of a map's inputs, or None unless `first_ops` only receive them."""
     specs = tf.nest.flatten(features.element_spec)
     if all(isinstance(spec, tf.TensorSpec) for spec in specs):
         if [op.type for op in first_ops] != ["Placeholder"] * len(specs):
@@ -160,7 +160,7 @@ def _untouched_leaves(
 
 
 def serializing_map(records: tf.data.Dataset) -> Feed | None:
-    """Recognises a last map that makes one call of ours on its own arguments, and nothing else."""
+    """Returns a Feed that replaces the last map, if that only serializes its own arguments."""
     has_options = False
     for step in steps_of(records):
         if not _keeps_all_records(step):

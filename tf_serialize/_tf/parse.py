@@ -113,7 +113,7 @@ def parse_features(
 
 
 def _missing_looks_empty(feature: Feature) -> bool:
-    """Whether a row that is there can have an empty list, which the parser takes for none."""
+    """Whether a present row can have an empty list, which the parser cannot tell from none."""
     if feature.sequence:
         return not feature.shape[0]
     return feature.encoding != "raw" and not (feature.is_fixed and known_size(feature.shape))

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 
 def _field(messages: tf.Tensor, message_type: str, *names: str) -> list[tf.Tensor]:
-    """Each field's values along a new last dimension, padded with "" to at least one."""
+    """Returns each field's values along a new last dimension, padded with "" to at least one."""
     _, values = tf.io.decode_proto(messages, message_type, list(names), [tf.string] * len(names))
     return list(values)
 

@@ -13,7 +13,7 @@ from tf_serialize._tf.graph import lengths_of
 
 
 class Ranks:
-    """A rank is the length of the shape that a record stores."""
+    """Finds the unknown ranks from the lengths of the shapes that the records store."""
 
     def __init__(self, record_type: RecordType, unranked: frozenset[str]) -> None:
         self._type = record_type
@@ -65,7 +65,7 @@ class Ranks:
         return []
 
     def record_type(self) -> RecordType | None:
-        """Returns None if no row has shown its rank."""
+        """Returns the type with the ranks that were found, or None if any is still unknown."""
         if len(self._ranks) < len(self._features):
             return None
         return self._type.map(self._ranked)

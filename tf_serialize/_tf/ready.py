@@ -29,10 +29,10 @@ def _is_batched(origin: Origin, records: tf.data.Dataset, options: DataOptions) 
     if origin.batched is None:
         return options.batched
     if options.batched and not origin.call.has_evidence and origin.added_rank <= 0:
-        # No later step batches the records, so the option speaks of the map's input. It outweighs
+        # No later step batches the records, so the option refers to the map's input. It overrides
         # the steps before the map, as it does for a Dataset of features.
         return True
-    # The option may also speak of the records themselves, which a later step batches or unbatches.
+    # The option may also refer to the records themselves, which a later step batches or unbatches.
     if options.batched not in (None, origin.batched, bool(records.element_spec.shape.rank)):
         if origin.batched:
             raise ValueError(
@@ -47,7 +47,7 @@ def _is_batched(origin: Origin, records: tf.data.Dataset, options: DataOptions) 
 
 
 def _redone_for_rows(records: tf.data.Dataset, origin: Origin) -> Feed:
-    """Replaces a map that takes rows for batches."""
+    """Returns a Feed that replaces a map which mistakes rows for batches."""
     feed = serializing_map(records)
     if feed is None:
         raise ValueError(

@@ -32,13 +32,13 @@ if TYPE_CHECKING:
 
 
 class _Options(TypedDict, total=False):
-    """These are no plain arguments, since a concrete function forgets the defaults of those."""
+    """Keyword options. As plain arguments, their defaults would be lost in a concrete function."""
 
     encodings: Encodings
 
 
 def _rows_mode(inputs: Inputs, batched: bool | None) -> str:
-    """Without evidence the values are a batch, unless the kernel finds a scalar among them."""
+    """Returns the op's `rows`. If unknown, it is a batch, unless the kernel finds a scalar."""
     if batched is not None:
         return BATCH if batched else SINGLE
     tensors = tensors_in(inputs)
@@ -94,7 +94,7 @@ def _serialize(
     *,
     encodings: Encodings = None,
 ) -> tf.Tensor:
-    """Serializes values that describe themselves. Without `sequences`, it makes Examples."""
+    """Serializes values without a schema. Without `sequences`, it makes Examples."""
     with tf.device(CPU):
         inputs = {key: unmasked(key, value) for key, value in values.items()}
     dtypes = {key: DType.of(key, column.values.dtype.name) for key, column in inputs.items()}
@@ -125,7 +125,7 @@ def _serialize(
     rows = _rows_mode(inputs, shown)
     encoders = {rows == BATCH: encoder(rows == BATCH)}
     if shown is None and is_traced:
-        # `write` may later find that the values are to be taken the other way.
+        # `write` may later find that the batch is a row, or the reverse.
         encoders[rows != BATCH] = encoder(rows != BATCH)
     return serialize_and_note(values, inputs, rows, encoders)
 

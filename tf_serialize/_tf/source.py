@@ -48,7 +48,7 @@ def _places(element_spec: Value) -> tuple[dict[str, int], Tree]:
 
 
 def _requiring_a_scalar(dataset: tf.data.Dataset, places: list[int]) -> tf.data.Dataset:
-    """Fails when it runs unless one of these leaves is a scalar, which proves that it is a row."""
+    """Adds a run-time check that one of these leaves is a scalar, and so the element a row."""
 
     def check(element: Value) -> Value:
         leaves = tf.nest.flatten(element)
@@ -60,14 +60,14 @@ def _requiring_a_scalar(dataset: tf.data.Dataset, places: list[int]) -> tf.data.
 
 
 def _features_feed(dataset: tf.data.Dataset, sink: Sink) -> Feed:
-    """Describes the chosen columns as the Dataset has them."""
+    """Returns a Feed of the selected columns, with the types that they have in the Dataset."""
     (places, tree), options = _places(dataset.element_spec), sink.options
     if options.columns is not None and not options.shared_growth:
         select("columns", options.columns, places)
     places = {key: places[key] for key in sink.growth.select(places)}
     leaves = tf.nest.flatten(dataset.element_spec)
     unranked = frozenset(key for key, place in places.items() if lacks_rank(leaves[place]))
-    # A column that is left out is evidence all the same.
+    # Columns that are left out still help to tell rows from batches.
     shown = shows_batches(dataset) if options.batched is None else options.batched
     if shown is None and not unranked:
         raise ValueError(NO_EVIDENCE)
@@ -85,7 +85,7 @@ def _features_feed(dataset: tf.data.Dataset, sink: Sink) -> Feed:
 
 
 def _seen(features: Mapping[str, Feature], tree: Tree) -> Seen:
-    """The sink marks missing rows as they are written, since it may have filled them."""
+    """Returns the features unmasked: the sink marks missing rows later, as it may fill them."""
     return Seen({key: replace(f, masked=False) for key, f in features.items()}, (), tree)
 
 

@@ -29,7 +29,7 @@ def values_spec(spec: tf.TypeSpec) -> tf.TypeSpec:
 
 
 def with_rank(spec: tf.TensorSpec, rank: int, batched: bool) -> tf.TensorSpec:
-    """`rank` is that of a row."""
+    """Returns a spec of unknown sizes in which each row has this `rank`."""
     return tf.TensorSpec([None] * (rank + 1 if batched else rank), spec.dtype)
 
 

@@ -19,10 +19,10 @@ from tf_serialize._schema.structure import Value
 
 @dataclass(frozen=True)
 class Step:
-    """`kind` is the name of TensorFlow's class, without "Parallel" and "Dataset".
+    """One transformation of a Dataset.
 
-    A step that a function of the user's makes a Batch or an Unbatch has the kind "Bucket" or
-    "Flatten".
+    `kind` is the name of TensorFlow's class, without "Parallel" and "Dataset". A step whose
+    function batches or unbatches has the kind "Bucket" or "Flatten".
     """
 
     kind: str
@@ -36,7 +36,7 @@ class Step:
 
 @dataclass(frozen=True)
 class SlicedLeaf:
-    """One feature of `from_tensor_slices`. If ragged or sparse, it is held as a variant a row."""
+    """One feature of `from_tensor_slices`. A ragged or sparse one has a variant for each row."""
 
     batch_spec: tf.TypeSpec
     tensors: tuple[tf.Tensor, ...]
@@ -161,7 +161,7 @@ def sliced_leaves(dataset: tf.data.Dataset) -> list[SlicedLeaf] | None:
 
 
 def mapped_in_turn(dataset: tf.data.Dataset, function: Callable[..., Value]) -> tf.data.Dataset:
-    """Maps on the thread that asks for the element, and so spares each two changes of thread.
+    """Maps on the consumer's thread, which saves two thread switches for each element.
 
     Where TensorFlow does not offer that, it is a plain map, which gives the same elements.
     """

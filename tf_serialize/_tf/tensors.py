@@ -1,4 +1,4 @@
-"""Turns Python values and NumPy arrays into tensors, without the losses of TensorFlow's own way."""
+"""Turns Python values and NumPy arrays into tensors, without TensorFlow's lossy conversions."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def _holds(value: object, test: Callable[[object], bool], depth: int = 0) -> boo
 
 
 def _array_or_rows(value: object) -> np.ndarray | list:
-    """In an array, the nulls of an Arrow, pandas or Polars column would become NaN."""
+    """Returns an array, or a list of rows if an array would turn the column's nulls into NaN."""
     array = nulls.as_array(value)
     to_list = getattr(value, "to_pylist", None) or getattr(value, "to_list", None)
     if to_list and (array.dtype == object or (array.dtype.kind == "f" and np.isnan(array).any())):

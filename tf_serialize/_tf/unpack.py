@@ -14,12 +14,12 @@ from tf_serialize._schema.feature import TENSOR, ZLIB, Feature, Packing, known_s
 from tf_serialize._tf.decode import decode_lists
 from tf_serialize._tf.graph import checked, lengths_of, offsets_of, shape_of, tf_dtype
 
-# As much as a Reader makes of values that a TensorProto only repeats.
+# The same limit as a Reader's on the values that a TensorProto fills in by repetition.
 _MAX_REPEATED_BYTES = 64 << 20
 
 
 def _of_sound_size(feature: Feature, packing: Packing, items: tf.Tensor) -> tf.Tensor:
-    """TensorFlow's parser would fill whatever shape a tensor claims, so that is checked first."""
+    """Checks the shapes that tensors claim, before TensorFlow's parser allocates them."""
     # The op refuses an empty batch, so one empty message goes along.
     messages = tf.concat([items, [""]], 0)
     _, (shapes,) = tf.io.decode_proto(
@@ -64,7 +64,7 @@ def _tensors(feature: Feature, packing: Packing, items: tf.Tensor) -> tuple[Colu
         values, shape = parse(items[i])
         return i + 1, lists.write(i, values), rows.write(i, shape)
 
-    # The last list is an empty one, since none at all cannot be joined.
+    # Add an empty last list, since `concat` fails on no lists at all.
     start = (0, lists.write(count, tf.zeros([0], dtype)), rows)
     _, lists, rows = tf.while_loop(no_autograph(lambda i, *_: i < count), step, start)
     shapes = tf.reshape(rows.stack(), [count, len(packing.shape)])
@@ -86,7 +86,7 @@ def _arrays(feature: Feature, packing: Packing, items: tf.Tensor) -> Column:
 
 
 def unpacked(feature: Feature, stored: Mapping[str, Column]) -> dict[str, Column]:
-    """Takes the lists that the parser gave for each part, and returns what the decoder would."""
+    """Unpacks the parser's lists for each part into the columns that `rebuild` takes."""
     packing, strings = feature.packing, stored[feature.values_key]
     assert packing
     parts = dict(stored)
