@@ -53,13 +53,13 @@ class _Place(NamedTuple):
 
 
 def field(message: Mapping[str, Any], name: str, default: Any = None) -> Any:
-    """Protobuf's JSON may spell a field in camel case, as `name` is, or with underscores."""
+    """Returns a field of protobuf's JSON, spelled in camel case as `name` is, or in snake case."""
     with_underscores = re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", name)
     return message.get(name, message.get(with_underscores, default))
 
 
 def integer(value: object, what: str, lowest: int = 0) -> int:
-    """Protobuf's JSON has its 64-bit integers in strings."""
+    """Parses and checks an integer. Protobuf's JSON writes 64-bit integers as strings."""
     if isinstance(value, str) and re.fullmatch(r"-?\d{1,19}", value):
         value = int(value)
     if type(value) is not int or not lowest <= value < 2**63:
@@ -124,7 +124,7 @@ def _array(place: _Place, dtype: DType, shape: Shape = (), codec: str | None = N
     else:
         feature = feature.with_ragged_batches()
         is_stored = (bool(codec) and not depth) or whole.count(None) < 2
-    # Beside a dimension of size 0, nothing tells an unknown one.
+    # Beside a dimension of size 0, an unknown one cannot be recovered.
     if not is_stored or (feature.stores_shape and shape.count(None) < 2):
         return Unknown(key, f"a Tensor of the shape {whole}")
     return feature
@@ -210,5 +210,5 @@ def _tensor(content: Mapping[str, Any], place: _Place) -> Described:
 def described_in(
     document: Mapping[str, Any], class_names: Callable[[str], list[str] | None]
 ) -> Described:
-    """`class_names` returns the names in a file of the folder, or None if there is no such file."""
+    """Parses features.json. `class_names` reads a labels file, or gives None without one."""
     return _Parser(class_names).parse(document, _Place())

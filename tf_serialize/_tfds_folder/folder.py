@@ -34,7 +34,7 @@ def _text_of(path: FilePath) -> str:
 
 @dataclass
 class TfdsShard(ShardFile):
-    """TFDS lists the number of a shard's records, but neither its size nor a checksum."""
+    """A shard of a TFDS folder, which lists its record count, but no size or checksum."""
 
     folder: TfdsFolder | None = None
     listed_records: int = 0
@@ -48,7 +48,7 @@ def _size_of(path: FilePath) -> int:
 
 
 def take_listed_lengths(files: Sequence[ShardFile]) -> None:
-    """Gives TFDS's shards their summaries without a scan. The first read of each checks that."""
+    """Gives TFDS shards summaries from their listed counts, which the first read verifies."""
     shards = [file for file in files if isinstance(file, TfdsShard)]
     unknown = [shard for shard in shards if shard.summary is None]
     for shard, size in zip(unknown, for_each(_size_of, [s.path for s in unknown]), strict=True):
@@ -80,7 +80,7 @@ def _shard_name(template: str, variables: Mapping[str, str], number: int, count:
 
 
 class TfdsFolder:
-    """The features are read only when they are needed, so damage there stops no raw read.
+    """A TFDS folder. features.json is read only on demand, so its damage stops no raw read.
 
     Attributes:
       splits: each split's shards, by their names within the folder.
@@ -138,7 +138,7 @@ class TfdsFolder:
 
     @functools.cached_property
     def described(self) -> Described | None:
-        """It is None in the folders of early versions, which have no features.json."""
+        """The parsed features.json, or None for a folder of an early version, which has none."""
         if FEATURES_NAME not in self._names:
             return None
         with reporting(self.path / FEATURES_NAME):
@@ -146,7 +146,7 @@ class TfdsFolder:
 
 
 def load(folder: FilePath, names: Collection[str]) -> TfdsFolder | None:
-    """Returns None unless the folder, which holds these names, is TFDS's and lists its shards."""
+    """Opens a folder with these file `names` as TFDS's. Returns None if it is not, or is empty."""
     if INFO_NAME not in names or not (FEATURES_NAME in names or has_shards(names)):
         return None
     found = TfdsFolder(folder, names)

@@ -1,4 +1,4 @@
-"""Makes the type of a TFDS folder's records, from its description and, if need be, from them."""
+"""Builds the type of a TFDS folder's records, from its description or, failing that, a scan."""
 
 from __future__ import annotations
 
@@ -33,9 +33,9 @@ def _is_within(key: str, group: str) -> bool:
 def _completed(
     described: Described, stored: Mapping[str, Feature], name: str
 ) -> dict[str, Described]:
-    """Returns the entries that a part called `name` gives to the dict around it.
+    """Returns the dict entries for the part `name`, with unknown features resolved.
 
-    An unknown feature gives way to the `stored` keys that lie at or below its own.
+    An unknown feature is replaced by the `stored` keys at or below its own.
     """
     if isinstance(described, Feature):
         return {name: described}
@@ -52,7 +52,7 @@ def _completed(
 
 
 def _check_fits(feature: Feature, files: Sequence[ShardFile]) -> None:
-    """Memory for a batch of a fixed shape is taken before any record is seen."""
+    """Refuses a fixed shape that the records are too small for, before a batch is allocated."""
     count = count_records(files)
     if not count or not feature.is_flat:
         return
@@ -70,7 +70,7 @@ def _check_fits(feature: Feature, files: Sequence[ShardFile]) -> None:
 def record_type_of(
     folder: TfdsFolder, files: Sequence[ShardFile], infer: Callable[[], RecordType]
 ) -> RecordType:
-    """`infer` reads all the files, so it is called only if there is an unknown feature."""
+    """Returns the records' type. `infer` scans the files, so only unknown features call it."""
     described, paths = folder.described, tuple(file.path for file in files)
     assert described is not None
     if paths in folder.types:
