@@ -19,16 +19,16 @@ from tf_serialize._write.options import FileOptions
 from tf_serialize._write.output import Output
 from tf_serialize._write.staging import Staged, Staging
 
-# What stands for the path itself, among the names of splits.
+# The split name that means the path itself, with no split.
 WHOLE = ""
 
 
 class Written(NamedTuple):
-    """What one source has left, for each of the outputs that it goes to."""
+    """The files that one source has staged, for each output that it goes to."""
 
     staged: Mapping[str, Sequence[Staged]]
     record_type: RecordType | None
-    metadata: Mapping[str, Any] = {}  # What the source has brought along.
+    metadata: Mapping[str, Any] = {}  # The source's own metadata.
 
 
 class Destination(abc.ABC):
@@ -53,11 +53,11 @@ class Destination(abc.ABC):
 
     @abc.abstractmethod
     def staging(self, names: Sequence[str]) -> Staging:
-        """Says where one source, which fills these splits, stages its files."""
+        """Returns the staging for one source, which fills these splits."""
 
     @abc.abstractmethod
     def check(self, names: Sequence[str], record_type: RecordType | None) -> None:
-        """Refuses records of this type, if it is known, before they are written."""
+        """Refuses a record type that cannot be written to these splits. None passes."""
 
     @abc.abstractmethod
     def commit(self, sources: Sequence[Written]) -> object: ...
@@ -78,7 +78,7 @@ class Outputs(Destination):
     ) -> None:
         super().__init__(transaction, options, names)
         layout = self.layout
-        # A claim makes the folders above it, so this is found first.
+        # Find the nearest existing folder first, since a claim creates the missing ones.
         self._nearest = layout.folder
         while self._nearest.is_local and not self._nearest.exists():
             self._nearest = self._nearest.parent
@@ -89,7 +89,7 @@ class Outputs(Destination):
             self._listed = SplitList.parse(path, transaction.found(layout, path))
         if options.splits:
             self._rule = SplitRule(dict(options.splits), options.seed, options.split_by)
-        # Splits that were drawn from one source overlap with whatever else was made of it.
+        # Splits drawn by a rule overlap with anything else that was written from the same source.
         self._overlaps = bool(self._rule or self._listed.rule)
         if options.append:
             self._check_append()

@@ -72,7 +72,7 @@ def drain(
 
 
 def staged_rows(written: Written, staging: Staging) -> StoredRows:
-    """Opens what one split has staged."""
+    """Opens one split's staged records for reading."""
     ((staged,),) = written.staged.values()
     return StoredRows(
         staging.records_of([staged]),
@@ -87,7 +87,7 @@ def staged_rows(written: Written, staging: Staging) -> StoredRows:
 def _in_final_schema(
     written: Written, part: Value, staging: Staging, options: DataOptions, progress: bool | None
 ) -> Written:
-    """Gives a split the schema that the later splits have left. Its records mostly fit that."""
+    """Gives a split the schema that all splits have grown, and rewrites it only if it must."""
     own, growth = written.record_type, options.shared_growth
     if own is None:
         return written

@@ -1,4 +1,4 @@
-"""Writes a file that has no manifest, such as an export. Its own rename is the switch."""
+"""Writes a file that has no manifest, such as an export. Renaming it commits it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from tf_serialize._fs.uploader import Uploader
 
 
 class _UploadingFile(io.RawIOBase):
-    """The drivers' own files cut their parts unevenly, and stop the writer for each."""
+    """A file that writes through an Uploader. The drivers' own cut uneven parts, and block."""
 
     def __init__(self, path: FilePath) -> None:
         self.uploader, self._size = Uploader(lambda _: path), 0
@@ -47,7 +47,7 @@ def _uploading(path: FilePath) -> Iterator[IO[bytes]]:
 
 @contextlib.contextmanager
 def new_file(path: FilePath, overwrite: bool, sync: bool) -> Iterator[IO[bytes]]:
-    """The file appears when the block ends without an error."""
+    """Gives a file to write, which appears at `path` when the block ends without an error."""
     layout = Layout(path, path.name).resolved()
     with Transaction(layout, sync) as transaction:
         workspace = transaction.claim(layout)

@@ -45,7 +45,7 @@ def _checked_fractions(splits: object) -> dict[str, float]:
 
 
 def _checked_metadata(metadata: object) -> dict[str, Any]:
-    """Returns a copy, which holds only JSON's own types."""
+    """Checks the user's metadata, and returns a copy that holds only JSON's own types."""
     if not isinstance(metadata, Mapping | None):
         raise TypeError(
             f"{option('metadata')} is a dict of JSON values, not {type(metadata).__name__}"
@@ -80,7 +80,7 @@ class FileOptions:
     metadata: Mapping[str, Any] | None = None
 
     def checked(self, layout: Layout) -> FileOptions:
-        """Returns the options as they apply to this path, or says why they cannot."""
+        """Validates the options for this path, and returns them normalized."""
         compression = str(self.compression).upper() if self.compression else None
         if compression not in COMPRESSIONS:
             raise ValueError(
@@ -138,7 +138,9 @@ class FileOptions:
         return replace(self, seed=as_seed(self.seed), splits=splits, append=bool(self.append))
 
     def appending_to(self, path: FilePath, compression: str | None, index: bool) -> FileOptions:
-        """All the shards of an output are alike, so that one stock reader takes them."""
+        """Returns the options with the existing output's compression and index, or refuses a
+        change.
+        """
         if self.compression not in (None, compression):
             was = compression.lower() if compression else "not compressed"
             raise ValueError(f"{path} is {was}, and an append cannot change that")

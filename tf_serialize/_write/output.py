@@ -64,7 +64,7 @@ class Output:
             )
 
     def check_hides_nothing(self) -> None:
-        """Refuses a folder with other records, since a reader goes by the manifest alone."""
+        """Refuses a folder with other record files, which a manifest would hide from readers."""
         if self.old or self.layout.is_single_file or not self.layout.folder.exists():
             return
         files = [
@@ -110,7 +110,10 @@ class Output:
         metadata: Mapping[str, Any],
         options: FileOptions,
     ) -> tuple[Manifest, Change]:
-        """`record_type` is that of the whole output, and `metadata` that of the source."""
+        """Returns the new manifest with the staged shards, and the change that commits it.
+
+        `record_type` is that of the whole output, and `metadata` that of the source.
+        """
         base = self.base or Manifest(
             self.layout, None, (), (), (), options.compression, bool(options.index), 0
         )

@@ -1,4 +1,4 @@
-"""Where a native writer puts its files, and what it has left there."""
+"""Where a native writer stages its files, and what it has written there."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Staged(NamedTuple):
 
 
 def _finder(log: FilePath, counts: list[int]) -> Callable[[range], np.ndarray]:
-    """The log has a byte for each row, which tells its split. Each split keeps its rows' order."""
+    """Returns a map from rows to record numbers. The log has a byte for each row: its split."""
     next_places = np.cumsum([0, *counts[:-1]])
 
     def find(rows: range) -> np.ndarray:
@@ -80,7 +80,7 @@ class Staging:
     partition: int | None = None
 
     def _tag(self, area: StagingArea, shard: int) -> str | None:
-        """The names of an output's shards sort in their order."""
+        """Returns a shard's tag, which sorts in shard order, or None if the area has no token."""
         if area.token is None:
             return None
         position = f"{area.first_shard + shard:05}"
@@ -116,7 +116,7 @@ class Staging:
             settings.set_splits(prefixes, fractions, options.split_by)
 
         def path_of(name: str) -> FilePath:
-            """C++ names a file with a prefix, the shard's number, a dot and the file's kind."""
+            """Returns the path for C++'s file name: prefix + shard number + "." + kind."""
             stem, _, kind = name.rpartition(".")
             prefix = stem.rstrip("0123456789")
             return self._path(areas[prefix], int(stem.removeprefix(prefix)), kind)

@@ -117,7 +117,7 @@ class Writer:
             self._keeping_errors(append)
 
     def _keeping_errors(self, step: Callable[[], None]) -> None:
-        """A step that fails may have written a part of its rows, so nothing may be committed."""
+        """Runs a step. A failure is permanent, since the step may have written some rows."""
         try:
             step()
         except BaseException as error:
@@ -150,7 +150,7 @@ class Writer:
             raise ValueError(
                 "a Writer that takes both ready records and rows needs a whole `schema`"
             )
-        # Nothing is known of ready records, but what the user has declared.
+        # Ready records have no schema unless the user declared one.
         return None if self._takes_records and not declared.tree else grown
 
     def close(self) -> Value:
