@@ -41,9 +41,7 @@ def read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
 def across_forks(
     items_from: Callable[[int], Generator[_Item, None, None]],
 ) -> Generator[_Item, None, None]:
-    """Yields from `items_from(0)`. A forked child lacks its threads, so it restarts at the next
-    item.
-    """
+    """Yields from `items_from(0)`. A forked child lacks its threads, so it reopens it."""
     count = 0
     while True:
         process = os.getpid()

@@ -142,9 +142,7 @@ class ColumnReader:
     def batches(
         self, order: Order, cuts: Cuts, finish: _Finish[_Result]
     ) -> Generator[_Result, None, None]:
-        """Yields the result of `finish` for each batch. An error is raised at the batch that has
-        it.
-        """
+        """Yields `finish` of each batch. An error is raised at the batch that has it."""
         room, step = _room(TASK_BYTES, self._features), cuts.starts.step
         most = min(max(room.rows // step, 1), _MAX_TASK_BATCHES)
 

@@ -210,9 +210,7 @@ class Growth:
         return min([key, *(f.within[0] for f in features if f.within)], key=len)
 
     def _conflict(self, key: str, message: str, reason: str, *others: Feature) -> ValueError:
-        """Returns the error for a type conflict. For plain Python values, it allows a JSON
-        fallback.
-        """
+        """Returns the error for a type conflict. Python values may still fall back to JSON."""
         inside = self._inside(key)
         if key and all(k in self._objects or self.features[k].is_json for k in inside):
             return NoTensorFormError(message, self.column_of(key, *others), reason)

@@ -24,9 +24,7 @@ class Builder(Protocol, Generic[_Items]):
     def values(self, feature: Feature, column: Column[np.ndarray]) -> _Items: ...
 
     def dicts(self, fields: Mapping[str, _Items], lacking: Collection[str], count: int) -> _Items:
-        """Makes `count` dicts. The `lacking` fields have no items: these rows were written without
-        them.
-        """
+        """Makes `count` dicts. These rows were written without the `lacking` fields."""
 
     def lists(self, items: _Items, offsets: np.ndarray, is_map: bool) -> _Items: ...
 

@@ -32,9 +32,7 @@ class Zips:
         return Storage({}, {})
 
     def folder(self, file: FilePath, beside: Collection[str] = ()) -> FilePath:
-        """Opens a zip as a folder. It refuses one that seems to be unpacked among the names
-        `beside`.
-        """
+        """Opens a zip as a folder. Refuses it if the names `beside` it look like its content."""
         if isinstance(file, ZipMember):
             raise ValueError(f"{file} is a zip inside a zip. Unpack the outer one, and pass that")
         folder = self._storage.in_zip(file)

@@ -176,9 +176,7 @@ class UrlPath(FilePath):
         return []
 
     def _with_parents(self, make: Callable[[AbstractFileSystem], _Result]) -> _Result:
-        """Runs `make`, and creates missing parent folders, except on a store: that could make a
-        bucket.
-        """
+        """Runs `make`, creating missing folders, but not on a store: that may make a bucket."""
         with self.driver() as fs:
             try:
                 return make(fs)

@@ -138,9 +138,7 @@ class FileOptions:
         return replace(self, seed=as_seed(self.seed), splits=splits, append=bool(self.append))
 
     def appending_to(self, path: FilePath, compression: str | None, index: bool) -> FileOptions:
-        """Returns the options with the existing output's compression and index, or refuses a
-        change.
-        """
+        """Adopts the existing output's compression and index, and refuses a change to them."""
         if self.compression not in (None, compression):
             was = compression.lower() if compression else "not compressed"
             raise ValueError(f"{path} is {was}, and an append cannot change that")
