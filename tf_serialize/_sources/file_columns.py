@@ -71,7 +71,7 @@ def _read(columns: Collection[FileColumn], rows: slice) -> tuple[dict[str, Colum
     return batch, size
 
 
-def read_ahead(
+def read_in_batches(
     columns: Collection[FileColumn], num_rows: int, is_local: bool
 ) -> Iterator[tuple[slice, Mapping[str, Column]]]:
     """Yields batches in order, read on threads. Each is sized by the bytes of the last."""

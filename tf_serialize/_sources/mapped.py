@@ -150,7 +150,7 @@ def _mapped(
         source.write(cast(NativeWriter, mapper := _Mapper(sink, writer)))
         if not sink.num_rows and not options.schema.tree and not sink.growth.features:
             if mapper.last is None:
-                raise ValueError("the source has no rows, so `map` has shown no schema to write")
+                raise ValueError("the source has no rows, so the schema of `map` is unknown")
             sink.observe(Batch(mapper.last, sink).seen, "what `map` returned")
         return sink.finish()
 

@@ -19,7 +19,7 @@ from tf_serialize._schema.column import Column
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Value, flatten
-from tf_serialize._sources.file_columns import FileColumn, content_and_path, read_ahead
+from tf_serialize._sources.file_columns import FileColumn, content_and_path, read_in_batches
 from tf_serialize._sources.file_rows import FileRows, rows_of
 from tf_serialize._sources.metadata import Metadata, is_metadata
 from tf_serialize._sources.sidecars import sidecars_among
@@ -69,8 +69,8 @@ def _refuse_clashes(metadata: Metadata, columns: Sequence[FileColumn]) -> None:
             if table := next((own for value, (own, _) in pairs if value is not None), None):
                 example = next((entry.path for entry in files if entry), "the files")
                 raise ValueError(
-                    f"{table.path} has a column {key!r}, and so has the row of {example}. Rename "
-                    "the table's"
+                    f"{table.path} has a column {key!r}, but {example} also gives that key. "
+                    "Rename the table's column"
                 )
 
 
@@ -116,7 +116,7 @@ def media_source(folder: Contents, options: DataOptions) -> Source:
     wanted = [column for column in columns if column.feature.key in features]
 
     def write(writer: NativeWriter) -> Outcome:
-        for part, batch in read_ahead(wanted, rows.num_rows, folder.entries[0].path.is_local):
+        for part, batch in read_in_batches(wanted, rows.num_rows, folder.entries[0].path.is_local):
             if has_labels and "label" in features:
                 batch = {**batch, "label": Column(labels[part], (), labels[part] >= 0)}
             if metadata:

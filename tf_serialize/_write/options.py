@@ -98,7 +98,9 @@ class FileOptions:
             if num_shards not in (None, 1) or shard_bytes != DEFAULT_SHARD_BYTES:
                 raise ValueError(f"{layout.path} names one file; for shards, name a folder")
             if layout.path.name.endswith((".seek", ".idx", ".json")):
-                raise ValueError(f"{layout.path} is named like a file that lies beside the records")
+                raise ValueError(
+                    f"{layout.path} ends as our indexes and manifests do; choose another name"
+                )
             num_shards = 1
             if layout.path.name.endswith(".gz"):
                 if compression == "ZLIB":
@@ -143,5 +145,5 @@ class FileOptions:
             was = compression.lower() if compression else "not compressed"
             raise ValueError(f"{path} is {was}, and an append cannot change that")
         if self.index and not index:
-            raise ValueError(f"{path} was written without {option('index')}; so must an append be")
+            raise ValueError(f"{path} has no {option('index')}, and an append cannot add one")
         return replace(self, compression=compression, index=index)

@@ -135,7 +135,7 @@ class Column:
             formats = ["%d/%m/%y", "%m/%d/%y"] if best == SHORT_YEAR else [best, month_first]
             name = "timestampformat" if " " in formats[0] else "dateformat"
             raise settle(
-                f"{where} has dates such as {example}, in which the order of day and month is open",
+                f"{where} has dates such as {example}, in which either day or month may be first",
                 *(flag(name, repr(text)) for text in formats),
                 f"{_AS_TEXT} for text",
             )
