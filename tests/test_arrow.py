@@ -408,12 +408,6 @@ def test_errors_name_the_file_or_column_and_leave_nothing(tmp_path):
     assert write(odd, tmp_path / "out", columns=["a"]) == [{"a": [1]}]
 
 
-def test_missing_extra_is_named(tmp_path, fork):
-    pq.write_table(TABLE, tmp_path / "t.parquet")
-    code = "sys.modules['pyarrow'] = None; tfs.write(*sys.argv[1:])"
-    assert "`arrow` extra" in fork(code, tmp_path / "t.parquet", tmp_path / "out").stderr
-
-
 def test_public_parquet_files(tmp_path, public_data):
     files = sorted((public_data / "parquet").iterdir())
     assert len(files) == 12

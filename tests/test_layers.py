@@ -102,9 +102,10 @@ def test_only_one_layer_and_the_tfds_integration_import_tensorflow():
     }
 
 
-def test_a_loader_imports_keras_only_when_it_is_asked_to():
-    code = "import sys, tf_serialize as tfs; tfs.Loader; print('keras' in sys.modules)"
-    assert reference.run_python(code).stdout == "False\n"
+def test_importing_the_package_imports_nothing_large():
+    code = "import sys, tf_serialize as tfs; tfs.Loader; print(*sys.modules)"
+    large = {"tensorflow", "keras", "torch", "jax", "pyarrow", "duckdb", "pandas", "PIL"}
+    assert not large & set(reference.run_python(code).stdout.split())
 
 
 def test_no_other_module_reaches_into_a_schema():

@@ -50,13 +50,30 @@ def _import(module: str) -> _typing.Any:
     return _importlib.import_module(f"{__name__}.{module}")
 
 
+def _unavailable(name: str, error: ImportError) -> type:
+    """Returns a stand-in that raises `error` when called, so that `import *` and `help` work."""
+
+    def refuse(*_: object, **__: object) -> _typing.NoReturn:
+        raise ImportError(f"{name}: {error}") from error
+
+    return type(name, (), {"__new__": refuse, "__doc__": f"Not available: {error}"})
+
+
 def __getattr__(name: str) -> _typing.Any:
-    """Whatever needs TensorFlow or an extra is imported at its first use."""
+    """Imports whatever needs TensorFlow or another extra, at its first use."""
     if name in ("spark", "tfds"):
-        return _import(name)
+        try:
+            return _import(name)
+        except ImportError as error:
+            # `hasattr` takes only this for a no.
+            raise AttributeError(str(error)) from error
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = getattr(_import("_tf.masked" if name == "Masked" else "_tf.serialize"), name)
+    try:
+        module = _import("_tf.masked" if name == "Masked" else "_tf.serialize")
+    except ImportError as error:
+        return _unavailable(name, error)
+    globals()[name] = getattr(module, name)
     return globals()[name]
 
 

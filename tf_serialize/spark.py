@@ -13,6 +13,8 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+import pyarrow as _pa
+
 from tf_serialize._base.optional import require
 from tf_serialize._columns.growth import Growth
 from tf_serialize._columns.options import DataOptions
@@ -20,6 +22,7 @@ from tf_serialize._columns.source import Source
 from tf_serialize._fs.storage import AnyPath, to_path
 from tf_serialize._schema.feature import Feature
 from tf_serialize._schema.structure import Value
+from tf_serialize._sources.arrow.source import Stream, streams_source
 from tf_serialize._sources.sink import TooLateForJsonError, json_warning
 from tf_serialize._write.destination import Outputs, Written, open_destination
 from tf_serialize._write.draining import appending, drain
@@ -30,12 +33,7 @@ from tf_serialize._write.write import FOR_SOURCES, results, sorted_options
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-require("pyarrow", "tf_serialize.spark", "spark")
 require("pyspark", "tf_serialize.spark", "spark")
-
-import pyarrow as _pa  # noqa: E402
-
-from tf_serialize._sources.arrow.source import Stream, streams_source  # noqa: E402
 
 __all__ = ["write"]
 
@@ -47,7 +45,7 @@ class _Report(NamedTuple):
 
     partition: int
     written: Written
-    json_reasons: Mapping[str, str]  # The columns that it has found no form as tensors for.
+    json_reasons: Mapping[str, str]  # For each column that must become JSON, the reason.
 
 
 def _write_partition(
@@ -56,7 +54,10 @@ def _write_partition(
     options: DataOptions,
     batches: Iterable[_pa.RecordBatch],
 ) -> Iterator[_pa.RecordBatch]:
-    """Runs on an executor. Each attempt has files of its own, and reports them only if it ends."""
+    """Writes one partition on an executor, and yields its pickled report.
+
+    Each attempt has files of its own, and reports them only if it finishes.
+    """
     from pyspark import TaskContext
 
     task = TaskContext.get()
@@ -128,7 +129,7 @@ def _arranged(dataframe: DataFrame, files: FileOptions) -> DataFrame:
 
 
 def _collected(reports: DataFrame) -> list[Value]:
-    """A value that a task refuses raises the same exception as in a local write."""
+    """Runs the job and returns its reports. A refused value raises as in a local write."""
     from pyspark.errors import PythonException
 
     try:

@@ -1,4 +1,4 @@
-"""Dealing with packages that may be absent, or that are slow to import."""
+"""Deals with packages that may be absent, or that are slow to import."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _Function = TypeVar("_Function")
 
 
 def is_instance(value: object, module: str, *class_names: str) -> bool:
-    """Never imports the module: until someone has, no value can be of its classes."""
+    """Tests a value's class without importing its module: until then, it has no instances."""
     loaded = sys.modules.get(module)
     try:
         return any(isinstance(value, attrgetter(name)(loaded)) for name in class_names)
@@ -20,7 +20,8 @@ def is_instance(value: object, module: str, *class_names: str) -> bool:
         return False
 
 
-def require(module: str, purpose: str, extra: str = "arrow") -> None:
+def require(module: str, purpose: str, extra: str) -> None:
+    """Imports a module, or raises an ImportError that names the extra which brings it."""
     try:
         importlib.import_module(module)
     except ImportError as error:
@@ -31,7 +32,7 @@ def require(module: str, purpose: str, extra: str = "arrow") -> None:
 
 
 def no_autograph(function: _Function) -> _Function:
-    """Spares tracing the cost of converting code that has no control flow on tensors.
+    """Makes AutoGraph skip a function that has no control flow on tensors, to save time.
 
     This is the mark that AutoGraph puts on its own output. Setting it needs no TensorFlow.
     """

@@ -41,13 +41,13 @@ def _literal(text: str) -> Value:
 
 
 def _names(text: str) -> list[str]:
-    """Takes a,b,c, or a JSON list for names that hold commas."""
+    """Parses a,b,c, or a JSON list for names that hold commas."""
     value = _literal(text)
     return value if isinstance(value, list) else text.split(",")
 
 
 def _pairs(text: str, separator: str = "=") -> dict[str, Value]:
-    """Takes a=1,b=x, or a JSON object."""
+    """Parses a=1,b=x, or a JSON object."""
     value = _literal(text)
     if isinstance(value, dict):
         return value

@@ -11,7 +11,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING
 
-from tf_serialize._base.optional import require
 from tf_serialize._base.progress import progress_bar
 from tf_serialize._base.text import option
 from tf_serialize._cli.salvage import without_damage
@@ -46,7 +45,7 @@ def _write_arrow(schema: pa.Schema, batches: Iterable[pa.RecordBatch], file: IO[
 
 
 def _json_type(kind: pa.DataType) -> pa.DataType:
-    """Times become text in Arrow, since Python's own cannot hold all of them."""
+    """Returns the type to cast to for JSON. Times become text, since Python's cannot hold all."""
     import pyarrow as pa
 
     if pa.types.is_struct(kind):
@@ -80,7 +79,7 @@ _WRITERS = {".parquet": _write_parquet, ".arrow": _write_arrow, ".jsonl": _write
 
 
 def is_export(output: str) -> bool:
-    """A slash at the end makes any name a folder of shards."""
+    """Whether the output names a file to export to. With a slash at the end, it is a folder."""
     suffix = os.path.splitext(output)[1].lower()
     if suffix == ".csv":
         raise ValueError(f"CSV cannot hold lists, bytes or types; export to {', '.join(_WRITERS)}")
@@ -94,7 +93,7 @@ def is_export(output: str) -> bool:
 
 @contextlib.contextmanager
 def _sound_copy(found: Contents, progress: bool | None) -> Iterator[str]:
-    """A Reader takes no damaged files, so their sound records go through a temporary output."""
+    """Copies the sound records to a temporary output, since a Reader takes no damaged files."""
     with tempfile.TemporaryDirectory(prefix="tf-serialize-") as folder:
         copy = os.path.join(folder, "sound")
         write(without_damage(found, progress), copy, sync=False, progress=progress)
@@ -121,7 +120,6 @@ def export(
         raise ValueError(
             f"only TFRecord files can be exported to {suffix}, but {found.files[0]} is {found.kind}"
         )
-    require("pyarrow", f"writing a {suffix} file")
     with new_file(path, overwrite, sync) as out, contextlib.ExitStack() as stack:
         if skip_damaged:
             copy = stack.enter_context(_sound_copy(found.chosen(split), progress))

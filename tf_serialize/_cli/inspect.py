@@ -72,7 +72,7 @@ def _record_lines(
 
 
 def _file_of(files: list[ShardFile], row: int) -> ShardFile:
-    """Where records were dealt in turn, it may return another shard of the same output."""
+    """Returns the file with this row or, if records were dealt, some shard of the same output."""
     for file in files:
         row -= count_records([file]) or 0
         if row < 0:
@@ -81,7 +81,7 @@ def _file_of(files: list[ShardFile], row: int) -> ShardFile:
 
 
 def _show_row(files: list[ShardFile], row: int, for_programs: bool) -> int:
-    """With a stored seek index, it reads only the few kilobytes around the row."""
+    """Prints one row in full. With a seek index, it reads only a few kilobytes around the row."""
     records, count = open_records(files), count_records(files) or 0
     if not -count <= row < count:
         raise IndexError(f"there is no row {row:,}: the files hold {counted(count, 'record')}")

@@ -92,7 +92,7 @@ def stored_lists(record: bytes) -> dict[str, Any]:
 
 
 def as_json(stored: Any) -> Any:
-    """Returns what `stored_lists` gave, as JSON can hold it."""
+    """Converts the result of `stored_lists` to values that JSON can hold."""
     if isinstance(stored, dict):
         return {key: as_json(values) for key, values in stored.items()}
     if isinstance(stored, list):

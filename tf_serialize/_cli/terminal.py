@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 
-# How the errors for a file of records that is damaged or lost are worded.
+# Matches the messages that say a file of records is damaged or missing.
 _DAMAGE = re.compile(
     r" is damaged: (record \d|it has [\d,]+ records)| is cut short: it has no bytes"
     r"| is missing, but .* lists it| is missing.*To read the others"

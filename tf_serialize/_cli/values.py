@@ -17,7 +17,7 @@ _DTYPE_NUMBERS = {dtype.value: dtype for dtype in DType}
 
 
 def _raw_values(stored: list[Any] | None, dtype: DType) -> list[Any] | None:
-    """Returns None unless the list is one string of such numbers."""
+    """Decodes a list that is one string of raw numbers. Returns None for any other list."""
     if not stored or len(stored) > 1 or not isinstance(stored[0], bytes):
         return None
     if len(stored[0]) % dtype.numpy.itemsize:
@@ -39,7 +39,7 @@ def _time(value: int, info: Mapping[str, Any]) -> str:
 
 
 def _unit(stored: list[Any] | None, exact: list[Any] | None, feature: Feature) -> list[Any] | None:
-    """`stored` is one list: that of a row, or of a step."""
+    """Decodes one stored list, of a row or of a step, into its numbers or times."""
     numbers = _raw_values(exact, DType.float64)
     if feature.encoding == "raw" and feature.dtype is not DType.string:
         numbers = _raw_values(stored, feature.dtype)
@@ -54,7 +54,7 @@ def _unit(stored: list[Any] | None, exact: list[Any] | None, feature: Feature) -
 
 
 def _float64_features(record: Mapping[str, Any]) -> list[Feature]:
-    """Without a schema, exact values are known by their key and by their number."""
+    """Finds float64 features without a schema: their exact key holds as many values as theirs."""
     features = []
     for key, stored in record.items():
         exact = record.get(key + EXACT_SUFFIX)
@@ -87,7 +87,7 @@ def meant_values(record: Mapping[str, Any], record_type: RecordType | None) -> d
 
 
 def _is_tensor(value: object) -> bool:
-    """`tf.io.serialize_tensor` writes a dtype, a shape, and as many values as that has."""
+    """Whether it looks like a serialized tensor: a dtype, a shape, and values that fill it."""
     tensor = parsed_tensor(value) if isinstance(value, bytes) and value[:1] == b"\x08" else None
     if tensor is None or not tensor.HasField("shape") or tensor.dtype not in _DTYPE_NUMBERS:
         return False

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, SupportsIndex
 
 import numpy as np
 
-from tf_serialize._base.optional import require
 from tf_serialize._base.text import as_seed, counted, whole_number
 from tf_serialize._columns.decoding import TASK_BYTES, ColumnReader, Cuts
 from tf_serialize._columns.forms import RowForm, as_batches, fillers_for, with_python_scalars
@@ -119,7 +118,7 @@ class Reader:
         self._prepare()
 
     def _stored_rows(self) -> StoredRows:
-        """This is how `write` takes a Reader."""
+        """Returns the records and their type, for a `write` that has this Reader as its source."""
         record_type = None if self._is_raw else self._catalog.select(self._columns)
         return StoredRows(
             self._records, self._size, record_type, self._is_whole, self._fillers, self._metadata
@@ -134,7 +133,7 @@ class Reader:
 
     @property
     def metadata(self) -> dict[str, Value]:
-        """What `write` was given as `metadata`. Of several outputs, what they do not differ on."""
+        """The `metadata` given to `write`. Of several outputs, the entries that do not conflict."""
         return copy.deepcopy(self._metadata)
 
     @property
@@ -162,7 +161,7 @@ class Reader:
         return np.remainder(rows, max(self._size, 1), out=rows)
 
     def _view(self, records: Records, record_type: RecordType | None = None) -> Reader:
-        """Without a `record_type`, the view's records are some of this Reader's, as they are."""
+        """Returns a copy that reads `records`. Without a `record_type`, it keeps this schema."""
         view = copy.copy(self)
         view._records = records
         if record_type:
@@ -369,7 +368,6 @@ class Reader:
         return as_frame(self._type, table)
 
     def _arrow_reader(self) -> pa.RecordBatchReader:
-        require("pyarrow", "Arrow data")
         import pyarrow as pa
 
         from tf_serialize._columns.arrow_out import as_record_batch
@@ -419,7 +417,7 @@ def mix(readers: Iterable[Reader], weights: Iterable[float]) -> Reader:
 
 
 def arrow_batches(reader: Reader) -> pa.RecordBatchReader:
-    """Unlike the C interface, this lets errors through as they are."""
+    """Streams the rows as Arrow. Unlike the C interface, this keeps the types of errors."""
     return reader._arrow_reader()
 
 

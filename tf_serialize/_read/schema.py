@@ -115,12 +115,12 @@ class Schema:
 
 
 def declared_in(schema: Value) -> Declared:
-    """Returns what the argument `schema` of a write says."""
+    """Parses the argument `schema` of a write."""
     return declared_for_reading(schema).for_writing()
 
 
 def declared_for_reading(schema: Value) -> Declared:
-    """Returns what the argument `schema` says, in any of its forms."""
+    """Parses the argument `schema`, in any of its forms."""
     if schema is None:
         return Declared()
     if isinstance(schema, Schema):

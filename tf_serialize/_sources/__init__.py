@@ -7,11 +7,10 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from operator import length_hint
-from types import ModuleType
 
 import numpy as np
 
-from tf_serialize._base.optional import is_instance, require
+from tf_serialize._base.optional import is_instance
 from tf_serialize._base.text import option
 from tf_serialize._columns.arrays import is_scipy_sparse
 from tf_serialize._columns.options import DataOptions, only_for_rows
@@ -45,7 +44,7 @@ def _speaks_arrow(data: Value) -> bool:
 
 
 def _is_reader(data: Value) -> bool:
-    """The class belongs to a higher layer."""
+    """Whether it is a Reader. The class is in a higher layer, so it cannot be imported here."""
     return hasattr(type(data), "_stored_rows")
 
 
@@ -65,19 +64,14 @@ def _is_batch(data: Value) -> bool:
     )
 
 
-def _needs_arrow() -> ModuleType:
-    require("pyarrow", "Arrow data")
-    from tf_serialize._sources.arrow import objects
-
-    return objects
-
-
 def append_batch(sink: Sink, writer: NativeWriter, batch: Value, name: str) -> None:
-    """`name` is what messages call the batch."""
+    """Writes one batch of any kind. `name` is what messages call it."""
     if _is_reader(batch):
         append_stored(sink, writer, batch._stored_rows(), name)
     elif holds_arrow(batch):
-        _needs_arrow().append_object(sink, writer, batch, name)
+        from tf_serialize._sources.arrow.objects import append_object
+
+        append_object(sink, writer, batch, name)
     elif _is_batch(batch) or isinstance(batch, list):
         Batch.observed(batch, sink, name).append_to(writer)
     else:
@@ -168,8 +162,9 @@ def open_source(data: Value, options: DataOptions) -> Source:
     if _is_reader(data):
         return stored_source(data._stored_rows(), options)
     if is_whole and holds_arrow(data):
-        source: Source = _needs_arrow().object_source(data, options)
-        return source
+        from tf_serialize._sources.arrow.objects import object_source
+
+        return object_source(data, options)
     if is_whole:
         return arrays_source([("the table", data)], Sink(options), whole=True)
     if not isinstance(data, Iterable):

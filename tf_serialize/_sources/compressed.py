@@ -12,8 +12,6 @@ from typing import IO, Any
 
 from isal import igzip, isal_zlib
 
-from tf_serialize._base.optional import require
-
 _READ_BYTES = 1 << 16
 _INFLATE_ERROR: Any = isal_zlib.error
 
@@ -47,7 +45,6 @@ class _Streams(io.RawIOBase):
 
 
 def _open_zstd(file: IO[bytes]) -> Any:
-    require("pyarrow", "reading a .zst file")
     import pyarrow as pa
 
     return pa.input_stream(file, "zstd")
@@ -76,7 +73,7 @@ def ending_for(head: bytes) -> str:
 
 @contextlib.contextmanager
 def decompressed(file: IO[bytes], name: str, ending: str | None = None) -> Iterator[IO[bytes]]:
-    """The end of `name` tells the compression, unless `ending` is given in its place.
+    """Opens a file's content. `ending`, or else the end of `name`, tells the compression.
 
     Damage shows only if all the content is read.
     """

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions, only_for_rows
 from tf_serialize._columns.source import Source
 from tf_serialize._find import kinds
@@ -37,42 +36,34 @@ def _partitions(splits: Sequence[Contents]) -> list[Partitions]:
     return [Partitions(own, itertools.chain(*paths)) for own in paths]
 
 
-def _any_partitions(splits: Sequence[Contents]) -> Sequence[Partitions | None]:
-    """Without such folders, pyarrow is not needed."""
-    if not any("=" in path.rpartition("/")[0] for split in splits for path in split.below_root()):
-        return [None] * len(splits)
-    require("pyarrow", "reading folders named key=value")
-    return _partitions(splits)
-
-
 def _rows_sources(
     splits: Sequence[Contents],
     blocks_of: Callable[[FilePath], Iterator[Block]],
     options: DataOptions,
 ) -> list[Source]:
-    def read(files: Sequence[FilePath], added: Partitions | None) -> Iterator[Block]:
+    def read(files: Sequence[FilePath], added: Partitions) -> Iterator[Block]:
         for number, path in enumerate(files):
             for rows, name in blocks_of(path):
-                yield Block([added.added_to_row(number, r) for r in rows] if added else rows, name)
+                if added.columns:
+                    rows = [added.added_to_row(number, row) for row in rows]
+                yield Block(rows, name)
 
     return [
         blocks_source(functools.partial(read, split.files, added), split.files[0].text, options)
-        for split, added in zip(splits, _any_partitions(splits), strict=True)
+        for split, added in zip(splits, _partitions(splits), strict=True)
     ]
 
 
 def _without_empty_parts(contents: Contents) -> Contents:
-    """For a partition with no rows, Spark may write a CSV file that has not even a header."""
+    """Drops the CSV files with no header that Spark writes for partitions with no rows."""
     kept = [e for e in contents.entries if not _SPARK_PART.match(e.path.name) or e.path.size()]
     return replace(contents, entries=kept or contents.entries)
 
 
 def _table_sources(kind: str, splits: Sequence[Contents], options: DataOptions) -> list[Source]:
-    require("pyarrow", f"reading {kind}")
     from tf_serialize._sources.arrow.files import ipc_source, parquet_source
 
     if kind == kinds.CSV:
-        require("duckdb", "reading CSV")
         from tf_serialize._sources.csv.source import csv_sources
 
         splits = list(map(_without_empty_parts, splits))
@@ -93,7 +84,7 @@ def files_sources(splits: Sequence[Contents], options: DataOptions) -> list[Sour
     if kind not in kinds.FOR_TEXT.values():
         options.refuse(f"{kind} files", "text")
     if kind == kinds.JSON:
-        pairs = zip(splits, _any_partitions(splits), strict=True)
+        pairs = zip(splits, _partitions(splits), strict=True)
         return [json_source(split.files, added, options) for split, added in pairs]
     if options.batched is False:
         raise only_for_rows()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
 _LINES_NAME = re.compile(r"\.(jsonl|ndjson)(\.\w+)?\Z", re.IGNORECASE)
 # As Python objects, the rows of a block take about ten times as much.
 _BLOCK_BYTES = 1 << 20
-# It takes the exact route, and so shows the types for the fast one.
+# The first piece is parsed by Python, which finds the types that pyarrow needs for the others.
 _FIRST_PIECE_BYTES = 64 << 10
 # Each thread takes memory for its piece.
 _MOST_THREADS = 8
@@ -43,7 +42,7 @@ _TABLE_KEYS = ("data", "rows", "records", "items", "results", "value")
 
 
 def _as_table(only: Row, is_only_file: bool) -> str | None:
-    """Tells how a file's only object could be many rows, and how to write those."""
+    """Returns advice if a file's only object looks like a table of many rows, or else None."""
     values = list(only.values())
     lists = {key: value for key, value in only.items() if type(value) is list and value}
     if only.keys() in ({"columns", "data"}, {"columns", "index", "data"}):
@@ -73,7 +72,7 @@ def _ambiguous(path: FilePath, table: str) -> ValueError:
 
 
 class _File:
-    """Parses the pieces of one file exactly."""
+    """Parses one file in Python, piece by piece. This is the exact route."""
 
     def __init__(self, path: FilePath, objects_are_rows: bool, is_only_file: bool) -> None:
         """With `objects_are_rows`, the only object is a row even if it looks like a table."""
@@ -83,7 +82,7 @@ class _File:
         self._held: list[Block] = []
 
     def pieces(self) -> Iterator[Piece]:
-        """The last one is empty."""
+        """Yields the file's content in pieces, and then an empty one to mark the end."""
         with self._path.open("rb") as raw, decompressed(raw, self._path.text) as file:
             yield from pieces_of(file, min(_FIRST_PIECE_BYTES, _BLOCK_BYTES), 2 * _BLOCK_BYTES)
         yield Piece(np.zeros(0, np.uint8))
@@ -135,7 +134,7 @@ class _FastRoute:
         return known, self._pool.submit(known.parse, piece)
 
     def finish(self, writer: NativeWriter, file: _File, piece: Piece, begun: _Begun) -> bool:
-        """Writes the piece, unless it must take the exact route."""
+        """Writes the piece that pyarrow parsed. Returns False if it must take the exact route."""
         known, coming = begun
         parsed = coming.result()
         if known is not self._current():
@@ -149,11 +148,7 @@ class _FastRoute:
         return True
 
 
-def json_source(
-    paths: Sequence[FilePath], added: Partitions | None, options: DataOptions
-) -> Source:
-    has_fast_route = importlib.util.find_spec("pyarrow") and not (added and added.columns)
-
+def json_source(paths: Sequence[FilePath], added: Partitions, options: DataOptions) -> Source:
     def write(writer: NativeWriter) -> Outcome:
         sink = Sink(options, functools.partial(json_source, paths, added))
         # Here, `batched=False` says that a file's only object is a row.
@@ -161,12 +156,13 @@ def json_source(
         pieces = ((n, file, piece) for n, file in enumerate(files) for piece in file.pieces())
         with ThreadPoolExecutor(threads := min(num_threads(), _MOST_THREADS)) as pool:
             fast = _FastRoute(sink, pool)
-            tasks = ((*each, has_fast_route and fast.begin(each[2])) for each in pieces)
+            tasks = ((*each, None if added.columns else fast.begin(each[2])) for each in pieces)
             for number, file, piece, begun in ahead(tasks, threads + 1):
                 if begun and fast.finish(writer, file, piece, begun):
                     continue
                 for rows, name in file.blocks(piece):
-                    rows = [added.added_to_row(number, row) for row in rows] if added else rows
+                    if added.columns:
+                        rows = [added.added_to_row(number, row) for row in rows]
                     append_rows(sink, writer, rows, name)
         return finish_rows(sink, paths[0].text)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 from collections.abc import Mapping, Sequence
 
-from tf_serialize._base.optional import require
 from tf_serialize._columns.options import DataOptions
 from tf_serialize._find import kinds
 from tf_serialize._find.search import Entry
@@ -54,7 +53,7 @@ class Metadata(abc.ABC):
         """Writes the rows of these files, together with the files' own columns."""
 
     def yield_label(self, labels: Sequence[int], names: Sequence[str]) -> None:
-        """Lets the class folders give the label, which a column of that name must agree with."""
+        """Removes the column `label`, and checks that it agrees with the class folders."""
         own = self.pop("label")
         for row, label in zip(self.order, labels, strict=True):
             name = names[label] if label >= 0 else None
@@ -104,10 +103,8 @@ class _CsvMetadata(Metadata):
     def __init__(
         self, tables: Sequence[Entry], beside: Sequence[Entry], options: DataOptions
     ) -> None:
-        """The tables `beside` these, of other splits, have a say in the columns' types."""
+        """Reads `tables`. Those of other splits, `beside`, also count for the columns' types."""
         super().__init__()
-        require("pyarrow", "reading metadata.csv")
-        require("duckdb", "reading metadata.csv")
         import pyarrow as pa
 
         from tf_serialize._sources.csv.source import csv_tables

@@ -1,5 +1,7 @@
 """All the code that needs TensorFlow."""
 
+from tf_serialize._base.optional import require
+
 # Importing TensorFlow runs the hook that imports our ops. That must happen here, before any of
 # these modules is half imported.
-import tensorflow  # noqa: F401
+require("tensorflow", "this part of tf_serialize", "tensorflow")

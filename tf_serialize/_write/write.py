@@ -32,7 +32,7 @@ def sorted_options(
 ) -> tuple[DataOptions, FileOptions]:
     """Divides `write`'s options into those for the data and those for the files.
 
-    It refuses one that is misspelt, or that the `caller` `lacks`.
+    It refuses a misspelt option, and those in `lacks`. The error names `caller`.
     """
     known = set(inspect.signature(write).parameters).difference(["data", "path", *lacks])
     if unknown := given.keys() - known:
@@ -49,7 +49,7 @@ def sorted_options(
 
 
 def results(manifests: Mapping[str, stored.Manifest]) -> Any:
-    """Returns what `write` does: a manifest, or one for each split."""
+    """Returns the result of a write: a public manifest, or a dict with one for each split."""
     public = {name: public_manifest(manifest) for name, manifest in manifests.items()}
     return public.get(WHOLE, public)
 
@@ -149,11 +149,11 @@ def write_to(path: AnyPath, **options: Value) -> Callable[[Dataset], Dataset]:
 
     `apply` then returns the output's records, read from the files, one split after the other.
     """
+    from tf_serialize._tf import records
+
     sorted_options(options, "write_to")
 
     def apply(dataset: Dataset) -> Dataset:
-        from tf_serialize._tf import records
-
         result = write(dataset, path, **options)
         manifests = result.values() if isinstance(result, dict) else [result]
         files = [file for each in manifests for file in shards_of(stored_manifest(each))]

@@ -46,7 +46,7 @@ class _TfdsGrowth(Growth):
 
 
 def _source_of_split(data: Value, options: DataOptions) -> Source:
-    """TFDS yields rows, so a Dataset is taken for rows unless it shows that it is batched."""
+    """Opens a split's data. A Dataset is taken for rows, as in TFDS, unless it shows batches."""
     if options.batched is None and is_instance(data, "tensorflow", "data.Dataset"):
         options = replace(options, batched=bool(shows_batches(data)))
     return source_of(data, options)

@@ -21,12 +21,12 @@ def is_bytes(feature: Feature) -> bool:
 
 
 def num_sequences(feature: Feature) -> int:
-    """A Tensor can have one unknown dimension itself, and then needs no item to be cut out."""
+    """Counts the `Sequence`s around a feature. A bytes Tensor holds one ragged level itself."""
     return 0 if is_bytes(feature) and feature.ragged_rank == 1 else feature.ragged_rank
 
 
 def in_tfds_encoding(feature: Feature) -> Feature:
-    """TFDS has no feature lists, and raw bytes only for float64."""
+    """Returns the feature as TFDS stores it: never a feature list, and raw if it is float64."""
     is_raw = is_bytes(feature) or "complex" in feature.dtype.name
     return replace(feature, encoding="raw" if is_raw else None, sequence=False)
 
@@ -71,7 +71,10 @@ def _problem(feature: Feature) -> str | None:
 
 
 def _class_names(feature: Feature) -> list[str]:
-    """TFDS keeps them one to a line, and strips each as it loads them. Blank ones it drops."""
+    """Returns the class names, and refuses those that TFDS would change.
+
+    It keeps them one to a line, strips each as it loads them, and drops blank ones.
+    """
     names: list[str] = feature.info["names"]
     for name, count in Counter(names).items():
         if count > 1 or name != name.strip() or len(name.splitlines()) != 1:

@@ -10,7 +10,7 @@ _GRAYS = b"".join(bytes([level] * 3) for level in range(256))
 
 
 def _is_plain_bitmap(image: bytes) -> bool:
-    """TensorFlow ignores a BMP's palette, masks and compression, and returns the stored bytes."""
+    """Whether TensorFlow decodes this BMP rightly. It ignores palettes, masks and compression."""
     if len(image) < 54:
         return False
     header_size, bits, compression = struct.unpack_from("<I10xHI", image, 14)
