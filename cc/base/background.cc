@@ -1,6 +1,5 @@
 #include "cc/base/background.h"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -8,6 +7,8 @@
 #include <deque>
 #include <mutex>
 #include <thread>
+
+#include "cc/base/system.h"
 
 namespace tfs {
 namespace {
@@ -19,7 +20,7 @@ constexpr size_t kMaxThreads = 16;
 struct Pool {
   void Serve() {
     // Otherwise it would bear the name of whichever thread has started it.
-    pthread_setname_np(pthread_self(), "tfs_background");
+    NameThisThread("tfs_background");
     std::unique_lock lock(mutex);
     while (true) {
       ++idle;

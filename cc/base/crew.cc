@@ -1,10 +1,10 @@
 #include "cc/base/crew.h"
 
-#include <pthread.h>
-
 #include <chrono>
 #include <system_error>
 #include <thread>
+
+#include "cc/base/system.h"
 
 namespace tfs {
 namespace {
@@ -39,7 +39,7 @@ std::future<Status> Crew::Run(std::function<Status()> job, bool is_urgent) {
 }
 
 void Crew::Serve() {
-  pthread_setname_np(pthread_self(), "tfs_reader");
+  NameThisThread("tfs_reader");
   std::unique_lock lock(mutex_);
   while (true) {
     queued_.wait_for(lock, kLongestIdle, [this] { return stopped_ || !jobs_.empty(); });

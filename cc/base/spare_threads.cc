@@ -4,7 +4,7 @@
 #include <exception>
 #include <thread>
 
-#include "cc/base/cpus.h"
+#include "cc/base/system.h"
 
 namespace tfs {
 

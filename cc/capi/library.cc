@@ -1,4 +1,3 @@
-#include "cc/base/cpus.h"
 #include "cc/capi/exports.h"
 #include "cc/example/varint.h"
 #include "cc/registry/registry.h"
@@ -6,8 +5,6 @@
 namespace tfs {
 
 TFS_EXPORT const char* tfs_vector_path() { return VarintPaths().back().name; }
-
-TFS_EXPORT int tfs_available_cpus() { return AvailableCpus(); }
 
 TFS_EXPORT void tfs_use_zlib_ng(const Zlib* zlib) { TheDeflateLibraries().zlib = *zlib; }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cc/arrow/import.h"
-#include "cc/base/cpus.h"
+#include "cc/base/system.h"
 #include "cc/capi/exports.h"
 #include "cc/registry/registry.h"
 

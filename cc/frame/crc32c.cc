@@ -3,13 +3,13 @@
 #include <array>
 
 #include "cc/base/bytes.h"
+#include "cc/base/system.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
 #define TFS_CRC_TARGET __attribute__((target("sse4.2")))
 #define TFS_CLMUL_TARGET __attribute__((target("sse4.2,pclmul")))
 #elif defined(__aarch64__)
-#include <sys/auxv.h>
 #define TFS_CRC_TARGET
 #endif
 
@@ -275,7 +275,7 @@ TFS_DEFINE_PATH(Clmul, TFS_CLMUL_TARGET);
 // Assembly, because GCC and Clang spell the attribute that the intrinsics need differently.
 struct Hardware : WithoutMultiply {
   static constexpr const char* kName = "armv8-crc";
-  static bool Supported() { return getauxval(AT_HWCAP) & HWCAP_CRC32; }
+  static bool Supported() { return HasArmCrc(); }
   static uint32_t Byte(uint32_t state, uint8_t byte) {
     asm(".arch_extension crc\ncrc32cb %w0, %w0, %w1" : "+r"(state) : "r"(uint32_t{byte}));
     return state;

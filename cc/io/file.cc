@@ -1,9 +1,7 @@
 #include "cc/io/file.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/uio.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,6 +9,7 @@
 #include <utility>
 
 #include "cc/base/bytes.h"
+#include "cc/base/system.h"
 
 namespace tfs {
 namespace {
@@ -46,8 +45,7 @@ class LocalFile : public File {
     }
     tail_.Append(bytes);
     if (options_.sync && size_ - flushing_ >= kWritebackBytes) {
-      // Only a hint: fdatasync() reports whatever goes wrong.
-      sync_file_range(descriptor_, flushing_, size_ - flushing_, SYNC_FILE_RANGE_WRITE);
+      StartWriteback(descriptor_, flushing_, size_ - flushing_);
       flushing_ = size_;
     }
     return options_.keep_open ? Status() : Release();
@@ -58,7 +56,7 @@ class LocalFile : public File {
     TFS_RETURN_IF_ERROR(WriteTailAnd({}));
     tail_.Release();
     if (reserved_ > size_ && ftruncate(descriptor_, size_) != 0) return Error();
-    if (options_.sync && fdatasync(descriptor_) != 0) return Error();
+    if (options_.sync && !SyncData(descriptor_)) return Error();
     return Release();
   }
 
@@ -68,21 +66,20 @@ class LocalFile : public File {
     return descriptor_ < 0 ? Error() : Status();
   }
 
-  // ext4 and XFS write faster into blocks that they have allocated at once. It is only a hint.
+  // Allocates blocks up to `end` and some way beyond. It is only a hint.
   void Reserve(size_t end) {
     if (!may_reserve_ || end <= std::max(reserved_, kMinReservedBytes)) return;
-    struct statfs system;
-    may_reserve_ = fstatfs(descriptor_, &system) == 0 &&
-                   (system.f_type == EXT4_SUPER_MAGIC || system.f_type == XFS_SUPER_MAGIC);
-    if (!may_reserve_) return;
-    reserved_ = end + std::min(end / 2, kMaxReservedBytes);
-    may_reserve_ = fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, size_, reserved_ - size_) == 0;
+    const size_t wanted = end + std::min(end / 2, kMaxReservedBytes);
+    const Reservation result = ReserveBlocks(descriptor_, size_, wanted - size_);
+    if (result != Reservation::kNotTried) reserved_ = wanted;
+    may_reserve_ = result == Reservation::kMade;
   }
 
   Status WriteTailAnd(std::string_view bytes) {
     for (std::string_view tail = tail_.view(); tail.size() + bytes.size() > 0;) {
+      const size_t of_bytes = std::min(bytes.size(), kMaxTransferBytes - tail.size());
       const iovec pieces[] = {{const_cast<char*>(tail.data()), tail.size()},
-                              {const_cast<char*>(bytes.data()), bytes.size()}};
+                              {const_cast<char*>(bytes.data()), of_bytes}};
       const ssize_t written = writev(descriptor_, pieces, 2);
       if (written < 0 && errno == EINTR) continue;
       if (written < 0) return Error();

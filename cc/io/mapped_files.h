@@ -1,9 +1,9 @@
 #ifndef TFS_CC_IO_MAPPED_FILES_H_
 #define TFS_CC_IO_MAPPED_FILES_H_
 
-#include <cstdint>
-#include <utility>
 #include <vector>
+
+#include "cc/base/system.h"
 
 namespace tfs {
 
@@ -11,13 +11,11 @@ namespace tfs {
 // the RAM, and reading it at random would then wait for the disk at each row.
 class MappedFiles {
  public:
-  MappedFiles();
-
   // It is true of any address if the system does not tell.
   bool Has(const void* address) const;
 
  private:
-  std::vector<std::pair<uintptr_t, uintptr_t>> ranges_;  // Each is an end and a start, in order.
+  std::vector<AddressRange> ranges_ = FileMappings();
 };
 
 }  // namespace tfs

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cerrno>
 
+#include "cc/base/system.h"
 #include "cc/io/file.h"
 
 namespace tfs {
@@ -50,7 +51,8 @@ class LocalReadableFile : public ReadableFile {
  private:
   Status ReadFrom(int descriptor, uint64_t offset, size_t size, char* out, size_t* count) const {
     for (*count = 0; *count < size;) {
-      const ssize_t got = pread(descriptor, out + *count, size - *count, offset + *count);
+      const size_t wanted = std::min(size - *count, kMaxTransferBytes);
+      const ssize_t got = pread(descriptor, out + *count, wanted, offset + *count);
       if (got == 0) break;
       if (got < 0 && errno != EINTR) return FileError(path_, errno);
       *count += std::max<ssize_t>(got, 0);

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "cc/base/cpus.h"
+#include "cc/base/system.h"
 #include "cc/ops/batch_decoder.h"
 #include "cc/read/lookahead.h"
 #include "cc/registry/registry.h"

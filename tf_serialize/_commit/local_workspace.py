@@ -14,7 +14,8 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 from tf_serialize._commit.rights import Rights, copy_rights, narrow, rights_of
@@ -24,6 +25,7 @@ from tf_serialize._format.layout import Layout, digest
 from tf_serialize._format.pending import Pending
 from tf_serialize._fs.locks import open_lock_file
 from tf_serialize._fs.paths import FilePath, LocalPath
+from tf_serialize._native import system
 
 _LOCK, _GATE, _SPLITS = "lock", "gate", "splits.json"
 
@@ -49,7 +51,7 @@ def _lock(folder: FilePath) -> IO[bytes] | None:
 
 
 def _hidden_folder(layout: Layout) -> FilePath:
-    """It lies beside the output, unless files could not be renamed from there."""
+    """Returns where writers work: beside the output, or inside if no rename could lead in."""
     folder = layout.folder
     if not folder.is_folder():
         return layout.hidden_beside
@@ -60,8 +62,27 @@ def _hidden_folder(layout: Layout) -> FilePath:
     return layout.hidden_beside
 
 
+def _refuse_other_spellings(folder: FilePath, names: Iterable[str]) -> None:
+    """Refuses a name that the folder has in another case, where the file system ignores case.
+
+    Locks and manifests go by exact names, so they would take one file for two.
+    """
+    if not system.ignores_case(folder.text):
+        return
+    # Some file systems list a name with its accents taken apart.
+    listed = {unicodedata.normalize("NFC", name) for name in folder.names()}
+    taken = {name.casefold(): name for name in listed}
+    for name in (unicodedata.normalize("NFC", name) for name in names):
+        if name not in listed and (other := taken.get(name.casefold())):
+            raise FileExistsError(
+                f"{folder / name} would be the same file as {other}, since this file system "
+                f"ignores case. Spell it {other}, or choose another name"
+            )
+
+
 class LocalWorkspace(Workspace):
     def __init__(self, layout: Layout, sync: bool) -> None:
+        _refuse_other_spellings(layout.path.parent, [layout.path.name])
         super().__init__(layout, _hidden_folder(layout))
         self._sync, self._gate = sync, self.folder / _GATE
         self._old_rights: list[Rights] = []
@@ -90,7 +111,7 @@ class LocalWorkspace(Workspace):
             raise
 
     def _remove_folder(self, folder: FilePath) -> None:
-        """A rename stops the folder's owner in one step, and fails if this writer is overtaken."""
+        """Takes a rival's folder away in one step. It fails if this writer has been overtaken."""
         try:
             folder.rename(self._gate / os.urandom(8).hex())
         except OSError:
@@ -122,6 +143,9 @@ class LocalWorkspace(Workspace):
         return True
 
     def propose(self, path: FilePath, expected: bytes | None, pending: Pending) -> bool:
+        # Two splits of this write may differ only in case.
+        _refuse_other_spellings(self.layout.path.parent, [self.layout.path.name])
+        _refuse_other_spellings(path.parent, [path.name, *dict(pending.arriving)])
         for _, name in pending.arriving:
             narrow(self.folder / name, self._old_rights)
         if expected is None and self._appear(path, pending):
@@ -192,7 +216,7 @@ class LocalWorkspace(Workspace):
         self._close_work_folder()
 
     def _close_work_folder(self) -> None:
-        """The staged files have the usual modes until the switch, so their folder guards them."""
+        """Narrows the work folder's rights. Staged files have the usual modes until the switch."""
         narrow(self.folder, [*rights_of([self.layout.folder]), *self._old_rights])
 
     def share(self, above: FilePath) -> None:

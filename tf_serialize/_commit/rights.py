@@ -5,31 +5,23 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from tf_serialize._fs.paths import FilePath
-
-_ACL = "system.posix_acl_access"
-# An ACL's entries before this tag are for users and groups. The rest repeat the mode.
-_ACL_MASK = 0x10
+from tf_serialize._native import system
 
 
 class Rights(NamedTuple):
     mode: int
     group: int
-    # Whom an ACL names, each with whether they may read. The mode's group bits then limit them.
-    named: frozenset[tuple[int, int, bool]]
+    # Stands for those whom an ACL names. On Linux, the mode's group bits then limit them.
+    named: int
 
     @classmethod
     def of(cls, path: FilePath) -> Rights:
-        status, acl = os.stat(path.text), b""
-        with contextlib.suppress(OSError):
-            acl = os.getxattr(path.text, _ACL)
-        entries = struct.iter_unpack("<HHI", acl[4:])
-        named = frozenset((tag, who, bool(may & 4)) for tag, may, who in entries if tag < _ACL_MASK)
-        return cls(status.st_mode, status.st_gid, named)
+        status = os.stat(path.text)
+        return cls(status.st_mode, status.st_gid, system.acl_readers(path.text))
 
 
 def rights_of(paths: Iterable[FilePath]) -> list[Rights]:
@@ -56,7 +48,10 @@ def narrow(target: FilePath, models: list[Rights]) -> None:
         mode = stat.S_IMODE(own.mode)
         for model in models:
             group, others = model.mode >> 3 & 7, model.mode & 7
-            if (own.group, own.named) != (model.group, model.named):
+            if own.named != model.named and system.drop_unlimited_acl(target.text):
+                # The model's ACL may shut out some whom its mode lets in.
+                group = others = 0
+            elif (own.group, own.named) != (model.group, model.named):
                 # The group bits of the two speak of different people.
                 group = others = group & others
             if stat.S_ISDIR(own.mode):
@@ -70,18 +65,14 @@ def narrow(target: FilePath, models: list[Rights]) -> None:
 def copy_rights(source: FilePath, target: FilePath) -> bool:
     """Gives `target` the group, mode, ACLs and attributes of `source`. Returns whether it could."""
 
-    def rights(path: str) -> tuple[int, int, int, dict[str, bytes]]:
-        status, attributes = os.stat(path), {n: os.getxattr(path, n) for n in os.listxattr(path)}
-        return status.st_uid, status.st_gid, status.st_mode, attributes
+    def rights(path: str) -> tuple[int, int, int]:
+        status = os.stat(path)
+        return status.st_uid, status.st_gid, status.st_mode
 
     with contextlib.suppress(OSError):
-        _, group, mode, attributes = wanted = rights(source.text)
-        present = rights(target.text)[-1]
+        _, group, mode = wanted = rights(source.text)
         os.chown(target.text, -1, group)
-        for name in present.keys() - attributes:
-            os.removexattr(target.text, name)
-        for name, value in attributes.items() - present.items():
-            os.setxattr(target.text, name, value)
+        has_attributes = system.copy_attributes(source.text, target.text)
         os.chmod(target.text, mode)
-        return rights(target.text) == wanted
+        return has_attributes and rights(target.text) == wanted
     return False

@@ -161,7 +161,7 @@ class Transaction:
             raise self.busy
 
     def _has_been_built_on(self) -> bool:
-        """If the answer to the switch was lost, another writer may have appended to it already."""
+        """Returns whether a switch whose answer was lost was made, and has been appended to."""
         commit = self._workspace(self.layout).token
         return any(
             self._workspace(layout).token.encode() in (self._settled(layout, path, commit) or b"")
@@ -196,7 +196,7 @@ class Transaction:
         raise self.busy
 
     def _tidy(self, layout: Layout, path: FilePath, commit: str, is_made: bool) -> None:
-        """Each step can be repeated, and so a later writer can go on from any of them."""
+        """Finishes or undoes a commit at one document. A later writer can repeat any step."""
         workspace, content = self._workspace(layout), documents.read(path)
         pending = Pending.parse(path, content)
         if pending is None or pending.commit != commit:

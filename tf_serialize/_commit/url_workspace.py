@@ -75,9 +75,10 @@ class UrlWorkspace(Workspace):
         return self.swap(path, expected, pending.encode())
 
     def _create(self, path: FilePath, pending: Pending, rivals: set[str]) -> bool:
-        """A commit can leave no manifest, so finding none does not show that none came between.
+        """Proposes a document where there is none. Returns whether it could.
 
-        The writer therefore holds the place with an open document, and only then checks.
+        A rival may have committed without leaving a manifest. So the writer first holds the place
+        with an open document, and only then checks.
         """
         opened = replace(pending, state=OPEN).encode()
         if not self.swap(path, None, opened):

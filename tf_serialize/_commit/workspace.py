@@ -33,7 +33,7 @@ class Workspace(abc.ABC):
 
     @abc.abstractmethod
     def propose(self, path: FilePath, expected: bytes | None, pending: Pending) -> bool:
-        """Is the first `swap` of a document in a commit. The staged files are whole by then."""
+        """Makes a commit's first `swap` of a document. The staged files must be whole."""
 
     @abc.abstractmethod
     def move_in(self, staged: FilePath) -> None:
@@ -58,7 +58,7 @@ class Workspace(abc.ABC):
         return []
 
     def note_splits(self, names: list[str]) -> None:  # noqa: B027
-        """After a kill, the next writer of this path then clears these splits' leftovers too."""
+        """Records the splits at work, so that after a kill the next writer clears them too."""
 
     def take_over(self) -> None:  # noqa: B027
         """Deletes dead writers' files. Call it once any unfinished commit has been tidied."""
@@ -67,7 +67,7 @@ class Workspace(abc.ABC):
         """Makes what this writer stages and commits no more open than any of these files."""
 
     def begin(self) -> None:  # noqa: B027
-        """Precedes the first staged file that a manifest will list."""
+        """Marks the write as begun. Call it before staging a file that a manifest will list."""
 
     def share(self, above: FilePath) -> None:  # noqa: B027
         """Lets whoever may write to the output, or else to the folder `above`, stage files."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import os
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
@@ -17,6 +16,7 @@ from tf_serialize._base.text import whole_number
 from tf_serialize._decoders import file_bytes
 from tf_serialize._decoders.sound_files import checked_streams
 from tf_serialize._decoders.sound_files.stream import Stream, damaged
+from tf_serialize._native import system
 
 # Counts all channels, before and after resampling: 1 GiB of float32.
 MAX_SAMPLES = 2**28
@@ -110,30 +110,22 @@ def _reader_class() -> Any:
     return ForwardReader
 
 
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None, use_errno=True)
-
-
 @contextlib.contextmanager
 def _opened(stream: Stream) -> Iterator[Any]:
-    """Opens the stream as a file in memory, and turns libsndfile's errors into ours.
+    """Opens the stream as a real file, and turns libsndfile's errors into ours.
 
     With a BytesIO, libsndfile would call Python for every few bytes. Each call takes the GIL, and
     swallows any exception, even Ctrl-C.
     """
     import soundfile
 
-    # Conda's builds of Python lack `os.memfd_create`. The 1 is MFD_CLOEXEC.
-    descriptor = _libc().memfd_create(b"sound", 1)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    with open(descriptor, "wb") as memory:
-        memory.write(stream.data)
-        memory.seek(0)
+    with system.unnamed_file() as copy:
+        copy.write(stream.data)
+        copy.flush()
+        os.lseek(copy.fileno(), 0, os.SEEK_SET)
         try:
             # libsndfile closes its descriptor, also when it fails to open it.
-            with _reader_class()(os.dup(descriptor)) as file:
+            with _reader_class()(os.dup(copy.fileno())) as file:
                 yield file
         except soundfile.LibsndfileError as error:
             raise ValueError(
@@ -168,7 +160,7 @@ def _read(file: Any, length: int, lead_in: int) -> np.ndarray:
 
 
 def _mean_of_channels(sound: np.ndarray) -> np.ndarray:
-    """Adds whole channels, as NumPy's `mean` is slow along a short last axis."""
+    """Returns the mean of the channels. NumPy's `mean` is slow along a short last axis."""
     first, *others = sound.T
     if not others:
         return first

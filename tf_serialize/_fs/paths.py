@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import IO, ClassVar, TypeVar
 
+from tf_serialize._native import system
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -18,7 +20,7 @@ REQUESTS_AT_ONCE = 16
 
 
 def in_threads(request: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    """Maps a function that mostly waits for a server."""
+    """Calls a function on each item, in threads. It suits one that waits for a server."""
     if len(items) < 2:
         return list(map(request, items))
     pool = ThreadPoolExecutor(REQUESTS_AT_ONCE, "tf_serialize")
@@ -76,14 +78,14 @@ class FilePath(abc.ABC):
         return os.path.relpath(f"/{other}", f"/{self}")
 
     def follow(self, way: str) -> FilePath:
-        """Is the inverse of `way_to`."""
+        """Returns the path that a result of `way_to` leads to from this folder."""
         path = self.real()
         for step in way.split("/"):
             path = path.parent if step == ".." else path / step
         return path
 
     def real(self) -> FilePath:
-        """Follows symbolic links."""
+        """Returns the path with its symbolic links followed."""
         return self
 
     def names(self) -> list[str]:
@@ -108,7 +110,7 @@ class FilePath(abc.ABC):
     def size(self) -> int: ...
     @abc.abstractmethod
     def entries(self) -> list[tuple[str, bool]]:
-        """Returns a folder's names, sorted, and whether each is a folder. No folder has none."""
+        """Returns a folder's names, sorted, and whether each is a folder, or [] if absent."""
 
     @abc.abstractmethod
     def glob(self) -> list[str]: ...
@@ -118,13 +120,13 @@ class FilePath(abc.ABC):
     def read_bytes(self) -> bytes: ...
     @abc.abstractmethod
     def read_range(self, offset: int, size: int) -> bytes:
-        """Returns fewer bytes only where the file ends."""
+        """Returns `size` bytes from `offset`, or fewer where the file ends."""
 
     @abc.abstractmethod
     def put(self, content: bytes) -> None: ...
     @abc.abstractmethod
     def rename(self, target: FilePath) -> None:
-        """Replaces any file at `target` in one step."""
+        """Moves the file to `target`, replacing any file there in one step."""
 
     @abc.abstractmethod
     def remove_if_empty(self) -> None: ...
@@ -138,7 +140,7 @@ class LocalPath(FilePath):
 
     @classmethod
     def of(cls, text: str) -> LocalPath:
-        """Resolves each .. as the system does. TensorFlow would only drop the name before it."""
+        """Makes a path with each .. resolved. TensorFlow would only drop the name before it."""
         above, step, rest = f"{text}/".rpartition("/../")
         if step and os.path.isdir(above + step):
             text = os.path.join(os.path.realpath(above + step), rest)
@@ -186,7 +188,8 @@ class LocalPath(FilePath):
         descriptor, content = os.open(self.text, os.O_RDONLY | os.O_NONBLOCK), b""
         try:
             while len(content) < size:
-                more = os.pread(descriptor, size - len(content), offset + len(content))
+                wanted = min(size - len(content), system.MAX_TRANSFER_BYTES)
+                more = os.pread(descriptor, wanted, offset + len(content))
                 if not more:
                     break
                 content += more
@@ -208,8 +211,4 @@ class LocalPath(FilePath):
             os.rmdir(self.text)
 
     def flush(self) -> None:
-        descriptor = os.open(self.text, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        system.sync(self.text)

@@ -53,7 +53,7 @@ def _offsets(array: np.ndarray | None) -> _Offsets:
 
 
 class ColumnStruct(ctypes.Structure):
-    """cc/example/column.h describes the fields."""
+    """One column as C++ takes it. cc/example/column.h describes the fields."""
 
     _fields_ = (
         ("values", c_void_p),
@@ -69,7 +69,7 @@ class ColumnStruct(ctypes.Structure):
 
     @classmethod
     def of(cls, part: Feature, column: Column[np.ndarray], owners: list[object]) -> ColumnStruct:
-        """Copies only what is not ready as it is. The struct is valid as long as `owners`."""
+        """Describes a column, copying only what it must. The struct lasts as long as `owners`."""
         shape = column.values.shape
         # The steps of a dense sequence are its second dimension.
         leading = 2 if part.sequence and not column.offsets else 1

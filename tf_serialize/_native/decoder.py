@@ -84,7 +84,7 @@ class _RequestStruct(ctypes.Structure):
 
 
 def _address(array: np.ndarray | None) -> int | None:
-    """A decode asks this for each column, and `array.ctypes.data` takes twice as long."""
+    """Returns the address of an array's memory. `array.ctypes.data` takes twice as long."""
     if array is None:
         return None
     # Only plain numbers can be seen as a buffer.
@@ -129,7 +129,7 @@ class Decoding:
     def __init__(
         self, decoder: Decoder, source: Pass, rows: range | np.ndarray, crew: Crew | None = None
     ) -> None:
-        """A range gives turns of the pass. A vector of int64 gives rows, and takes no crew."""
+        """Starts to decode a range of the pass's turns or, with no crew, a vector of int64 rows."""
         self.decoder, self._crew, self._count = decoder, crew, len(rows)
         self._columns: list[Column] = [
             Column(np.empty((len(rows), *(request.shape or ())), dtype) if direct else None)

@@ -63,7 +63,7 @@ for _package, _use_package in (("zlib-ng", _use_zlib_ng), ("isal", _use_isal)):
 
 
 def require_deflate() -> None:
-    """Call this before C++ deflates or inflates, or it would use the much slower zlib unnoticed."""
+    """Raises if zlib-ng or ISA-L is missing. C++ would use the much slower zlib unnoticed."""
     if _failures:
         reasons = " and ".join(f"the package {name} ({why})" for name, why in _failures.items())
         raise ImportError(

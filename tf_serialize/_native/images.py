@@ -25,7 +25,7 @@ _resize = fallible("tfs_resize", c_void_p, c_int, POINTER(Axis), POINTER(Axis), 
 
 
 def resize(pixels: np.ndarray, rows: Axis, columns: Axis) -> np.ndarray:
-    """Takes uint8 pixels of the shape [rows.size, columns.size, 1 to 4]."""
+    """Resizes uint8 pixels of the shape [rows.size, columns.size, 1 to 4]."""
     pixels = np.ascontiguousarray(pixels)
     assert pixels.dtype == np.uint8 and pixels.shape[:2] == (rows.size, columns.size)
     out = np.empty((rows.new_size, columns.new_size, pixels.shape[2]), np.uint8)

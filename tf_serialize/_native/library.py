@@ -22,8 +22,8 @@ def load(path: str, loader: Callable[[str], _Loaded]) -> _Loaded:
         return loader(path)
     except Exception as error:
         raise ImportError(
-            f"tf_serialize could not load its compiled library: {error}\nIt needs Linux and "
-            "TensorFlow 2.16 or later. If it is missing, damaged or from another machine, build "
+            f"tf_serialize could not load its compiled library: {error}\nIts ops need TensorFlow "
+            "2.16 or later. If it is missing, damaged or from another machine, build "
             "it here: `pip install --force-reinstall --no-deps .` or `make build`, in a clone."
         ) from error
 

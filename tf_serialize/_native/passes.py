@@ -34,7 +34,7 @@ _delete_crew = declare("tfs_crew_delete", None, c_void_p)
 
 
 def part_size(total: int, part: int, num_parts: int) -> int:
-    """The same as PartOf in cc/base/range.h."""
+    """Returns the size of one of `num_parts` nearly equal parts, as PartOf in cc/base/range.h."""
     return total * (part + 1) // num_parts - total * part // num_parts
 
 
@@ -82,7 +82,7 @@ class Pass:
         _create(records.handle, *options, *arrays, reads_ahead, self.pointer)
 
     def signature(self) -> int:
-        """It differs where the same records are shuffled in another way, as in an object store."""
+        """Returns a number for the way of shuffling, which differs in an object store."""
         return int(_signature(self.pointer))
 
     def positions(self, turns: range) -> list[int]:

@@ -44,7 +44,7 @@ class FileList(NamedTuple):
 
     @property
     def has_compression(self) -> bool:
-        """The first of a file's numbers is its compression."""
+        """Whether any file is compressed. The first of a file's numbers tells that."""
         return any(self.numbers[::_NUMBERS_PER_FILE])
 
     def numbers_by_file(self) -> list[list[int]]:
@@ -93,7 +93,7 @@ class Records:
 
 class RecordSet(Records):
     def __init__(self, files: FileList, indexes: Sequence[IndexInMemory | None] = ()) -> None:
-        """It takes over the `indexes`. A file that has none loads its own when it is first read."""
+        """Opens the files, and takes over the `indexes`. A file without one loads its own later."""
         if files.has_compression:
             require_deflate()
         count, handle = len(files.paths), c_int64()

@@ -105,10 +105,10 @@ class IndexInMemory:
         self.total_bytes, self.pointer = total_bytes, owned_pointer(self, _delete_index)
 
     def prepare(self, scan: c_void_p) -> None:
-        """Is called before the scan's first step."""
+        """Sets a scan up, before its first step."""
 
     def take(self, scan: c_void_p) -> None:
-        """Is called after its last."""
+        """Takes the index from a scan, after its last step."""
         _take_index(scan, self.pointer)
 
 
@@ -129,7 +129,7 @@ class IndexOfSound(IndexInMemory):
     def __init__(
         self, total_bytes: int, file_bytes: int, stored: tuple[str, int, int] = ("", 0, 0)
     ) -> None:
-        """`stored` is the path, size and CRC of a compressed shard's own seek index."""
+        """Prepares for one file. `stored` is the path, size and CRC of its seek index, if any."""
         super().__init__(total_bytes)
         self.file_bytes, self.stored = file_bytes, stored
         self.gaps: list[Gap] = []

@@ -51,7 +51,7 @@ def row_ends(text: np.ndarray, marks: Marks) -> tuple[np.ndarray, bool]:
 def sort_cells(
     text: int, offsets: int, count: int, counts: np.ndarray, firsts: np.ndarray
 ) -> np.ndarray:
-    """Takes the addresses of the cells' text and of their int32 offsets.
+    """Sorts cells into kinds, given the addresses of their text and of their int32 offsets.
 
     For each kind, it adds to `counts`, and puts the number of one cell into `firsts`. Returns the
     numbers of the cells that have no kind.

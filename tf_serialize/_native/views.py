@@ -81,7 +81,7 @@ def measure_lengths(base: Records, keys: Sequence[Key]) -> np.ndarray:
 
 
 class View(Records):
-    """It keeps its `arguments`, from which a pickle makes it again without measuring anything."""
+    """Records made from others. A pickle remakes them from `arguments`, and measures nothing."""
 
     def __init__(self, handle: c_int64, bases: Sequence[Records], *arguments: object) -> None:
         super().__init__(handle.value)
@@ -109,7 +109,7 @@ class Selected(View):
     rows: range | np.ndarray
 
     def __init__(self, base: Records, rows: range | np.ndarray) -> None:
-        """`rows` is a range, which takes no memory, or a vector of int64 that no one changes."""
+        """Selects `rows`: a range, which takes no memory, or an int64 vector that never changes."""
         if isinstance(base, Selected):
             rows = _picked(base.rows, rows)
             base = base.bases[0]

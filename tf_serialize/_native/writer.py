@@ -75,7 +75,7 @@ class NativeWriter:
     """Writes `<prefix><n>.shard`, `.seek` and, if asked, `.index`. It must be released."""
 
     def __init__(self, options: Options, files: WrittenFiles | None = None) -> None:
-        """`files` takes them if the prefix is a URL."""
+        """Opens the writer. If the prefix is a URL, the files are written through `files`."""
         if options.compression:
             require_deflate()
         handle, self.files = c_int64(), files
@@ -97,7 +97,7 @@ class NativeWriter:
         self._room_for_copies -= size
 
     def _append(self, append: Callable[..., None], *arguments: object, owners: object) -> None:
-        """C++ may use a lasting batch's memory until a batch comes that is not."""
+        """Appends a batch. It holds a lasting one's `owners` until one comes that does not last."""
         is_lasting = self._room_for_copies > 0
         if is_lasting:
             self._held.append(owners)
@@ -132,7 +132,7 @@ class NativeWriter:
             self.interruptibly(call)
 
     def append_columns(self, plan: Plan, columns: Sequence[Column], num_rows: int) -> None:
-        """There is a column for each of the plan's parts."""
+        """Appends a batch that has a column for each of the plan's parts."""
 
         def call() -> None:
             owners: list[object] = []
@@ -161,7 +161,7 @@ class NativeWriter:
         self._run(batch.get_total_buffer_size(), call)
 
     def progress(self) -> tuple[int, ...]:
-        """The records so far, their bytes before compression, and how many have been shuffled."""
+        """Returns the records so far, their uncompressed bytes, and how many are shuffled."""
         if self._totals:
             return self._totals
         counts = (c_uint64 * 3)()
@@ -169,7 +169,7 @@ class NativeWriter:
         return tuple(counts)
 
     def close(self, unshuffled: bool = False) -> None:
-        """With `unshuffled`, records that wait for a shuffle go to the first split as they came."""
+        """Finishes the shards. With `unshuffled`, held records go to the first split in order."""
         self.interruptibly(lambda: _close(self.handle, unshuffled))
         self._held.clear()
         # A progress bar may still ask once the writer has been released.

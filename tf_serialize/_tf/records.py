@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import resource
 import warnings
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ import tensorflow as tf
 from tf_serialize._base.optional import no_autograph
 from tf_serialize._format.shards import ShardFile, count_records, open_records, record_bytes
 from tf_serialize._fs.storage import stock_ops_open, storage_of
+from tf_serialize._native import system
 from tf_serialize._native.passes import stretches
 from tf_serialize._tf.chunks import ALL_OPEN_FILES_BYTES, Group, Groups
 from tf_serialize._tf.evidence import marked
@@ -45,7 +45,7 @@ def _with_records(files: Sequence[ShardFile]) -> list[ShardFile]:
 def _plain_groups(
     files: Sequence[ShardFile], size: int, joins: bool, at_once: int = 1
 ) -> list[Group]:
-    """With `joins`, small neighbours that are alike share a group, which is read as one chunk."""
+    """Makes a group of each file. With `joins`, small neighbours that are alike share one."""
     lists: list[list[ShardFile]] = []
     room = 0
     for file in _with_records(files):
@@ -64,7 +64,10 @@ def _plain_groups(
 
 
 def _showing_excess(files: Sequence[ShardFile], size: int) -> int:
-    """A file whose length is only listed may have more records. A last chunk with room shows it."""
+    """Returns a chunk size from `size` up that leaves room in the last chunk, where that matters.
+
+    A file whose length is only listed may have more records, which then show in that room.
+    """
     if any(file.summary and file.summary.crc32c == NO_CHECKSUM for file in files):
         count = count_records(files)
         while count and count % size == 0:
@@ -77,19 +80,20 @@ def _joins(files: Sequence[ShardFile]) -> bool:
 
 
 def _allow_open_files(count: int) -> None:
+    """Raises the process's limit on open files, so that it can open `count` more."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    needed = count + len(os.listdir("/proc/self/fd")) + 64
-    if needed > hard:
+    needed, most = count + system.num_open_files() + 64, system.max_open_files()
+    if needed > most:
         raise OSError(
             f"reading in the written order opens all {count:,} shards at once, but a process may "
-            f"open {hard:,} files here. Raise `ulimit -n`, or read with shuffle=True"
+            f"open {most:,} files here. Raise `ulimit -n`, or read with shuffle=True"
         )
     if needed > soft:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * needed, hard), hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(2 * needed, most), hard))
 
 
 def _dealt_groups(files: Sequence[ShardFile], joins: bool) -> list[Group]:
-    """These files got their records in turn, so the written order needs all of them at once."""
+    """Groups files that got their records in turn. The written order needs all of them at once."""
     files, total = _with_records(files), sum(file.stream_bytes for file in files)
     small = min(_CHUNK_BYTES + len(files) * _SMALL_SHARD_BYTES, _SMALL_OUTPUT_BYTES)
     if files and joins and total <= small:
@@ -151,7 +155,7 @@ def chunks_in_order(files: Sequence[ShardFile], size: int) -> tf.data.Dataset:
 
 
 def written_records(files: Sequence[ShardFile]) -> tf.data.Dataset:
-    """The output has been committed, so where stock ops cannot read it, Python does."""
+    """Returns the records of an output just written. Python reads what stock ops cannot."""
     if stock_ops_open(files[0].path) and not storage_of([files[0].path]).number:
         with contextlib.suppress(OSError):
             return chunks_in_order(files, chunk_size(record_bytes(files))).unbatch()
@@ -165,7 +169,7 @@ def written_records(files: Sequence[ShardFile]) -> tf.data.Dataset:
 
 
 def shuffled_records(files: Sequence[ShardFile], each: int, seed: int | None) -> tf.data.Dataset:
-    """`each` is a record's usual size."""
+    """Returns the records one by one, shuffled. `each` is a record's usual size."""
     at_once = min(len(files), _SHUFFLE_FILES)
     groups = _plain_groups(files, chunk_size(each, 4 * at_once), _joins(files), at_once)
     numbers = tf.data.Dataset.range(len(groups)).shuffle(len(groups) or 1, seed)
