@@ -55,7 +55,30 @@ def _require(fits: np.ndarray, values: np.ndarray, accepted_as: str = "") -> Non
         raise MisfitError(index[0], f"it holds {values[index]}", accepted_as)
 
 
+def _equal(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Returns which numbers are exactly equal. NumPy's `==` may round an integer to a float64."""
+    if first.dtype.kind not in "biu":
+        first, second = second, first
+    if first.dtype.kind not in "biu":
+        # NumPy widens the narrower of two floats, but has no common type for bfloat16 and float16.
+        return np.asarray(_at_least_float64(first) == _at_least_float64(second))
+    if second.dtype.kind in "biu":
+        # Numbers of one sign are equal if their 64 bits are.
+        return ((first < 0) == (second < 0)) & (first.astype(np.uint64) == second.astype(np.uint64))
+    # An integer must match both as a float and as an integer. The nearest float to the largest
+    # integer is past it, and CPUs differ in what they turn that into.
+    floats = _at_least_float64(second)
+    integers = first.astype(np.uint64 if first.dtype.kind == "u" else np.int64)
+    fits = floats.real < float(np.iinfo(integers.dtype).max + 1)
+    return fits & (floats == integers) & (floats.real.astype(integers.dtype) == integers)
+
+
+def _at_least_float64(floats: np.ndarray) -> np.ndarray:
+    return floats.astype(np.promote_types(floats.dtype, np.float64), copy=False)
+
+
 def _numbers(values: np.ndarray, dtype: DType, may_round: bool) -> np.ndarray:
+    """Casts numbers to `dtype`, and refuses any that would change, other than by `may_round`."""
     is_complex = "complex" in dtype.name
     with np.errstate(all="ignore"):
         result = (values if is_complex else values.real).astype(dtype.numpy)
@@ -68,9 +91,7 @@ def _numbers(values: np.ndarray, dtype: DType, may_round: bool) -> np.ndarray:
             _require(in_range & (is_complex or values.imag == 0), values)
             if may_round:
                 return result
-        # A long double holds every int64, uint64 and float64.
-        wide = np.clongdouble if is_complex or values.dtype.kind == "c" else np.longdouble
-        same = result.astype(wide) == values.astype(wide)
+        same = _equal(result, values)
     if dtype.is_integer:
         _require(same, values)
     else:
@@ -79,7 +100,7 @@ def _numbers(values: np.ndarray, dtype: DType, may_round: bool) -> np.ndarray:
 
 
 def _keeps_time(times: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Whether each time is the same in another unit. Some versions of NumPy raise on overflow."""
+    """Returns whether each time is the same in another unit. Some NumPys raise on overflow."""
     try:
         back = times.astype(dtype).astype(times.dtype)
     except OverflowError:
@@ -102,7 +123,7 @@ def _times(counts: np.ndarray, source: Feature, target: Feature, is_asked: bool)
 
 
 def check_classes(values: np.ndarray, names: Sequence[str]) -> None:
-    """A label of -1 is the usual mark of a row that has none."""
+    """Refuses a label that has no name. It allows -1, the usual mark of a row without a label."""
     _require((values >= -1) & (values < len(names)), values)
 
 
@@ -176,14 +197,14 @@ def cast(values: np.ndarray, source: Feature, target: Feature, is_asked: bool) -
 
 
 def dtype_of_decimals(asked: Feature | None) -> DType:
-    """An Example has no decimals. Unless the user asks for integers or text, they are floats."""
+    """Returns the dtype that stores decimals: float64, unless integers or text are asked for."""
     if asked is None or not (asked.dtype.is_integer or asked.dtype is DType.string):
         return DType.float64
     return asked.dtype if asked.dtype in (DType.string, DType.uint64) else DType.int64
 
 
 def cast_decimals(decimals: Sequence[Decimal], asked: Feature | None) -> np.ndarray:
-    """A float stands for a decimal if it prints as that decimal does."""
+    """Casts decimals to their stored dtype. A float fits one if it prints as that decimal does."""
     dtype = dtype_of_decimals(asked)
     if dtype is DType.string:
         return np.array([format(decimal, "f") for decimal in decimals], object)
