@@ -1,5 +1,6 @@
 """tfs.Image, against Pillow."""
 
+import contextlib
 import io
 import pickle
 import struct
@@ -294,3 +295,20 @@ def test_every_subsampling_of_a_jpeg(sampling):
     header = b"".join(struct.pack(">BBH", 255, mark, len(own) + 2) + own for mark, own in segments)
     data = b"\xff\xd8" + header + bytes(2 * (across * down + 2)) + b"\xff\xd9"
     assert_close(tfs.Image()(data), upright(data), 0)
+
+
+@pytest.mark.parametrize("largest", [1, 20, 255, 4095, 65535])
+def test_a_pgm_keeps_its_numbers(largest):
+    values = np.arange(largest + 1, dtype=">u2" if largest > 255 else "u1")
+    found = tfs.Image(mode=None)(b"P5 %d 1 %d\n" % (len(values), largest) + values.tobytes())
+    assert (found.ravel().tolist(), found.itemsize) == (values.tolist(), values.itemsize)
+
+
+def test_what_pillow_would_misread_is_refused():
+    with pytest.raises(ValueError, match="several channels of 16 bits"):
+        tfs.Image(mode=None)(b"P6 1 1 65535\n\1\2\3\4\5\6")
+    mask = PIL.Image.fromarray(np.uint8([[0, 1, 1, 0]] * 2))
+    mask.putpalette([0, 0, 0, 255, 255, 255])
+    # Whether Pillow misreads it depends on its version.
+    with contextlib.suppress(ValueError):
+        assert tfs.Image(mode="L")(saved(mask, "BMP")).ravel().tolist() == [0, 255, 255, 0] * 2

@@ -214,3 +214,12 @@ def test_the_media_of_tfds(tmp_path):
     assert np.array_equal(batch["image"], PIXELS[:1]) and batch["sound"].tolist() == [[0.25]]
     assert np.array_equal(batch["video"], [PIXELS[:3]])
     assert np.array_equal(batch["steps"]["rgb"], [PIXELS[:2]])
+
+
+def test_a_batch_with_no_file_has_the_form_of_the_others(written):
+    rows = [{"one": FILES[0], "many": FILES[:2]}, {"many": []}, {"many": []}]
+    decode = dict.fromkeys(["one", "many"], tfs.Image((4, 5)))
+    first, last = tfs.Loader(written(rows), 2, decode=decode, pad=True)
+    assert (first["one"].shape, first["many"].shape) == ((2, 4, 5, 3), (2, 2, 4, 5, 3))
+    assert (last["one"].shape, last["many"].shape) == ((1, 4, 5, 3), (1, 0, 4, 5, 3))
+    assert last["one"].dtype == last["many"].dtype == np.uint8 and not last["one"].any()

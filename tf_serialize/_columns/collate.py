@@ -131,6 +131,9 @@ def collate(key: str, values: Sequence[Value], filler: Value, maker: str) -> np.
     arrays = {row: _as_array(key, value) for row, value in enumerate(values) if value is not None}
     if not arrays:
         return None
+    # An empty list shows nothing of its items' dimensions.
+    rank = max(max(array.ndim for array in arrays.values()), 1)
+    arrays |= {row: a.reshape([0] * rank) for row, a in arrays.items() if a.shape == (0,)}
     dtype, shapes = _common_dtype(key, list(arrays.values())), {a.shape for a in arrays.values()}
     if len(shapes) == 1 and len(arrays) == len(values):
         return np.stack(list(arrays.values()), dtype=dtype, casting="unsafe")

@@ -151,7 +151,7 @@ class Image:
         height, width = file.shape[::-1] if turn.swaps_axes else file.shape
         is_flipped = False
         if self.flip or self.crop == "random":
-            rng = rng or np.random.default_rng()
+            rng = np.random.default_rng(rng)
             # This is always drawn, so that the box does not depend on `flip`.
             is_flipped = rng.random() < 0.5 and self.flip
         box = self._box(height, width, rng)

@@ -14,8 +14,7 @@ from PIL import ExifTags
 # Pillow knows more, and opens some of those with other programs.
 _WANTED = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF")
 _FORMATS = [name for name in _WANTED if name in PIL.Image.registered_extensions().values()]
-# Pillow spreads the values of these kinds of gray over 0 to 255.
-_SPREADS = {"L;2": 85, "L;4": 17}
+_LARGEST = {"L;2": 3, "L;4": 15}
 
 
 class _Bytes(io.BytesIO):
@@ -55,7 +54,15 @@ class PillowFile:
         with _as_damage("image"):
             self._image = image = PIL.Image.open(self._file, formats=_FORMATS)
         # This is how the file lays out its pixels, as in "RGB;16B".
-        self._layout = str(image.tile[0][3]) if image.tile else ""
+        codec, _, _, layout = image.tile[0] if image.tile else [None] * 4
+        self._layout = str(layout)
+        # Pillow spreads values that end at this number over all that their dtype holds.
+        self._largest = next((n for name, n in _LARGEST.items() if name in self._layout), None)
+        if codec in ("ppm", "ppm_plain") and image.mode != "1":
+            self._largest = layout[-1]
+        bits = {"1": b"\1", "L": b"\x08"}.get(image.mode) if image.format == "BMP" else None
+        if bits and data[14] >= 40 and data[28:29] != bits:
+            raise ValueError("Pillow misreads a BMP with such a palette of grays. Save it as PNG")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -85,16 +92,19 @@ class PillowFile:
 
     def _stored(self, image: Any) -> np.ndarray:
         pixels = np.asarray(image)
-        if ";16" in self._layout and image.format != "BMP" and pixels.dtype == np.uint8:
+        if (image.mode, image.format) == ("I", "PPM"):
+            pixels = pixels.astype(np.uint16)
+        is_deep = (";16" in self._layout and image.format != "BMP") or (self._largest or 0) > 255
+        if is_deep and pixels.dtype == np.uint8:
             raise ValueError(
                 "it has several channels of 16 bits, of which Pillow keeps only 8. For the stored "
                 "values, give `decode` a function of your own"
             )
         if image.mode == "1":
             return (pixels != 0).astype(np.uint8)
-        for layout, spread in _SPREADS.items():
-            if layout in self._layout:
-                return pixels // spread
+        if self._largest:
+            shrunk = pixels * (self._largest / np.iinfo(pixels.dtype).max)
+            return shrunk.round().astype(pixels.dtype)
         return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
 
     def _shown(self, image: Any, mode: str) -> np.ndarray:
@@ -102,7 +112,9 @@ class PillowFile:
             # Pillow's own conversion would make nearly all of it white.
             image = PIL.Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         if image.mode in ("I", "F"):
-            raise ValueError("it has numbers of 32 bits, whose range is unknown. Use mode=None")
+            raise ValueError(
+                "its numbers are signed, floats or of 32 bits, so white is unknown. Use mode=None"
+            )
         # Alpha is dropped, and Pillow would warn of that.
         image.info.pop("transparency", None)
         return np.asarray(image if image.mode == mode else image.convert(mode))

@@ -49,6 +49,16 @@ def _marked(features: Mapping[str, Feature]) -> dict[str, Decoder]:
     return {key.removesuffix("/bytes"): kinds[medium]() for key, medium in marked.items()}
 
 
+def _blank(decoder: Decoder) -> np.ndarray | None:
+    """Returns an array with as much of the decoder's shape as is known, and 0 for the rest."""
+    if isinstance(decoder, Audio):
+        return np.zeros([0] if decoder.mono else [0, 0], np.float32)
+    if isinstance(decoder, Image):
+        channels = {"RGB": 3, "L": 1, None: 0}[decoder.mode]
+        return np.zeros((*(decoder.size or (0, 0)), channels), np.uint8)
+    return None
+
+
 class _Row(NamedTuple):
     number: int  # In its batch.
     name: Value
@@ -84,6 +94,7 @@ class RowDecoder:
 
     Attributes:
       tree: the structure of a row after that.
+      blanks: by key, a row's form where no row of a batch has a file to show it.
     """
 
     def __init__(self, decode: Decode, record_type: RecordType) -> None:
@@ -91,7 +102,7 @@ class RowDecoder:
         if not (decode is True or isinstance(decode, Mapping)):
             raise TypeError(f"`decode` is True or a dict from key to decoder, not {decode!r}")
         lists = lists_of_dicts(features.values())
-        self._targets = []
+        self._targets, self.blanks = [], dict[str, np.ndarray]()
         for key, decoder in (_marked(features) if decode is True else decode).items():
             if isinstance(decoder, type) or not callable(decoder):
                 raise TypeError(
@@ -106,6 +117,8 @@ class RowDecoder:
                 )
             if record_type.tree.at(key).kind != "dict":
                 key = feature.key
+            if (blank := _blank(decoder)) is not None:
+                self.blanks[key] = np.zeros([0] * len(feature.shape) + [*blank.shape], blank.dtype)
             outer = (*feature.within, key)[0]
             self._targets.append(_Target(key, decoder, outer if outer in lists else key))
         self.tree = self._before.with_leaves_at({target.holder for target in self._targets})

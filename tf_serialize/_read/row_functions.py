@@ -257,6 +257,10 @@ class RowPass:
                 own = {key: fillers[key]} if key in fillers and pad is not True else pad is True
                 filler = fillers_for({key: feature}, own, self._element.defaults)
                 batch |= as_batches({key: feature}, parts, [range(count)], filler)[0]
+        decoder, transform = self._functions[:2]
+        for key, blank in decoder.blanks.items() if decoder and not transform else ():
+            if key in made and all(v is None or (type(v) is list and not v) for v in made[key]):
+                batch[key] = collate(key, [blank, *made[key]], fillers.get(key), maker)[1:]  # type: ignore[index]
         for key in made.keys() - batch.keys():
             is_ready = isinstance(made[key], np.ndarray)
             batch[key] = made[key] if is_ready else collate(key, made[key], fillers.get(key), maker)

@@ -21,6 +21,7 @@ from tf_serialize._sources.csv.text import Piece
 _APPLIED = {
     *("names", "types", "columns", "all_varchar", "empty_rows", "header", "skip", "encoding"),
     *("compression", "new_line", "max_line_size", "buffer_size", "parallel"),
+    *("filename", "file_row_number", "union_by_name", "hive_partitioning"),
 }
 # pyarrow follows these too, or they concern only what the cells mean.
 _SIMPLE = {"delim", "quote", "nullstr", "decimal_separator", *READING_OPTIONS}
@@ -112,6 +113,10 @@ def _by_duckdb(file: CsvFile, piece: Piece, database: Database) -> pa.Table:
         "parallel": not file.given.get("null_padding"),
         "columns": {cell: file.types.get(name, "VARCHAR") for name, cell in file.cells.items()},
     }
+    if len(file.cells) == 1:
+        # DuckDB takes a blank line for a row only if that is a missing value.
+        null = file.given.get("nullstr", "")
+        arguments["nullstr"] = ["", *([null] if isinstance(null, str) else null)]
     named = "".join(f', "{name}" = ${n}' for n, name in enumerate(arguments, 2))
     with tempfile.NamedTemporaryFile(suffix=".csv") as copy, database.connection() as connection:
         copy.write(text)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tf_serialize._base.text import whole_number
 from tf_serialize._fs.paths import FilePath
 from tf_serialize._native.screening import Marks
 from tf_serialize._sources.csv import flag, settle
@@ -75,13 +76,25 @@ class CsvFile:
 
     def pieces(self) -> Iterator[Piece]:
         """Yields the rows below the header."""
-        most, start = int(self.given.get("max_line_size", _MOST_ROW_BYTES)), self._start
+        most, start = (
+            whole_number(
+                "max_line_size", self.given.get("max_line_size", _MOST_ROW_BYTES), 1, 2**30
+            ),
+            self._start,
+        )
         with contextlib.closing(
             utf8_blocks(self._source, self.given.get("encoding"), PIECE_BYTES)
         ) as blocks:
             while len(first := next(blocks, b"")) < start:
                 start -= len(first)
             table = itertools.chain([first[start:]], blocks)
-            pieces = pieces_of(table, self.marks, self.skip + 1, most, self._source)
+            pieces = pieces_of(
+                table,
+                self.marks,
+                self.skip + 1,
+                most,
+                self._source,
+                bool(self.given.get("ignore_errors")),
+            )
             for number, piece in enumerate(pieces):
                 yield piece.without_first_row() if self._has_header and not number else piece

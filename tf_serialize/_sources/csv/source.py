@@ -44,6 +44,7 @@ def _normalize(options: Mapping[str, Any] | None) -> dict[str, Any]:
     if given.get("empty_rows", "keep") not in ("keep", "skip"):
         choices = (flag("empty_rows", choice) for choice in ("keep", "skip"))
         raise settle(f"empty_rows cannot be {given['empty_rows']!r}", *choices)
+    given |= {name: "" for name in ("quote", "escape", "comment") if given.get(name, "") is None}
     if given.get("delim") == r"\t":
         given["delim"] = "\t"
     if given.get("thousands") in (".", ","):

@@ -65,7 +65,12 @@ class Piece(NamedTuple):
 
 
 def pieces_of(
-    blocks: Iterable[bytes], marks: Marks, line: int, most_row_bytes: int, path: FilePath
+    blocks: Iterable[bytes],
+    marks: Marks,
+    line: int,
+    most_row_bytes: int,
+    path: FilePath,
+    ignores_errors: bool,
 ) -> Iterator[Piece]:
     """Cuts text, which starts with a row on `line`, into pieces of whole rows.
 
@@ -94,6 +99,9 @@ def pieces_of(
             )
     if rest:
         yield from cut(rest + b"\n")
-    if rest:
+    if rest and ignores_errors:
+        content = np.frombuffer(rest, np.uint8)
+        yield Piece(content, np.array([len(rest)]), line, count_lines(content)[0], is_regular=False)
+    elif rest:
         problem = f"{path}: the row in line {line} has a quote that is never closed"
         raise settle(problem, flag("quote", "C"), f"{flag('quote', '')} if quotes are text")
