@@ -64,8 +64,8 @@ bool InflateQuickly(std::string_view input, uint64_t skip, size_t size, char* ou
     state.output_size = output_size;
     return isal.inflate(&state) == 0 && state.output_size == 0;
   };
-  for (; skip > 0; skip -= std::min(skip, kRestartBytes)) {
-    if (!fill(memory->skipped, std::min(skip, kRestartBytes))) return false;
+  for (; skip > 0; skip -= std::min<uint64_t>(skip, kRestartBytes)) {
+    if (!fill(memory->skipped, std::min<uint64_t>(skip, kRestartBytes))) return false;
   }
   return fill(out, size);
 }

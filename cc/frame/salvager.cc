@@ -17,7 +17,7 @@ Status Salvager::View(uint64_t offset, size_t size, std::string_view* bytes) {
     // A step back is short and frequent among small frames, so some earlier bytes are held too.
     held_offset_ = offset - std::min(offset, kPieceBytes / 8);
     const size_t wanted =
-        std::min(offset + std::max(size, kPieceBytes), file_bytes_) - held_offset_;
+        std::min(offset + std::max<uint64_t>(size, kPieceBytes), file_bytes_) - held_offset_;
     size_t count;
     held_.Clear();
     TFS_RETURN_IF_ERROR(file_.Read(held_offset_, wanted, held_.Reserve(wanted), &count));

@@ -208,7 +208,7 @@ Status SeekIndex::Find(Range records, Extent* extent) const {
   for (std::string_view unread; page <= last_page; ++page) {
     if (unread.empty()) {
       const uint64_t first_span = (page - pages_.begin()) * kPageSpans;
-      unread = {pages, std::min(sizeof(pages), (end_span - first_span) * sizeof(Span))};
+      unread = {pages, std::min<uint64_t>(sizeof(pages), (end_span - first_span) * sizeof(Span))};
       TFS_RETURN_IF_ERROR(ReadWhole(*file_, first_span * sizeof(Span), unread.size(), pages));
     }
     const std::string_view spans = unread.substr(0, kPageSpans * sizeof(Span));

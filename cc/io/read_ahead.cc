@@ -53,7 +53,8 @@ class ReadAhead : public ReadableFile {
       Piece& piece = *pieces_[number];
       TFS_RETURN_IF_ERROR(piece.Fetch());
       const std::string_view bytes = piece.bytes();
-      const std::string_view wanted = bytes.substr(std::min(within, bytes.size()), size - *count);
+      const std::string_view wanted =
+          bytes.substr(std::min<uint64_t>(within, bytes.size()), size - *count);
       *count = Copy(wanted, out + *count) - out;
       if (bytes.size() < kRemoteReadBytes) break;
       // The file's size is not known, so a small file is not asked for much that it lacks.

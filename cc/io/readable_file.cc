@@ -69,7 +69,7 @@ class MemoryFile : public ReadableFile {
   explicit MemoryFile(Buffer bytes) : bytes_(std::move(bytes)) {}
 
   Status Read(uint64_t offset, size_t size, char* out, size_t* count) const override {
-    *count = Copy(bytes_.view().substr(std::min(offset, bytes_.size()), size), out) - out;
+    *count = Copy(bytes_.view().substr(std::min<uint64_t>(offset, bytes_.size()), size), out) - out;
     return {};
   }
 

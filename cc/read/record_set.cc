@@ -52,7 +52,8 @@ Status RecordSet::Open(std::vector<ShardDescription> descriptions, const Readabl
       (file.index_path.empty() || file.index_is_scan ? has_marks : has_flushes) = true;
     }
   }
-  set->record_bytes_ = std::max(stream_bytes / std::max<int64_t>(set->size(), 1), kFrameOverhead);
+  set->record_bytes_ =
+      std::max<uint64_t>(stream_bytes / std::max<int64_t>(set->size(), 1), kFrameOverhead);
   if (has_flushes) set->restart_bytes_ = kRestartBytes;
   if (has_marks) set->restart_bytes_ = std::max(kMarkBytes, stream_bytes / kMaxMarks);
 

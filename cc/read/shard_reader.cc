@@ -44,7 +44,7 @@ Status ReadAround(const std::vector<Gap>& gaps, const ReadableFile& file, uint64
     const auto next = std::upper_bound(gaps.begin(), gaps.end(), at, lies_later);
     const uint64_t cut_out = next == gaps.begin() ? 0 : next[-1].end - next[-1].sound_bytes;
     size_t wanted = size - *count, got;
-    if (next != gaps.end()) wanted = std::min(wanted, next->sound_bytes - at);
+    if (next != gaps.end()) wanted = std::min<uint64_t>(wanted, next->sound_bytes - at);
     TFS_RETURN_IF_ERROR(file.Read(at + cut_out, wanted, out + *count, &got));
     *count += got;
     if (got < wanted) break;
@@ -256,7 +256,8 @@ Status ShardReader::VerifyIndex() const {
   std::unique_ptr<SeekIndex> index;
   TFS_RETURN_IF_ERROR(IndexError(0, LoadIndex(&index)));
   // Reading in runs as long as the gaps between restarts enters the file at each of them.
-  const uint64_t runs = std::max(index->num_bytes() / kVerifyBytes, 2 * index->restarts().size());
+  const uint64_t runs =
+      std::max<uint64_t>(index->num_bytes() / kVerifyBytes, 2 * index->restarts().size());
   const int64_t count = description_.records, step = std::max<int64_t>(count / runs, 1);
   const auto open_ahead = [this](const std::string& path) { return ReadingAhead(open_(path)); };
   const ShardReader in_order(description_, open_ahead, total_file_bytes_, nullptr);

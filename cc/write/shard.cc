@@ -48,9 +48,9 @@ class Shard::DeflateTask : public Pipeline::Task {
 Shard::Shard(const WriterOptions& options, Pipeline& pipeline)
     : options_(options),
       pipeline_(pipeline),
-      chunk_bytes_(
-          std::clamp(kAllChunksBytes / std::max<int64_t>(options.num_shards, 1), kMinChunkBytes,
-                     options.compression == Compression::kNone ? kMaxChunkBytes : kRestartBytes)),
+      chunk_bytes_(std::clamp<uint64_t>(
+          kAllChunksBytes / std::max<int64_t>(options.num_shards, 1), kMinChunkBytes,
+          options.compression == Compression::kNone ? kMaxChunkBytes : kRestartBytes)),
       seek_index_(options.compression == Compression::kNone ? kSpanBytes : kCompressedSpanBytes),
       envelope_(options.compression) {}
 

@@ -163,7 +163,7 @@ Status Sorter::ScatterAgain(size_t number, const Receiver& receive) {
     char* const start = piece.Reserve(wanted);
     size_t count;
     TFS_RETURN_IF_ERROR(file->Read(offset, wanted, start, &count));
-    if (count < std::max(wanted, kFrameOverhead)) return Damaged(number);
+    if (count < std::max<uint64_t>(wanted, kFrameOverhead)) return Damaged(number);
     std::string_view rest(start, count);
     while (rest.size() >= kFrameOverhead && TaggedSize(rest.data()) <= rest.size()) {
       TFS_RETURN_IF_ERROR(inner.AddTagged(rest.substr(0, TaggedSize(rest.data()))));
@@ -172,7 +172,7 @@ Status Sorter::ScatterAgain(size_t number, const Receiver& receive) {
     offset += count - rest.size();
     const uint64_t next = rest.size() >= kFrameOverhead ? TaggedSize(rest.data()) : 0;
     if (next > bucket.file_bytes - offset) return Damaged(number);
-    wanted = std::max(next, kReadBytes);
+    wanted = std::max<uint64_t>(next, kReadBytes);
   }
   file.reset();
   unlink(PathOf(number).c_str());
