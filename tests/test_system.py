@@ -1,4 +1,4 @@
-"""The seam to the operating system. These tests hold on both of its sides, and on macOS."""
+"""The seam to the operating system. These tests hold on both of its sides."""
 
 import errno
 import os
@@ -28,7 +28,7 @@ def test_only_the_seam_is_particular_to_a_system():
 def test_a_failed_sync_names_the_file():
     with pytest.raises(OSError, match=os.devnull) as caught:
         system.sync(os.devnull)
-    assert caught.value.errno in (errno.EINVAL, errno.ENODEV, errno.ENOTSUP)
+    assert caught.value.errno == errno.EINVAL
 
 
 def test_a_synced_write_past_the_hints_takes_no_spare_blocks(tmp_path):
