@@ -1,4 +1,5 @@
 # Sources are found by the same patterns as in setup.py, so neither build has a list to forget.
+# This build is for Linux. On macOS, use setup.py.
 
 NOT_LIBRARY = [
     "cc/*/*_fuzz.cc",

@@ -14,8 +14,6 @@ CC = Path(__file__).parents[1] / "cc"
 SYSTEM_LIBRARIES = {"libSystem.B.dylib", "libc++.1.dylib", "libz.1.dylib"}
 # Zig's linker exports these from every library.
 LINKER_SYMBOLS = {"__dso_handle", "_mh_dylib_header"}
-# An import has this in place of a library's number if the linker has not found it.
-DYNAMIC_LOOKUP = 0xFE
 
 
 def names_in(pattern: str, files: str) -> set[str]:
@@ -42,10 +40,11 @@ def check(path: Path, exports: set[str], unresolved: set[str]) -> None:
     symbols = SymbolTable(file)
     defined = {name.decode()[1:] for _, name in symbols.extdefsyms} - LINKER_SYMBOLS
     require_same(path, "exports", defined, exports)
+    # An import that the linker has found has the number of its library, counted from 1.
     left_open = {
         name.decode()[1:]
         for symbol, name in symbols.undefsyms
-        if symbol.n_desc >> 8 & 0xFF == DYNAMIC_LOOKUP
+        if not 1 <= (symbol.n_desc >> 8 & 0xFF) <= len(libraries)
     }
     require_same(path, "unresolved symbols", left_open, unresolved)
     print(f"{path.name}: arm64, {len(defined)} exported, {len(left_open)} left to TensorFlow")
