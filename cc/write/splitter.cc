@@ -1,6 +1,7 @@
 #include "cc/write/splitter.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 
 #include "cc/base/random.h"
