@@ -25,6 +25,17 @@ settings.load_profile("seeded")
 pending.PATIENCE_SECONDS = 0
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Spares the garbage collector the objects of the imported libraries, which all stay."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of files that other projects wrote. docs/development.md lists them."""
@@ -36,7 +47,7 @@ def public_data():
 @pytest.fixture(scope="session")
 def fork(tmp_path_factory):
     """Runs Python code, with arguments, in a real process that need not import TensorFlow anew."""
-    with servers.forking(tmp_path_factory.mktemp("fork")) as run:
+    with servers.forking(tmp_path_factory.mktemp("fork"), "import tensorflow") as run:
         yield run
 
 

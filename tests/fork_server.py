@@ -1,7 +1,7 @@
-"""Imports TensorFlow and the package once, then forks a child for each job on standard input.
+"""Imports the package once, then forks a child for each job on standard input.
 
-TensorFlow starts its threads at its first op, and none has run here, so forking is safe. The second
-argument is code that runs once, and whose names each job sees.
+The second argument is code that runs once, and whose names each job sees. It may import TensorFlow,
+which starts its threads only at its first op, so that forking is safe.
 """
 
 import gc
@@ -11,14 +11,14 @@ import signal
 import sys
 import traceback
 
-import tensorflow  # noqa: F401
-
 import tf_serialize as tfs
 
 folder, names = sys.argv[1], {"tfs": tfs, "os": os, "sys": sys, "__name__": "__main__"}
+gc.disable()
 exec(sys.argv[2], names)
-# Otherwise each child's first collection would visit, and so copy, all of TensorFlow's objects.
+# Otherwise each child's first collection would visit, and so copy, all the libraries' objects.
 gc.freeze()
+gc.enable()
 for line in sys.stdin:
     pid = os.fork()
     if pid == 0:

@@ -84,9 +84,10 @@ def examples(batch):
 
 
 def stock_records(files, compression=""):
-    files = [str(file) for file in files] if isinstance(files, list | tuple) else str(files)
-    dataset = tf.data.TFRecordDataset(files, compression).batch(4096)
-    return [record for batch in dataset for record in batch.numpy()]
+    """By the reader that is inside TFRecordDataset, without the cost of starting a pipeline."""
+    files = files if isinstance(files, list | tuple) else [files]
+    read = tf.compat.v1.io.tf_record_iterator
+    return [record for file in files for record in read(str(file), compression)]
 
 
 def stock_write(path, records, compression=""):

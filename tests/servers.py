@@ -75,9 +75,8 @@ class Finished(NamedTuple):
 
 
 @contextlib.contextmanager
-def forking(folder: Path, setup: str = "") -> Iterator[Callable[..., Finished]]:
+def forking(folder: Path, setup: str) -> Iterator[Callable[..., Finished]]:
     """Gives a function that runs code in a child of fork_server.py, once that has run `setup`."""
-    setup = f"import servers\nservers.preload_s3_driver()\n{setup}"
     command = [sys.executable, str(Path(__file__).with_name("fork_server.py")), str(folder), setup]
     with subprocess.Popen(
         command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE

@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 import reference
 import tensorflow as tf
-from hypothesis import given
 from hypothesis import strategies as st
+from sweeps import sweep
 
 import tf_serialize as tfs
 
@@ -149,9 +149,9 @@ def tables(draw):
     return pa.table(columns)
 
 
-@given(table=tables())
-def test_any_nesting_with_nulls_slices_and_chunks(tmp_path_factory, table):
-    path = tmp_path_factory.mktemp("out")
+@sweep(table=tables())
+def test_any_nesting_with_nulls_slices_and_chunks(tmp_path, table):
+    path = tmp_path / "out"
     expected = list(expected_rows(table))
     assert write(table, path, fill_nulls=True) == expected
     if has_null_inside_a_list(table):

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
+from sweeps import heavy
 
 import tf_serialize as tfs
 
@@ -68,8 +69,10 @@ def test_as_people_save_it(convert, text):
         assert convert(text) == ROWS
 
 
-@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("delimiter", "end"),
+    [(";", "\r\n"), heavy(";", "\n"), *(heavy(d, end) for d in ",\t" for end in ("\n", "\r\n"))],
+)
 @pytest.mark.parametrize(
     "above",
     [

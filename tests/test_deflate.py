@@ -6,9 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
+from sweeps import heavy
 
 import tf_serialize as tfs
 from tf_serialize._native.deflate import LIBRARIES
+
+LEVELS = [0, 1, 2, 3, None, 9]
 
 
 def mixed_rows():
@@ -21,8 +24,13 @@ def test_a_plain_install_has_both_libraries():
     assert [name.split()[0] for name in LIBRARIES] == ["zlib-ng", "ISA-L"]
 
 
-@pytest.mark.parametrize("level", [0, 1, 2, 3, None, 9])
-@pytest.mark.parametrize(("compression", "num_shards"), [("GZIP", 1), ("ZLIB", 1), ("GZIP", 1000)])
+@pytest.mark.parametrize(
+    ("level", "compression", "num_shards"),
+    [
+        *((level, compression, 1) for level in LEVELS for compression in ("GZIP", "ZLIB")),
+        *(heavy(level, "GZIP", 1000) if level else (level, "GZIP", 1000) for level in LEVELS),
+    ],
+)
 def test_each_level_gives_one_stream_of_the_plain_bytes(tmp_path, level, compression, num_shards):
     data = mixed_rows() if num_shards == 1 else np.tile(mixed_rows()[::800], (1000, 30))
     options = {"num_shards": num_shards, "encodings": "raw", "sync": False}

@@ -7,9 +7,8 @@ import warnings
 from pathlib import Path
 
 import duckdb
-import pytest
 import reference
-from hypothesis import settings
+from sweeps import seeds
 
 import tf_serialize as tfs
 from tf_serialize._sources import json_lines
@@ -147,14 +146,15 @@ def json_text(rng):
     return rng.choice(["\n", "\r\n", "\n\n"]).join(texts) + rng.choice(["", "\n"])
 
 
-def test_json(tmp_path, monkeypatch):
+@seeds(3)
+def test_json(tmp_path, monkeypatch, seeds):
     parse, parsed, accepted = KnownTypes.parse, [], 0
 
     def counted(*arguments):
         parsed.append(result := parse(*arguments))
         return result
 
-    for seed in range(count := 3 * settings().max_examples):
+    for seed in seeds:
         rng, source = random.Random(seed), tmp_path / "in.json"
         source.write_bytes(json_text(rng).encode(errors="surrogateescape"))
         monkeypatch.setattr(json_lines, "_BLOCK_BYTES", rng.choice([60, 150, 400]))
@@ -166,7 +166,7 @@ def test_json(tmp_path, monkeypatch):
         is_open = "columns" in options and re.search("not JSON|2 times|UTF-8", str(results[1]))
         assert is_open or results[0] == results[1], (seed, options, source.read_bytes())
         accepted += not isinstance(results[0], str)
-    assert accepted > count / 2 and sum(map(bool, parsed)) > len(parsed) / 4
+    assert accepted > len(seeds) / 2 and sum(map(bool, parsed)) > len(parsed) / 4
 
 
 USUAL_CELLS = [
@@ -236,10 +236,10 @@ def without_examples(result):
     return re.sub(r"(such as|the number|one cell is) .*?(, wh|, in|\)\.)", "", result)
 
 
-@pytest.mark.parametrize("half", range(2))
-def test_csv(tmp_path, monkeypatch, half):
+@seeds(0.5)
+def test_csv(tmp_path, monkeypatch, seeds):
     accepted = 0
-    for seed in range(half, count := settings().max_examples // 2, 2):
+    for seed in seeds:
         rng, source = random.Random(seed), tmp_path / "in.csv"
         usual = rng.choices(USUAL_CELLS, k=2)
         rows = [[make(rng) for make in usual] for _ in range(6)]
@@ -256,7 +256,7 @@ def test_csv(tmp_path, monkeypatch, half):
                 results.append(without_examples(outcome(source, tmp_path / "out", **options)))
         assert results[0] == results[1], (seed, options, source.read_text())
         accepted += not isinstance(results[0], str)
-    assert accepted > count / 8
+    assert accepted > len(seeds) / 4
 
 
 def quoted_table(rng):
@@ -273,19 +273,20 @@ def quoted_table(rng):
     return f"a,b{end}{''.join(rows)}last,row" + rng.choice(["", end])
 
 
-def test_csv_is_cut_and_split_as_duckdb_splits_the_whole_file(tmp_path, monkeypatch):
-    path, accepted = tmp_path / "in.csv", 0
+@seeds(0.5)
+def test_csv_is_cut_and_split_as_duckdb_splits_the_whole_file(tmp_path, monkeypatch, seeds):
+    path, database, accepted = tmp_path / "in.csv", duckdb.connect(), 0
     whole = """FROM read_csv($1, auto_detect = false, header = true, quote = '"', escape = '"',
         columns = {a: 'VARCHAR', b: 'VARCHAR'})"""
     options = {"all_varchar": True, "header": True, "skip": 0, "delim": ",", "empty_rows": "keep"}
-    for seed in range(count := settings().max_examples // 2):
+    for seed in seeds:
         rng = random.Random(seed)
         path.write_bytes(quoted_table(rng).encode())
         cut_into(monkeypatch, rng.choice([7, 30, 1000]))
         monkeypatch.setattr(cells, "_BLOCK_BYTES", rng.randint(1, 40))
         found = outcome(path, tmp_path / "out", csv_options=options)
         try:
-            rows = duckdb.connect().execute(whole, [str(path)]).fetchall()
+            rows = database.execute(whole, [str(path)]).fetchall()
         except duckdb.Error:
             assert re.search(r"in\.csv: .*[lL]ine:? \d", str(found)), (seed, path.read_bytes())
             continue
@@ -294,4 +295,4 @@ def test_csv_is_cut_and_split_as_duckdb_splits_the_whole_file(tmp_path, monkeypa
         written = list(map(str, (tmp_path / "out").glob("*.tfrecord")))
         assert reference.stored_values(written) == expected, (seed, path.read_bytes())
         accepted += 1
-    assert count / 4 < accepted < count
+    assert len(seeds) / 4 < accepted < len(seeds)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 import reference
 import tensorflow as tf
+from sweeps import heavy
 
 import tf_serialize as tfs
 
@@ -174,7 +175,9 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    "fault", [name if name in ("changed", "cut", "moved") else heavy(name) for name in FAULTS]
+)
 def test_a_disagreement_names_the_file_and_the_record(tmp_path, fault):
     context, lists = FAULTS[fault]
     value = np.array([0.1])

@@ -13,8 +13,8 @@ import reference
 import tensorflow as tf
 import webdataset
 from datasets.data_files import DataFilesDict, get_data_patterns
-from hypothesis import given, settings
 from hypothesis import strategies as st
+from sweeps import sweep
 
 import tf_serialize as tfs
 from tf_serialize._find.contents import look
@@ -319,10 +319,9 @@ SOME_NAMES = st.tuples(
 ).map(lambda pieces: "".join(pieces) + ".csv")
 
 
-@given(st.sets(SOME_NAMES, min_size=1, max_size=4))
-@settings(max_examples=150)
-def test_no_file_is_lost_and_no_two_splits_of_hugging_face_are_merged(tmp_path_factory, names):
-    source = tmp_path_factory.mktemp("in")
+@sweep(1.5, floors={"splits": 0.1}, names=st.sets(SOME_NAMES, min_size=1, max_size=4))
+def test_no_file_is_lost_and_no_two_splits_of_hugging_face_are_merged(tmp_path, accepted, names):
+    source = tmp_path / "in"
     for name in names:
         save(source / name, 0)
     try:
@@ -330,6 +329,7 @@ def test_no_file_is_lost_and_no_two_splits_of_hugging_face_are_merged(tmp_path_f
     except ValueError as error:
         assert "is in none" in str(error)
         return
+    accepted["splits"] += len(found.splits) > 1
     ours = [{file.text for file in part.files} for part in found.splits.values() or [found]]
     assert sorted(file for files in ours for file in files) == sorted(
         f"{source}/{n}" for n in names

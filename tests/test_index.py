@@ -1,5 +1,6 @@
 """`tf-serialize index` saves the scan of other tools' files."""
 
+import functools
 import gzip
 import json
 import os
@@ -17,6 +18,7 @@ import tensorflow as tf
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from isal import igzip
+from sweeps import heavy
 from zlib_ng import gzip_ng
 
 import tf_serialize as tfs
@@ -27,6 +29,7 @@ from tf_serialize._native.scan import extend_crc
 NAME = "data/train-00000-of-00001.tfrecord"
 
 
+@functools.cache
 def examples(count, size=10, key="id"):
     """Their text shrinks a lot, a little and not at all, which gives every kind of block."""
     rng = np.random.default_rng(0)
@@ -94,7 +97,9 @@ def bytes_read():
     return int(Path("/proc/self/io").read_text().split()[1])
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "form", [name if name in ("plain", "zlib", "gzip members") else heavy(name) for name in FORMS]
+)
 def test_indexed_files_give_the_same_rows_without_a_scan(cli, scans, form):
     records = examples(3000, 2000)
     put(content := FORMS[form](stock_bytes(records)))
@@ -118,7 +123,7 @@ def test_indexed_files_give_the_same_rows_without_a_scan(cli, scans, form):
 
 
 @pytest.mark.heavy
-def test_read_and_the_op_of_another_process_need_no_scan(cli, scans):
+def test_read_and_the_op_of_another_process_need_no_scan(cli, scans, fork):
     put(content := gzipped(stock_bytes(examples(3000, 2000))))
     cli("index", "data")
     scans.clear()
@@ -129,13 +134,13 @@ def test_read_and_the_op_of_another_process_need_no_scan(cli, scans):
     # Only a scan would come upon the stream's checksum.
     put(content[:-8] + bytes(8))
     code = """if True:
-        import pickle, tensorflow as tf, tf_serialize as tfs
-        import tf_serialize._tf.library
+        import pickle, tensorflow as tf
+        os.chdir(sys.argv[1])
         variant = tf.raw_ops.DatasetFromGraph(graph_def=open("graph", "rb").read())
         rows = tf.data.experimental.from_variant(variant, pickle.load(open("spec", "rb")))
         print(int(next(iter(rows))["id"][0]))
     """
-    assert reference.run_python(code).stdout == "1000\n" and not scans
+    assert fork(code, Path.cwd()).stdout == "1000\n" and not scans
 
 
 def test_indexes_match_no_usual_pattern_and_are_made_once(cli):

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 import reference
 import tensorflow as tf
+from sweeps import heavy
 
 import tf_serialize as tfs
 from tf_serialize._sources import json_lines
@@ -78,24 +79,24 @@ SOURCES = {
 
 @pytest.mark.parametrize("name", ODD)
 @pytest.mark.parametrize("blocks", ["one", "many"])
+@pytest.mark.parametrize("place", [heavy(0), 1, heavy(2)])
 def test_the_smallest_column_becomes_json_wherever_the_odd_row_comes(
-    request, tmp_path, name, blocks
+    request, tmp_path, name, blocks, place
 ):
     if blocks == "many":
         request.getfixturevalue("small_blocks")
-    for place in range(3):
-        values = [ODD[name][number == place] for number in range(3)]
-        rows = [{"id": number, "m": {"c": value, "k": "k"}} for number, value in enumerate(values)]
-        for source in list(SOURCES)[: 2 if blocks == "many" else None]:
-            with pytest.warns(UserWarning, match="'m/c' is stored as JSON.*fill_nulls") as caught:
-                manifest = tfs.write(
-                    SOURCES[source](rows, tmp_path), tmp_path / "out", overwrite=True, sync=False
-                )
-            assert len(caught) == 1
-            assert exactly(tfs.Reader(tmp_path / "out")) == exactly(rows)
-            stored = reference.stored_values(manifest.files)
-            assert [sorted(record) for record in stored] == [["id", "m/c", "m/k"]] * 3
-            assert exactly(json.loads(record["m/c"][0]) for record in stored) == exactly(values)
+    values = [ODD[name][number == place] for number in range(3)]
+    rows = [{"id": number, "m": {"c": value, "k": "k"}} for number, value in enumerate(values)]
+    for source in list(SOURCES)[: 2 if blocks == "many" else None]:
+        with pytest.warns(UserWarning, match="'m/c' is stored as JSON.*fill_nulls") as caught:
+            manifest = tfs.write(
+                SOURCES[source](rows, tmp_path), tmp_path / "out", overwrite=True, sync=False
+            )
+        assert len(caught) == 1
+        assert exactly(tfs.Reader(tmp_path / "out")) == exactly(rows)
+        stored = reference.stored_values(manifest.files)
+        assert [sorted(record) for record in stored] == [["id", "m/c", "m/k"]] * 3
+        assert exactly(json.loads(record["m/c"][0]) for record in stored) == exactly(values)
 
 
 def test_a_source_that_is_read_once_names_the_schema(tmp_path, small_blocks):

@@ -12,8 +12,8 @@ import fsspec
 import numpy as np
 import pytest
 import reference
-from hypothesis import given
 from hypothesis import strategies as st
+from sweeps import sweep
 
 import tf_serialize as tfs
 
@@ -56,7 +56,7 @@ def workers_of(reader, count, batch_size, state=None, **options):
     return loaders
 
 
-@given(
+@sweep(
     name=st.sampled_from([*LAYOUTS, "view"]),
     shuffle=st.booleans(),
     seed=st.integers(-(2**63), 2**64 - 1),

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
 from hypothesis import strategies as st
+from sweeps import sweep
 
 import tf_serialize as tfs
 
@@ -68,8 +68,7 @@ ACTIONS = st.one_of(
 )
 
 
-@settings(max_examples=300)
-@given(st.lists(ACTIONS, min_size=6, max_size=14))
+@sweep(3, actions=st.lists(ACTIONS, min_size=6, max_size=14))
 def test_looks_breaks_saves_loads_and_set_epoch_follow_the_rule(reader, actions):
     loader, model = new(reader), Model()
     state, place = loader.state_dict(), model.saved

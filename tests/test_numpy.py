@@ -3,8 +3,8 @@ import pytest
 import reference
 import scipy.sparse
 import tensorflow as tf
-from hypothesis import given, settings
-from strategies import batches, plain
+from strategies import Batch, batches, plain
+from sweeps import sweep
 
 import tf_serialize as tfs
 
@@ -56,17 +56,18 @@ def test_every_kind_of_array(written, array, expected):
     assert written({"k": array}) == reference.examples({"k": expected})
 
 
-@settings(max_examples=settings().max_examples // 2)
-@given(batch=batches(sequences=True, smallest_dim=1))
-def test_arrays_give_the_same_records_as_tensors(tmp_path_factory, batch):
-    batch.cases = {k: c for k, c in batch.cases.items() if isinstance(c.value, tf.Tensor)}
-    if batch.cases:
-        arrays = {key: value.numpy() for key, value in batch.values.items()}
-        options = {"encodings": batch.encodings, "sequences": batch.sequences, "sync": False}
-        manifest = tfs.write(arrays, tmp_path_factory.mktemp("out"), **options)
-        assert reference.stock_records(manifest.files) == list(
-            batch.expected(bool(batch.sequences))
-        )
+def dense_part(batch):
+    return Batch(
+        batch.rows, {k: c for k, c in batch.cases.items() if isinstance(c.value, tf.Tensor)}
+    )
+
+
+@sweep(0.3, batch=batches(sequences=True, smallest_dim=1).map(dense_part).filter(lambda b: b.cases))
+def test_arrays_give_the_same_records_as_tensors(tmp_path, batch):
+    arrays = {key: value.numpy() for key, value in batch.values.items()}
+    options = {"encodings": batch.encodings, "sequences": batch.sequences, "sync": False}
+    manifest = tfs.write(arrays, tmp_path, **options)
+    assert reference.stock_records(manifest.files) == list(batch.expected(bool(batch.sequences)))
 
 
 def test_structures_come_back(tmp_path):

@@ -1,8 +1,8 @@
 """Random structures against protobuf's bytes and TensorFlow's parser."""
 
 import tensorflow as tf
-from hypothesis import given, settings
 from strategies import batches, plain
+from sweeps import sweep
 
 import tf_serialize as tfs
 
@@ -16,13 +16,13 @@ def schema_of(batch):
     return tfs.Schema.from_spec(spec, encodings=batch.encodings, sequences=batch.sequences)
 
 
-@given(batches())
+@sweep(batch=batches())
 def test_examples_are_protobufs_bytes(batch):
     records = tfs.serialize_example(batch.values, encodings=batch.encodings)
     assert records.numpy().tolist() == list(batch.expected(False))
 
 
-@given(batches(sequences=True))
+@sweep(batch=batches(sequences=True))
 def test_sequence_examples_are_protobufs_bytes(batch):
     context = {key: value for key, value in batch.values.items() if key not in batch.sequences}
     sequences = {key: batch.values[key] for key in batch.sequences}
@@ -30,7 +30,7 @@ def test_sequence_examples_are_protobufs_bytes(batch):
     assert records.numpy().tolist() == list(batch.expected(True))
 
 
-@given(batches(sequences=True))
+@sweep(batch=batches(sequences=True))
 def test_parse_undoes_serialize(batch):
     schema = schema_of(batch)
     records = schema.serialize(batch.values)
@@ -40,8 +40,7 @@ def test_parse_undoes_serialize(batch):
         assert schema.serialize(schema.parse(record)).numpy() == record.numpy()
 
 
-@settings(max_examples=settings().max_examples // 4)
-@given(batches(sequences=True, smallest_dim=1))
+@sweep(0.25, batch=batches(sequences=True, smallest_dim=1))
 def test_graphs_keep_values_and_static_shapes(batch):
     schema = schema_of(batch)
     spec = specs_of(batch.values)
@@ -55,7 +54,7 @@ def test_graphs_keep_values_and_static_shapes(batch):
         assert value.shape.as_list() == wanted.shape.as_list()
 
 
-@given(batches(sequences=True, smallest_dim=1))
+@sweep(batch=batches(sequences=True, smallest_dim=1))
 def test_feature_spec_is_accepted_by_the_stock_parser(batch):
     schema = schema_of(batch)
     records = list(batch.expected(bool(batch.sequences)))

@@ -60,7 +60,7 @@ def write(ids, path, **options):
     tfs.write({"id": ids}, path, sync=False, **options)
 """,
     "spark": f"""
-import concurrent.futures, time, pyspark, tf_serialize.spark
+import concurrent.futures, time, pandas, pyarrow, pyspark, tf_serialize.spark
 os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="127.0.0.1")
 os.environ.update(SPARK_HOME=pyspark.__path__[0], PYSPARK_PYTHON=sys.executable)
 builder = pyspark.sql.SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
@@ -77,7 +77,7 @@ def wait_for_tasks():
         time.sleep(0.01)
 """,
     "export": """
-import pyarrow
+import pandas, pyarrow
 from tf_serialize._cli.export import export
 from tf_serialize._fs.storage import to_path
 def write(ids, path, storage_options=None):
@@ -86,7 +86,7 @@ def write(ids, path, storage_options=None):
     export([to_path("memory://source")], target, None, False, overwrite=True, sync=False)
 """,
     "tfds": """
-import tensorflow_datasets, tf_serialize.tfds
+import tensorflow, tensorflow_datasets, tf_serialize.tfds
 tensorflow_datasets.core.utils.gcs_utils._is_gcs_disabled = True
 tensorflow_datasets.core.DatasetInfo, tensorflow_datasets.features.FeaturesDict
 def write(ids, path, **options):
@@ -107,7 +107,8 @@ def forks(tmp_path_factory):
         @functools.cache
         def start(writer):
             folder = tmp_path_factory.mktemp(writer)
-            return stack.enter_context(servers.forking(folder, SETUPS[writer]))
+            setup = f"import servers\nservers.preload_s3_driver()\n{SETUPS[writer]}"
+            return stack.enter_context(servers.forking(folder, setup))
 
         yield lambda kind: start(writer_of(kind))
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import reference
 import tensorflow as tf
+from sweeps import heavy
 
 import tf_serialize as tfs
 
@@ -34,7 +35,7 @@ def order_of(dataset):
         (100, {"num_shards": 7, "compression": "zlib"}),
         (3, {"num_shards": 5}),
         (2049, {"num_shards": 2}),
-        (4000, {"num_shards": 3}),
+        heavy(4000, {"num_shards": 3}),
     ],
 )
 def test_written_order_and_known_cardinality(tmp_path, count, options):
@@ -200,16 +201,18 @@ def test_every_cut_and_a_missing_shard_name_the_file(tmp_path, compression):
         tfs.read(tmp_path)
 
 
+@pytest.mark.parametrize("sixths", [[0], heavy([1, 2, 3, 4, 5])], ids=["short", "rest"])
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize(
     "options", [{"shard_bytes": 200}, {"num_shards": 2, "compression": "gzip"}]
 )
-def test_damage_met_while_reading_names_the_file(tmp_path, options, shuffle):
+def test_damage_met_while_reading_names_the_file(tmp_path, options, shuffle, sixths):
     shard = Path(numbered(tmp_path, 6, **options).files[1])
     dataset = tfs.read(tmp_path, batch_size=4, shuffle=shuffle)
     data = shard.read_bytes()
     # The first ten bytes of a gzip file, and its last, say nothing of the records.
-    for at in range(11, len(data) - 10, 5) if "compression" in options else range(0, len(data), 3):
+    places = range(11, len(data) - 10, 5) if "compression" in options else range(0, len(data), 3)
+    for at in (at for sixth in sixths for at in places[sixth::6]):
         shard.write_bytes(data[:at] + bytes([data[at] ^ 0xFF]) + data[at + 1 :])
         with pytest.raises(REFUSED, match=shard.name):
             list(dataset)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import reference
 import tensorflow as tf
+from sweeps import heavy
 
 import tf_serialize as tfs
 
@@ -20,7 +21,14 @@ def values(dataset):
         [{"num_shards": 100}],
         [{"shard_bytes": 400}],
         [{"num_shards": 3}, {}, {"num_shards": 2, "compression": "gzip"}],
-        [{"num_shards": 70}, {"shard_bytes": 9000}, {"num_shards": 2000}, {"compression": "zlib"}],
+        heavy(
+            [
+                {"num_shards": 70},
+                {"shard_bytes": 9000},
+                {"num_shards": 2000},
+                {"compression": "zlib"},
+            ]
+        ),
     ],
 )
 def test_many_shards_and_outputs_keep_the_written_order(tmp_path, layouts):
@@ -43,7 +51,7 @@ def test_damage_among_many_small_shards_stops_before_any_of_their_rows(tmp_path)
 
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize(
-    "options", [{"shard_bytes": 1 << 20}, {"num_shards": 3}, {"num_shards": 99}]
+    "options", [heavy({"shard_bytes": 1 << 20}), {"num_shards": 3}, heavy({"num_shards": 99})]
 )
 def test_an_overwrite_gives_one_version_or_an_error(tmp_path, options, shuffle):
     def write(value, **more):

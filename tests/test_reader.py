@@ -16,6 +16,7 @@ import reference
 import scipy.sparse
 import tensorflow as tf
 from strategies import plain
+from sweeps import heavy
 
 import tf_serialize as tfs
 
@@ -250,7 +251,7 @@ def test_other_differences_are_named(tmp_path, other):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-@pytest.mark.parametrize("foreign", [False, True])
+@pytest.mark.parametrize("foreign", [False, heavy(True)])
 def test_other_processes(tmp_path, method, foreign):
     code = """
 import multiprocessing, operator, sys, tf_serialize as tfs

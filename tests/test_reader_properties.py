@@ -5,9 +5,9 @@ import pytest
 import reference
 import tensorflow as tf
 from google.protobuf.message import DecodeError
-from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import batches, plain
+from sweeps import sweep
 
 import tf_serialize as tfs
 
@@ -69,15 +69,13 @@ def with_complex_as_pairs(value):
     return [value.real, value.imag] if isinstance(value, complex) else value
 
 
-@settings(max_examples=settings().max_examples // 2)
-@given(batch=batches(sequences=True, smallest_dim=1))
-def test_all_four_forms_give_back_what_was_written(tmp_path_factory, batch):
-    folder = tmp_path_factory.mktemp("forms")
+@sweep(0.5, batch=batches(sequences=True, smallest_dim=1))
+def test_all_four_forms_give_back_what_was_written(tmp_path, batch):
     spec = {key: tf.type_spec_from_value(value) for key, value in batch.values.items()}
     schema = tfs.Schema.from_spec(spec, encodings=batch.encodings, sequences=batch.sequences)
     records = list(batch.expected(bool(batch.sequences)))
-    reference.stock_write(folder / "x", records)
-    reader = tfs.Reader(folder / "x", schema=schema)
+    reference.stock_write(tmp_path / "x", records)
+    reader = tfs.Reader(tmp_path / "x", schema=schema)
     whole, table = reader[:], reader.to_arrow()
     table.validate(full=True)
     for key, case in batch.cases.items():
@@ -93,7 +91,7 @@ def test_all_four_forms_give_back_what_was_written(tmp_path_factory, batch):
     }
     again = tfs.write(
         reader.batches(2),
-        folder / "again",
+        tmp_path / "again",
         batched=True,
         encodings=encodings,
         sequences=batch.sequences,
@@ -188,10 +186,10 @@ def values_by_reader(reader):
     ]
 
 
-@given(records=st.lists(RECORDS, min_size=1, max_size=3))
-def test_any_spelling_gives_protobufs_values(tmp_path_factory, records):
+@sweep(records=st.lists(RECORDS, min_size=1, max_size=3))
+def test_any_spelling_gives_protobufs_values(tmp_path, records):
     records = [reference.example({"i": 1}), *records]
-    path = tmp_path_factory.mktemp("spellings") / "x"
+    path = tmp_path / "x"
     reference.stock_write(path, records)
     assert values_by_reader(tfs.Reader(path)) == list(map(values_by_protobuf, records))
 

@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import tensorflow as tf
-from hypothesis import given, settings
 from hypothesis import strategies as st
+from sweeps import sweep
 
 import tf_serialize as tfs
 from tf_serialize._sources import rows as row_source
@@ -65,9 +65,10 @@ def as_table(values):
     """Returns None unless Arrow itself keeps the values."""
     try:
         table = pa.table({"id": [0] * len(values), "v": values})
+        kept = table["v"].to_pylist()
     except (pa.ArrowException, OverflowError, TypeError):
         return None
-    return table if meaning(table["v"].to_pylist()) == meaning(values) else None
+    return table if meaning(kept) == meaning(values) else None
 
 
 FORMS = {
@@ -92,12 +93,28 @@ def outcome(data, path, **options):
     return meaning(column.to_pylist())
 
 
-@settings(max_examples=settings().max_examples * 3)
-@given(data=st.data(), forms=st.tuples(*[st.sampled_from(list(FORMS))] * 2))
-def test_write_append_and_copy(tmp_path_factory, data, forms):
+@pytest.mark.parametrize("form", FORMS)
+def test_no_form_is_refused_as_such(tmp_path, form):
+    assert outcome(FORMS[form]([1, None]), tmp_path) == [1, None]
+    assert outcome(FORMS[form]([2]), tmp_path, append=True) == [1, None, 2]
+
+
+def has_values(kept):
+    """Nulls and empty lists fit every type, so to accept them shows little."""
+    return any(value is not None for value in tf.nest.flatten(kept))
+
+
+@sweep(
+    3,
+    floors={"write": 0.15, "append": 0.06},
+    data=st.data(),
+    form=st.sampled_from(list(FORMS)),
+    second_form=st.sampled_from(list(FORMS)),
+)
+def test_write_append_and_copy(tmp_path, accepted, form, data, second_form):
     values = data.draw(columns(data.draw(st.integers(2, 5))))
-    cut, out = data.draw(st.integers(1, len(values) - 1)), tmp_path_factory.mktemp("trip") / "out"
-    first, second = FORMS[forms[0]](values[:cut]), FORMS[forms[1]](values[cut:])
+    cut, out = data.draw(st.integers(1, len(values) - 1)), tmp_path / "out"
+    first, second = FORMS[form](values[:cut]), FORMS[second_form](values[cut:])
     if first is None or second is None:
         return
     kept = outcome(first, out)
@@ -108,39 +125,45 @@ def test_write_append_and_copy(tmp_path_factory, data, forms):
     appended = outcome(second, out, append=True)
     assert appended in (None, meaning(values))
     assert outcome(tfs.Reader(out), out.with_name("copy")) == (appended or kept)
+    accepted["write"] += has_values(kept)
+    accepted["append"] += has_values(appended and appended[cut:])
 
 
-@given(values=st.integers(1, 5).flatmap(lambda rows: columns(rows, most_kinds=1)))
-def test_values_of_one_kind_are_refused_only_for_their_digits(tmp_path_factory, values):
-    kept = outcome(as_rows(values), tmp_path_factory.mktemp("kind"))
+@sweep(values=st.integers(1, 5).flatmap(lambda rows: columns(rows, most_kinds=1)))
+def test_values_of_one_kind_are_refused_only_for_their_digits(tmp_path, values):
+    kept = outcome(as_rows(values), tmp_path)
     assert kept == (None if f"Decimal('{2**53 + 1}')" in repr(values) else meaning(values))
 
 
-@settings(max_examples=settings().max_examples * 2)
-@given(values=st.integers(2, 5).flatmap(lambda rows: columns(rows, most_kinds=3)))
-def test_the_end_of_a_block_changes_nothing(tmp_path_factory, values):
-    folder, results = tmp_path_factory.mktemp("blocks"), []
+@sweep(
+    2,
+    floors={"write": 0.2},
+    values=st.integers(2, 5).flatmap(lambda rows: columns(rows, most_kinds=3)),
+)
+def test_the_end_of_a_block_changes_nothing(tmp_path, accepted, values):
+    results = []
     for size, given_as in itertools.product([0, 1 << 20], [list, iter]):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(row_source, "BLOCK_BYTES", size)
-            kept = outcome(given_as(as_rows(values)), folder, overwrite=True)
-        results.append(kept and (kept, tfs.Reader(folder).schema.to_json()))
+            kept = outcome(given_as(as_rows(values)), tmp_path, overwrite=True)
+        results.append(kept and (kept, tfs.Reader(tmp_path).schema.to_json()))
     # A stream cannot go back to make JSON of its earlier blocks.
     if results[0] and results[1] is None and '"json"' in results[0][1]:
         del results[1]
     assert results == results[:1] * len(results)
     assert results[0] is None or results[0][0] == meaning(values)
+    accepted["write"] += has_values(results[0] and results[0][0])
 
 
-@settings(max_examples=settings().max_examples // 5)
-@given(
+@sweep(
+    0.2,
     seed=st.integers(0, 2**32),
     dtype=st.sampled_from(["float64", "float16", "uint64", "int8", "bool"]),
     varies=st.lists(st.booleans(), max_size=3),
     through_the_op=st.booleans(),
 )
-def test_datasets(tmp_path_factory, seed, dtype, varies, through_the_op):
-    rng, out = np.random.default_rng(seed), tmp_path_factory.mktemp("dataset") / "out"
+def test_datasets(tmp_path, seed, dtype, varies, through_the_op):
+    rng, out = np.random.default_rng(seed), tmp_path / "out"
     shapes = [[int(rng.integers(1, 4)) if axis else 2 for axis in varies] for _ in range(4)]
     arrays = [np.array(rng.random(shape) * 100 * (rng.random() < 0.8), dtype) for shape in shapes]
     spec = {

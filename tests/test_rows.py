@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 import reference
 import tensorflow as tf
-from hypothesis import given
 from hypothesis import strategies as st
+from sweeps import sweep
 
 import tf_serialize as tfs
 from tf_serialize._sources import json_lines
@@ -145,8 +145,8 @@ def as_batch(rows):
     return {key: [row.get(key) for row in rows] for key in itertools.chain(*rows)}
 
 
-@given(data=st.data(), once=st.booleans(), encodings=st.sampled_from([None, "raw"]))
-def test_any_cut_gives_the_same_files_and_the_same_schema(tmp_path_factory, data, once, encodings):
+@sweep(data=st.data(), once=st.booleans(), encodings=st.sampled_from([None, "raw"]))
+def test_any_cut_gives_the_same_files_and_the_same_schema(tmp_path, data, once, encodings):
     rows = data.draw(row_lists(LEAVES))
     cuts = sorted(data.draw(st.lists(st.integers(0, len(rows)), max_size=4)))
     batches = [as_batch(rows[a:b]) for a, b in itertools.pairwise([0, *cuts, len(rows)]) if a < b]
@@ -154,7 +154,7 @@ def test_any_cut_gives_the_same_files_and_the_same_schema(tmp_path_factory, data
         "encodings": encodings,
         **data.draw(st.sampled_from([{}, {"num_shards": 2, "compression": "gzip"}])),
     }
-    folder, given_as = tmp_path_factory.mktemp("cuts"), iter if once else list
+    folder, given_as = tmp_path, iter if once else list
     write(as_batch(rows), folder / "whole", **options)
     write(given_as(batches), folder / "cut", batched=True, **options)
     write(given_as(rows), folder / "rows", **options)

@@ -2,6 +2,7 @@
 
 import collections
 import csv
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,13 +55,18 @@ def test_every_float16():
 
 def test_bytes_match_the_pure_python_backend():
     code = """
+import sys, types
+# An empty package leads to the messages, without the seconds that importing TensorFlow takes.
+sys.modules["tensorflow"] = types.ModuleType("tensorflow")
+sys.modules["tensorflow"].__path__ = sys.argv[1:]
 from tensorflow.core.example.example_pb2 import Example
 message = Example()
 for key in ["f10", "b", "f1", "ab", "é", "a", ""]:
     message.features.feature[key].int64_list.value.append(len(key))
 print(message.SerializeToString(deterministic=True).hex())
 """
-    result = reference.run_python(code, env={"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"})
+    env = {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"}
+    result = reference.run_python(code, Path(tf.__file__).parent, env=env)
     features = {key: len(key) for key in ["", "f1", "a", "é", "f10", "b", "ab"]}
     assert tfs.serialize_example(features).numpy().hex() == result.stdout.strip()
 

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pytest
 import reference
 import tensorflow as tf
-from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import random_values
+from sweeps import sweep
 
 import tf_serialize as tfs
 
@@ -95,16 +95,16 @@ def checked_mix(view, first, second, weights):
     return plain(view)
 
 
-@settings(max_examples=settings().max_examples // 2)
-@given(
+@sweep(
+    0.5,
     data=st.data(),
     lengths=st.lists(st.integers(0, 12), min_size=1, max_size=12),
     options=st.sampled_from(
         [{}, {"num_shards": 3}, {"compression": "gzip"}, {"encodings": "raw"}, {"sequences": "x"}]
     ),
 )
-def test_any_stack_through_every_way_of_reading(tmp_path_factory, data, lengths, options):
-    folder, numbers = tmp_path_factory.mktemp("views"), st.integers(1, 7)
+def test_any_stack_through_every_way_of_reading(tmp_path, data, lengths, options):
+    folder, numbers = tmp_path, st.integers(1, 7)
     view = reader_of(
         {"id": np.arange(len(lengths)), "x": documents(lengths)}, folder / "a", **options
     )

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 import reference
 import webdataset
+from sweeps import seeds
 from webdataset import tariterators
 
 import tf_serialize as tfs
@@ -202,10 +203,12 @@ def test_files_that_stand_alone_may_be_a_webdataset(rows_of):
     assert rows_of(content, columns=["__key__", "jpg"]) == their_rows(content)
 
 
-def test_a_mutated_tar_gives_an_error_or_the_samples_of_webdataset(rows_of):
-    dice, original = random.Random(0), their_tar(SAMPLES[:2])
+@seeds(10)
+def test_a_mutated_tar_gives_an_error_or_the_samples_of_webdataset(rows_of, seeds):
+    original = their_tar(SAMPLES[:2])
     headers = [at for at in range(0, len(original), 512) if original[at + 257 :][:5] == b"ustar"]
-    for _ in range(1000):
+    agreed = 0
+    for dice in map(random.Random, seeds):
         content, at = bytearray(original), dice.choice(headers)
         place = at + dice.choice([dice.randrange(700), dice.randrange(124, 136), 156])
         content[place] = dice.choice([dice.randrange(256), *b"01257xgLKS\0\x80\xff"])
@@ -221,3 +224,5 @@ def test_a_mutated_tar_gives_an_error_or_the_samples_of_webdataset(rows_of):
         # WebDataset gives a name that is not UTF-8 as text, which no record can hold.
         if not any(isinstance(row["__key__"], bytes) for row in rows):
             assert rows == their_rows(content)
+            agreed += 1
+    assert agreed > len(seeds) / 4

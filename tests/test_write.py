@@ -5,7 +5,6 @@ import gzip
 import json
 import os
 import pty
-import subprocess
 import sys
 import threading
 import zlib
@@ -15,8 +14,8 @@ import numpy as np
 import pytest
 import reference
 import tensorflow as tf
-from hypothesis import given, settings
 from strategies import batches, plain
+from sweeps import sweep
 
 import tf_serialize as tfs
 
@@ -50,10 +49,9 @@ def test_file_is_identical_to_the_stock_writers(tmp_path, make, options):
     assert files["ours.tfrecord"] == files["stock"]
 
 
-@settings(max_examples=settings().max_examples // 4)
-@given(batch=batches(sequences=True, smallest_dim=1))
-def test_fused_path_writes_the_ops_records_and_reads_back(tmp_path_factory, batch):
-    path = tmp_path_factory.mktemp("out")
+@sweep(0.25, batch=batches(sequences=True, smallest_dim=1))
+def test_fused_path_writes_the_ops_records_and_reads_back(tmp_path, batch):
+    path = tmp_path / "out"
     options = {"encodings": batch.encodings, "sequences": batch.sequences, "sync": False}
     manifest = tfs.write(tf.data.Dataset.from_tensors(batch.values), path, batched=True, **options)
     written = reference.stock_records(manifest.files)
@@ -104,7 +102,7 @@ def test_deflate_is_the_systems_zlib():
     assert (address(None) or address(tfs.library_path())) == address("libz.so.1")
 
 
-def test_same_bytes_for_any_key_order_batch_size_and_cpu_count(tmp_path, fork):
+def test_same_bytes_for_any_key_order_batch_size_and_cpu_count(tmp_path, fork, monkeypatch):
     code = """
 import os, sys
 if sys.argv[2] == "1":
@@ -115,7 +113,9 @@ batches = tf.data.Dataset.from_tensor_slices(data).batch(int(sys.argv[4]))
 tfs.write(batches, sys.argv[1], batched=True, compression="gzip", num_shards=2)
 """
     assert fork(code, tmp_path / "a", 1, "abc", 77).status == 0
-    reference.run_python(code, tmp_path / "b", 0, "cba", 50_000, env={"PYTHONHASHSEED": "2"})
+    # This process also hashes strings with another seed.
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "b"), "0", "cba", "50000"])
+    exec(code, {})
     a, b = contents(tmp_path / "a"), contents(tmp_path / "b")
     # Only the manifest keeps the order of the columns.
     assert json.loads(b.pop("manifest.json"))["schema"]["order"] == ["c", "b", "a"]
@@ -277,18 +277,20 @@ def test_writer_from_threads_and_graphs(tmp_path):
 
 
 @pytest.mark.heavy
-def test_progress_shows_on_a_terminal_only(tmp_path):
+def test_progress_shows_on_a_terminal_only(tmp_path, fork):
     code = """
-import os, sys, time, tensorflow as tf, tf_serialize as tfs
+import time, tensorflow as tf
+os.environ.update(TERM="xterm", COLUMNS="120")
+os.dup2(os.open(sys.argv[2], os.O_WRONLY | os.O_NOCTTY), 2)
 slow = tf.data.Dataset.range(12).map(
     lambda i: tf.reshape(tf.py_function(lambda i: time.sleep(0.1) or i, [i], tf.int64), [1]))
 tfs.write(slow, sys.argv[1] + "/terminal", batched=True)
 with open(sys.argv[1] + "/log", "w") as sys.stderr:
     tfs.write(slow, sys.argv[1] + "/file", batched=True)
+sys.stderr = sys.__stderr__
 """
     screen, terminal = pty.openpty()
-    env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
-    subprocess.run([sys.executable, "-c", code, tmp_path], stderr=terminal, env=env, check=True)
+    assert fork(code, tmp_path, os.ttyname(terminal)).status == 0
     os.write(terminal, b"end")
     shown = b""
     while not shown.endswith(b"end"):
