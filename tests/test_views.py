@@ -13,7 +13,7 @@ import reference
 import tensorflow as tf
 from hypothesis import strategies as st
 from strategies import random_values
-from sweeps import sweep
+from sweeps import heavy, sweep
 
 import tf_serialize as tfs
 
@@ -109,6 +109,7 @@ def test_any_stack_through_every_way_of_reading(tmp_path, data, lengths, options
         {"id": np.arange(len(lengths)), "x": documents(lengths)}, folder / "a", **options
     )
     rows = [{"id": n, "x": x} for n, x in enumerate(documents(lengths).to_list())]
+    last_mix = None
     for kind in data.draw(st.lists(st.sampled_from("swepm"), min_size=1, max_size=4)):
         a, b = data.draw(numbers), data.draw(numbers)
         chosen = data.draw(st.lists(st.integers(0, len(rows) - 1), max_size=7)) if rows else []
@@ -122,13 +123,19 @@ def test_any_stack_through_every_way_of_reading(tmp_path, data, lengths, options
             view = view.pack("x", a)
             rows = checked_packing(view, rows, a)
         elif chosen:
-            view = tfs.mix([view, view.select(chosen)], [a, b])
+            view = last_mix = tfs.mix([view, view.select(chosen)], [a, b])
             rows = checked_mix(view, rows, [rows[n] for n in chosen], [a, b])
     assert len(view) == len(rows) and plain(view) == plain(pickle.loads(pickle.dumps(view))) == rows
     assert view.to_arrow().to_pylist() == list(unbatched(view.batches(3))) == rows
     assert plain(view[n] for n in range(len(rows))[::-1]) == rows[::-1]
     parts = [view.batches(2, shuffle=True, shard=(part, 3), seed=1) for part in range(3)]
-    assert counted(unbatched(itertools.chain(*parts))) == counted(rows)
+    epoch = counted(unbatched(itertools.chain(*parts)))
+    assert epoch == counted(unbatched(view.batches(2, shuffle=True, seed=1)))
+    if view is last_mix:
+        # A shuffled mix chooses anew which rows get one repeat more.
+        assert epoch.total() == len(rows) and epoch.keys() == counted(rows).keys()
+    else:
+        assert epoch == counted(rows)
     shuffled = list(unbatched(view.batches(2, shuffle=True)))
     start = len(rows) // 2
     assert list(unbatched(view.dataset(4, shuffle=True, epoch=0, start=start))) == shuffled[start:]
@@ -176,7 +183,7 @@ def test_records_that_are_spelled_in_an_unusual_way(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("options", [{}, {"compression": "gzip", "num_shards": 3}])
+@pytest.mark.parametrize("options", [{}, heavy({"compression": "gzip", "num_shards": 3})])
 def test_large_views_are_shuffled_well(tmp_path, options):
     count = 20_000
     lengths = np.random.default_rng(0).integers(20, 200, count)
