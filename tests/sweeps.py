@@ -13,7 +13,13 @@ SHORT = 25
 
 
 def heavy(*values):
+    """A case for `parametrize` that `make test` leaves out."""
     return pytest.param(*values, marks=pytest.mark.heavy)
+
+
+def heavy_but(cases, *short):
+    assert all(case in cases for case in short)
+    return [case if case in short else heavy(case) for case in cases]
 
 
 def seeds(times=1):

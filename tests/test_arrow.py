@@ -408,6 +408,7 @@ def test_errors_name_the_file_or_column_and_leave_nothing(tmp_path):
     assert write(odd, tmp_path / "out", columns=["a"]) == [{"a": [1]}]
 
 
+@pytest.mark.heavy
 def test_public_parquet_files(tmp_path, public_data):
     files = sorted((public_data / "parquet").iterdir())
     assert len(files) == 12

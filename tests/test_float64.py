@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 import reference
 import tensorflow as tf
-from sweeps import heavy
+from sweeps import heavy_but
 
 import tf_serialize as tfs
 
@@ -175,9 +175,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize(
-    "fault", [name if name in ("changed", "cut", "moved") else heavy(name) for name in FAULTS]
-)
+@pytest.mark.parametrize("fault", heavy_but(FAULTS, "changed", "cut", "moved"))
 def test_a_disagreement_names_the_file_and_the_record(tmp_path, fault):
     context, lists = FAULTS[fault]
     value = np.array([0.1])

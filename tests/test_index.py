@@ -18,7 +18,7 @@ import tensorflow as tf
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from isal import igzip
-from sweeps import heavy
+from sweeps import heavy_but
 from zlib_ng import gzip_ng
 
 import tf_serialize as tfs
@@ -97,9 +97,7 @@ def bytes_read():
     return int(Path("/proc/self/io").read_text().split()[1])
 
 
-@pytest.mark.parametrize(
-    "form", [name if name in ("plain", "zlib", "gzip members") else heavy(name) for name in FORMS]
-)
+@pytest.mark.parametrize("form", heavy_but(FORMS, "plain", "zlib", "gzip members"))
 def test_indexed_files_give_the_same_rows_without_a_scan(cli, scans, form):
     records = examples(3000, 2000)
     put(content := FORMS[form](stock_bytes(records)))

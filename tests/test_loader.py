@@ -454,6 +454,7 @@ def test_ctrl_c_stops_the_threads_and_an_open_pass_does_not_spoil_the_exit(large
 
 IN_A_CYCLE = """
 import gc, sys, tf_serialize as tfs
+gc.freeze()
 for _ in range(50):
     cycle = [iter(tfs.Loader(tfs.Reader(sys.argv[1]), 8, shuffle=True))]
     cycle.append(cycle)

@@ -229,6 +229,7 @@ def test_a_changed_byte_is_refused_only_if_protobuf_refuses_it_or_it_does_not_fi
     assert 100 < agreed < len(records) - 100
 
 
+@pytest.mark.heavy
 def test_public_files_give_protobufs_values(public_data):
     files = sorted((public_data / "tfrecord").iterdir())
     assert len(files) == 6

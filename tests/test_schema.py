@@ -6,6 +6,7 @@ import pytest
 import reference
 import tensorflow as tf
 from strategies import plain
+from sweeps import heavy
 
 import tf_serialize as tfs
 
@@ -37,7 +38,12 @@ def test_raw_restores_dtype_and_shape():
 @pytest.mark.parametrize("sequences", [(), ["x"]])
 @pytest.mark.parametrize("encodings", [None, "raw"])
 @pytest.mark.parametrize(
-    "shape", [(None, None, 3), (None, 2, None), (2, None, 3), (None, 2, 3), (None, None, None)]
+    "shape",
+    [
+        (None, None, 3),
+        (None, 2, 3),
+        *map(heavy, [(None, 2, None), (2, None, 3), (None, None, None)]),
+    ],
 )
 def test_rows_of_different_shapes(shape, encodings, sequences):
     spec = {"x": tf.TensorSpec(shape, tf.uint8)}

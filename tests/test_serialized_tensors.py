@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import reference
 import tensorflow as tf
+from sweeps import heavy, heavy_but
 from tfds_folders import every_form, plain
 
 import tf_serialize as tfs
@@ -59,7 +60,7 @@ def path(tmp_path):
     return tmp_path / "data.tfrecord"
 
 
-@pytest.mark.parametrize("name", DType.__members__)
+@pytest.mark.parametrize("name", heavy_but(DType.__members__, "int64", "float32", "string"))
 def test_every_dtype_as_content_and_as_a_list(path, name):
     dtype = tf.as_dtype(name)
     messages = [serialized(array(shape, dtype)) for shape in SHAPES]
@@ -77,12 +78,12 @@ def test_every_dtype_as_content_and_as_a_list(path, name):
 @pytest.mark.parametrize(
     "shapes",
     [
-        [[()], [()]],
+        heavy([[()], [()]]),
         [[(2,)], None, [(0,)], [(3,)]],
         [None, [(1, 2, 3)], [(2, 1, 1)]],
-        [[(), ()], [(), ()]],
+        heavy([[(), ()], [(), ()]]),
         [[(2,), (1,)], [], None, [(3,)]],
-        [[(2, 1), (1, 3)], [(1, 1), (2, 2)]],
+        heavy([[(2, 1), (1, 3)], [(1, 1), (2, 2)]]),
     ],
     ids=str,
 )

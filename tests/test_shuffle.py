@@ -11,6 +11,7 @@ import pytest
 import reference
 import tensorflow as tf
 from scipy import stats
+from sweeps import heavy
 
 import tf_serialize as tfs
 from tf_serialize._native.writer import NativeWriter
@@ -26,6 +27,7 @@ def files_in(path):
     return {str(f.relative_to(path)): f.read_bytes() for f in path.rglob("*") if f.is_file()}
 
 
+@pytest.mark.heavy
 def test_each_order_of_four_rows_is_equally_likely(tmp_path):
     orders = collections.Counter()
     for seed in range(600):
@@ -56,7 +58,9 @@ def test_rows_land_anywhere_and_beside_any_other(tmp_path, small_budget, seed):
     assert os.listdir(tmp_path) == ["out"]
 
 
-@pytest.mark.parametrize("options", [{}, {"splits": {"a": 0.8, "b": 0.2}, "compression": "gzip"}])
+@pytest.mark.parametrize(
+    "options", [{}, heavy({"splits": {"a": 0.8, "b": 0.2}, "compression": "gzip"})]
+)
 def test_the_same_bytes_whatever_the_source_the_batches_and_the_memory(
     tmp_path, monkeypatch, options
 ):
