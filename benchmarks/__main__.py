@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +16,6 @@ from benchmarks import (
     chart,
     datasets,
     encode,
-    files,
     float64,
     grouping,
     indexed,
@@ -88,6 +89,11 @@ def main() -> None:
     parts, scale = options.parts, options.scale
     chosen = [workloads[name] for name in options.workloads]
 
+    def run_beside(module: str, *arguments: str) -> None:
+        """Runs a part in the other environment, since tfx-bsl holds pyarrow back in this one."""
+        sys.stdout.flush()
+        subprocess.run([options.torch_python, "-m", f"benchmarks.{module}", *arguments], check=True)
+
     print(describe_machine(), *LIBRARIES, sep=", ")
     panels: list[chart.Panel] = []
     with tempfile.TemporaryDirectory() as temporary:
@@ -157,7 +163,7 @@ def main() -> None:
             panels.insert(0, chart.Panel("Writing: from memory to files", rates, bars, "tfx-bsl"))
         if "files" in parts:
             figure = options.chart.with_name("files.png")
-            chart.draw([files.panel(files.measure(scale, folder))], describe_machine(), figure)
+            run_beside("files", "--scale", str(scale), "--chart", str(figure))
         if panels:
             chart.draw(panels, describe_machine(), options.chart)
         if "sources" in parts:
@@ -207,7 +213,7 @@ def main() -> None:
         if "indexed" in parts:
             indexed.measure(scale, folder)
         if "memory" in parts:
-            memory.measure(["dataset", "npy", "parquet", "csv"], scale, folder)
+            memory.measure(["dataset", "npy"], scale, folder)
 
 
 main()

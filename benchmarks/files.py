@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import functools
 import gzip
 import json
@@ -140,13 +141,15 @@ def _rates(path: Path, scale: float) -> dict[str, float]:
 def _peak_memory(path: Path, copies: int) -> str:
     """Converts one file that has the rows so many times, in a process of its own."""
     large = path.with_name(f"large{path.suffix}")
-    with large.open("wb") as target:
-        for number in range(copies):
-            with path.open("rb") as source:
-                if number and path.suffix == ".csv":
-                    source.readline()
-                shutil.copyfileobj(source, target)
-    command = [sys.executable, "-m", "benchmarks.files", "memory", str(large)]
+    if path.suffix == ".parquet":
+        table = pq.read_table(path)
+        pq.write_table(pa.concat_tables([table] * copies), large, row_group_size=_CHUNK_ROWS)
+    else:
+        content = path.read_bytes()
+        rows = content.partition(b"\n")[2] if path.suffix == ".csv" else content
+        with large.open("wb") as target:
+            target.writelines([content, *[rows] * (copies - 1)])
+    command = [sys.executable, "-m", "benchmarks.files", "--memory-of", str(large)]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 
@@ -157,8 +160,8 @@ def _print_own_memory(path: Path) -> None:
     print_peak_memory(convert, 1)
 
 
-def measure(scale: float, folder: Path, names: list[str] | None = None) -> dict[str, Any]:
-    """Returns the rates of the nine files, for the chart."""
+def measure(scale: float, folder: Path, names: list[str]) -> dict[str, Any]:
+    """Returns the rates of the nine files, for the chart. Named files get no figures of memory."""
     found, table = {}, []
     for name in names or [*FILES, *OTHER_FORMS]:
         found[name] = rates = _rates(folder / name, scale)
@@ -167,16 +170,21 @@ def measure(scale: float, folder: Path, names: list[str] | None = None) -> dict[
         rates["fastest"] = rates[fastest]
         row = [name, f"{rates[ours]:.0f}", f"{fastest}, {rates[fastest]:.0f}"]
         row.append(f"{rates[ours] / rates[fastest]:.2f}")
-        is_text = name.endswith((".jsonl", ".csv")) and not names
-        peaks = [_peak_memory(folder / name, copies) for copies in (1, 10) if is_text]
+        peaks = [
+            _peak_memory(folder / name, copies) for copies in (1, 10) if name in FILES and not names
+        ]
         table.append([*row, " and ".join(peaks)])
         clear(folder)
     header = ["file", "MB/s", "the fastest engine", "share", "peak MB, and at ten times the size"]
-    print_table("From a file to records", header, table)
+    print_table(f"From a file to records, with {_versions()}", header, table)
     return {name: rates for name, rates in found.items() if name in FILES}
 
 
-def panel(rates: dict[str, Any]) -> chart.Panel:
+def _versions() -> str:
+    return ", ".join(f"{each.__name__} {each.__version__}" for each in (duckdb, pl, pa))
+
+
+def _panel(rates: dict[str, Any]) -> chart.Panel:
     return chart.Panel(
         "Converting files, beside engines that write Parquet or Arrow",
         {name.replace("documents", "docs").replace(".", "\n"): own for name, own in rates.items()},
@@ -185,9 +193,20 @@ def panel(rates: dict[str, Any]) -> chart.Panel:
     )
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.files")
+    parser.add_argument("names", nargs="*", help="such as tabular.csv; by default, all")
+    parser.add_argument("--scale", type=float, default=1.0)
+    parser.add_argument("--chart", type=Path)
+    parser.add_argument("--memory-of", type=Path, help="only prints the peak for this file")
+    options = parser.parse_args()
+    if options.memory_of:
+        return _print_own_memory(options.memory_of)
+    with tempfile.TemporaryDirectory() as temporary:
+        rates = measure(options.scale, Path(temporary), options.names)
+    if options.chart:
+        chart.draw([_panel(rates)], _versions(), options.chart)
+
+
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["memory"]:
-        _print_own_memory(Path(sys.argv[2]))
-    else:
-        with tempfile.TemporaryDirectory() as temporary:
-            measure(1.0, Path(temporary), sys.argv[1:])
+    main()

@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Sized
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import tensorflow as tf
 
 import tf_serialize as tfs
@@ -40,22 +38,11 @@ def _make(kind: str, size: int, path: Path) -> None:
                 batch.tofile(file)
     elif kind in _READERS:
         tfs.write([batch] * count, path, batched=True, sync=False)
-    elif kind == "csv":
-        lines = (f"{n},{'x' * (4 * _ROW_VALUES - 8)}\n" for n in range(10**5, 10**5 + _BATCH_ROWS))
-        with open(path, "w") as text:
-            text.writelines(["id,name\n", *["".join(lines)] * count])
-    elif kind == "parquet":
-        table = pa.table({f"f{i}": column for i, column in enumerate(batch.reshape(10, -1))})
-        with pq.ParquetWriter(
-            path, table.schema, compression="none", use_dictionary=False
-        ) as writer:
-            for _ in range(count):
-                writer.write_table(table)
 
 
 def _writing(kind: str, size: int, source: str, out: str) -> tuple[int, Callable[[], int]]:
     data: object = source
-    rows = size // (40 if kind == "parquet" else 4 * _ROW_VALUES)
+    rows = size // (4 * _ROW_VALUES)
     if kind == "dataset":
         data = tf.data.Dataset.from_tensors({"x": tf.ones([_ROW_VALUES]), "y": 1}).repeat(rows)
     shuffle = kind == "shuffle"

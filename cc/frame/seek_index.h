@@ -1,5 +1,30 @@
-// The seek index of a shard: where its records lie, and a digest of them. docs/files.md gives the
-// format. Only the directory is held in memory, and a page is read whenever it is needed.
+// The seek index of a shard: where its records lie, and a digest of them. Only the directory is
+// held in memory, and a page is read whenever it is needed.
+//
+// A .seek file divides its shard into spans, which are runs of whole records. A span ends with the
+// record that brings it to 4 KiB, or to 32 KiB in a compressed shard. Integers are unsigned and
+// little-endian, and nothing is padded. Offsets and sizes count uncompressed bytes, with frames.
+//
+//   Pages      For each span: u32 records, u32 bytes, u32 digest. Every 128 spans are a page.
+//   Directory  For each page: u64 number of its first record, u64 offset of that record,
+//              u32 CRC32C of the page.
+//   Restarts   For each restart point but the stream's start: u64 offset, u64 offset in the
+//              compressed file.
+//   Footer     u64 spans, u64 restarts, u64 records, u64 bytes, and "tfsseek2".
+//
+// A digest starts at 0. For each record it becomes (digest + crc) * 0x9E3779B1 modulo 2^32, where
+// crc is the last four bytes of the frame. The other CRCs are not masked. The tail is all that
+// follows the pages. The manifest vouches for the tail, the tail for each page, a page for its
+// records' CRCs, and those for the data. That is how a reader notices a shard that was replaced.
+//
+// Another tool's stream has no restart points, so a scan makes up to 2,048 marks, at least 512 KiB
+// apart. Such an index ends in "tfsseek3". It has the marks' windows between the pages and the
+// directory, and the marks in place of the restarts.
+//
+//   Window     The up to 32 KiB before its mark, as a raw deflate stream.
+//   Mark       u64 offset, u64 offset in the compressed file, u64 number of the bit at which its
+//              deflate block begins, u32 first bit to read in its own byte, u32 bytes of its
+//              window, u32 CRC32C of those.
 
 #ifndef TFS_CC_FRAME_SEEK_INDEX_H_
 #define TFS_CC_FRAME_SEEK_INDEX_H_

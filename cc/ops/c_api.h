@@ -1,6 +1,14 @@
 // The part of TensorFlow's C API that the library uses, declared here so that it builds without
 // TensorFlow. tests/test_library.py compiles this file after TensorFlow's own headers, with
 // TFS_HAVE_TENSORFLOW_HEADERS defined, so a wrong signature fails there.
+//
+// Some facts of TensorFlow explain code that would otherwise look odd:
+// - The layout of TF_TString changed in 2.21, so strings are touched only through functions.
+// - Graphs run kernels with flush-to-zero, and eager mode does not, so denormals are converted as
+//   integers.
+// - A C shape function reads only type attributes, so Python sets the static shapes.
+// - Loops take OUT_OF_RANGE for the end of the data, so the library never returns it.
+// - TensorFlow exports a zlib of its own, so the system's is linked ahead of it.
 
 #ifndef TFS_CC_OPS_C_API_H_
 #define TFS_CC_OPS_C_API_H_

@@ -1,4 +1,16 @@
-// The inputs and attributes by which an op receives columns. See docs/architecture.md.
+// The inputs and attributes by which an op receives columns. SavedModels store them, and the ops'
+// names, so none may ever change.
+//
+// Columns are three lists of tensors. `values` has one for each column. `offsets`, which are int32
+// or int64, and `present` have entries only for the columns whose layouts call for them. Offsets
+// index the first dimension of the values. If a feature list has step offsets, its row offsets
+// index those instead. Without offsets, the leading dimensions are the rows and then the steps.
+//
+//   keys, layouts     One for each column. An unknown bit of a layout is refused.
+//   rows              "batch", "single", or "auto": single if an input is a scalar at run time.
+//   sequence_example  Which message to write.
+//   keys_hash         Any number that differs when the keys do. The kernel ignores it, but eager
+//                     mode's cache of kernels shortens long string attributes.
 
 #ifndef TFS_CC_OPS_COLUMN_INPUTS_H_
 #define TFS_CC_OPS_COLUMN_INPUTS_H_

@@ -1,6 +1,25 @@
 // The op behind Reader.dataset. It is a pure function of a batch's number and the epoch, and its
 // attributes describe the files in full. So a checkpoint need hold only those two numbers, and
-// the graph runs in any process that sees the files. docs/ops.md lists the attributes.
+// the graph runs in any process that sees the files. SavedModels store the attributes:
+//
+// - paths, index_paths: each file, and its seek index or "".
+// - files: eight numbers for each file. They are its compression (0 none, 1 gzip, 2 zlib); its
+//   records, size, CRC32C and rough size before compression; how many files the records were dealt
+//   to if it is the first of those, or 0; the size of its seek index; and the CRC32C of that one's
+//   tail, plus 2^32 for a saved scan.
+// - handle: the Reader's open files in the registry. Without them, the op opens its own.
+// - storage: the number under which Python keeps the options for URLs.
+// - keys, layouts, value_types: one for each column. A feature list always has step offsets.
+// - ranks, dims: the rank of one row of each column, and all their dimensions in one list. A column
+//   with offsets has rank 0.
+// - packings: empty, or for each column its codec (0 none, 1 bytes, 2 zlib, 3 TensorProto, 4 the
+//   whole record); whether a row or step holds exactly one item; whether its step offsets have an
+//   entry for each item; whether the next column has the items' shapes; and an item's rank and
+//   dimensions, with -1 for an unknown one.
+// - num_offsets, num_masks: the lengths of the outputs `offsets` and `present`.
+// - batch_size, start: batch n begins at position start + n * batch_size.
+// - keeps_parts: the epoch changes only the order within a part, and not its rows.
+// - shuffle, seed, part, num_parts: the order.
 
 #include <algorithm>
 #include <mutex>

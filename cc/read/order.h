@@ -1,3 +1,17 @@
+// The order in which an epoch reads the records. Reading small records at random would be slow, so
+// a shuffle has two steps.
+//
+// 1. It cuts the records into blocks of up to 64 KiB, or about 512 KiB in compressed shards, and
+//    divides those into as many consecutive strata as a window has room for. The epoch takes a
+//    random block from each stratum in turn, so every window samples all the data evenly. A keyed
+//    Feistel network permutes the blocks, which needs no table.
+// 2. It cuts each window, of about 256 blocks or 96 MiB, into up to 128 lanes. It shuffles each
+// lane
+//    uniformly, and takes their records in turn.
+//
+// A part of an epoch is a consecutive range of the drawn blocks. The workers of a Loader share the
+// order of the whole epoch instead: see turns.h.
+
 #ifndef TFS_CC_READ_ORDER_H_
 #define TFS_CC_READ_ORDER_H_
 

@@ -1,3 +1,8 @@
+// Threads encode blocks of about 512 KiB straight into their frames, and the blocks go to the files
+// in order. Only a fixed number of blocks is under way, which bounds the memory, and a thread that
+// must wait for this pipeline works for it. Splits and the shuffle work on finished frames, so they
+// serve every source.
+
 #ifndef TFS_CC_WRITE_WRITER_H_
 #define TFS_CC_WRITE_WRITER_H_
 

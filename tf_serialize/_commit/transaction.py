@@ -1,4 +1,4 @@
-"""The one commit protocol: stage, switch in one step, and tidy up. docs/commit.md has the proof."""
+"""The one commit protocol: stage, switch in one step, and tidy up. See `_commit` for the proof."""
 
 from __future__ import annotations
 

@@ -54,7 +54,8 @@ class PillowFile:
         with _as_damage("image"):
             self._image = image = PIL.Image.open(self._file, formats=_FORMATS)
         # This is how the file lays out its pixels, as in "RGB;16B".
-        codec, _, _, layout = image.tile[0] if image.tile else [None] * 4
+        tile: Any = image.tile[0] if image.tile else [None] * 4
+        codec, _, _, layout = tile
         self._layout = str(layout)
         # Pillow spreads values that end at this number over all that their dtype holds.
         self._largest = next((n for name, n in _LARGEST.items() if name in self._layout), None)

@@ -1,4 +1,4 @@
-"""Documents that a commit is changing, and which version holds meanwhile. See docs/commit.md."""
+"""Documents that a commit is changing, and which version holds meanwhile. See `_commit`."""
 
 from __future__ import annotations
 

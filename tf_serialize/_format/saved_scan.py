@@ -1,4 +1,17 @@
-"""The scan of a file that has no seek index, saved beside it. docs/files.md gives the format."""
+"""The scan of a file that has no seek index, saved beside it.
+
+Its name is `.<20 letters>.scan`, after the SHA-256 of the file's name. It holds a seek index, a
+description in JSON, and a footer: u32 bytes of the description, u32 CRC32C of it, and `tfsscan1`.
+
+  compression, stream_bytes: the file's compression, and its size without that.
+  summary: the file's `records`, `size` and `crc32c`, and the index's `seek_size` and `seek_crc32c`.
+  surveyed: the `keys`, each with the counts that give the schema, or else the `problem`.
+  body_crc32c: the CRC32C of the whole seek index.
+  stamp, end_crc32c, is_one_gzip_stream: what tells whether the file has changed.
+
+It is believed if the file has the same size and last 4 KiB, and is one gzip stream, or has the same
+stamp, or has the same CRC32C. Otherwise it is ignored, and the file is scanned.
+"""
 
 from __future__ import annotations
 
