@@ -65,7 +65,7 @@ class _Files(torch.utils.data.Dataset):
         return len(self._paths)
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
-        image = Image.open(self._paths[index])
+        image: Image.Image = Image.open(self._paths[index])
         image = image.crop(_box(*image.size)).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
         if random.random() < 0.5:
             image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)

@@ -121,6 +121,5 @@ class JpegFile:
         inks = ~_decoded(self._data, "CMYK", height, width)  # A JPEG stores them inverted.
         if mode is None:
             return inks
-        return np.atleast_3d(
-            PIL.Image.frombytes("CMYK", (width, height), inks.tobytes()).convert(mode)
-        )
+        image = PIL.Image.frombytes("CMYK", (width, height), inks.tobytes())
+        return np.atleast_3d(np.asarray(image.convert(mode)))
