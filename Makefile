@@ -10,7 +10,8 @@ AZURITE := build/azurite/node_modules/.bin/azurite-blob
 FUZZ_SECONDS ?= 600
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: build demo test test-heavy test-all lint format bench fuzz wheel compiler clean
+.PHONY: build demo test test-heavy test-all test-portable test-aarch64 lint format bench fuzz \
+  wheel build-macos compiler clean
 
 # Installing builds the library too, so its age is looked at only afterwards.
 build: $(VENV)/.installed
@@ -26,6 +27,13 @@ test-heavy: build $(VENV)/.heavy $(AZURITE)
 	TFS_AZURITE=$(CURDIR)/$(AZURITE) $(BIN)/python -m pytest -q -n auto --dist loadgroup -m heavy
 
 test-all: test test-heavy
+
+test-portable: build
+	PATH=$(CURDIR)/$(BIN):$$PATH tools/test-portable
+
+test-aarch64: build
+	$(MAKE) wheel MACHINE=aarch64
+	PATH=$(CURDIR)/$(BIN):$$PATH tools/test-aarch64-wheel $(AARCH64_ARGS)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check
@@ -45,7 +53,10 @@ fuzz:
 	tools/fuzz -max_total_time=$(FUZZ_SECONDS)
 
 wheel: $(VENV)/.installed
-	PATH=$(CURDIR)/$(BIN):$$PATH tools/wheel
+	PATH=$(CURDIR)/$(BIN):$$PATH tools/wheel $(MACHINE)
+
+build-macos: $(VENV)/.installed
+	PATH=$(CURDIR)/$(BIN):$$PATH tools/build-macos
 
 compiler:
 	@echo '#include <zlib.h>' | $(CXX) -std=c++17 -fsyntax-only -xc++ - 2>/dev/null || { \

@@ -1,5 +1,5 @@
 # Writes signals of differing lengths with their labels, and reads them back.
-# Run it with RETICULATE_PYTHON set to a Python that has tf_serialize[arrow].
+# Run it with RETICULATE_PYTHON set to a Python that has tf_serialize.
 
 tfs <- reticulate::import("tf_serialize")
 source(file.path(dirname(tfs$`__file__`), "frames.R"))

@@ -71,7 +71,7 @@ def check_every_file_format():
     assert written("photos")[0]["stars"] == 4
 
 
-def check_time_zones_and_bfloat16():
+def check_time_zones_and_dtypes():
     noon = datetime.datetime(2024, 7, 1, 12, tzinfo=datetime.timezone.utc)
     Path("zones.csv").write_text("t\n2024-07-01 14:00:00+02:00\n2024-07-01T12:00:00Z\n")
     Path("named.csv").write_text("t\n2024-07-01 14:00:00 Europe/Paris\n2024-07-01 12:00:00 UTC\n")
@@ -80,6 +80,7 @@ def check_time_zones_and_bfloat16():
     for source, options in [("zones.csv", {}), ("named.csv", typed), (paris, {})]:
         assert written(source, **options).to_arrow()["t"].to_pylist() == [noon, noon], source
     assert written({"h": np.array([1.5], ml_dtypes.bfloat16)})[0]["h"] == 1.5
+    assert written(ROWS, schema={"i": pa.float32()})[:]["i"].dtype == np.float32
 
 
 def check_views_and_the_loader():
@@ -136,7 +137,7 @@ def check_that_each_refusal_names_its_extra():
 
 if __name__ == "__main__":
     check_every_file_format()
-    check_time_zones_and_bfloat16()
+    check_time_zones_and_dtypes()
     check_views_and_the_loader()
     check_the_commands()
     check_that_the_package_can_be_explored()

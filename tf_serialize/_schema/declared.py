@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from tf_serialize._base.optional import is_instance
 from tf_serialize._base.text import option
 from tf_serialize._schema.dtypes import DType
 from tf_serialize._schema.feature import SPARSE, TENSOR, Feature, Shape
@@ -80,6 +82,20 @@ class Declared:
         return replace(typed, shape=given.shape, kind=given.kind, ragged_rank=given.ragged_rank)
 
 
+def _numpy_dtype(dtype: Value) -> np.dtype:
+    """Converts Arrow's types too, by name: `to_pandas_dtype` needs pandas in older pyarrows."""
+    if not is_instance(dtype, "pyarrow", "DataType"):
+        return np.dtype(dtype)
+    kind = re.split(r"[^a-z_]", str(dtype))[0]
+    if kind in ("halffloat", "float", "double"):
+        return np.dtype(f"float{dtype.bit_width}")
+    if kind in ("date", "timestamp", "duration") and not getattr(dtype, "tz", None):
+        return np.dtype(f"{'m' if kind == 'duration' else 'M'}8[{getattr(dtype, 'unit', 'ms')}]")
+    if re.fullmatch(r"\w*(string|binary)\w*|decimal|list|map|null", kind):
+        return np.dtype(object)
+    raise TypeError(f"NumPy has no type for {dtype}")
+
+
 def _typed(key: str, dtype: Value) -> Feature:
     """Returns a scalar feature for a NumPy, TensorFlow, Arrow or Python dtype, or its name."""
     name = str(getattr(dtype, "name", dtype))
@@ -91,9 +107,7 @@ def _typed(key: str, dtype: Value) -> Feature:
     try:
         if dtype is None:
             raise TypeError("NumPy would take None for float64")
-        feature = Feature.of_numpy(
-            key, np.dtype(getattr(dtype, "to_pandas_dtype", lambda: dtype)())
-        )
+        feature = Feature.of_numpy(key, _numpy_dtype(dtype))
         return replace(feature, text=True) if name in ("large_string", "string_view") else feature
     except (TypeError, NotImplementedError):
         raise TypeError(

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
@@ -101,9 +100,8 @@ class Leaf:
 
     def feature(self) -> Feature:
         stored, shape = self.stored_type, self.shape
-        dtype = DType[
-            "string" if stored in _PLAIN_STRINGS else np.dtype(stored.to_pandas_dtype()).name
-        ]
+        name = f"float{stored.bit_width}" if types.is_floating(stored) else str(stored)
+        dtype = DType.string if stored in _PLAIN_STRINGS else DType[name]
         # A null row is an empty one, so a ragged feature's rows have no fixed length.
         shape = (None, *shape[1:]) if None in shape else shape
         info = JSON_INFO if self.becomes_json else self.info | _time_info(self.type)
