@@ -128,7 +128,7 @@ def test_a_csv_column_that_is_text_stays_text(cli):
     [
         ({"overwrite": True}, "not both"),
         ({"compression": "gzip"}, "is not compressed"),
-        ({"index": True}, "without `index`"),
+        ({"index": True}, "has no `index`"),
         ({"splits": {"a": 1}}, "an output with no splits"),
     ],
 )

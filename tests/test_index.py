@@ -156,7 +156,7 @@ def test_indexes_match_no_usual_pattern_and_are_made_once(cli):
 @pytest.mark.parametrize("form", ["plain", "stored"])
 @pytest.mark.parametrize("is_copied", [False, True])
 def test_a_change_that_keeps_the_size_the_mtime_and_both_ends(cli, form, is_copied):
-    records = examples(2000)
+    records = list(examples(2000))
     put(FORMS[form](stock_bytes(records)))
     cli("index", "data")
     pickled, status = pickle.dumps(tfs.Reader("data")), os.stat(NAME)
