@@ -12,7 +12,7 @@ namespace tfs {
 namespace {
 
 Decimal Read(const std::string& text) {
-  return ReadDecimal(text.data(), text.data() + text.size());
+  return Decimal(text.data(), text.data() + text.size(), text.data() + text.size());
 }
 
 std::string Printed(double number, int digits) {
@@ -27,10 +27,18 @@ TEST(Decimal, EndsWhereTheNumberDoes) {
     EXPECT_EQ(Read(text).end, text.data() + 2) << text;
     EXPECT_TRUE(Read(text).is_integer()) << text;
   }
-  const Decimal number = Read("0.0250E+3");
-  EXPECT_EQ(number.digits, 250u);
-  EXPECT_EQ(number.significant, 3);
-  EXPECT_EQ(number.exponent, -1);
+  const std::string text = "0.0250E+3";
+  const Decimal number = Read(text);
+  EXPECT_EQ(number.digits().value, 250u);
+  EXPECT_EQ(number.digits().significant, 3);
+  EXPECT_EQ(number.exponent(), -1);
+}
+
+TEST(Decimal, TakesNoDigitPastItsLimit) {
+  const std::string digits(40, '7');
+  for (int size = 0; size <= 40; ++size) {
+    EXPECT_EQ(Decimal(digits.data(), digits.data() + size, digits.data() + 40).whole_digits, size);
+  }
 }
 
 TEST(Decimal, IsSureOnlyOfWhatTheCLibraryPrintsBack) {
