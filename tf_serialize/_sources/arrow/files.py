@@ -24,7 +24,7 @@ _BATCH_BYTES = 16 << 20
 # Dictionary encoding understates the size of rows, so their number has a limit too.
 _MAX_BATCH_ROWS = 1 << 16
 _READ_BUFFERS_BYTES = 32 << 20
-# Each takes the memory of up to two batches.
+# Each takes the memory of up to three batches.
 _MOST_THREADS = 4
 _TICKS_PER_SECOND = {"ns": 10**9, "us": 10**6, "ms": 10**3, "s": 1}
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -49,18 +49,23 @@ def _open_parquet(
     return opened(metadata=metadata, buffer_size=max(min(share, 1 << 20), 4096))
 
 
+def _bytes_per_row(group: pq.RowGroupMetaData) -> int:
+    """Estimates a row's size in memory, where a number that took a few bits takes eight bytes."""
+    columns = map(group.column, range(group.num_columns))
+    size = sum(max(each.total_uncompressed_size, 8 * each.num_values) for each in columns)
+    return int(size // max(group.num_rows, 1))
+
+
 def _parquet_batches(path: FilePath, unit: str, names: list[str]) -> Iterator[pa.RecordBatch]:
     file, wanted = _open_parquet(path, unit), set(names)
     groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
-    row_bytes = max(
-        (group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0
-    )
+    row_bytes = max(map(_bytes_per_row, groups), default=0)
     row_bytes = max(row_bytes, 8 * len(names), 1)
     fixed = all(pa.types.is_primitive(f.type) for f in file.schema_arrow if f.name in wanted)
     rows = _BATCH_BYTES // row_bytes + 1
     rows = rows if fixed else min(rows, _MAX_BATCH_ROWS)
     largest = max((group.num_rows for group in groups), default=0)
-    if len(groups) < 2 or largest > 2 * rows:
+    if len(groups) < 2 or largest > 3 * rows:
         yield from read_ahead(file.iter_batches(rows, columns=names))
         return
 
