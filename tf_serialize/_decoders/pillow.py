@@ -18,7 +18,7 @@ _LARGEST = {"L;2": 3, "L;4": 15}
 
 
 class _Bytes(io.BytesIO):
-    """Pillow fills up a cut file if any other package has set its LOAD_TRUNCATED_IMAGES."""
+    """Raises at its end, where Pillow would fill up a cut file under LOAD_TRUNCATED_IMAGES."""
 
     must_go_on = False
 
@@ -31,7 +31,7 @@ class _Bytes(io.BytesIO):
 
 @contextlib.contextmanager
 def _as_damage(kind: str) -> Iterator[None]:
-    """Pillow raises errors of many types."""
+    """Turns any of Pillow's many types of error into a ValueError that names the cause."""
     try:
         yield
     except MemoryError:

@@ -134,9 +134,9 @@ class RowDecoder:
         numbers.
         """
         decoded, left = dict[str, Sequence[Value]](), dict(given)
-        # A file that is decoded on its own still has its path beside it.
-        paths = [target.key.removesuffix("bytes") + "path" for target in self._targets]
-        for target, path in zip(self._targets, paths, strict=True):
+        for target in self._targets:
+            # A file that is decoded on its own still has its path beside it.
+            path = target.key.removesuffix("bytes") + "path"
             names = next((given[k] for k in (path, *_NAME_KEYS) if k in given), None)
             rows = map(_Row, itertools.count(), names or itertools.repeat(None), new_rngs)
             holder = target.holder

@@ -51,7 +51,7 @@ def _block_size(piece: Piece) -> int:
 
 def _by_pyarrow(file: CsvFile, piece: Piece) -> pa.Table | None:
     """Splits a piece with pyarrow. Returns None wherever DuckDB may give another result."""
-    marks, null = file.marks, file.given.get("nullstr", "")
+    marks = file.marks
     # pyarrow drops a BOM at the start.
     if (
         not (_is_simple(file) and piece.is_regular)
@@ -76,7 +76,7 @@ def _by_pyarrow(file: CsvFile, piece: Piece) -> pa.Table | None:
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
-                null_values=[null] if isinstance(null, str) else null,
+                null_values=file.nulls,
                 strings_can_be_null=True,
                 check_utf8=False,
             ),
@@ -115,8 +115,7 @@ def _by_duckdb(file: CsvFile, piece: Piece, database: Database) -> pa.Table:
     }
     if len(file.cells) == 1:
         # DuckDB takes a blank line for a row only if that is a missing value.
-        null = file.given.get("nullstr", "")
-        arguments["nullstr"] = ["", *([null] if isinstance(null, str) else null)]
+        arguments["nullstr"] = ["", *file.nulls]
     named = "".join(f', "{name}" = ${n}' for n, name in enumerate(arguments, 2))
     with tempfile.NamedTemporaryFile(suffix=".csv") as copy, database.connection() as connection:
         copy.write(text)

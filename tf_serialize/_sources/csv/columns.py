@@ -150,8 +150,7 @@ def start_columns(
     database: Database,
 ) -> dict[str, Column]:
     """Returns a Column for each name, with the float readings and those its first value fits."""
-    null = file.given.get("nullstr", [])
-    blank = (*MISSING, *map(str.upper, [null] if isinstance(null, str) else null))
+    blank = (*MISSING, *map(str.upper, file.nulls))
     firsts: dict[str, str] = {}
     for row in reversed(file.sample):
         cells = zip(file.cells, map(str.strip, row), strict=False)

@@ -36,9 +36,8 @@ class CsvFile:
         self.delimiter, rows, self.passed_over = find_table(path, head, given)
         self.skip, first = rows[0]
         above = head.splitlines(keepends=True)[: self.skip]
-        self._start = sum(map(len, above)) or len(codecs.BOM_UTF8) * head.startswith(
-            codecs.BOM_UTF8
-        )
+        has_mark = head.startswith(codecs.BOM_UTF8)
+        self._start = sum(map(len, above)) or (len(codecs.BOM_UTF8) if has_mark else 0)
         self._has_header = header = bool(given.get("header", True))
         self.sample = [row.cells for row in (rows[1:] if header else rows)]
         self.spaced = is_spaced(first)
@@ -46,6 +45,9 @@ class CsvFile:
         self.marks = Marks(
             self.delimiter, quote, given.get("escape", quote), given.get("comment", "")
         )
+
+        null = given.get("nullstr", "")
+        self.nulls: list[str] = [null] if isinstance(null, str) else null  # These mean "missing".
 
         stated = dict(enumerate(given.get("names", ())))
         names = [stated.get(i, (header and c.strip()) or f"column{i}") for i, c in enumerate(first)]
@@ -76,25 +78,14 @@ class CsvFile:
 
     def pieces(self) -> Iterator[Piece]:
         """Yields the rows below the header."""
-        most, start = (
-            whole_number(
-                "max_line_size", self.given.get("max_line_size", _MOST_ROW_BYTES), 1, 2**30
-            ),
-            self._start,
-        )
-        with contextlib.closing(
-            utf8_blocks(self._source, self.given.get("encoding"), PIECE_BYTES)
-        ) as blocks:
+        given, start = self.given, self._start
+        most = whole_number("max_line_size", given.get("max_line_size", _MOST_ROW_BYTES), 1, 2**30)
+        ignores_errors = bool(given.get("ignore_errors"))
+        blocks = utf8_blocks(self._source, given.get("encoding"), PIECE_BYTES)
+        with contextlib.closing(blocks):
             while len(first := next(blocks, b"")) < start:
                 start -= len(first)
             table = itertools.chain([first[start:]], blocks)
-            pieces = pieces_of(
-                table,
-                self.marks,
-                self.skip + 1,
-                most,
-                self._source,
-                bool(self.given.get("ignore_errors")),
-            )
+            pieces = pieces_of(table, self.marks, self.skip + 1, most, self._source, ignores_errors)
             for number, piece in enumerate(pieces):
                 yield piece.without_first_row() if self._has_header and not number else piece
